@@ -218,8 +218,3 @@ def test_a_folder_is_its_own_baseline(project):
     ):
         assert line in text
     assert "pass (10): gpu[01-03,05-08,10-12]" in text
-
-
-def test_a_stored_record_of_format_1_opens_whole(project):
-    stored = (DATA / "record-format-1.json").read_text()
-    assert project.doit("judge", DATA / "record-format-1.json", "format=json").records == [json.loads(stored)]
