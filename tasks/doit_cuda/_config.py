@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import _files
 from ._errors import UsageError, nearest
 
 if sys.version_info >= (3, 11):
@@ -19,20 +18,22 @@ else:
 TABLE = "tool.doit-cuda"
 
 
-def _read(path: Path) -> str:
+def _read(path: Path) -> bytes:
     try:
-        return _files.decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+        return path.read_bytes()
     except FileNotFoundError:
-        return ""
+        return b""
     except OSError as error:
         raise UsageError(f"cannot read {path.name}: {error.strerror}.") from None
 
 
 class Pyproject:
     def __init__(self, folder: Path) -> None:
-        self._text = _read(folder / "pyproject.toml")
         try:
+            self._text = _read(folder / "pyproject.toml").decode("utf-8-sig")
             self.document: dict[str, Any] = tomllib.loads(self._text)
+        except UnicodeDecodeError:
+            raise UsageError("pyproject.toml is not UTF-8, as TOML must be.", "Save it again as UTF-8.") from None
         except tomllib.TOMLDecodeError as error:
             raise UsageError(f"pyproject.toml is not valid TOML: {error}.", "Correct that line.") from None
 
@@ -60,11 +61,11 @@ class Pyproject:
 
 def azure_inputs(folder: Path) -> dict[str, Any]:
     """num_runs and interval from the config.json of Azure's benchmarking guide."""
-    text = _read(folder / "config.json")
-    if not text.strip():
+    content = _read(folder / "config.json")
+    if not content.strip():
         return {}
     try:
-        value = json.loads(text)
+        value = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"config.json is not valid JSON: {error}.", "Correct that line, or remove the file.") from None
     if not isinstance(value, dict):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import _files
+from .. import _text
 from . import parse_json, parse_text, tidy
 from .output import Output
 
@@ -12,7 +12,7 @@ SIZE_LIMIT = 64 << 20
 
 def parse(content: bytes) -> list[Output]:
     """Every run in a log; none if it is not nvbandwidth's."""
-    text = _files.decode(content)
+    text = _text.decode(content)
     if not any(word in text for word in ("nvbandwidth", "Running", "doit-cuda-probe")):
         return []
     outputs = []
