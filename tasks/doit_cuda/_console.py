@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import sys
 import threading
 import time
-from typing import TextIO
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import NamedTuple, TextIO
 
-json_mode = False
-
-_lock = threading.RLock()
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
+_NO_READER = (errno.EPIPE, errno.EBADF, errno.EIO, errno.ECONNRESET)
+_lock = threading.RLock()
 
 
 def redact(text: str) -> str:
@@ -21,33 +24,81 @@ def redact(text: str) -> str:
     return _CREDENTIALS.sub("***@", text) if "@" in text else text
 
 
-def _write(stream: TextIO, text: str) -> None:
-    encoding = stream.encoding or "utf-8"
-    with _lock:
-        try:
-            stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
-            stream.flush()
-        except BrokenPipeError:  # `doit judge | head` still owes its exit code
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+class Stream:
+    """A stream that may be closed, or lose its reader: `doit judge | head` still owes its exit code."""
+
+    def __init__(self, file: TextIO | None) -> None:
+        self.file = file
+        #: Why text that someone was waiting for is lost, such as a full disk.
+        self.error: OSError | None = None
+
+    def write(self, text: str) -> None:
+        if self.file is None or getattr(self.file, "closed", False):
+            return
+        encoding = getattr(self.file, "encoding", None) or "utf-8"
+        with _lock:
+            try:
+                self.file.write(text.encode(encoding, "backslashreplace").decode(encoding))
+                self.file.flush()
+            except OSError as error:
+                self.error = None if error.errno in _NO_READER else error
+                # Python flushes once more as it exits, and would make that failure the exit code.
+                with suppress(OSError), open(os.devnull, "w") as nowhere:
+                    os.dup2(nowhere.fileno(), self.file.fileno())
+
+    def flush(self) -> None:
+        """Each write is flushed already."""
+
+    def isatty(self) -> bool:
+        return self.file is not None and not getattr(self.file, "closed", False) and self.file.isatty()
+
+    def line(self, text: str) -> None:
+        # Logs and node names are other people's text, and must not drive the terminal.
+        erase = "\r\x1b[K" if self.isatty() else ""
+        self.write(erase + _CONTROL.sub("?", redact(text)) + "\n")
 
 
-def _line(stream: TextIO, text: str) -> None:
-    # Logs and node names are other people's text, and must not drive the terminal.
-    erase = "\r\x1b[K" if stream.isatty() else ""
-    _write(stream, erase + _CONTROL.sub("?", redact(text)) + "\n")
+class Console(NamedTuple):
+    #: For people; it is stderr with format=json.
+    text: Stream
+    errors: Stream
+    records: Stream
+    progress: Stream
+
+    @classmethod
+    def standard(cls, *, json: bool = False) -> Console:
+        """The streams as they are now. doit swaps sys.stdout while any thread runs a task of the user's."""
+        out, errors = Stream(sys.stdout), Stream(sys.stderr)
+        return cls(errors if json else out, errors, out, errors)
+
+
+_current: ContextVar[Console | None] = ContextVar("console", default=None)
+
+
+@contextmanager
+def using(console: Console) -> Iterator[None]:
+    token = _current.set(console)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def _console() -> Console:
+    return _current.get() or Console.standard()
 
 
 def say(text: str) -> None:
-    _line(sys.stderr if json_mode else sys.stdout, text)
+    _console().text.line(text)
 
 
 def warn(text: str) -> None:
-    _line(sys.stderr, text)
+    _console().errors.line(text)
 
 
 def emit(line: str) -> None:
     """Print one line of JSON."""
-    _write(sys.stdout, line + "\n")
+    _console().records.write(line + "\n")
 
 
 class Progress:
@@ -56,7 +107,8 @@ class Progress:
     def __init__(self, label: str) -> None:
         self._label = label
         self._start = self._shown = time.monotonic()
-        self._live = sys.stderr.isatty()
+        self._stream = _console().progress
+        self._live = self._stream.isatty()
         self.status = "running"
 
     def tick(self) -> None:
@@ -65,8 +117,8 @@ class Progress:
             return
         self._shown = now
         text = f"   {self._label}: {self.status} ({now - self._start:.0f} s)"
-        _write(sys.stderr, f"\r\x1b[K{text[:79]}" if self._live else text + "\n")
+        self._stream.write(f"\r\x1b[K{text[:79]}" if self._live else text + "\n")
 
     def close(self) -> None:
         if self._live and self._shown > self._start:
-            _write(sys.stderr, "\r\x1b[K")
+            self._stream.write("\r\x1b[K")

@@ -10,14 +10,18 @@ import sys
 import time
 
 
+def status(pid: int) -> list[bytes]:
+    """The fields of /proc/PID/stat, from the state on."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()
+
+
 def members(session: int) -> list[int]:
     found = []
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:
-            if os.getsid(int(name)) == session:
-                with open(f"/proc/{name}/stat", "rb") as file:
-                    if file.read().rpartition(b")")[2].split()[0] != b"Z":
-                        found.append(int(name))
+            if os.getsid(int(name)) == session and status(int(name))[0] != b"Z":
+                found.append(int(name))
         except (OSError, IndexError):
             continue
     return found

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
-from .. import _process
+from .. import _signals
 from .._project import Project
 
 
@@ -55,7 +55,7 @@ class Budget:
                 if not (share or self._sharing or self._taken_whole):
                     self._taken_whole = True
                     break
-            _process.pause(0.01)
+            _signals.pause(0.01)
         try:
             yield share
         finally:

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import _console, _files
 from .._errors import Error
-from .._process import Log
+from .._log import Log
 from .plan import Build, Stamp
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import _files
 from .._errors import Error, nearest
-from .._process import Log
+from .._log import Log
 from .environment import for_tools, generator
 from .plan import Build, Stamp
 

@@ -8,8 +8,9 @@ from typing import Any
 
 from .. import _files
 from .._errors import Error
+from .._log import Log
 from .._machine import choice, compiler
-from .._process import Log, capture
+from .._process import capture
 from . import deps, reads
 from .environment import VARIABLES, ccache, for_tools, generator, supplied
 from .plan import Build, Stamp

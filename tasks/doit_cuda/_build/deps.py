@@ -8,8 +8,8 @@ from typing import Any
 
 from .. import _console, _files
 from .._cache import signature
+from .._log import Log
 from .._machine import choice, compiler
-from .._process import Log
 from .plan import Build, Stamp
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .. import _files, _process
 from .._errors import Error, UsageError
-from .._process import Log
+from .._log import Log
 from .plan import Build, Plan
 
 

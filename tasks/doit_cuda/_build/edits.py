@@ -11,7 +11,7 @@ from typing import Any
 from .. import _files
 from .._cache import MISSING
 from .._errors import Error
-from .._process import Log
+from .._log import Log
 from .plan import Build
 
 KEPT = "edited-"

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from .. import _files, _process
 from .._errors import Error
+from .._log import Log
 from .._machine import compiler
-from .._process import Log
 from . import download
 from .plan import Build
 

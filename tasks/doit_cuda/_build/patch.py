@@ -15,7 +15,7 @@ from typing import Any
 from .. import _files, _process
 from .._cache import MISSING
 from .._errors import Error
-from .._process import Log
+from .._log import Log
 from .plan import Build, Stamp
 from .recipe import leaves
 
@@ -81,6 +81,7 @@ def _lay(name: str, tree: Path, build: Build, pristine: Pristine) -> None:
 
 
 def _apply(build: Build, log: Log, patch: Path, scratch: Path, seen: set[str], pristine: Pristine) -> None:
+    from .._text import decode
     from .repository import environment
 
     shown = build.project.shown(patch)
@@ -91,7 +92,7 @@ def _apply(build: Build, log: Log, patch: Path, scratch: Path, seen: set[str], p
             f"cannot read the patch {shown}: {error.strerror}.", f"Correct patches in recipe {build.name}."
         ) from None
     if text.startswith((b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf")):  # saved by PowerShell or Notepad
-        text = _files.decode(text).encode()
+        text = decode(text).encode()
     if re.search(rb"^\+\+\+ .*\r$", text, re.M):  # the patch file itself has Windows line ends
         text = text.replace(b"\r\n", b"\n")
     tree, tidy = scratch / "tree", scratch / patch.name

@@ -5,6 +5,7 @@ A step's stamp is removed before it runs and written after it, so a kill leaves 
 
 from __future__ import annotations
 
+import contextvars
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -13,8 +14,8 @@ from typing import Any, Protocol
 from .. import _console
 from .._cache import MISSING
 from .._errors import Error
+from .._log import Log
 from .._machine.choice import Absent
-from .._process import Log
 from . import clone, compile, configure, deps, patch
 from .plan import Build, Stamp
 
@@ -115,10 +116,11 @@ def make_each(builds: Iterable[Build]) -> dict[str, Error]:
     from concurrent.futures import ThreadPoolExecutor
 
     errors: dict[str, Error] = {}
+    context = contextvars.copy_context()
 
     def attempt(build: Build) -> None:
         try:
-            make(build)
+            context.copy().run(make, build)
         except Error as error:
             errors[build.name] = error
 

@@ -11,7 +11,8 @@ from typing import Any
 
 from .. import _console, _process
 from .._errors import Error, nearest
-from .._process import Log, Result
+from .._log import Log
+from .._process import Result
 from .plan import Build
 
 if not shutil.which("git"):

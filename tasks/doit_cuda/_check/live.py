@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import _console, _files, _process
+from .. import _console, _files, _signals
 from .._errors import Error, UsageError
 from .._machine import driver
 from .._measure.nvml import Monitor
@@ -52,7 +52,7 @@ class Benchmark:
         passed = True
         for number in range(self.settings.num_runs):
             if number:
-                _process.pause(self.settings.interval)
+                _signals.pause(self.settings.interval)
             record = self._confirmed()
             passed &= record.verdict == "pass"
             if self.on_gpus and not passed:

@@ -11,7 +11,7 @@ from .._measure.parse import parse
 from .._measure.parse_text import errors_in
 from .._measure.record import Facts, Finding, Record
 from .._measure.runner import OUTPUT_LIMIT
-from .._process import Result
+from .._process import Cut, Result
 from .._settings import Settings
 
 
@@ -21,7 +21,7 @@ def affinity_failed(result: Result) -> bool:
 
 
 def _ending(result: Result, timeout: float) -> str:
-    if result.cut == "timeout":
+    if result.cut is Cut.TIMEOUT:
         return (
             f"it was stopped at the timeout of {timeout:g} s. "
             f"A bad link can hang it; if the machine is only slow, raise timeout="
@@ -36,7 +36,7 @@ def _ending(result: Result, timeout: float) -> str:
 def to_record(
     result: Result, benchmark: str, tests: Sequence[str], facts: Mapping[str, Facts], settings: Settings, timeout: float
 ) -> Record:
-    outputs = parse(result.stdout[: 1 << 16] if result.cut == "flood" else result.stdout)
+    outputs = parse(result.stdout[: 1 << 16] if result.cut is Cut.FLOOD else result.stdout)
     output = outputs[-1] if outputs else Output(benchmark)
     output.errors += errors_in(result.stderr[-65536:].decode(errors="replace"))
     output.unfinished = False  # how the process ended says more

@@ -16,7 +16,7 @@ from pathlib import Path
 from ClusterShell.NodeSet import NodeSet, NodeSetException
 from ClusterShell.NodeUtils import GroupResolverError, GroupSourceError
 
-from .. import _console, _files, _process
+from .. import _console, _files, _process, _signals
 from .._check import fresh, outcome, saved, store
 from .._errors import Error, UsageError
 from .._measure import runner, smi
@@ -124,7 +124,7 @@ class Survey:
         answered = set()
 
         def done(node: str, answer: Answer) -> None:
-            if not _process.stopping.is_set():
+            if not _signals.stopping.is_set():
                 self._keep(node, answer)
                 answered.add(node)
                 progress.status = f"{len(answered)}/{len(nodes)} nodes"
@@ -168,7 +168,7 @@ class Survey:
 
     def _judge(self, parts: dict[str, bytes]) -> Record:
         code = int(parts["code"])
-        cut = "timeout" if code == 124 else "flood" if code == 128 + signal.SIGXFSZ else ""
+        cut = {124: _process.Cut.TIMEOUT, 128 + signal.SIGXFSZ: _process.Cut.FLOOD}.get(code)
         result = _process.Result(
             128 - code if 128 < code < 160 else code, parts.get("txt", b""), parts.get("stderr", b""), cut
         )

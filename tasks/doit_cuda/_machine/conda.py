@@ -8,7 +8,7 @@ from collections.abc import Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .. import _console, _files, _process
+from .. import _console, _files, _signals
 from .._errors import Error
 
 try:
@@ -26,7 +26,7 @@ def _finish(work: Coroutine[Any, Any, _Result], what: str) -> _Result:
         progress = _console.Progress("conda-forge")
         progress.status = what
         while not (await asyncio.wait([task], timeout=0.1))[0]:
-            _process.pause(0)
+            _signals.pause(0)
             progress.tick()
         progress.close()
         return task.result()

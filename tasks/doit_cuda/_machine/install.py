@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from .. import _console, _files, _lock
+from .. import _console, _files
 from .._errors import Error
+from .._lock import Lock
 from .._project import Project
 from . import choice, driver
 from .toolkit import Toolkit
@@ -65,8 +66,7 @@ def ensure(project: Project, wish: str) -> Toolkit:
         raise Error(*lines, "offline=true forbids downloading one.", advice)
     toolkits = project.shared_cache / "toolkits"
     toolkits.mkdir(parents=True, exist_ok=True)
-    lock = _lock.acquire(toolkits / ".lock", "another download of a toolkit")
-    try:
+    with Lock(toolkits / ".lock", "another download of a toolkit"):
         try:
             return choice.choose(project, wish)  # whoever held the lock may have brought it
         except choice.Absent:
@@ -84,6 +84,4 @@ def ensure(project: Project, wish: str) -> Toolkit:
         conda.install(archives, prefix)
         (prefix / ".complete").touch()
         _files.remove(toolkits / ".download")
-    finally:
-        os.close(lock)
     return choice.choose(project, wish)

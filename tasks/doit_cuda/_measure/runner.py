@@ -56,23 +56,22 @@ class Runner:
         self.name = "doit-cuda-probe" if probe else "nvbandwidth"
         gpus = sum(name.removeprefix("nvidia").isdigit() for name in os.listdir("/dev"))
         self.timeout = (project.settings.timeout or 120) if probe else time_allowed(project.settings, gpus or 8)
-        self._lock = -1
         self._early: threading.Thread | None = None
         self._early_result: _process.Result | None = None
 
     def __enter__(self) -> Runner:
         path = self.project.root / self.project.settings.lock_file
-        self._lock = _lock.acquire(path, "another measurement on this machine", shared=True, patience=_PATIENCE)
+        self._lock = _lock.Lock(path, "another measurement on this machine", machine_wide=True, patience=_PATIENCE)
         return self
 
     def __exit__(self, *_: object) -> None:
-        os.close(self._lock)
+        self._lock.release()
 
     def start_early(self) -> None:
         """Start the first run now; `run` collects it."""
 
         def run() -> None:
-            with suppress(KeyboardInterrupt, OSError):  # `run` meets the same, and reports it
+            with suppress(KeyboardInterrupt, OSError, RuntimeError):  # `run` meets the same, and reports it
                 self._early_result = self._capture()
 
         self._early = threading.Thread(target=run, daemon=True)
@@ -91,5 +90,4 @@ class Runner:
             timeout=self.timeout,
             limit=OUTPUT_LIMIT,
             label=self.name,
-            keep_fds=[self._lock],  # the next measurement must wait for it even if we are killed
         )

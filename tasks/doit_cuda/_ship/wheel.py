@@ -17,7 +17,8 @@ from .._build import compile, pipeline
 from .._build.plan import Build, Plan
 from .._config import Pyproject
 from .._errors import Error, UsageError
-from .._process import Log, capture
+from .._log import Log
+from .._process import capture
 from . import archive, merge
 from .archive import Entry
 

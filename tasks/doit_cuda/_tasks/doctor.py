@@ -198,7 +198,7 @@ class _Examination:
 
 def doctor(session: Session) -> None:
     found = _Examination(session.plan)
-    if _console.json_mode:
+    if session.project.settings.format == "json":
         _console.emit(_console.redact(json.dumps({**found.facts, "problems": found.problems})))
         return
     problems = [f"  {each['problem']}\n    Fix: {each['fix']}" for each in found.problems]

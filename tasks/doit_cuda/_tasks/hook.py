@@ -24,7 +24,7 @@ from typing import Any
 from doit import doit_cmd, loader
 from doit.cmd_base import DoitCmdBase
 
-from .. import _lock, _process, _settings
+from .. import _lock, _settings, _signals
 from .._build import pipeline
 from .._errors import UNHEALTHY, UNKNOWN, Error, UsageError, nearest
 from . import graph, session
@@ -126,7 +126,7 @@ class _Hook:
                 ended.code if isinstance(ended.code, int) and ended.code != UNHEALTHY else UNKNOWN if ended.code else 0
             )
         except KeyboardInterrupt:
-            _process.stopping.set()
+            _signals.stopping.set()
             deadline = time.monotonic() + 10
             while pipeline.running and time.monotonic() < deadline:
                 time.sleep(0.01)
@@ -157,7 +157,7 @@ class _Hook:
     def _lock(self) -> None:
         project = self.session.project
         if os.environ.get(_HOLDER) != str(project.root):
-            _process.held_locks.append(_lock.acquire(project.work / ".lock", "another doit in this folder"))
+            _lock.Lock(project.work / ".lock", "another doit in this folder")
             os.environ[_HOLDER] = str(project.root)
         self.locked = True
         if isinstance(state := self.command.dep_manager.backend, State):
@@ -259,6 +259,6 @@ def _first_line(creator: Any) -> tuple[list[str], int]:
 
 
 def _stop(number: int, frame: FrameType | None) -> None:
-    if not _process.stopping.is_set():
-        _process.stopping.set()
+    if not _signals.stopping.is_set():
+        _signals.stopping.set()
         raise KeyboardInterrupt

@@ -51,7 +51,7 @@ def compare(session: Session) -> int:
     outcomes: Counter[str] = Counter()
     for change in changes(old, new):
         outcomes[change.outcome] += 1
-        if _console.json_mode:
+        if session.project.settings.format == "json":
             _console.emit(json.dumps(change._asdict()))
         if change.outcome != "same":
             _console.say(terminal.change(change, with_host=len(old.values) + len(new.values) > 2))

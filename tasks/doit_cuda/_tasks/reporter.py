@@ -7,8 +7,8 @@ from typing import Any
 from doit.exceptions import UnmetDependency
 from doit.reporter import ConsoleReporter
 
-from .. import _console
 from .._build import pipeline
+from . import session
 from .graph import STEP, is_ours, reasons
 
 
@@ -21,13 +21,13 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
         self._quiet = any(name in ("run_bandwidth", "probe") for name in selected_tasks)
 
     def write(self, text: str) -> None:
-        _console.say(text.removesuffix("\n"))
+        session.current.console.text.line(text.removesuffix("\n"))
 
     def execute_task(self, task: Any) -> None:
         if not is_ours(task):
             super().execute_task(task)
         elif STEP in task.meta:
-            pipeline.announce(task.name, reasons.get(task.name, ""))
+            session.current.attempt(lambda: pipeline.announce(task.name, reasons.get(task.name, "")))
 
     def skip_uptodate(self, task: Any) -> None:
         if not (self._quiet and is_ours(task)):

@@ -41,12 +41,15 @@ class Session:
                 raise
             self.complain(error)
             raise SystemExit(error.code) from None
-        _console.json_mode = project.settings.format == "json"
         return project
 
     @cached_property
     def plan(self) -> Plan:
         return Plan(self.project, self.recipes)
+
+    @cached_property
+    def console(self) -> _console.Console:
+        return _console.Console.standard(json=self.project.settings.format == "json")
 
     def start_measuring(self) -> None:
         self._measuring[0] = 1
@@ -71,7 +74,8 @@ class Session:
     def attempt(self, work: Callable[[], int | None]) -> int:
         """The boundary: every error of ours is printed here. Returns the exit code."""
         try:
-            code = work() or 0
+            with _console.using(self.console):
+                code = work() or 0
         except Error as error:
             self.complain(error)
             return error.code

@@ -18,7 +18,7 @@ def publish(project: Project, records: Iterable[Record], *, brief: bool = False,
         summary.add(record)
         if project.settings.prometheus:
             metrics.add(record)
-        if _console.json_mode:
+        if project.settings.format == "json":
             _console.emit(record.to_json())
         if not silent and not (brief and record.verdict == "pass"):
             _console.say(terminal.describe(record, table=not brief))

@@ -1,0 +1,111 @@
+"""Sees to it that no process outlives doit, and that none but a watchdog inherits a lock."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from . import _lock, _watchdog
+
+_PR_SET_PDEATHSIG = 1
+
+
+class _Watchdogs:
+    """A watchdog shares our locks, so after a kill the next run waits until our children are gone."""
+
+    def __init__(self) -> None:
+        self._mutex = threading.Lock()
+        self._started: dict[tuple[_lock.Lock, ...], subprocess.Popen[bytes]] = {}
+        #: Whether a fork is one of the workers of `doit -P process`.
+        self.forks_are_workers = False
+
+    def pipe(self) -> IO[bytes]:
+        """The input of a watchdog that has the locks which we hold now."""
+        with self._mutex:
+            locks = tuple(_lock.held)
+            if locks not in self._started or self._started[locks].poll() is not None:
+                self._started[locks] = subprocess.Popen(
+                    [sys.executable, "-I", "-S", _watchdog.__file__],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    bufsize=0,
+                    pass_fds=[lock.descriptor for lock in locks],
+                    start_new_session=True,
+                )
+            pipe = self._started[locks].stdin
+        assert pipe
+        return pipe
+
+    def dismiss(self) -> None:
+        with self._mutex:
+            while self._started:
+                self._started.popitem()[1].communicate()
+
+    def after_fork(self) -> None:
+        self._mutex = threading.Lock()
+        for watchdog in self._started.values():
+            assert watchdog.stdin
+            watchdog.stdin.close()
+            watchdog.returncode = 0  # the parent's to wait for
+        self._started.clear()
+        if self.forks_are_workers:
+            self.forks_are_workers = False
+            _die_with_parent()
+        else:
+            for lock in list(_lock.held):
+                lock.disown()
+
+
+watchdogs = _Watchdogs()
+atexit.register(watchdogs.dismiss)
+os.register_at_fork(after_in_child=watchdogs.after_fork)
+
+
+def _die_with_parent() -> None:
+    """A worker would wait for its next task for ever, with the project's lock in hand."""
+    import ctypes  # slow to load, and only workers need it
+
+    parent = os.getppid()
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+@contextmanager
+def forking_workers() -> Iterator[None]:
+    watchdogs.forks_are_workers = True
+    try:
+        yield
+    finally:
+        watchdogs.forks_are_workers = False
+
+
+def boot_clock() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def end_commands(since: float) -> None:
+    """End what the user's own actions have started since that time on the boot clock. doit would wait for them."""
+    earliest = int(since * os.sysconf("SC_CLK_TCK"))
+    parents = {}
+    for pid in _watchdog.members(os.getsid(0)):
+        with suppress(OSError):
+            fields = _watchdog.status(pid)
+            if int(fields[19]) >= earliest:
+                parents[pid] = int(fields[1])
+    pending = [os.getpid()]
+    while pending:
+        ancestor = pending.pop()
+        for pid in [pid for pid, parent in parents.items() if parent == ancestor]:
+            pending.append(pid)
+            with suppress(OSError):
+                os.kill(pid, signal.SIGTERM)
