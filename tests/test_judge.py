@@ -218,3 +218,11 @@ def test_a_folder_is_its_own_baseline(project):
     ):
         assert line in text
     assert "pass (10): gpu[01-03,05-08,10-12]" in text
+
+
+def test_a_test_that_is_newer_than_our_table_is_recorded_and_said_to_be_unjudged():
+    log = h100s().scale_host(3, 0.1).text([H2D]).replace(H2D, "host_to_cache_prefetch")
+    (output,) = parse(log.encode())
+    record = judge(output)
+    assert (record.verdict, len(record.measurements)) == ("warn", 8)
+    assert "not know what host_to_cache_prefetch measures" in record.findings[0].message

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from statistics import fmean, variance
 from typing import NamedTuple
 
-from .._measure.record import Record, worst
-from .kinds import kind_of
+from .._measure import catalogue
+from .._measure.catalogue import Link
+from .._measure.record import Measurement, Record, worst
 
 
 class Change(NamedTuple):
@@ -22,6 +23,16 @@ class Change(NamedTuple):
     outcome: str
     #: The relative difference that noise could explain.
     noise: float
+
+
+def _link(measurement: Measurement) -> str:
+    row, column = measurement.row, measurement.column
+    link = catalogue.lookup(measurement.test).link
+    if link is Link.PEER:
+        return f"GPU {row} and {column}"
+    if link is Link.HOST_MEMORY:
+        return "host"
+    return f"row {row}, GPU {column}" if row else f"GPU {column}"
 
 
 class Side:
@@ -41,12 +52,7 @@ class Side:
                 self.problems.append(f"{record.source}: {record.findings[0].message if record.findings else ''}")
                 continue
             for each in record.measurements:
-                kind = kind_of(each.test).link
-                link = f"GPU {each.row} and {each.column}" if kind == "peer" else f"GPU {each.column}"
-                link = (
-                    "host" if kind == "memory" else f"row {each.row}, {link}" if each.row and kind != "peer" else link
-                )
-                self.values[record.node][each.test, link, each.unit].append(each.value)
+                self.values[record.node][each.test, _link(each), each.unit].append(each.value)
 
     def pool(self) -> None:
         pooled: dict[tuple[str, str, str], list[float]] = defaultdict(list)
@@ -62,8 +68,8 @@ class Side:
 
 def _noise(test: str, old: list[float], new: list[float]) -> float:
     """Three standard errors where there are repeats, and never less than such a test varies anyway."""
-    kind = kind_of(test)
-    unsteady = kind.shared or kind.pageable or kind.latency or kind.link == "memory"
+    kind = catalogue.lookup(test)
+    unsteady = kind.shared or kind.pageable or kind.latency or kind.link is Link.HOST_MEMORY
     usual = 0.10 if unsteady else 0.05 if kind.both_ways else 0.03
     spreads = [variance(values) for values in (old, new) if len(values) > 1]
     error = (fmean(spreads) * (1 / len(old) + 1 / len(new))) ** 0.5 if spreads else 0

@@ -6,8 +6,9 @@ from array import array
 from collections import Counter, defaultdict
 from statistics import median
 
+from .._measure import catalogue
+from .._measure.catalogue import Link
 from .._measure.record import Finding, Record
-from .kinds import kind_of
 
 _SLOW = 0.7
 
@@ -21,14 +22,14 @@ def _figures(record: Record) -> dict[str, float]:
     values = defaultdict(list)
     for each in record.measurements:
         values[each.test].append(each.value)
-    kinds = {test: kind_of(test) for test in values}
+    kinds = {test: catalogue.lookup(test) for test in values}
     steady = (test for test, kind in kinds.items() if not (kind.latency or kind.shared or kind.pageable))
-    return {test: median(values[test]) for test in steady if kinds[test].link != "host" or kinds[test].plain}
+    return {test: median(values[test]) for test in steady if kinds[test].link is not Link.HOST or kinds[test].plain}
 
 
 def _group(record: Record, test: str) -> tuple[str, int, str]:
     # Peer speeds depend on the board, which the number of GPUs stands for.
-    return _model(record), len(record.gpus) if kind_of(test).link == "peer" else 0, test
+    return _model(record), len(record.gpus) if catalogue.lookup(test).link is Link.PEER else 0, test
 
 
 def _comparable(record: Record) -> bool:

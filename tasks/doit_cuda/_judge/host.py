@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from statistics import median
 
+from .._measure.catalogue import Test
 from .._measure.output import Matrix
 from .case import Case, lone_low, share
-from .kinds import Kind
 from .models import pcie_ceiling
 
 # A healthy copy engine reaches 66 to 91% of its link, so a halved link stays below 46%.
@@ -43,32 +43,32 @@ def _cause(case: Case, index: int) -> str:
 
 
 def _gets(matrix: Matrix, value: float) -> str:
-    way = "to" if "to_host" in matrix.key else "from"
+    way = "to" if matrix.meaning.to_host else "from"
     return f"gets {value:.1f} GB/s {way} the host ({matrix.key})"
 
 
-def bandwidth(case: Case, matrix: Matrix, kind: Kind) -> None:
-    if kind.pageable:  # the CPU's copy into a staging buffer sets this figure, not the link
+def bandwidth(case: Case, matrix: Matrix, test: Test) -> None:
+    if test.pageable:  # the CPU's copy into a staging buffer sets this figure, not the link
         return
     for group in case.groups:
         if values := _values(matrix, group):
-            slow = _slow_siblings(case, matrix, kind, values)
+            slow = _slow_siblings(case, matrix, test, values)
             if not case.confidential:
-                _ceiling(case, matrix, kind, {index: value for index, value in values.items() if index not in slow})
+                _ceiling(case, matrix, test, {index: value for index, value in values.items() if index not in slow})
 
 
-def _slow_siblings(case: Case, matrix: Matrix, kind: Kind, values: dict[int, float]) -> set[int]:
+def _slow_siblings(case: Case, matrix: Matrix, test: Test, values: dict[int, float]) -> set[int]:
     ranked = sorted(values.values(), reverse=True)
     if ranked[-1] >= 0.8 * ranked[0]:
         return set()
     # The best rather than the median, as half of the GPUs may be slow; but one fast GPU is no standard.
     best = ranked[1] if len(ranked) >= 4 else ranked[0]
     ceiling = case.models[next(iter(values))].host
-    if kind.shared:
+    if test.shared:
         # GPUs that share a switch or a socket are slow together, so only a lone one counts.
-        low = lone_low(values, 0.45 if kind.both_ways else 0.6)
+        low = lone_low(values, 0.45 if test.both_ways else 0.6)
         slow, best = ({low[0]}, low[1]) if low else (set(), best)
-    elif kind.plain:
+    elif test.plain:
         limit = _SIBLING * best
         if best >= HEALTHY * ceiling:
             limit = max(limit, min(HEALTHY * ceiling, 0.75 * best))
@@ -79,7 +79,7 @@ def _slow_siblings(case: Case, matrix: Matrix, kind: Kind, values: dict[int, flo
         value = values[index]
         text = f"{case.gpus[index]} {_gets(matrix, value)}, {share(value, best)} of its siblings' {best:.1f}"
         case.report("fail", "host", [index], "slow host link", f"{text}: {_cause(case, index)}.")
-    if kind.plain and not slow and len(values) >= 3 and (low := lone_low(values, 0.78)):
+    if test.plain and not slow and len(values) >= 3 and (low := lone_low(values, 0.78)):
         index, others = low
         text = (
             f"{case.gpus[index]} {_gets(matrix, values[index])}, "
@@ -93,20 +93,20 @@ def _slow_siblings(case: Case, matrix: Matrix, kind: Kind, values: dict[int, flo
             f"{text}: it may sit behind another socket or switch; check `nvidia-smi topo -m`.",
         )
     # Several slow GPUs may share a narrow uplink, but that is no reason for silence.
-    far_below = [index for index, value in values.items() if value < (_SIBLING if kind.plain else 0.2) * ranked[0]]
-    if far_below and not (slow or case.has("host") or (kind.plain and ceiling)):
+    far_below = [index for index, value in values.items() if value < (_SIBLING if test.plain else 0.2) * ranked[0]]
+    if far_below and not (slow or case.has("host") or (test.plain and ceiling)):
         text = f"{case.named(far_below)} {_gets(matrix, values[far_below[0]])}, the best {ranked[0]:.1f}"
         case.report("warn", "host", far_below, "uneven host link", f"{text}: {_cause(case, far_below[0])}.")
     return slow
 
 
-def _ceiling(case: Case, matrix: Matrix, kind: Kind, values: dict[int, float]) -> None:
+def _ceiling(case: Case, matrix: Matrix, test: Test, values: dict[int, float]) -> None:
     """GPUs that are no slower than their siblings may all be slow."""
     if not values or not (model := case.models[next(iter(values))]).host:
         return
-    if not kind.plain and case.has("host"):
+    if not test.plain and case.has("host"):
         return
-    least = HEALTHY if kind.plain else 0.25 / len(case.gpus) if kind.shared else 0.25 if kind.both_ways else 0.47
+    least = HEALTHY if test.plain else 0.25 / len(case.gpus) if test.shared else 0.25 if test.both_ways else 0.47
     low = [index for index, value in values.items() if value < least * model.host]
     if not low:
         return
@@ -127,7 +127,7 @@ def _ceiling(case: Case, matrix: Matrix, kind: Kind, values: dict[int, float]) -
     elif not model.soldered:
         platform = min(platform, pcie_ceiling(4))
     narrowed = model.soldered and (facts.pcie_width or 16) < (facts.pcie_max_width or 0)
-    if kind.plain and (value < _BROKEN * platform or narrowed):
+    if test.plain and (value < _BROKEN * platform or narrowed):
         case.report("fail", "host", low, "slow host link", f"{text}: {_cause(case, low[0])}.")
     else:
         cause = _cause(case, low[0]) if facts.pcie_width or model.c2c else (

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import combinations
 
+from .._measure.catalogue import Test
 from .._measure.output import Matrix
 from .._measure.record import Severity
 from .case import Case, share
-from .kinds import Kind, directions
 from .models import Model, pcie_ceiling
 
 Pair = tuple[int, int]
@@ -32,15 +32,15 @@ def over_nvlink(model: Model, value: float, host: float = 0) -> bool:
 class Square:
     """One matrix, over the GPUs of one model."""
 
-    def __init__(self, case: Case, matrix: Matrix, kind: Kind, group: list[int]) -> None:
-        self.case, self.matrix, self.kind, self.group = case, matrix, kind, group
+    def __init__(self, case: Case, matrix: Matrix, test: Test, group: list[int]) -> None:
+        self.case, self.matrix, self.test, self.group = case, matrix, test, group
         self.model = case.models[group[0]]
-        self.scale = directions(matrix.key, case.output.release)
+        self.scale = test.directions(case.output.release)
         rows = matrix.rows
         self.speeds: Speeds = {
             (a, b): min(rows[a][b] or 0, rows[b][a] or 0) / self.scale for a, b in combinations(group, 2)
         }
-        self.by_engine = "_ce" in matrix.key
+        self.by_engine = test.engine == "ce"
 
     def best_of_each(self, speeds: Speeds) -> dict[int, float]:
         best: dict[int, float] = {}

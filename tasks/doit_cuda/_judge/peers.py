@@ -5,11 +5,11 @@ from __future__ import annotations
 from itertools import combinations
 from statistics import median
 
+from .._measure.catalogue import Test
 from .._measure.output import Matrix
 from .._measure.record import Severity
 from . import nvlink, pcie
 from .case import Case, lone_low
-from .kinds import Kind
 from .pairs import (
     NVLINK_ADVICE,
     PCIE_ADVICE,
@@ -40,11 +40,11 @@ def _sampled(case: Case, square: Square) -> bool:
     return True
 
 
-def bandwidth(case: Case, matrix: Matrix, kind: Kind, host: float) -> None:
+def bandwidth(case: Case, matrix: Matrix, test: Test, host: float) -> None:
     for group in case.peer_groups:
         if len(group) < 2:
             continue
-        square = Square(case, matrix, kind, group)
+        square = Square(case, matrix, test, group)
         model = square.model
         if _sampled(case, square) and model.fabric != "switch":
             continue

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
+from .._measure import catalogue
+from .._measure.catalogue import Link, Test
 from .._measure.output import Matrix, Output
 from .._measure.record import RANK, Facts, Finding, Gpu, Measurement, Record, worst
 from . import ceilings, host, nvlink, pairs, peers
 from .case import Case
-from .kinds import Kind, kind_of
 
 _CORRUPT = re.compile(r"h_errorFlag == 0|Invalid value when checking the pattern|data came back wrong")
 _ADVICE = {
@@ -31,17 +32,17 @@ def judge(
     """`facts` are by PCI address. Each of the `requested` tests must be in the output."""
     case = Case(output, _gpus(output, facts or {}))
     measurements: list[Measurement] = []
-    sound: list[tuple[Matrix, Kind]] = []
+    sound: list[tuple[Matrix, Test]] = []
     for matrix in output.matrices:
-        kind = kind_of(matrix.key)
-        misfit = _misfit(matrix, kind, len(case.gpus))
-        found = ceilings.measurements(case, matrix, kind, fits=not misfit)
+        test = matrix.meaning
+        misfit = _misfit(matrix, test, len(case.gpus))
+        found = ceilings.measurements(case, matrix, test, fits=not misfit)
         measurements += found
         if misfit:
             case.report(
                 "unknown", "shape", [], "damaged output", f"{misfit}: the log was edited or mixed with another."
             )
-        elif cell := ceilings.impossible(case, kind, found):
+        elif cell := ceilings.impossible(case, test, found):
             text = (
                 f"{case.gpus[cell.column]} shows {cell.value:.1f} GB/s in "
                 f"{cell.test}, above the physical limit of {cell.ceiling:g}"
@@ -54,7 +55,7 @@ def judge(
                 f"{text}: the timing or the log is wrong; measure again.",
             )
         else:
-            sound.append((matrix, kind))
+            sound.append((matrix, test))
     _judge_links(case, sound)
     _judge_coverage(case, requested, bool(measurements))
     _judge_floors(case, measurements, floors or {})
@@ -75,27 +76,28 @@ def _gpus(output: Output, facts: Mapping[str, Facts]) -> list[Gpu]:
     if [gpu.index for gpu in output.gpus] != list(range(len(output.gpus))):
         output.damage.append("the list of GPUs has gaps or repeats: the log was edited or mixed with another")
     gpus = [Gpu(index, gpu.name, gpu.pci, gpu.host, facts.get(gpu.pci)) for index, gpu in enumerate(output.gpus)]
-    measured = [matrix for matrix in output.matrices if kind_of(matrix.key).link not in ("memory", "other")]
+    measured = [matrix for matrix in output.matrices if matrix.meaning.by_gpu]
     # An MPI build may list fewer GPUs than it measures: in JSON one node's, and in text one for each process.
-    if measured and (not gpus or gpus[0].host or measured[0].key.startswith("multinode")):
+    if measured and (not gpus or gpus[0].host or measured[0].meaning.multinode):
         gpus += [Gpu(index, gpus[0].name if gpus else "") for index in range(len(gpus), len(measured[0].rows[0]))]
     return gpus
 
 
-def _misfit(matrix: Matrix, kind: Kind, count: int) -> str:
+def _misfit(matrix: Matrix, test: Test, count: int) -> str:
     shape = (len(matrix.rows), len(matrix.rows[0]))
-    if kind.link in ("memory", "other") or shape == (count if kind.link == "peer" else 1, count):
+    if not test.by_gpu or shape == (count if test.link is Link.PEER else 1, count):
         return ""
     return f"{matrix.key} has {shape[0]} by {shape[1]} cells, which does not fit the {count} GPU(s) listed"
 
 
-def _judge_links(case: Case, matrices: list[tuple[Matrix, Kind]]) -> None:
+def _judge_links(case: Case, matrices: list[tuple[Matrix, Test]]) -> None:
     # The sharpest tests first: a GPU that they convict explains its own figures in the others.
-    order = {"host": 0, "local": 1, "peer": 2}
+    order = {Link.HOST: 0, Link.LOCAL: 1, Link.PEER: 2}
     matrices.sort(key=lambda item: (item[1].latency, order.get(item[1].link, 3), not item[1].plain))
     host_best = 0.0
-    for matrix, kind in matrices:
-        if kind.link in ("host", "local") and (holes := [i for i, value in enumerate(matrix.rows[0]) if value is None]):
+    for matrix, test in matrices:
+        holes = [index for index, value in enumerate(matrix.rows[0]) if value is None]
+        if holes and test.link in (Link.HOST, Link.LOCAL):
             case.report(
                 "unknown",
                 "coverage",
@@ -103,18 +105,18 @@ def _judge_links(case: Case, matrices: list[tuple[Matrix, Kind]]) -> None:
                 "not measured",
                 f"{matrix.key} has no value for {case.named(holes)}; measure again.",
             )
-        if kind.link == "host" and kind.latency:
+        if test.link is Link.HOST and test.latency:
             host.latency(case, matrix)
-        elif kind.link == "host":
-            host.bandwidth(case, matrix, kind)
+        elif test.link is Link.HOST:
+            host.bandwidth(case, matrix, test)
             host_best = max(host_best, *(value or 0 for value in matrix.rows[0]))
-        elif kind.link == "local" and not kind.latency:
+        elif test.link is Link.LOCAL and not test.latency:
             host.local(case, matrix)
-        elif kind.link == "peer" and kind.latency:
+        elif test.link is Link.PEER and test.latency:
             peers.latency(case, matrix)
-        elif kind.link == "peer":
-            peers.bandwidth(case, matrix, kind, host_best)
-        elif kind.link != "memory" and not kind.latency:
+        elif test.link is Link.PEER:
+            peers.bandwidth(case, matrix, test, host_best)
+        elif test.link in (Link.FAN, Link.COLLECTIVE):
             peers.fan(case, matrix)
     nvlink.link_counts(case)
 
@@ -149,14 +151,20 @@ def _judge_coverage(case: Case, requested: Sequence[str], measured: bool) -> Non
     absent = [test for test in requested if test not in ran and test not in output.waived]
     nameless = output.waived.count("")
     # Text gives a waived test no name, but only tests between GPUs are ever waived.
-    waivable = [test for test in absent if kind_of(test).link not in ("host", "local", "memory")][:nameless]
+    never_waived = (Link.HOST, Link.LOCAL, Link.HOST_MEMORY)
+    waivable = [test for test in absent if catalogue.lookup(test).link not in never_waived][:nameless]
     if missing := [test for test in absent if test not in waivable]:
         case.state("unknown", "not measured", f"Missing from the output: {', '.join(missing)}.")
     if output.waived:
         _judge_waived(case, [*filter(None, output.waived), *waivable])
     if not measured and not any(finding.severity == "unknown" for finding in case.findings):
         case.state("unknown", "not measured", "Nothing was measured: no test ran, or every test was waived.")
-    if measured and not case.gpus:
+    if unknown := sorted(test for test in ran if catalogue.lookup(test).link is Link.UNKNOWN):
+        text = f"doit-cuda does not know what {', '.join(unknown)} measures, so it was not judged."
+        case.state(
+            "note" if len(unknown) < len(ran) else "warn", "unknown test", f"{text} floors= can give it a limit."
+        )
+    elif measured and not case.gpus:
         case.state("note", "no GPU", "No GPU was judged: this run measured host memory alone.")
     for group in case.groups if measured else ():
         if not case.models[group[0]].name:
@@ -182,10 +190,12 @@ def _judge_coverage(case: Case, requested: Sequence[str], measured: bool) -> Non
 def _judge_waived(case: Case, names: list[str]) -> None:
     count = len(case.output.waived)
     what = f"{', '.join(names)} was" if len(names) == count == 1 else f"{count} test(s) were"
-    between = len(names) < count or any(kind_of(name).link in ("peer", "fan") and "_tma" not in name for name in names)
+    # A TMA test is also waived on a GPU that is too old for it.
+    tests = [test for test in map(catalogue.lookup, names) if test.engine != "tma"]
+    between = len(names) < count or any(test.link in (Link.PEER, Link.FAN) for test in tests)
     if len(case.gpus) <= 1:
         case.state("note", "waived", f"{what} waived, as there is one GPU; a waived test does not count as passed.")
-    elif between and not any(kind_of(matrix.key).link in ("peer", "fan") for matrix in case.output.matrices):
+    elif between and not any(matrix.meaning.link in (Link.PEER, Link.FAN) for matrix in case.output.matrices):
         for group in case.groups:
             if len(group) > 1:
                 pairs.no_access(case, group)
@@ -198,11 +208,11 @@ def _judge_floors(case: Case, measurements: list[Measurement], floors: Mapping[s
     if not floors:
         return
     # A floor on a test with three matrices holds for each direction.
-    tests = {matrix.key: matrix.test for matrix in case.output.matrices if not matrix.key.endswith("_total")}
+    tests = {matrix.key: matrix.test for matrix in case.output.matrices if matrix.meaning.part != "total"}
     for each in measurements:
         floor = floors.get(each.test) or floors.get(tests.get(each.test, ""))
         if floor and (each.value > floor if each.unit == "ns" else each.value < floor):
-            gpus = {each.row, each.column} if kind_of(each.test).link == "peer" else {each.column}
+            gpus = {each.row, each.column} if catalogue.lookup(each.test).link is Link.PEER else {each.column}
             known = sorted(gpus & set(range(len(case.gpus))))
             text = f"{case.named(known) if known else 'The host'}: {each.test} is {each.value:.1f} {each.unit}"
             case.report(

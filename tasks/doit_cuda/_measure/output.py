@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from . import catalogue
 from .record import Gpu
 
 Row = list[float | None]
@@ -24,8 +25,12 @@ class Matrix(NamedTuple):
     rows: list[Row]
 
     @property
+    def meaning(self) -> catalogue.Test:
+        return catalogue.lookup(self.key)
+
+    @property
     def unit(self) -> str:
-        return "ns" if "latency" in self.key else "GB/s"
+        return self.meaning.unit
 
     @property
     def total(self) -> float:

@@ -6,6 +6,7 @@ import json
 import re
 from typing import Any
 
+from . import catalogue
 from .output import Matrix, Output, Row, cell
 
 _START = re.compile(r'"nvbandwidth"\s*:\s*(?=\{)')
@@ -75,7 +76,7 @@ def _add_matrices(output: Output, name: str, test: dict[str, Any]) -> None:
         return
     keys = [name]
     # The three matrices of a bidirectional peer test are stacked, and only text names them.
-    if "bidirectional" in name and len(rows) == 3 * width:
+    if catalogue.lookup(name).both_ways and len(rows) == 3 * width:
         way = "write" if "write" in name else "read"
         keys = [f"{name}_{way}1", f"{name}_{way}2", f"{name}_total"]
     height = len(rows) // len(keys)

@@ -99,7 +99,7 @@ class _Reader:
             self.keep(self.test)
         elif self.test and not self.printed:
             output.damage.append(f"{self.test} started but gave no result: the output is cut short")
-        elif self.printed and output.matrices and output.matrices[-1].key.endswith(("1", "2")):
+        elif self.printed and output.matrices and output.matrices[-1].meaning.part not in ("", "total"):
             output.damage.append(f"the output is cut short inside {self.test}")
         self.test, self.printed = "", 0
 

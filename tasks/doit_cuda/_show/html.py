@@ -14,7 +14,8 @@ import jinja2
 from markupsafe import Markup
 
 from .. import _files
-from .._judge.kinds import kind_of
+from .._measure import catalogue
+from .._measure.catalogue import Link
 from .._measure.record import RANK, Measurement, Record
 from .terminal import Summary, by_test
 
@@ -58,15 +59,15 @@ class Trend:
 
 def _heat_map(test: str, cells: list[Measurement], gpus: int) -> dict[str, object]:
     """The rows are made here rather than in the template, for speed. They hold numbers only."""
-    kind = kind_of(test)
-    columns = max(max(cell.column for cell in cells) + 1, gpus if kind.link not in ("other", "memory") else 0)
-    rows = max(max(cell.row for cell in cells) + 1, gpus if kind.link == "peer" else 0)
+    kind = catalogue.lookup(test)
+    columns = max(max(cell.column for cell in cells) + 1, gpus if kind.by_gpu else 0)
+    rows = max(max(cell.row for cell in cells) + 1, gpus if kind.link is Link.PEER else 0)
     if rows * columns > 1 << 20:  # an edited record
         rows = columns = 0
     lower_is_better = cells[0].unit == "ns"
     best = (min if lower_is_better else max)(cell.value for cell in cells)
     grid = [["<td>N/A"] * columns for _ in range(rows)]
-    for index in range(rows if kind.link == "peer" else 0):
+    for index in range(rows if kind.link is Link.PEER else 0):
         grid[index][index % columns] = "<td class=self>"
     for cell in cells:
         if 0 <= cell.row < rows and 0 <= cell.column < columns:

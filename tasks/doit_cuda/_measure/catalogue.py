@@ -1,0 +1,104 @@
+"""The tests of nvbandwidth and the probe: what each one loads, and its unit."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+
+class Link(Enum):
+    HOST = auto()
+    #: Each pair of GPUs, in a square matrix.
+    PEER = auto()
+    #: One GPU with all of its peers.
+    FAN = auto()
+    #: A GPU's own memory.
+    LOCAL = auto()
+    HOST_MEMORY = auto()
+    #: A pattern over many nodes, such as a broadcast.
+    COLLECTIVE = auto()
+    #: A test that is newer than this table, or a metric of the user's.
+    UNKNOWN = auto()
+
+
+class Test(NamedTuple):
+    link: Link
+    unit: str = "GB/s"
+    both_ways: bool = False
+    #: Many links are loaded at once, so they share what lies behind them.
+    shared: bool = False
+    pageable: bool = False
+    to_host: bool = False
+    multinode: bool = False
+    #: "ce" for the copy engine, "sm" or "tma" for kernels.
+    engine: str = ""
+    #: Which of a both-ways test's three matrices this is, such as "read1" or "total".
+    part: str = ""
+
+    @property
+    def latency(self) -> bool:
+        return self.unit == "ns"
+
+    @property
+    def plain(self) -> bool:
+        """One link, one way, by the copy engine from pinned memory: the figure that ceilings are known for."""
+        return self.engine == "ce" and not (self.latency or self.both_ways or self.shared or self.pageable)
+
+    @property
+    def by_gpu(self) -> bool:
+        """Whether its columns are the GPUs."""
+        return self.link in (Link.HOST, Link.PEER, Link.FAN, Link.LOCAL)
+
+    def directions(self, release: tuple[int, ...]) -> int:
+        """How many directions one cell adds up."""
+        # Before v0.6 split it into three matrices, the peer test by kernels added both.
+        added = self.link is Link.PEER and self.both_ways and self.engine == "sm" and not self.part and release < (0, 6)
+        return 2 if added or self.part == "total" else 1
+
+
+_TESTS = {
+    "host_to_device_memcpy": Test(Link.HOST),
+    "device_to_host_memcpy": Test(Link.HOST, to_host=True),
+    "host_to_device_bidirectional_memcpy": Test(Link.HOST, both_ways=True),
+    "device_to_host_bidirectional_memcpy": Test(Link.HOST, both_ways=True, to_host=True),
+    "host_to_device_pageable_memcpy": Test(Link.HOST, pageable=True),
+    "device_to_host_pageable_memcpy": Test(Link.HOST, pageable=True, to_host=True),
+    "host_to_all_memcpy": Test(Link.HOST, shared=True),
+    "all_to_host_memcpy": Test(Link.HOST, shared=True, to_host=True),
+    "host_to_all_bidirectional_memcpy": Test(Link.HOST, both_ways=True, shared=True),
+    "all_to_host_bidirectional_memcpy": Test(Link.HOST, both_ways=True, shared=True, to_host=True),
+    "host_device_latency": Test(Link.HOST, "ns"),
+    "device_to_device_memcpy_read": Test(Link.PEER),
+    "device_to_device_memcpy_write": Test(Link.PEER),
+    "device_to_device_bidirectional_memcpy_read": Test(Link.PEER, both_ways=True),
+    "device_to_device_bidirectional_memcpy_write": Test(Link.PEER, both_ways=True),
+    "device_to_device_latency": Test(Link.PEER, "ns"),
+    "all_to_one_read": Test(Link.FAN, shared=True),
+    "all_to_one_write": Test(Link.FAN, shared=True),
+    "one_to_all_read": Test(Link.FAN, shared=True),
+    "one_to_all_write": Test(Link.FAN, shared=True),
+    "device_to_device_all_from_one_read": Test(Link.FAN, shared=True),
+    "device_to_device_all_to_one_write": Test(Link.FAN, shared=True),
+    "device_local_copy": Test(Link.LOCAL),
+    "device_local_read": Test(Link.LOCAL),
+    "device_local_write": Test(Link.LOCAL),
+    "bisect_write": Test(Link.COLLECTIVE),
+    "device_to_device_broadcast_all_to_all": Test(Link.COLLECTIVE, shared=True),
+    "device_to_device_broadcast_one_to_all": Test(Link.COLLECTIVE, shared=True),
+    "host_memcpy": Test(Link.HOST_MEMORY),
+}
+_NAME = re.compile(
+    r"(?P<multinode>multinode_)?(?P<row>.*?)(?:_(?P<engine>ce|sm|tma))?(?:_(?P<part>(?:read|write)[12]|total))?"
+)
+
+
+@lru_cache(maxsize=1024)
+def lookup(name: str) -> Test:
+    """A test, or one of its matrices, by its full name: a row of the table, the engine, and the part."""
+    found = _NAME.fullmatch(name)
+    if not found or found["row"] not in _TESTS:
+        return Test(Link.UNKNOWN)
+    test = _TESTS[found["row"]]
+    return test._replace(multinode=bool(found["multinode"]), engine=found["engine"] or "", part=found["part"] or "")
