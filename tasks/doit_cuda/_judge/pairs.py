@@ -29,7 +29,7 @@ def over_nvlink(model: Model, value: float, host: float = 0) -> bool:
     return bool(model.fabric) and value > 1.05 * pcie_ceiling(model.pcie_generation or 5)
 
 
-class Square:
+class PairMatrix:
     """One matrix, over the GPUs of one model."""
 
     def __init__(self, case: Case, matrix: Matrix, test: Test, group: list[int]) -> None:

@@ -7,61 +7,61 @@ from .models import pcie_ceiling
 from .pairs import (
     PCIE_ADVICE,
     Pair,
+    PairMatrix,
     Speeds,
-    Square,
     no_access,
 )
 
 
-def cut_off(square: Square) -> None:
+def cut_off(pairs: PairMatrix) -> None:
     """GPUs with no peer access at all, where others have it."""
-    best = square.best_of_each(square.speeds)
+    best = pairs.best_of_each(pairs.speeds)
     lost = [index for index, value in best.items() if not value]
-    if square.model.peers and len(lost) == 1:
+    if pairs.model.peers and len(lost) == 1:
         # Of three, the odd one may simply be alone on the other socket.
-        square.blame_gpu("fail" if len(best) > 3 else "warn", lost[0], 0, max(best.values()), "")
-    elif square.model.peers and len(lost) == 2 and len(best) > 2:
-        square.blame_pair("fail", (lost[0], lost[1]), max(best.values()), "")
-    elif lost and (square.model.peers or len(lost) == len(best)):
-        no_access(square.case, lost)
+        pairs.blame_gpu("fail" if len(best) > 3 else "warn", lost[0], 0, max(best.values()), "")
+    elif pairs.model.peers and len(lost) == 2 and len(best) > 2:
+        pairs.blame_pair("fail", (lost[0], lost[1]), max(best.values()), "")
+    elif lost and (pairs.model.peers or len(lost) == len(best)):
+        no_access(pairs.case, lost)
 
 
-def tree(square: Square, pcie: Speeds) -> None:
+def tree(pairs: PairMatrix, pcie: Speeds) -> None:
     """Over PCIe, a pair is as fast as the slower leg of any way round through a third GPU."""
-    suspects = square.case.suspects("host") | square.case.suspects("peer")
-    pcie = square.without(pcie, suspects)
+    suspects = pairs.case.suspects("host") | pairs.case.suspects("peer")
+    pcie = pairs.without(pcie, suspects)
     if not pcie or not (fastest := max(pcie.values())):
         return
     if min(pcie.values()) < 0.6 * fastest:
-        best = square.best_of_each(pcie)
+        best = pairs.best_of_each(pcie)
         # A suspect's neighbour may have only far peers left.
         if not suspects and (low := lone_low(best, 0.58)) and best[low[0]] and len(best) >= 3:
             # It may just be alone on its socket; a bad link of its own shows in the host tests.
-            square.blame_gpu("warn", low[0], best[low[0]], low[1], PCIE_ADVICE)
-        bad = _detours(square, pcie, square.speeds)
-        if not set(square.group).intersection(*bad):  # no one culprit: the bridges may span PCIe switches
-            bad = _detours(square, pcie, pcie)
-        square.blame_pairs(bad, pcie, PCIE_ADVICE)
-    ceiling = pcie_ceiling(square.model.pcie_generation, square.model.pcie_lanes)
+            pairs.blame_gpu("warn", low[0], best[low[0]], low[1], PCIE_ADVICE)
+        bad = _detours(pairs, pcie, pairs.speeds)
+        if not set(pairs.group).intersection(*bad):  # no one culprit: the bridges may span PCIe switches
+            bad = _detours(pairs, pcie, pcie)
+        pairs.blame_pairs(bad, pcie, PCIE_ADVICE)
+    ceiling = pcie_ceiling(pairs.model.pcie_generation, pairs.model.pcie_lanes)
     slowest = min(filter(None, pcie.values()))
     if (
-        square.by_engine
+        pairs.by_engine
         and (fastest < 0.125 * ceiling or slowest < 0.05 * ceiling)
-        and not square.case.has("host", "peer")
+        and not pairs.case.has("host", "peer")
     ):
-        text = f"pairs get as little as {slowest:.1f} GB/s over PCIe ({square.matrix.key}), of a ceiling of {ceiling:g}"
+        text = f"pairs get as little as {slowest:.1f} GB/s over PCIe ({pairs.matrix.key}), of a ceiling of {ceiling:g}"
         advice = "ACS or the IOMMU may route them through the CPU"
-        square.case.report("warn", "peer", square.group, "slow PCIe peers", f"{text}: {advice}.")
+        pairs.case.report("warn", "peer", pairs.group, "slow PCIe peers", f"{text}: {advice}.")
 
 
-def _detours(square: Square, pcie: Speeds, legs: Speeds) -> dict[Pair, float]:
+def _detours(pairs: PairMatrix, pcie: Speeds, legs: Speeds) -> dict[Pair, float]:
     """The pairs that a way over two `legs` beats, each with that way's speed."""
     both = legs | {(b, a): value for (a, b), value in legs.items()}
     fastest = max(pcie.values())
     found = {}
     for (a, b), value in pcie.items():
         if value < 0.6 * fastest:
-            ways = (min(both.get((a, via), 0), both.get((via, b), 0)) for via in square.group)
+            ways = (min(both.get((a, via), 0), both.get((via, b), 0)) for via in pairs.group)
             if value < 0.58 * (expected := max(ways)):
                 found[a, b] = expected
     return found

@@ -13,29 +13,29 @@ from .case import Case, lone_low
 from .pairs import (
     NVLINK_ADVICE,
     PCIE_ADVICE,
-    Square,
+    PairMatrix,
     over_nvlink,
 )
 
 
-def _sampled(case: Case, square: Square) -> bool:
+def _sampled(case: Case, pairs: PairMatrix) -> bool:
     """Since v0.10 N/A also marks the pairs that were not chosen. Only what was measured is then judged."""
-    rows, group = square.matrix.rows, square.group
+    rows, group = pairs.matrix.rows, pairs.group
     cells = [rows[a][b] for a in group for b in group if a != b]
     holes = cells.count(None)
-    one_way = any((rows[a][b] is None) != (rows[b][a] is None) for a, b in square.speeds)
+    one_way = any((rows[a][b] is None) != (rows[b][a] is None) for a, b in pairs.speeds)
     if case.output.benchmark != "nvbandwidth" or case.output.release < (0, 10) or holes == len(cells):
         return False
     one_pair = len(cells) - holes == 2 and len(group) > 3
     like_a_fault = holes <= 2 * (len(group) - 1) and (len(group) > 3 or holes == 2)
-    if not (one_way or one_pair) and (like_a_fault or square.model.fabric != "switch"):
+    if not (one_way or one_pair) and (like_a_fault or pairs.model.fabric != "switch"):
         return False
-    square.speeds = {
-        (a, b): min(values) / square.scale
-        for a, b in square.speeds
+    pairs.speeds = {
+        (a, b): min(values) / pairs.scale
+        for a, b in pairs.speeds
         if (values := list(filter(None, (rows[a][b], rows[b][a]))))
     }
-    text = f"{holes} of {len(cells)} cells of {square.matrix.key} were not measured: the pairs were chosen or sampled"
+    text = f"{holes} of {len(cells)} cells of {pairs.matrix.key} were not measured: the pairs were chosen or sampled"
     case.report("unknown", "coverage", [], "pairs not measured", f"{text}. Run the test on all pairs.")
     return True
 
@@ -44,24 +44,24 @@ def bandwidth(case: Case, matrix: Matrix, test: Test, host: float) -> None:
     for group in case.peer_groups:
         if len(group) < 2:
             continue
-        square = Square(case, matrix, test, group)
-        model = square.model
-        if _sampled(case, square) and model.fabric != "switch":
+        pairs = PairMatrix(case, matrix, test, group)
+        model = pairs.model
+        if _sampled(case, pairs) and model.fabric != "switch":
             continue
-        speeds = square.speeds
+        speeds = pairs.speeds
         linked = {pair: value for pair, value in speeds.items() if over_nvlink(model, value, host)}
         dense = 2 * len(linked) >= len(speeds) and len(linked) > len(group) // 2
         if model.fabric == "mesh" and max(speeds.values()) < 0.7 * model.nvlink:
-            nvlink.mesh(square)
-        elif not model.name and len(group) == 8 and max(speeds.values()) and square.is_regular():
+            nvlink.mesh(pairs)
+        elif not model.name and len(group) == 8 and max(speeds.values()) and pairs.is_regular():
             continue  # it may be a mesh, whose pairs differ by design
         elif model.soldered or (dense and (not model.name or len(group) <= 4)):
-            nvlink.switched(square)
+            nvlink.switched(pairs)
         else:
-            pcie.cut_off(square)
+            pcie.cut_off(pairs)
             if linked:
-                nvlink.bridges(square, linked)
-            pcie.tree(square, {pair: value for pair, value in speeds.items() if pair not in linked})
+                nvlink.bridges(pairs, linked)
+            pcie.tree(pairs, {pair: value for pair, value in speeds.items() if pair not in linked})
 
 
 def _no_value(case: Case, matrix: Matrix) -> None:
