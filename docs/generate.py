@@ -1,20 +1,20 @@
 """Prints docs/reference.md from the tables in the code: python docs/generate.py > docs/reference.md"""
 
-from doit_cuda._build.recipe import KEYS
-from doit_cuda._settings import DEFAULT_TESTS, TABLE
+from doit_cuda import Benchmark, Metric, Recipe
+from doit_cuda._config import keys_of
+from doit_cuda._settings import DEFAULT_TESTS, TABLE, default, meaning
 
 
-def default(setting):
-    value = setting.default
-    return setting.metadata["shown"] or ("none" if value is None else f"`{str(value).lower()}`")
+def keys(kind):
+    rows = (f"| `{name}` | {text} |" for name, text in keys_of(kind).items())
+    return "\n".join(["| key | meaning |", "|---|---|", *rows])
 
 
 def reference():
-    settings = "\n".join(f"| `{name}` | {default(each)} | {each.metadata['meaning']} |" for name, each in TABLE.items())
-    keys = "\n".join(f"| `{name}` | {each.metadata['meaning']} |" for name, each in KEYS.items())
+    settings = "\n".join(f"| `{name}` | {default(name)} | {meaning(name)} |" for name in TABLE)
     return f"""\
 <!-- Made by docs/generate.py; edit the tables in the code. -->
-# Settings and recipe keys
+# Settings and keys
 
 ## Settings
 
@@ -39,9 +39,17 @@ The default tests are {", ".join(f"`{test}`" for test in DEFAULT_TESTS)}.
 
 Under `[tool.doit-cuda.recipes.NAME]`, or as arguments of `doit_cuda.Recipe`.
 
-| key | meaning |
-|---|---|
-{keys}
+{keys(Recipe)}
+
+## Benchmark keys
+
+Under `[tool.doit-cuda.benchmarks.NAME]`, or as arguments of `doit_cuda.Benchmark`.
+
+{keys(Benchmark)}
+
+Each metric, in TOML or as a `doit_cuda.Metric`:
+
+{keys(Metric)}
 """
 
 

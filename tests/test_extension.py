@@ -46,6 +46,8 @@ def test_doit_probe_measures_judges_and_records(built, device):
     with exclusively(built):
         (record,) = built.doit("probe", f"device={device}", "tests=all", "format=json", code=None).records
     assert record in built.runs()
+    if not record["measurements"] and record["findings"][0]["kind"] == "GPU in use":
+        pytest.skip("another process, such as a worker of this suite, holds a context on the GPU")
     assert len({each["test"] for each in record["measurements"]}) >= (10 if device == "cuda" else 1)
     assert all(each["value"] > 0.1 for each in record["measurements"])
     # Other workers of this suite may hold a context on the GPU.

@@ -177,10 +177,11 @@ def test_wrong_data_fails_even_though_the_run_ends_there():
 
 def test_facts_come_from_nvidia_smi_too():
     idle, busy = ((DATA / name).read_text() for name in ("nvidia-smi.xml", "nvidia-smi-busy.xml"))
-    facts = smi.facts(idle, busy)["0000:00:06.0"]
-    assert (facts.pcie_generation, facts.pcie_width, facts.processes) == (5, 16, [])
-    assert smi.facts(busy, "")["0000:00:06.0"].processes
-    assert smi.facts("rubbish", "") == {}
+    (gpu,) = smi.gpus(idle, busy)
+    assert (gpu.pci, gpu.facts.pcie_generation, gpu.facts.pcie_width, gpu.users) == ("0000:00:06.0", 5, 16, "")
+    assert smi.gpus(busy, "")[0].users == "./nvbandwidth (pid 965)"
+    assert smi.gpus(busy.replace("./nvbandwidth", "nvidia-cuda-mps-server"), "")[0].users == ""
+    assert smi.gpus("rubbish", "") == []
 
 
 def test_every_model_has_a_source_and_a_host_link():

@@ -1,14 +1,16 @@
 """Live runs, with a script in nvbandwidth's place."""
 
+import json
+import os
 import re
 import signal
 import time
 
 import pytest
 
+import gpus
 from doit_cuda._machine import driver
-from doit_cuda._measure.nvml import Monitor
-from doit_cuda._measure.record import Facts
+from doit_cuda._measure import nvml
 from machines import H2D, h100s
 from projects import DATA, Project, alive, wait_for
 
@@ -173,18 +175,40 @@ def test_with_no_gpu_the_gate_refuses_in_one_message_and_tells_the_monitor(proje
     assert 'verdict="unknown"} 1' in (project.root / "gpu.prom").read_text()
 
 
-def test_the_benchmark_is_not_taken_for_a_stranger_in_a_container():
-    monitor = Monitor()
-    monitor.finish()
-    facts = monitor.facts["gpu"] = Facts()
-    monitor._note_others("gpu", {4_000_001})
-    assert facts.processes == []
-    monitor._note_others("gpu", {4_000_001, 4_000_002})
-    assert "pid 4000002" in facts.processes[-1]
+TRAINING = {9_000_001: "/usr/bin/python"}
+MPS = {9_000_002: "/usr/bin/nvidia-cuda-mps-server"}
+
+
+@pytest.mark.parametrize(
+    ("second_gpu", "visible", "refused"),
+    [
+        ({"compute": TRAINING}, None, True),
+        ({"compute": MPS, "mps": TRAINING}, None, True),
+        ({"compute": TRAINING}, "GPU-1a", True),
+        ({"compute": MPS}, None, False),
+        ({"compute": TRAINING}, "0", False),
+        ({"compute": TRAINING}, "0,7,1", False),
+    ],
+)
+def test_it_does_not_start_on_a_gpu_that_another_process_is_using(fake, second_gpu, visible, refused):
+    project = fake()
+    gpus.pretend(project, {}, second_gpu)
+    run = project.doit("run_bandwidth", env={"CUDA_VISIBLE_DEVICES": visible}, code=2 if refused else 0)
+    assert ("(0000:11:00.0) was in use by python (pid 9000001)" in run.stdout) == refused
+    assert (project.root / "calls").exists() != refused
+    assert len(project.runs()) == 1
+
+
+@pytest.mark.parametrize(("pids", "code"), [([9_000_001], 0), ([9_000_001, 9_000_002], 2)])
+def test_one_process_that_appears_is_taken_for_the_benchmark_in_a_container_but_not_two(fake, pids, code):
+    project = fake("mv during.json nvml/gpus.json; sleep 0.5; cat eight")
+    gpus.pretend(project, {})
+    project.write({"during.json": json.dumps([{"compute": dict.fromkeys(pids, "job")}])})
+    assert ("in use by job" in project.doit("run_bandwidth", code=code).stdout) == bool(code)
 
 
 @pytest.mark.gpu
 def test_nvml_gives_each_gpus_link():
-    facts = Monitor(idle=True).finish()
-    assert len(facts) >= len(driver.ask().gpus)
-    assert all(each.pcie_width for each in facts.values())
+    found = nvml.Monitor(nvml.inventory(os.environ).devices).finish()
+    assert len(found) == len(driver.ask().gpus)
+    assert all(gpu.facts.pcie_width for gpu in found)

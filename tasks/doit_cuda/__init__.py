@@ -9,20 +9,26 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from . import _lazy
+from ._benchmarks.benchmark import Benchmark, Metric
 from ._build.recipe import Recipe
 from ._errors import Error, UsageError, nearest
 from ._machine.toolkit import Toolkit
+from ._tasks import session as _session
 
 if TYPE_CHECKING:
     from ._measure.record import Finding, Measurement, Record
 
 __all__ = [
+    "Benchmark",
     "Error",
     "Finding",
     "Measurement",
+    "Metric",
     "Recipe",
     "Record",
     "Toolkit",
+    "add_benchmark",
     "add_recipe",
     "judge",
     "last_record",
@@ -32,21 +38,20 @@ __all__ = [
 
 
 def add_recipe(recipe: Recipe) -> None:
-    """Declare a recipe in code. Call it at the top level of dodo.py, below the import of our tasks."""
-    from ._tasks.session import current
+    """Declare a recipe in code. Call it at the top level of dodo.py."""
+    _session.current().require_open(f"recipe {recipe.name}")
+    _session.process.recipes.new.append(recipe)
 
-    if "plan" in vars(current):
-        raise UsageError(f"recipe {recipe.name} was added too late.", "Call add_recipe at the top of dodo.py.")
-    current.recipes.append(recipe)
+
+def add_benchmark(benchmark: Benchmark) -> None:
+    """Declare a benchmark in code. Call it at the top level of dodo.py."""
+    _session.current().require_open(f"benchmark {benchmark.name}")
+    _session.process.benchmarks.new.append(benchmark)
 
 
 def output(recipe: str, name: str | None = None) -> Path:
     """A file in a recipe's build folder; by default its first output. As a file_dep, an output is built first."""
-    from ._build.plan import Plan
-    from ._tasks.session import current
-
-    # Not the session's own plan, so that more recipes may still be added.
-    plan = vars(current).get("plan") or Plan(current.project, current.recipes)
+    plan = _session.current().plan_so_far()
     if recipe not in plan.recipes:
         raise UsageError(f"there is no recipe {recipe!r}.", nearest(recipe, plan.recipes))
     build = plan.build(recipe)
@@ -57,33 +62,25 @@ def output(recipe: str, name: str | None = None) -> Path:
 
 def toolkit() -> Toolkit:
     """The toolkit that recipes are built with. It may be downloaded, so call this in an action."""
-    from ._tasks.session import current
-
-    return current.plan.toolkit(current.plan.wish, download=True)
+    plan = _session.current().plan_so_far()
+    return plan.toolkit(plan.requested_cuda, download=True)
 
 
 def judge(log: str | os.PathLike[str] | bytes) -> list[Record]:
     """A record for each run in a file or folder, or in the bytes of a log. Needs no project."""
-    from ._check import saved
-
-    return saved.from_bytes(log, "the log") if isinstance(log, bytes) else list(saved.judged([os.fspath(log)], None))
+    saved = _lazy.saved
+    return saved.from_bytes(log, "the log") if isinstance(log, bytes) else list(saved.judged([os.fspath(log)]))
 
 
 def last_record() -> Record | None:
     """This host's latest run in Outputs/runs/."""
-    from ._check import saved
-    from ._tasks.session import current
-
-    newest_first = sorted(saved.files_in(str(current.project.outputs / "runs")), reverse=True)
-    return next(
-        (record for record in saved.read(newest_first) if record.time and record.host == os.uname().nodename), None
-    )
+    runs = _session.current().plan_so_far().project.outputs / "runs"
+    newest_first = _lazy.saved.read(sorted(_lazy.saved.files_in(str(runs)), reverse=True))
+    return next((record for record in newest_first if record.time and record.host == os.uname().nodename), None)
 
 
 def __getattr__(name: str) -> Any:
     # These bring msgspec with them, which a run with nothing to do should not wait for.
     if name in ("Finding", "Measurement", "Record"):
-        from ._measure import record
-
-        return getattr(record, name)
+        return getattr(_lazy.record, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

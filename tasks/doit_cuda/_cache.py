@@ -57,11 +57,16 @@ class Cache:
     def digests(self, paths: Iterable[str | Path]) -> dict[str, str]:
         return {name: self.digest(name) for name in map(str, paths)}
 
-    def answer(self, question: str, ask: Callable[[], tuple[Any, Iterable[str]]]) -> Any:
+    def answer(
+        self,
+        question: str,
+        ask: Callable[[], tuple[Any, Iterable[str]]],
+        doubtful: Callable[[Any], bool] = lambda answer: False,
+    ) -> Any:
         """`ask` returns JSON and the files that it rests on; it is asked again when one of them changes."""
         key = _files.digest(question.encode(errors="backslashreplace"))
         known = self._answers.get(key)
-        if known is None or any(signature(path) != seen for path, seen in known[1].items()):
+        if known is None or doubtful(known[0]) or any(signature(path) != seen for path, seen in known[1].items()):
             value, files = ask()
             known = self._answers[key] = [value, {path: signature(path) for path in files}]
             self._changed = True

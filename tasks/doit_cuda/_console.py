@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
@@ -45,6 +45,10 @@ class Stream:
                 # Python flushes once more as it exits, and would make that failure the exit code.
                 with suppress(OSError), open(os.devnull, "w") as nowhere:
                     os.dup2(nowhere.fileno(), self.file.fileno())
+
+    def __getattr__(self, name: str) -> Any:
+        """A reporter of the user's may want more of a file."""
+        return getattr(self.file, name)
 
     def flush(self) -> None:
         """Each write is flushed already."""

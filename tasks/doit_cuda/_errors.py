@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import difflib
 import errno
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from doit.exceptions import InvalidCommand
 
 UNHEALTHY = 1
 UNKNOWN = 2
@@ -19,8 +24,8 @@ class Error(Exception):
         return "\n  ".join(str(line).replace("\n", "\n  ") for line in self.args if line)
 
 
-class UsageError(Error):
-    """An unknown or wrong setting, recipe or argument."""
+class UsageError(Error, InvalidCommand):  # type: ignore[misc]
+    """An unknown or wrong setting, recipe or argument. While dodo.py loads, doit itself shows it and exits 3."""
 
     code = USAGE
 
@@ -36,9 +41,22 @@ def from_os_error(error: OSError) -> Error:
     return Error(f"{place}: {error.strerror}." if place else f"{error.strerror or error}.", advice)
 
 
+@contextmanager
+def explained() -> Iterator[None]:
+    """Whatever goes wrong in the block comes out as an Error."""
+    try:
+        yield
+    except Error:
+        raise
+    except OSError as error:
+        raise from_os_error(error) from None
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        raise Error(f"internal error: {error!r}.", "PYTHONDEVMODE=1 shows where; please report it.") from None
+
+
 def nearest(word: str, known: Iterable[str], otherwise: str = "") -> str:
     """A 'Did you mean' sentence for a misspelt word."""
-    import difflib
-
     close = difflib.get_close_matches(word.lower(), list(known), n=1)
     return f"Did you mean {close[0]}?" if close else otherwise

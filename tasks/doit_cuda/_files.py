@@ -52,6 +52,11 @@ def load(path: Path) -> Any:
     return json.loads(body) if content[2:34] == digest(body).encode() else None
 
 
+def as_loaded(value: Any) -> Any:
+    """As it comes back from a file, with lists for tuples."""
+    return json.loads(json.dumps(value))
+
+
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 

@@ -10,6 +10,8 @@ from pathlib import Path
 from . import _config, _settings
 from ._cache import Cache
 
+BUNDLE = "doit-cuda-bundle"
+
 
 class Project:
     def __init__(self, root: Path, arguments: Mapping[str, object]) -> None:
@@ -30,6 +32,11 @@ class Project:
         if self.settings.cache_dir:
             return self.root / self.settings.cache_dir
         return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "doit-cuda"
+
+    @property
+    def bundle(self) -> Path:
+        """Where `doit bundle` writes."""
+        return self.dist / f"{BUNDLE}{'-cpu' if self.settings.device == 'cpu' else ''}-{os.uname().machine}.tar.gz"
 
     def shown(self, path: Path | str) -> str:
         return str(path).removeprefix(f"{self.root}/")

@@ -107,10 +107,16 @@ def _tests(value: object) -> tuple[str, ...]:
     return ("all",) if "all" in words else words
 
 
+def _benchmarks(value: object) -> tuple[str, ...]:
+    return _list(
+        value, _config.NAME.pattern, "the names of benchmarks; declare one as [tool.doit-cuda.benchmarks.NAME]"
+    )
+
+
 def _floors(value: object) -> dict[str, float]:
     expected = "TEST:VALUE pairs such as host_to_device_memcpy_ce:48"
     if not isinstance(value, dict):
-        value = dict(word.split(":") for word in _list(value, r"\w+:[^:]+", expected))
+        value = dict(word.split(":") for word in _list(value, r"[\w.+-]+:[^:]+", expected))
     if not all(_float(limit) > 0 for limit in value.values()):
         raise ValueError(expected)
     return {name: _float(limit) for name, limit in value.items()}
@@ -153,6 +159,13 @@ class Settings:
     )
     torch: bool | None = _setting(None, _flag, "Build the probe's PyTorch operator.", "if a fitting torch is installed")
     cxx11_abi: bool | None = _setting(None, _flag, "`_GLIBCXX_USE_CXX11_ABI` for that operator.", "as torch has it")
+    benchmark: tuple[str, ...] = _setting(
+        (),
+        _benchmarks,
+        "Which benchmarks `bench`, `bundle` and `fleet` take: your own, `nvbandwidth` or `probe`. "
+        "For `judge`, `compare` and `report`, the one whose patterns read the logs.",
+        "the project's own",
+    )
     tests: tuple[str, ...] = _setting(DEFAULT_TESTS, _tests, "Test names, or `all`.", "the three default tests")
     num_runs: int = _setting(1, _count, "How many times to measure.")
     interval: float = _setting(5, _seconds, "Seconds between those runs.")
@@ -184,6 +197,8 @@ class Settings:
 
 
 TABLE = {setting.name: setting for setting in fields(Settings)}
+#: Settings that are newer than the first release. If a task of the user's asks for one as name=value, it is theirs.
+YIELDING = frozenset({"benchmark"})
 
 
 def _layers(
@@ -193,7 +208,7 @@ def _layers(
     for name, value in _config.azure_inputs(root).items():
         yield name, value, "config.json"
     for name, value in pyproject.table.items():
-        if name != "recipes":
+        if name not in _config.DECLARATIONS:
             yield name.replace("-", "_"), value, pyproject.place(name)
     for variable, text in sorted(os.environ.items()):
         if variable.startswith(PREFIX) and text and variable not in _OTHER_VARIABLES:
@@ -220,5 +235,23 @@ def resolve(
 
 
 def unknown(name: str, place: str) -> UsageError:
-    known = [*TABLE, "recipes"] if place.startswith("pyproject") else TABLE
+    known = [*TABLE, *_config.DECLARATIONS] if place.startswith("pyproject") else TABLE
     return UsageError(f"unknown setting {name!r} ({place}).", nearest(name, known, "`doit doctor` lists the settings."))
+
+
+def fits(name: str, value: object) -> bool:
+    try:
+        TABLE[name].metadata["parse"](value)
+    except ValueError:
+        return False
+    return True
+
+
+def meaning(name: str) -> str:
+    return str(TABLE[name].metadata["meaning"])
+
+
+def default(name: str) -> str:
+    """In words, or as it would be typed."""
+    value = TABLE[name].default
+    return TABLE[name].metadata["shown"] or ("none" if value is None else f"`{str(value).lower()}`")

@@ -1,98 +1,139 @@
-"""Every task. A project's dodo.py needs one line: from doit_cuda.dodo import *"""
+"""Every task, and what each waits for. A project's dodo.py needs one line: from doit_cuda.dodo import *
+
+    clone ─ patch ─┬─ configure ─ build ─┬─ run_bandwidth, probe, bench ─ checkup
+             deps ─┘                     ├─ wheel
+                                         └─ bundle ─ fleet
+
+A task waits for the files that it names. One with a `gate` names them late, in a check of its own below.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
 
-from ._tasks import hook as _hook
-from ._tasks import session as _session
-from ._tasks.graph import command as _command
-from ._tasks.graph import steps as _steps
+from doit.task import Task
 
-DOIT_CONFIG = _hook.attach()
+from . import _lazy
+from ._build import steps as _steps
+from ._tasks import checkup as _checkup
+from ._tasks import graph as _graph
+from ._tasks import measuring as _measuring
+from ._tasks import shipping as _shipping
+from ._tasks import wrapper as _wrapper
+from ._tasks.graph import Spec as _Spec
+from ._tasks.role import Role as _Role
 
-
-def task_clone() -> Any:
-    yield from _steps("clone", "Check out {} at its revision.")
-
-
-def task_patch() -> Any:
-    yield from _steps("patch", "Apply the patches of {} to pristine files.")
-
-
-def task_deps() -> Any:
-    yield from _steps("deps", "Find the toolkit, and supply the packages of {} without root.")
+DOIT_CONFIG = _wrapper.defaults()
+_READS_FILES = _Role(writes=False, takes_files=True)
 
 
-def task_configure() -> Any:
-    yield from _steps("configure", "Configure {} with CMake.")
+def task_clone() -> Iterator[Task]:
+    return _graph.steps(_wrapper.session(), _steps.CLONE)
 
 
-def task_build() -> Any:
-    yield from _steps("build", "Build {}; needs no GPU, driver or root.")
+def task_patch() -> Iterator[Task]:
+    return _graph.steps(_wrapper.session(), _steps.PATCH)
 
 
-def task_checkup() -> Any:
+def task_deps() -> Iterator[Task]:
+    return _graph.steps(_wrapper.session(), _steps.DEPS)
+
+
+def task_configure() -> Iterator[Task]:
+    return _graph.steps(_wrapper.session(), _steps.CONFIGURE)
+
+
+def task_build() -> Iterator[Task]:
+    return _graph.steps(_wrapper.session(), _steps.BUILD)
+
+
+def task_checkup() -> _Spec:
     """Build, measure and judge all that this machine allows (the default)."""
-    return _command("measuring.checkup")
+    session = _wrapper.session()
+    own = [session.plan.build(name).stamp("build") for name in session.plan.own]
+    return _graph.command(session, _checkup.conclude, after=own, gate="choose")
 
 
-def task_run_bandwidth() -> Any:
+def task_run_bandwidth() -> _Spec:
     """Run nvbandwidth, save the evidence and judge it."""
-    if _session.current.project.settings.binary:
-        return _command("measuring.run_bandwidth", writes=False)
-    return _command("measuring.run_bandwidth", needs=["build:nvbandwidth"])
+    return _measuring.task(_wrapper.session(), "nvbandwidth")
 
 
-def task_probe() -> Any:
+def task_probe() -> _Spec:
     """Measure quickly with our own extension; device=cpu measures host memory."""
-    return _command("measuring.probe", needs=["build:extension"])
+    return _measuring.task(_wrapper.session(), "probe")
 
 
-def task_judge() -> Any:
+def task_bench() -> Iterator[Task]:
+    session = _wrapper.session()
+    chosen = [f"bench:{benchmark.name}" for benchmark in session.suite.chosen]
+    group = _graph.command(session, _measuring.require_benchmarks, _Role(writes=False, keeps_going=True))
+    doc = "Build, run and judge the project's own benchmarks."
+    yield Task("bench", **group | {"task_dep": chosen}, has_subtask=True, doc=doc)
+    for name in session.suite.all:
+        doc = f"Build, run and judge {name}."
+        yield Task(f"bench:{name}", **_measuring.task(session, name), subtask_of="bench", doc=doc)
+
+
+def task_judge() -> _Spec:
     """Judge saved nvbandwidth outputs: doit judge FILE_OR_FOLDER..."""
-    return _command("reading.judge", files=True, writes=False)
+    return _graph.command(_wrapper.session(), lambda session: _lazy.reading.judge(session), _READS_FILES)
 
 
-def task_compare() -> Any:
+def task_compare() -> _Spec:
     """Show what changed between two runs or folders: doit compare OLD NEW"""
-    return _command("reading.compare", files=True, writes=False)
+    return _graph.command(_wrapper.session(), lambda session: _lazy.reading.compare(session), _READS_FILES)
 
 
-def task_report() -> Any:
+def task_report() -> _Spec:
     """Write Outputs/report.html: doit report [FILE_OR_FOLDER...]"""
-    return _command("reading.report", files=True, writes=False)
+    return _graph.command(_wrapper.session(), lambda session: _lazy.reading.report(session), _READS_FILES)
 
 
-def task_doctor() -> Any:
+def task_doctor() -> _Spec:
     """Show the toolkits, compiler, driver, GPUs and settings, and what to fix."""
-    return _command("doctor.doctor", writes=False)
+    return _graph.command(_wrapper.session(), lambda session: _lazy.doctor.doctor(session), _Role(writes=False))
 
 
-def task_download() -> Any:
+def task_download() -> _Spec:
     """Fill package_dir=FOLDER for a machine with no network."""
-    return _command("shipping.download")
+    return _graph.command(_wrapper.session(), _shipping.download)
 
 
-def task_wheel() -> Any:
+def task_wheel() -> _Spec:
     """Build the extension's wheel; cuda=12,13 gives one wheel for both."""
-    return _command("shipping.wheel")
+    return _graph.command(_wrapper.session(), _shipping.wheel, gate="wheel")
 
 
-def task_merge_wheels() -> Any:
+def task_merge_wheels() -> _Spec:
     """Merge wheels for different CUDA versions: doit merge_wheels WHEEL... -o DIR"""
-    return _command("shipping.merge_wheels", files=True)
+    return _graph.command(_wrapper.session(), _shipping.merge_wheels, _Role(takes_files=True))
 
 
-def task_bundle() -> Any:
+def task_bundle() -> _Spec:
     """Pack the programs for nodes that have only a driver."""
-    return _command("shipping.bundle")
+    session = _wrapper.session()
+    return _graph.command(session, _shipping.bundle, gate="bundle", makes=[session.project.bundle])
 
 
-def task_fleet() -> Any:
+def task_fleet() -> _Spec:
     """Measure and judge many nodes: doit fleet nodes=gpu[001-500] via=slurm"""
-    return _command("shipping.fleet")
+    return _graph.command(_wrapper.session(), _shipping.fleet, _Role(on_fleet=True), gate="fleet")
 
 
+def task__cuda() -> Iterator[Task]:
+    """The tasks behind the others, which `doit list --all --private` shows."""
+    session = _wrapper.session()
+    hidden = partial(_graph.hidden, session)
+    yield _graph.group(_graph.HIDDEN, [], "The tasks behind doit-cuda's own.")
+    yield hidden("gpus", "Have nvbandwidth built only if there is a GPU.", _measuring.gpus_gate)
+    yield hidden("wheel", "Check the toolkits, and name the builds for each.", _shipping.wheel_gate)
+    yield hidden("bundle", "Name the builds that the bundle holds.", _shipping.bundle_gate)
+    yield hidden("fleet", "Check the nodes, and ask for the bundle.", _shipping.fleet_gate)
+    yield from _checkup.tasks(session)
+
+
+_wrapper.install({name.removeprefix("task_"): each for name, each in globals().items() if name.startswith("task_")})
 __all__ = ["DOIT_CONFIG"]
 __all__ += [name for name in dir() if name.startswith("task_")]

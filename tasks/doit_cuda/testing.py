@@ -77,7 +77,7 @@ def fresh_cache(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Mo
     monkeypatch.delenv(f"{PREFIX}CACHE_DIR", raising=False)
     (top / "project").mkdir()
     monkeypatch.chdir(top / "project")
-    monkeypatch.setattr(session, "current", session.Session())
+    monkeypatch.setattr(session, "process", session.Process())
     return top / "project"
 
 
@@ -88,7 +88,7 @@ def _knobs(monkeypatch: pytest.MonkeyPatch, keep: tuple[str, ...]) -> Iterator[N
     before = {name: value for name, value in os.environ.items() if is_knob(name)}
     for name in before.keys() - keep:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(session, "current", session.Session())
+    monkeypatch.setattr(session, "process", session.Process())
     yield
     # monkeypatch undoes only its own changes; the test may have written to os.environ itself.
     for name in filter(is_knob, list(os.environ)):

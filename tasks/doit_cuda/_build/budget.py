@@ -3,67 +3,51 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from .. import _signals
+from .._machine.cpus import default_jobs
 from .._project import Project
+
+_MOST_JOBS = 4096  # what a pipe is sure to hold
 
 
 class Budget:
+    """A pipe with a token for each job. Open it before doit starts its workers, so that they all share it."""
+
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._lock = threading.Lock()
-        self._owner = os.getpid()
-        self._pipe = -1
-        self._sharing = 0
-        self._taken_whole = False
-        self.fifo = project.work / ".jobs"
+        self._ends: tuple[int, ...] = ()
+        #: A name by which Ninja can open the pipe.
+        self.fifo = ""
 
     @cached_property
     def jobs(self) -> int:
-        from .._machine.cpus import default_jobs
+        return min(self._project.settings.jobs or default_jobs(), _MOST_JOBS)
 
-        return self._project.settings.jobs or default_jobs()
+    def open(self) -> None:
+        self._ends = reading, writing = os.pipe()
+        os.set_blocking(reading, False)
+        os.write(writing, b"+" * self.jobs)
+        self.fifo = f"/proc/{os.getpid()}/fd/{reading}"
 
-    def _take_token(self) -> bool:
-        """The pipe exists only while it is in use: a named pipe trips up whoever copies the project."""
-        if not self._sharing:
-            self.fifo.unlink(missing_ok=True)
-            os.mkfifo(self.fifo)
-            self._pipe = os.open(self.fifo, os.O_RDWR | os.O_NONBLOCK)
-            os.write(self._pipe, b"+" * min(self.jobs, 4096))
-        try:
-            return bool(os.read(self._pipe, 1))
-        except BlockingIOError:
-            return False
+    def close(self) -> None:
+        for end in self._ends:
+            os.close(end)
+        self._ends = ()
 
     @contextmanager
-    def claim(self, *, share: bool) -> Iterator[bool]:
-        """Wait for one job, or for all of them. Yields whether more can be drawn from `fifo`."""
-        share &= os.getpid() == self._owner  # the children of `doit -P process` cannot see each other's pipes
-        while True:
-            with self._lock:
-                try:
-                    if share and not self._taken_whole and self._take_token():
-                        self._sharing += 1
-                        break
-                except OSError:  # some file systems have no named pipes
-                    share = False
-                if not (share or self._sharing or self._taken_whole):
-                    self._taken_whole = True
-                    break
-            _signals.pause(0.01)
+    def claim(self, *, most: int = 1) -> Iterator[int]:
+        """Wait for a job, and take as many more as are free, up to `most`. Yields their number."""
+        reading, writing = self._ends
+        tokens = b""
+        while not tokens:
+            with suppress(BlockingIOError):
+                tokens = os.read(reading, most)
+            _signals.pause(0 if tokens else 0.01)
         try:
-            yield share
+            yield len(tokens)
         finally:
-            with self._lock:
-                self._taken_whole = False
-                if share:
-                    self._sharing -= 1
-                    os.write(self._pipe, b"+")
-                    if not self._sharing:
-                        os.close(self._pipe)
-                        self.fifo.unlink(missing_ok=True)
+            os.write(writing, tokens)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from .. import _console
 from .._errors import Error
+from .._machine.torch import installed
 from .._project import Project, data
 from .recipe import Defines, Recipe
 
@@ -46,8 +47,6 @@ def extension(project: Project) -> Recipe:
 
 
 def _torch(project: Project, toolkit: Toolkit) -> dict[str, str]:
-    from .._machine.torch import installed
-
     wanted, abi = project.settings.torch, project.settings.cxx11_abi
     torch = None if wanted is False else installed(project.cache)
     objection = torch.objection(toolkit.major) if torch else "torch is not installed"

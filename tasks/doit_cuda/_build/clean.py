@@ -38,15 +38,15 @@ def _doomed_in(plan: Plan, folder: Path) -> Iterator[Path]:
         more = f" and {len(edited) - 3} more" if len(edited) > 3 else ""
         _console.say(f"keeping {plan.project.shown(folder)}/src: it holds your edits ({', '.join(edited[:3])}{more})")
         kept += [folder / name for name in ("src", "pin.json", "written.json", "generated.json")]
-    # Stamps go first, so that a clean that is cut short leaves nothing that looks finished.
-    parts = sorted(set(folder.iterdir()) - set(kept), key=lambda path: (path.suffix != ".stamp", path))
+    # Receipts go first, so that a clean that is cut short leaves nothing that looks finished.
+    parts = sorted(set(folder.iterdir()) - set(kept), key=lambda path: (path.suffix != ".receipt", path))
     yield from parts if kept else [folder]
 
 
 def _remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
-        for stamp in path.glob("*.stamp"):
-            stamp.unlink()
+        for receipt in path.glob("*.receipt"):
+            receipt.unlink()
         if (path / "src").is_dir() and not (path / "src.old").exists():
             (path / "src").rename(path / "src.old")
     _files.remove(path)

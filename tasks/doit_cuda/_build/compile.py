@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _files
 from .._errors import Error, nearest
 from .._log import Log
+from . import edits
 from .environment import for_tools, generator
-from .plan import Build, Stamp
-
-_NAMESAKES = "the set of headers with the same name"
-_ALL_FILES = "the list of source files"
+from .ninja import Ninja
+from .plan import Build
+from .stamps import Made, Outcome
+from .watch import Watch
 
 
 def _namesakes(read: Iterable[str], listing: list[str]) -> list[str]:
@@ -28,26 +29,35 @@ def _every_source(build: Build, listing: list[str]) -> list[str]:
     return [str(build.source / name) for name in listing if not name.startswith(".")]
 
 
-def inputs(build: Build, stamp: Stamp | None) -> dict[str, Any]:
-    found = {
-        "the configuration": build.result("configure")["id"],
-        "the list of targets": list(build.recipe.targets),
-        "the list of outputs": list(build.recipe.outputs),
-        "whether another recipe needs it": build.recipe.name in build.plan.needed,
-    }
-    if stamp:
-        listing = build.listing(build.source)
-        whole = _ALL_FILES in stamp.inputs
-        found[_ALL_FILES if whole else _NAMESAKES] = listing if whole else _namesakes(stamp.files, listing)
-    return found
+class Inputs(NamedTuple):
+    list_of_targets: Sequence[str]
+    list_of_outputs: Sequence[str]
+    need_to_install: bool
 
 
-def run(build: Build, log: Log) -> Stamp:
+class Notes(NamedTuple):
+    #: The names of the files that were read; None if that could not be told, so that every source file counts.
+    names: list[str] | None
+    sources: list[str]
+
+
+def inputs(build: Build) -> Inputs:
+    return Inputs(build.recipe.targets, build.recipe.outputs, build.recipe.name in build.plan.needed)
+
+
+def recheck(build: Build, saved: list[Any]) -> str:
+    notes, listing = Notes(*saved), build.listing(build.source)
+    now = listing if notes.names is None else _namesakes(notes.names, listing)
+    return "" if now == notes.sources else "the list of source files changed"
+
+
+def run(build: Build, log: Log) -> Outcome:
     listing = build.listing(build.source)
     digests = build.project.cache.digests
-    files, blind = (
-        _with_ninja(build, log, listing) if generator() == "Ninja" else (_with_other(build, log, listing), True)
-    )
+    if generator() == "Ninja":
+        files, inputs_unknown = _with_ninja(build, log, listing)
+    else:
+        files, inputs_unknown = _with_other(build, log, listing), True
     for output in build.outputs:
         if not output.exists():
             made = [name for name in _files.walk(build.build_dir) if "CMakeFiles/" not in name]
@@ -58,20 +68,22 @@ def run(build: Build, log: Log) -> Stamp:
                 f"Did you mean {elsewhere[0]}?" if elsewhere else nearest(name, made),
                 "Correct outputs or targets in its recipe.",
             )
-    result = {}
+    installed = []
     if build.recipe.name in build.plan.needed:
         if not (installed := install(build, log, build.install_dir)):
             log.say("warning: it installs no files, so the recipes that need it will find nothing")
-        result["installed"] = _files.digest(repr(installed).encode())
         sources = _install_sources(build)
-        blind |= any(map(os.path.isdir, sources))
+        inputs_unknown |= any(map(os.path.isdir, sources))
         files |= digests([*(build.install_dir / name for name in installed), *sources])
     files |= digests(build.outputs)
-    if blind:  # what it reads cannot be told, so every source file counts
-        return Stamp(
-            {_ALL_FILES: build.listing(build.source)}, digests(_every_source(build, listing)) | files, [], result
-        )
-    return Stamp({_NAMESAKES: _namesakes(files, listing)}, files, [], result)
+    ours = (f"{build.build_dir}/", f"{build.install_dir}/")
+    result = Made(_files.digest(ascii(sorted(item for item in files.items() if item[0].startswith(ours))).encode()))
+    if inputs_unknown:
+        files = digests(_every_source(build, listing)) | files
+        notes = Notes(None, build.listing(build.source))
+    else:
+        notes = Notes(sorted(set(map(os.path.basename, files))), _namesakes(files, listing))
+    return Outcome(result, files, names=installed, notes=notes)
 
 
 def _command(build: Build, *options: str) -> list[str | Path]:
@@ -81,20 +93,17 @@ def _command(build: Build, *options: str) -> list[str | Path]:
 
 def _with_ninja(build: Build, log: Log, listing: list[str]) -> tuple[dict[str, str], bool]:
     """The digests of what was read and made, and whether more may have been read."""
-    from . import edits
-    from .ninja import Ninja
-    from .settle import Watch
-
     budget, ninja, watch = build.plan.budget, Ninja(build), Watch(build)
     known_path = build.folder / "listing.json"
     known = set(_files.load(known_path) or ())
     shadowed = {os.path.basename(name) for name in listing if name not in known}
     while True:
-        with budget.claim(share=ninja.shares_jobs) as shared:
+        shared = ninja.shares_jobs
+        with budget.claim(most=1 if shared else budget.jobs) as jobs:
             env = for_tools(build, listing)
-            if shared:  # a relative name, because MAKEFLAGS cannot hold a space
-                env["MAKEFLAGS"] = f"-j{budget.jobs} --jobserver-auth=fifo:../../{budget.fifo.name}"
-            command = _command(build) if shared else _command(build, "--parallel", str(budget.jobs))
+            if shared:
+                env["MAKEFLAGS"] = f"-j{budget.jobs} --jobserver-auth=fifo:{budget.fifo}"
+            command = _command(build) if shared else _command(build, "--parallel", str(jobs))
             watch.start()
             ninja.discard_stale(shadowed)
             _files.save(known_path, listing)
@@ -103,24 +112,22 @@ def _with_ninja(build: Build, log: Log, listing: list[str]) -> tuple[dict[str, s
                 log.run(command, f"cannot build {build.name}", env=env)
                 finished = True
             finally:  # what compiled before an error or a Ctrl-C is kept
-                read, edited = watch.settle(ninja.inputs())
+                read, edited = watch.finish(ninja.inputs())
                 products = ninja.record(read, edited, finished=finished)
         if not edited:
             made = [os.path.relpath(path, build.source) for path in products if path.startswith(f"{build.source}/")]
             edits.note_generated(build, [name for name in made if watch.touched(build.source / name)])
-            return read | products, ninja.has_blind_spots(read)
+            return read | products, ninja.has_unknown_inputs(read)
         log.say(f"{build.project.shown(min(edited))} changed during the build, which starts again")
 
 
 def _with_other(build: Build, log: Log, listing: list[str]) -> dict[str, str]:
     """Only Ninja can be asked what it read. Here every source file counts, and a change rebuilds all."""
-    from .settle import Watch
-
     budget, watch = build.plan.budget, Watch(build)
     config = os.environ.get("CMAKE_BUILD_TYPE") or "Release"
-    command = _command(build, "--config", config, "--clean-first", "--parallel", str(budget.jobs))
     while True:
-        with budget.claim(share=False):
+        with budget.claim(most=budget.jobs) as jobs:
+            command = _command(build, "--config", config, "--clean-first", "--parallel", str(jobs))
             watch.start()
             log.run(command, f"cannot build {build.name}", env=for_tools(build, listing))
         paths = set(_every_source(build, listing))
@@ -128,7 +135,7 @@ def _with_other(build: Build, log: Log, listing: list[str]) -> dict[str, str]:
         for depfile in build.build_dir.rglob("*.o.d"):
             words = re.findall(r"(?:\\ |[^\s\\])+", os.fsdecode(depfile.read_bytes()))
             paths |= {word.replace("\\ ", " ") for word in words if word[0] == "/" and word[-1] != ":"}
-        read, edited = watch.settle(paths)
+        read, edited = watch.finish(paths)
         if not edited:
             return read
 

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _files
 from .._errors import Error
 from .._log import Log
 from .._machine import choice, compiler
 from .._process import capture
-from . import deps, reads
+from . import edits, reads
 from .environment import VARIABLES, ccache, for_tools, generator, supplied
-from .plan import Build, Stamp
-
-_GLOBBED = "the list of files that CMake globs"
+from .plan import Build
+from .stamps import Configuration, Outcome
+from .watch import Watch
 
 
 def own_defines(build: Build) -> dict[str, str]:
@@ -39,34 +39,40 @@ def _secret(value: str) -> str:
     return _files.digest(os.fsencode(value))
 
 
-def _observed(build: Build, globs: list[str], fetches: bool) -> dict[str, Any]:
+class Inputs(NamedTuple):
+    variables: dict[str, str]
+    source_folder: str
+    build_tools: list[object]
+    architectures: list[str]
+    defines: dict[str, str]
+    compiler_cache: str | None
+
+
+class Notes(NamedTuple):
     """The inputs that are known only once CMake has run."""
-    found: dict[str, Any] = {_GLOBBED: reads.matches(build, globs)} if globs else {}
-    return found | ({"offline": build.project.settings.offline} if fetches else {})
+
+    globs: list[str]
+    matches: list[str]
+    #: The offline setting, if the project downloads anything.
+    offline: bool | None
 
 
-def _foundation(build: Build) -> dict[str, Any]:
-    """The inputs that can change an object file without changing the command that makes it."""
-    variables = {name: _secret(value) for name in VARIABLES if (value := os.environ.get(name))}
-    return {
-        **deps.toolchain(build),
-        **variables,
-        "the source": str(build.source / build.recipe.subdir),
-        "the packages": [each.result("deps")["id"] for each in (build, *build.needs)],
-        "CMake": [build.plan.cmake, os.path.getsize(build.plan.cmake), build.plan.ninja],
-    }
+def inputs(build: Build) -> Inputs:
+    return Inputs(
+        variables={name: _secret(value) for name in VARIABLES if (value := os.environ.get(name))},
+        source_folder=str(build.source / build.recipe.subdir),
+        build_tools=[build.plan.cmake, os.path.getsize(build.plan.cmake), build.plan.ninja],
+        architectures=_architectures(build),
+        defines={name: _secret(value) for name, value in own_defines(build).items()},
+        compiler_cache=ccache(),
+    )
 
 
-def inputs(build: Build, stamp: Stamp | None) -> dict[str, Any]:
-    found = {
-        "the revision": build.result("clone")["commit"],
-        **_foundation(build),
-        "the architectures": _architectures(build),
-        **{f"the define {name}": _secret(value) for name, value in own_defines(build).items()},
-        **{f"what {need.name} installs": need.result("build").get("installed") for need in build.needs},
-        "ccache": ccache(),
-    }
-    return found | (_observed(build, stamp.result["globs"], stamp.result["fetches"]) if stamp else {})
+def recheck(build: Build, saved: list[Any]) -> str:
+    notes = Notes(*saved)
+    if notes.offline not in (None, build.project.settings.offline):
+        return "offline changed"
+    return "the list of files that CMake globs changed" if reads.matches(build, notes.globs) != notes.matches else ""
 
 
 def _defines(build: Build) -> dict[str, str]:
@@ -93,7 +99,7 @@ def _defines(build: Build) -> dict[str, str]:
         defines["CMAKE_CUDA_HOST_COMPILER"] = compiler.locate("CXX")
     if build.portable_for is None and not toolkit.lib.is_relative_to("/usr/lib"):
         defines["CMAKE_BUILD_RPATH"] = str(toolkit.lib)
-    if build.portable_for is not None and not supplied(build, "libs") and _has_static_runtime():
+    if build.portable_for is not None and not supplied(build).libs and _has_static_runtime():
         defines["CMAKE_EXE_LINKER_FLAGS_INIT"] = "-static-libstdc++ -static-libgcc"
     if build.project.settings.offline:
         defines["FETCHCONTENT_FULLY_DISCONNECTED"] = "ON"
@@ -123,12 +129,14 @@ def _contents(folder: Path) -> list[str]:
 
 def _clear(build: Build) -> None:
     """Leave nothing that a build from nothing would lack, except objects that are still right."""
-    record = build.folder / "foundation.json"
-    foundation = _foundation(build)
-    if _files.load(record) != foundation or generator() != "Ninja" or build.build_dir.is_symlink():
+    # These can change an object file without changing the command that makes it.
+    now = inputs(build)
+    toolchain = [supplied(build).id, now.variables, now.source_folder, now.build_tools]
+    record = build.folder / "toolchain.json"
+    if _files.load(record) != toolchain or generator() != "Ninja" or build.build_dir.is_symlink():
         record.unlink(missing_ok=True)
         _files.remove(build.build_dir)
-        _files.save(record, foundation)
+        _files.save(record, toolchain)
     for name in _contents(build.build_dir):
         if not _is_kept(name) or name.endswith("CMakeCache.txt"):
             (build.build_dir / name).unlink()
@@ -154,10 +162,7 @@ def _cmake(build: Build, source: Path, log: Log, listing: list[str]) -> None:
         log.say(f"warning: the project does not use the define {', '.join(names)}")
 
 
-def run(build: Build, log: Log) -> Stamp:
-    from . import edits
-    from .settle import Watch
-
+def run(build: Build, log: Log) -> Outcome:
     source = build.source / build.recipe.subdir
     if not (source / "CMakeLists.txt").is_file():
         shown = build.project.shown(source)
@@ -165,19 +170,20 @@ def run(build: Build, log: Log) -> Stamp:
     watch, edited = Watch(build), {""}
     while edited:
         listing = build.listing(build.source)
-        with build.plan.budget.claim(share=True):
+        with build.plan.budget.claim():
             watch.start()
             _cmake(build, source, log, listing)
         read = reads.collect(build)
-        files, edited = watch.settle(read.files)
-        observed = _observed(build, read.globs, read.fetches)
+        files, edited = watch.finish(read.files)
+        matches = reads.matches(build, read.globs)
         new = set(build.listing(build.source)) - set(listing)
         edits.note_generated(
             build, [*new, *(name for name in edits.generated(build) if watch.touched(build.source / name))]
         )
-        edited |= {str(build.source / name) for name in new} & set(observed.get(_GLOBBED, ()))
+        edited |= {str(build.source / name) for name in new} & set(matches)
     made = [name for name in _contents(build.build_dir) if not _is_kept(name)]
     vital = (name for name in made if name.endswith(".ninja") or name in ("CMakeCache.txt", "Makefile"))
     files |= build.project.cache.digests(build.build_dir / name for name in vital)
     present = [str(build.build_dir / name) for name in made if "CMakeFiles/" not in name and name[0] != "."]
-    return Stamp(observed, files, present, {"id": os.urandom(8).hex(), "globs": read.globs, "fetches": read.fetches})
+    notes = Notes(read.globs, matches, build.project.settings.offline if read.fetches else None)
+    return Outcome(Configuration(os.urandom(8).hex()), files, present, notes=notes)

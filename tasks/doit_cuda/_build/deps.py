@@ -4,53 +4,58 @@ from __future__ import annotations
 
 import os
 import shutil
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from .. import _console, _files
+from .. import _console, _files, _lazy
 from .._cache import signature
 from .._log import Log
 from .._machine import choice, compiler
-from .plan import Build, Stamp
+from . import links
+from .plan import Build
+from .stamps import Outcome, Supplies
 
 
-def toolchain(build: Build) -> dict[str, Any]:
-    """The toolkit and compilers. An upgrade in place changes their files' signatures."""
+class Inputs(NamedTuple):
+    toolkit: list[str]
+    compiler: list[list[str]]
+    c_compiler: str
+    list_of_packages: Sequence[str]
+
+
+def _size_and_time(path: str) -> str:
+    """An upgrade in place changes these. The inode and ctime differ between nodes that have the same image."""
+    return signature(path).rsplit(":", 2)[0]
+
+
+def inputs(build: Build) -> Inputs:
     toolkit, cache = build.toolkit, build.project.cache
     compilers = (compiler.for_nvcc(toolkit, cache), compiler.examine(compiler.locate("CXX", "CUDAHOSTCXX"), cache))
-    # Without the inode and ctime, which differ between nodes that have the same image.
-    stamps = {
-        path: signature(path).rsplit(":", 2)[0] for path in (str(toolkit.nvcc), *(each.path for each in compilers))
-    }
-    return {
-        "the toolkit": [str(toolkit.nvcc), toolkit.version, stamps[str(toolkit.nvcc)]],
-        "the compiler": [[*each, stamps[each.path]] for each in compilers],
-        "the C compiler": signature(shutil.which(os.environ.get("CC", "").partition(" ")[0] or "cc") or "").rsplit(
-            ":", 2
-        )[0],
-    }
+    c_compiler = shutil.which(os.environ.get("CC", "").partition(" ")[0] or "cc") or ""
+    return Inputs(
+        toolkit=[str(toolkit.nvcc), toolkit.version, _size_and_time(str(toolkit.nvcc))],
+        compiler=[[*each, _size_and_time(each.path)] for each in compilers],
+        c_compiler=_size_and_time(c_compiler),
+        list_of_packages=list(build.recipe.packages),
+    )
 
 
-def inputs(build: Build, stamp: Stamp | None) -> dict[str, Any]:
-    return {**toolchain(build), "the list of packages": list(build.recipe.packages)}
-
-
-def run(build: Build, log: Log) -> Stamp:
-    from . import links, packages
-
+def run(build: Build, log: Log) -> Outcome:
     toolkit = build.toolkit
     compiler.check(compiler.for_nvcc(toolkit, build.project.cache), toolkit)
     if build.plan.once(f"name {toolkit}"):
-        found = list(choice.candidates(build.project, build.wish))
+        found = list(choice.candidates(build.project, build.requested_cuda))
         lines = [f"   {'using' if each.toolkit == toolkit else 'also found'} {each}" for each in found]
         _console.say("\n".join(sorted(lines, key=lambda line: "using" not in line[:9])))
     _files.remove(build.deps_dir)
     build.deps_dir.mkdir()
-    supplied = [packages.supply(name, build, log) for name in build.recipe.packages]
-    made = links.make(build, log, [folder for each in supplied for folder in each.includes])
-    result = {
-        "id": _files.digest(repr(supplied).encode()),
-        "prefixes": [prefix for each in supplied for prefix in each.prefixes],
-        "includes": [folder for each in supplied for folder in each.includes],
-        "libs": [folder for each in supplied for folder in each.libs],
-    }
-    return Stamp({}, {}, [*made, *(path for each in supplied for path in each.evidence)], result)
+    supplied = [_lazy.packages.supply(name, build, log) for name in build.recipe.packages]
+    includes = [folder for each in supplied for folder in each.includes]
+    made = links.make(build, log, includes)
+    result = Supplies(
+        id=_files.digest(ascii([inputs(build), supplied]).encode()),
+        prefixes=[prefix for each in supplied for prefix in each.prefixes],
+        includes=includes,
+        libs=[folder for each in supplied for folder in each.libs],
+    )
+    return Outcome(result, present=[*made, *(path for each in supplied for path in each.evidence)])

@@ -8,9 +8,10 @@ import shutil
 import sys
 from pathlib import Path
 
-from .. import _files, _process
+from .. import _files, _lazy, _process
 from .._errors import Error, UsageError
 from .._log import Log
+from .._machine import choice, install
 from .plan import Build, Plan
 
 
@@ -49,8 +50,7 @@ def _pip(requirement: str, folder: Path, build: Build, log: Log) -> None:
 
 
 def _conda(spec: str, folder: Path, build: Build, log: Log) -> None:
-    from .._machine import conda
-
+    conda = _lazy.conda
     specs = [spec]
     if re.match(r"cuda-|libcu|libnv|libnpp|nccl|cudnn", spec):  # NVIDIA's libraries must match the toolkit
         specs.append(f"cuda-version {build.toolkit.release}.*")
@@ -97,9 +97,6 @@ def fetch(name: str, sources: dict[str, str], advice: str, into: Path, build: Bu
 
 def everything(plan: Plan) -> Path:
     """Fill package_dir for a machine with no network: the recipes' packages, and the toolkits in `cuda`."""
-    from .._machine import choice, install
-    from . import packages
-
     project = plan.project
     if not project.settings.package_dir:
         raise UsageError("doit download needs a folder to fill.", "Run `doit download package_dir=FOLDER`.")
@@ -107,13 +104,13 @@ def everything(plan: Plan) -> Path:
         raise UsageError("doit download needs the network, which offline=true forbids.")
     folder = project.root / project.settings.package_dir
     folder.mkdir(parents=True, exist_ok=True)
-    if choice.is_version(plan.wish):
-        install.download(project, plan.wish, folder)
-    toolkit = plan.toolkit(plan.wish, download=True)
+    if choice.is_version(plan.requested_cuda):
+        install.download(project, plan.requested_cuda, folder)
+    toolkit = plan.toolkit(plan.requested_cuda, download=True)
     for build in map(plan.build, plan.recipes):
         for name in build.recipe.packages:
-            package = packages.lookup(name, toolkit.release)
-            if not packages.carried(package, folder):
+            package = _lazy.packages.lookup(name, toolkit.release)
+            if not _lazy.packages.carried(package, folder):
                 log = Log(build.folder / "download.log", f"download:{build.name}")
                 fetch(package.name, package.sources, package.advice, folder, build, log)
     return folder

@@ -6,9 +6,9 @@ import os
 import time
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from .. import _files
+from .. import _files, _lazy
 from .._cache import MISSING
 from .._errors import Error
 from .._log import Log
@@ -17,14 +17,33 @@ from .plan import Build
 KEPT = "edited-"
 
 
+class Pin(NamedTuple):
+    """The commit that was checked out, and what was asked for to get it."""
+
+    commit: str
+    #: What `git describe` gives.
+    version: str
+    #: The newest commits that were fetched: what they do not reach is the user's.
+    tips: list[str]
+    checkout: str
+    source: str
+    revision: str | None
+
+
 def pin_path(build: Build) -> Path:
     return build.folder / "pin.json"
 
 
-def pin(build: Build) -> dict[str, Any] | None:
-    """The commit that was checked out, and what was asked for to get it."""
-    saved: dict[str, Any] | None = _files.load(pin_path(build))
-    return saved
+def pin(build: Build) -> Pin | None:
+    if not (saved := _files.load(pin_path(build))):
+        return None
+    if asked := saved.pop("asked", None):  # as the first release wrote it
+        saved |= {"source": asked["the source"], "revision": asked["the revision"][0]}
+    return Pin(**saved)
+
+
+def save_pin(build: Build, pin: Pin) -> None:
+    _files.save(pin_path(build), pin._asdict())
 
 
 def manifest_path(build: Build) -> Path:
@@ -53,14 +72,12 @@ def find(build: Build) -> list[str]:
     if tree.is_symlink() or not tree.is_dir():
         return []
     found = []
-    if (tree / ".git").exists() or pin(build):
+    if (pinned := pin(build)) or (tree / ".git").exists():
         try:
-            from .repository import Repository
-
-            repository = Repository(tree, None, build)
+            repository = _lazy.repository.Repository(tree, None, build)
             repository.mend_index()
             names = repository.changed()
-            if repository.has_own_commits((pin(build) or {}).get("tips", ["HEAD"])):
+            if repository.has_own_commits(pinned.tips if pinned else ["HEAD"]):
                 found.append("your commits")
         except Error:
             return ["files that git cannot compare"] if _files.walk(tree) else []
@@ -72,7 +89,7 @@ def find(build: Build) -> list[str]:
     return found + [name for name in edited if not name.endswith((".partial", ".pyc"))]
 
 
-def refuge(build: Build) -> Path:
+def backup_folder(build: Build) -> Path:
     return build.folder / f"{KEPT}{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
 
@@ -80,7 +97,7 @@ def discard_tree(build: Build, log: Log) -> None:
     tree, doomed = build.folder / "src", build.folder / "src.old"
     _files.remove(doomed)
     if edited := find(build):
-        target = refuge(build)
+        target = backup_folder(build)
         tree.rename(target)
         log.say(f"the old tree holds {', '.join(edited[:3])}, so it was moved to {build.project.shown(target)}")
     elif os.path.lexists(tree):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .. import _files
 from .plan import Build
+from .stamps import Supplies
 
 #: The user's variables that are honoured, and count as inputs.
 VARIABLES = (
@@ -32,14 +33,20 @@ def ccache() -> str | None:
     return shutil.which("ccache") if usable and not os.environ.get("CCACHE_DISABLE") else None
 
 
-def supplied(build: Build, kind: str) -> list[str]:
-    """The "prefixes", "includes" or "libs" of this recipe's packages, and of those of the recipes it needs."""
-    return [folder for each in (build, *build.needs) for folder in each.result("deps")[kind]]
+def supplied(build: Build) -> Supplies:
+    """This recipe's packages together with those of the recipes that it needs."""
+    every = [each.deps for each in (build, *build.needs)]
+    return Supplies(
+        id=" ".join(each.id for each in every),
+        prefixes=[folder for each in every for folder in each.prefixes],
+        includes=[folder for each in every for folder in each.includes],
+        libs=[folder for each in every for folder in each.libs],
+    )
 
 
 def for_tools(build: Build, listing: list[str] | None = None) -> dict[str, str]:
     """Give the source's `listing` when compiling."""
-    toolkit, libs = build.toolkit, supplied(build, "libs")
+    toolkit, packages = build.toolkit, supplied(build)
     env = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "CUDAARCHS", "DESTDIR")}
 
     def prepend(name: str, *paths: str | Path) -> None:
@@ -52,12 +59,12 @@ def for_tools(build: Build, listing: list[str] | None = None) -> dict[str, str]:
     env["PATH"] = ":".join([env.get("PATH", os.defpath), *map(os.path.dirname, (build.plan.cmake, build.plan.ninja))])
     # CMake keeps the folders of LIBRARY_PATH out of the run path.
     prepend("LIBRARY_PATH", build.deps_dir / "link", toolkit.lib)
-    prepend("CPATH", *supplied(build, "includes"))
-    prepend("CMAKE_INCLUDE_PATH", *supplied(build, "includes"))
-    prepend("PKG_CONFIG_PATH", *(f"{folder}/pkgconfig" for folder in libs))
-    prepend("CMAKE_PREFIX_PATH", *(need.install_dir for need in build.needs), *supplied(build, "prefixes"))
-    if libs:
-        flags = [flag for folder in libs for flag in (f"-L{folder}", f"-Wl,-rpath,{folder}")]
+    prepend("CPATH", *packages.includes)
+    prepend("CMAKE_INCLUDE_PATH", *packages.includes)
+    prepend("PKG_CONFIG_PATH", *(f"{folder}/pkgconfig" for folder in packages.libs))
+    prepend("CMAKE_PREFIX_PATH", *(need.install_dir for need in build.needs), *packages.prefixes)
+    if packages.libs:
+        flags = [flag for folder in packages.libs for flag in (f"-L{folder}", f"-Wl,-rpath,{folder}")]
         env["LDFLAGS"] = f"{env.get('LDFLAGS', '')} {shlex.join(flags)}"
     if listing is not None:
         # ccache remembers which headers a file read, and would miss a new one that hides one of them.

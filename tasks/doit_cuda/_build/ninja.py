@@ -105,7 +105,7 @@ class Ninja:
             kept = (line for line in lines if not theirs.intersection(map(self._absolute, line.split("\t")[3:4])))
             _files.write(log, os.fsencode("".join(kept)))
 
-    def has_blind_spots(self, read: dict[str, str]) -> bool:
+    def has_unknown_inputs(self, read: dict[str, str]) -> bool:
         """After a build: whether a command ran that names no inputs, or Ninja garbled a file's name."""
         always_run = (path for path in self._reached if path in self._products and not os.path.exists(path))
         return any(always_run) or MISSING in read.values()

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import _files, _process
+from .. import _files, _lazy, _process
 from .._errors import Error
 from .._log import Log
 from .._machine import compiler
@@ -156,9 +156,7 @@ def _unpack(archives: list[Path], prefix: Path, log: Log) -> None:
             except zipfile.BadZipFile as error:
                 raise Error(f"cannot unpack {archive}: {error}.", advice) from None
     if packed := [archive for archive in archives if archive.name.endswith((".conda", ".tar.bz2"))]:
-        from .._machine import conda
-
-        conda.install(packed, prefix)
+        _lazy.conda.install(packed, prefix)
 
 
 def _describe(package: Package, prefix: Path, build: Build) -> Supplied:

@@ -8,16 +8,18 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from .. import _files, _process
+from .. import _files, _lazy, _process
 from .._cache import MISSING
 from .._errors import Error
 from .._log import Log
-from .plan import Build, Stamp
+from . import edits
+from .plan import Build
 from .recipe import leaves
+from .stamps import Outcome, Patched
 
 # Gives a file's pristine content, or None if it has none.
 Pristine = Callable[[str], bytes | None]
@@ -27,20 +29,21 @@ def _is_copy(build: Build) -> bool:
     return bool(build.recipe.path and build.recipe.patches)
 
 
-def inputs(build: Build, stamp: Stamp | None) -> dict[str, Any]:
-    found = {"the list of patches": list(build.recipe.patches), "the checkout": build.result("clone")["checkout"]}
-    if _is_copy(build):
-        paths = (build.origin / name for name in build.listing(build.origin))
-        shapes = [(path, os.access(path, os.X_OK), path.is_dir() and path.resolve()) for path in paths]
-        found["the list of source files, or a file's mode"] = _files.digest(repr(shapes).encode())
-    return found
+class Inputs(NamedTuple):
+    list_of_patches: Sequence[str]
+    #: For a source that is copied: its files' names and modes, and where its links lead.
+    layout_of_the_source: str
 
 
-def run(build: Build, log: Log) -> Stamp:
-    from . import edits
+def inputs(build: Build) -> Inputs:
+    paths = [build.origin / name for name in build.listing(build.origin)] if _is_copy(build) else []
+    layout = [(path, os.access(path, os.X_OK), path.is_dir() and path.resolve()) for path in paths]
+    return Inputs(build.recipe.patches, _files.digest(ascii(layout).encode()))
 
+
+def run(build: Build, log: Log) -> Outcome:
     if not (build.recipe.git or build.recipe.patches):
-        return Stamp({}, {}, [], {})
+        return Outcome(Patched())
     cache = build.project.cache
     patches = [build.project.root / name for name in build.recipe.patches]
     copied = build.listing(build.origin) if _is_copy(build) else []
@@ -60,14 +63,13 @@ def run(build: Build, log: Log) -> Stamp:
     ours = _write(build, log, wanted, pristine)
     _files.save(edits.manifest_path(build), {name: [ours[name]] for name in (*copied, *seen)})
     _files.remove(scratch)
-    return Stamp({}, files | cache.digests(build.source / name for name in (*copied, *seen)), [], {})
+    files |= cache.digests(build.source / name for name in (*copied, *seen))
+    return Outcome(Patched({name: ours[name] for name in sorted(seen)}), files, names=sorted(seen))
 
 
 def _pristine(build: Build) -> Pristine:
     if build.recipe.git:
-        from .repository import Repository
-
-        repository, commit = Repository(build.source, None, build), build.result("clone")["commit"]
+        repository, commit = _lazy.repository.Repository(build.source, None, build), build.checkout.commit
         return lambda name: repository.committed(name, commit)
     return lambda name: (build.origin / name).read_bytes() if (build.origin / name).is_file() else None
 
@@ -81,8 +83,6 @@ def _lay(name: str, tree: Path, build: Build, pristine: Pristine) -> None:
 
 
 def _apply(build: Build, log: Log, patch: Path, scratch: Path, seen: set[str], pristine: Pristine) -> None:
-    from .._text import decode
-    from .repository import environment
 
     shown = build.project.shown(patch)
     try:
@@ -92,13 +92,13 @@ def _apply(build: Build, log: Log, patch: Path, scratch: Path, seen: set[str], p
             f"cannot read the patch {shown}: {error.strerror}.", f"Correct patches in recipe {build.name}."
         ) from None
     if text.startswith((b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf")):  # saved by PowerShell or Notepad
-        text = decode(text).encode()
+        text = _lazy._text.decode(text).encode()
     if re.search(rb"^\+\+\+ .*\r$", text, re.M):  # the patch file itself has Windows line ends
         text = text.replace(b"\r\n", b"\n")
     tree, tidy = scratch / "tree", scratch / patch.name
     tidy.write_bytes(text if text.endswith(b"\n") else text + b"\n")
     # Outside any repository: inside one, `git apply` skips files in silence.
-    env = environment(tree)
+    env = _lazy.repository.environment(tree)
     failures = []
     for strip in ("-p1", "-p0"):
         command: list[str | Path] = ["git", "apply", "--unidiff-zero", "--whitespace=nowarn", strip, tidy]
@@ -124,14 +124,13 @@ def _apply(build: Build, log: Log, patch: Path, scratch: Path, seen: set[str], p
 
 def _write(build: Build, log: Log, wanted: dict[str, Path], pristine: Pristine) -> dict[str, str]:
     """Make the tree's files equal to the wanted ones, and return the digests of those."""
-    from . import edits
 
     cache, tree = build.project.cache, build.source
     before = edits.manifest(build)
     ours = {name: cache.digest(str(path)) for name, path in wanted.items()}
     # Noted first: after a kill, either version of a file is known to be ours.
     _files.save(edits.manifest_path(build), before | {name: [ours[name], *before.get(name, ())] for name in ours})
-    refuge = edits.refuge(build)
+    backup = edits.backup_folder(build)
     tree.mkdir(exist_ok=True)
     for name, path in sorted(wanted.items(), key=lambda item: ours[item[0]] != MISSING):
         target = tree / name
@@ -151,8 +150,8 @@ def _write(build: Build, log: Log, wanted: dict[str, Path], pristine: Pristine) 
             if original is None or now != _files.digest(original):
                 if before.get(name, [""])[-1] == ours[name]:
                     continue  # the user's edit of a file that we have no reason to touch
-                _files.write(refuge / name, target.read_bytes())
-                log.say(f"your edit of {name} was moved to {build.project.shown(refuge / name)}")
+                _files.write(backup / name, target.read_bytes())
+                log.say(f"your edit of {name} was moved to {build.project.shown(backup / name)}")
         if ours[name] == MISSING:
             target.unlink()
             continue

@@ -9,80 +9,77 @@ from collections.abc import Sequence
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from .. import _files
+from .. import _files, _lazy
+from .._config import own_declarations
 from .._errors import Error, UsageError
 from .._machine import choice
 from .._machine.toolkit import Toolkit
 from .._project import Project
-from . import builtin, recipe
+from . import builtin, recipe, stamps
 from .budget import Budget
 from .recipe import Recipe
-
-# Raise it when a step stores something else: that step then simply runs again.
-_STAMP_FORMAT = 1
 
 
 class Plan:
     def __init__(self, project: Project, coded: Sequence[Recipe] = ()) -> None:
         self.project = project
-        own = recipe.from_pyproject(project.pyproject)
-        in_file = set(own)
-        for added in coded:
-            if own.setdefault(added.name, added) is not added:
-                raise UsageError(f"dodo.py: recipe {added.name!r} is declared twice.", "Remove or rename one.")
+        own, place = own_declarations(project.pyproject, "recipe", Recipe, coded)
         self.own = list(own)
         self.recipes = {"nvbandwidth": builtin.nvbandwidth(project), "extension": builtin.extension(project), **own}
-        recipe.check(
-            self.recipes, lambda *keys: project.pyproject.place("recipes", *keys) if keys[0] in in_file else "dodo.py"
-        )
+        recipe.check(self.recipes, place)
         #: What `doit build` builds.
         self.default = self.own or (["extension"] if project.settings.binary else list(self.recipes))
         self.needed = {need for each in self.recipes.values() for need in each.needs}
         self.budget = Budget(project)
-        #: Things that are said, or done, once in a run.
-        self.done: set[str] = set()
+        self._said: set[str] = set()
         self._builds: dict[tuple[str, str | None], Build] = {}
         self._toolkits: dict[str, Toolkit] = {}
         self._download_errors: dict[str, Error] = {}
         self._lock = threading.Lock()
 
     def build(self, name: str, portable_for: str | None = None) -> Build:
-        """`portable_for` is a cuda wish: the recipe is then built apart, for any GPU."""
+        """`portable_for` is a value of the cuda setting, or "": the recipe is then built apart, for any GPU."""
         return self._builds.setdefault((name, portable_for), Build(self, self.recipes[name], portable_for))
 
+    @property
+    def portable_for(self) -> tuple[str, ...]:
+        """The values of `portable_for` that a wheel or bundle can ask for."""
+        return self.project.settings.cuda or ("",)
+
     def once(self, what: str) -> bool:
+        """Whether `what` has yet to be said in this run."""
         with self._lock:
-            first = what not in self.done
-            self.done.add(what)
+            first = what not in self._said
+            self._said.add(what)
         return first
 
     @property
-    def wish(self) -> str:
-        wishes = self.project.settings.cuda
-        if len(wishes) > 1:
+    def requested_cuda(self) -> str:
+        requests = self.project.settings.cuda
+        if len(requests) > 1:
             raise UsageError(
-                f"cuda={','.join(wishes)} names several toolkits.", "Only `doit wheel` takes more than one."
+                f"cuda={','.join(requests)} names several toolkits.", "Only `doit wheel` takes more than one."
             )
-        return wishes[0] if wishes else ""
+        return requests[0] if requests else ""
 
-    def toolkit(self, wish: str, *, download: bool = False) -> Toolkit:
-        if wish not in self._toolkits:
+    def toolkit(self, requested: str, *, download: bool = False) -> Toolkit:
+        if requested not in self._toolkits:
             with self._lock:
-                if wish not in self._toolkits:
-                    self._toolkits[wish] = self._download(wish) if download else choice.choose(self.project, wish)
-        return self._toolkits[wish]
+                if requested not in self._toolkits:
+                    self._toolkits[requested] = (
+                        self._download(requested) if download else choice.choose(self.project, requested)
+                    )
+        return self._toolkits[requested]
 
-    def _download(self, wish: str) -> Toolkit:
-        from .._machine.install import ensure
-
-        if wish not in self._download_errors:
+    def _download(self, requested: str) -> Toolkit:
+        if requested not in self._download_errors:
             try:
-                return ensure(self.project, wish)
+                return _lazy.install.ensure(self.project, requested)
             except Error as error:
-                self._download_errors[wish] = error
-        raise self._download_errors[wish]
+                self._download_errors[requested] = error
+        raise self._download_errors[requested]
 
     @cached_property
     def cmake(self) -> str:
@@ -105,17 +102,6 @@ def _program(name: str, folders: list[str]) -> str:
         if os.access(path := os.path.join(folder, name), os.X_OK) and os.path.isfile(path):
             return os.path.abspath(path)
     raise Error(f"{name} was not found.", f"Run `pip install {name}`.")
-
-
-class Stamp(NamedTuple):
-    """What a finished step rested on and made."""
-
-    inputs: dict[str, Any]
-    #: Digests of the files whose content matters.
-    files: dict[str, str]
-    #: Files that only have to exist.
-    present: list[str]
-    result: dict[str, Any]
 
 
 class Build:
@@ -170,30 +156,43 @@ class Build:
         return list(found.values())
 
     @property
-    def wish(self) -> str:
-        return self.plan.wish if self.portable_for is None else self.portable_for
+    def requested_cuda(self) -> str:
+        return self.plan.requested_cuda if self.portable_for is None else self.portable_for
 
     @property
     def toolkit(self) -> Toolkit:
-        return self.plan.toolkit(self.wish)
+        return self.plan.toolkit(self.requested_cuda)
 
     def listing(self, tree: Path) -> list[str]:
         """The files of a source tree, which may be the project's own folder."""
         ours = (self.project.work, self.project.outputs, self.project.dist)
         return _files.walk(tree, frozenset(map(str, ours)))
 
-    def stamp_path(self, step: str) -> Path:
+    def stamp(self, step: str) -> Path:
         return self.folder / f"{step}.stamp"
 
-    def stamp(self, step: str) -> Stamp | None:
-        saved = _files.load(self.stamp_path(step))
-        return Stamp(*saved[1:]) if saved and saved[0] == _STAMP_FORMAT else None
+    def names(self, step: str) -> Path:
+        return self.folder / f"{step}.names"
 
-    def save_stamp(self, step: str, stamp: Stamp) -> None:
-        _files.save(self.stamp_path(step), [_STAMP_FORMAT, *stamp])
+    def receipt(self, step: str) -> Path:
+        return self.folder / f"{step}.receipt"
 
-    def result(self, step: str) -> dict[str, Any]:
-        stamp = self.stamp(step)
-        if not stamp:
-            raise Error(f"{step}:{self.name} has not run.", f"Run `doit build:{self.recipe.name}`.")
-        return stamp.result
+    def log(self, step: str) -> Path:
+        return self.folder / f"{step}.log"
+
+    def _result(self, step: str) -> dict[str, Any]:
+        if (fields := stamps.load(self.stamp(step))) is None:
+            raise Error(f"{step}:{self.name} has not run.", f"Run `doit build:{self.name}`.")
+        return fields
+
+    @property
+    def checkout(self) -> stamps.Checkout:
+        return stamps.Checkout(**self._result("clone"))
+
+    @property
+    def deps(self) -> stamps.Supplies:
+        return stamps.Supplies(**self._result("deps"))
+
+    @property
+    def made(self) -> stamps.Made:
+        return stamps.Made(**self._result("build"))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import fnmatch
+import glob
+import json
 import os
 from collections.abc import Iterable
 from itertools import pairwise
@@ -32,9 +35,6 @@ def trace_options(build: Build, listing: Iterable[str]) -> list[str]:
 
 
 def matches(build: Build, patterns: Iterable[str]) -> list[str]:
-    import fnmatch
-    import glob
-
     found: list[str] = []
     for pattern in patterns:
         folder, recursive, name = pattern.rpartition("/**/" if "/**/" in pattern else "/")
@@ -45,8 +45,6 @@ def matches(build: Build, patterns: Iterable[str]) -> list[str]:
 
 
 def collect(build: Build) -> Reads:
-    import json
-
     reply = json.loads(max(build.build_dir.glob(REPLY)).read_bytes())
     folder = reply["paths"]["source"]
     own = (entry["path"] for entry in reply["inputs"] if not entry.get("isCMake") and not entry.get("isGenerated"))

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ import git
 
 # Set by hooks and by `git rebase --exec`; they would point our commands at the user's repository.
 _FOREIGN = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+_DAMAGED = (git.GitError, git.exc.ODBError, ValueError, OSError)
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
 
 
@@ -75,9 +77,23 @@ class Repository:
             self._git.last, result._replace(stdout=result.stderr or result.stdout), what, advice
         )
 
+    @contextmanager
+    def _objects(self) -> Iterator[git.Repo]:
+        """For reading commits and references. Raises one of _DAMAGED if git cannot."""
+        with git.Repo(self._tree, expand_vars=False) as repo:
+            # GitPython cannot unset the variables in _FOREIGN, so they are given their right values.
+            inner = Path(repo.git_dir)
+            places = (inner, self._tree, inner / "index", inner / "objects", inner)
+            repo.git.update_environment(**dict(zip(_FOREIGN, map(str, places), strict=True)))
+            yield repo
+
     def _resolve(self, name: str) -> str:
-        result: Result = self._git.rev_parse(f"{name}^{{commit}}", verify=True, quiet=True)
-        return "" if result.code else result.text.strip()
+        """The full commit, or "" if there is none."""
+        try:
+            with self._objects() as repo:
+                return repo.commit(name).hexsha
+        except _DAMAGED:
+            return ""
 
     def mend_index(self) -> None:
         index = self._tree / ".git/index"
@@ -90,8 +106,8 @@ class Repository:
         return (self._tree / ".git/index").is_file() and self._resolve(commit) == commit
 
     def tips(self) -> list[str]:
-        """The newest commits that were fetched: what they do not reach is the user's."""
-        return sorted(set(self._git.rev_list("--no-walk", "--all").text.split()))
+        with self._objects() as repo:
+            return sorted({commit.hexsha for commit in repo.iter_commits("--all", no_walk=True)})
 
     def describe(self, commit: str) -> str:
         return str(self._git.describe(commit, always=True, tags=True).text.strip())
@@ -202,5 +218,8 @@ class Repository:
         return names
 
     def has_own_commits(self, fetched: list[str]) -> bool:
-        result = self._git.rev_list("--max-count=1", "--all", "--reflog", "--not", *fetched, "--remotes")
-        return bool(result.code or result.stdout)
+        try:
+            with self._objects() as repo:
+                return bool(repo.git.rev_list("--all", "--reflog", "--not", *fetched, "--remotes", max_count=1))
+        except _DAMAGED:
+            return True

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-import os
 import time
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from .. import _files
-from .._measure.record import Record
+from .. import _files, _lazy
+from .._benchmarks.benchmark import Benchmark
 from .._project import Project
 
+FLEET, HERE = "fleet", "here"
+# These show in the program itself.
+_BUILD_SETTINGS = ("source", "rev", "cuda", "arch")
 
-def _path(project: Project, node: str) -> Path:
-    return project.work / ".passed" / _files.safe_name(f"{node}.json")
+
+class Pass(NamedTuple):
+    path: Path
+    age: float
 
 
 def _clocks() -> list[float]:
@@ -20,27 +26,50 @@ def _clocks() -> list[float]:
     return [time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)]
 
 
-def here() -> str:
-    return f"here-{os.uname().nodename}"
+def _folder(project: Project, transport: str) -> Path:
+    return project.work / ".passed" / transport
 
 
-def forget(project: Project, node: str) -> None:
-    _path(project, node).unlink(missing_ok=True)
+def forget_all(project: Project, benchmark: Benchmark, transport: str) -> None:
+    for path in _folder(project, transport).glob(f"*/{benchmark.name}.json"):
+        path.unlink(missing_ok=True)
 
 
-def remember(project: Project, node: str, conditions: str, record: Path) -> None:
-    _files.save(_path(project, node), [conditions, _clocks(), record.name])
+class Passes:
+    """One benchmark's latest pass on each node."""
 
+    def __init__(self, project: Project, benchmark: Benchmark, transport: str, conditions: object) -> None:
+        self._project, self._benchmark = project, benchmark
+        self._folder = _folder(project, transport)
+        self._conditions = None
+        if conditions is not None:
+            settings = [getattr(project.settings, name) for name in benchmark.settings if name not in _BUILD_SETTINGS]
+            declared = [benchmark.command, benchmark.env, benchmark.metrics]
+            self._conditions = _files.digest(ascii([conditions, settings, declared]).encode())
 
-def recall(project: Project, node: str, conditions: str) -> tuple[Record, float] | None:
-    """The saved pass, and its age in seconds."""
-    saved = _files.load(_path(project, node))
-    if not saved or saved[0] != conditions:
-        return None
-    ages = [now - then for now, then in zip(_clocks(), saved[1], strict=True)]
-    if min(ages) < 0 or max(ages) >= project.settings.max_age:
-        return None
-    from .saved import read
+    def _path(self, node: str) -> Path:
+        return self._folder / _files.safe_name(node) / f"{self._benchmark.name}.json"
 
-    record = next(read([str(project.outputs / "runs" / saved[2])]))
-    return (record, max(ages)) if record.verdict == "pass" else None
+    def remember(self, node: str, record: Path) -> None:
+        if self._conditions:
+            _files.save(self._path(node), [self._conditions, _clocks(), record.name])
+
+    def forget(self, node: str) -> None:
+        self._path(node).unlink(missing_ok=True)
+
+    def distrust(self, node: str) -> None:
+        """After a run that did not pass. If it judges the GPUs themselves, no other benchmark's pass stands either."""
+        self.forget(node)
+        if self._benchmark.needs_idle_gpus:
+            with suppress(OSError):  # a neighbour may be writing or removing there
+                _files.remove(self._path(node).parent)
+
+    def recall(self, node: str) -> Pass | None:
+        saved = _files.load(self._path(node)) if self._conditions else None
+        if not saved or saved[0] != self._conditions:
+            return None
+        ages = [now - then for now, then in zip(_clocks(), saved[1], strict=True)]
+        if min(ages) < 0 or max(ages) >= self._project.settings.max_age:
+            return None
+        path = self._project.outputs / "runs" / saved[2]
+        return Pass(path, max(ages)) if next(_lazy.saved.read([str(path)])).verdict == "pass" else None

@@ -8,10 +8,13 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
-from .. import _files
+from .. import _files, _lazy
+from .._benchmarks import patterns
+from .._benchmarks.benchmark import Benchmark
 from .._judge.fleet import Baseline
 from .._judge.verdict import judge
 from .._measure.parse import SIZE_LIMIT, parse
@@ -22,16 +25,31 @@ _RECORD = re.compile(rb'\s*\{\s*"format"\s*:\s*(\d+)')
 _OUR_RUN = re.compile(r"\d{8}T\d{6}_\d{6}Z-")
 
 
-def from_bytes(content: bytes, name: str, floors: Mapping[str, float] | None = None) -> list[Record]:
+class Rules(NamedTuple):
+    """How logs are judged. A stored record needs none."""
+
+    floors: Mapping[str, float] = {}
+    #: One of the project's own, whose patterns read the logs. Without it, they are nvbandwidth's or the probe's.
+    benchmark: Benchmark | None = None
+
+
+_PLAIN = Rules()
+
+
+def from_bytes(content: bytes, name: str, rules: Rules = _PLAIN) -> list[Record]:
     """Never empty: what cannot be read gives a record that says why."""
     name = clean_text(name)
     if stored := _RECORD.match(content):
         return _stored(content, name, int(stored[1][:9]))
-    records = [judge(output, floors=floors) for output in parse(content)]
+    if rules.benchmark:
+        records = [patterns.from_text(rules.benchmark, _lazy._text.decode(content), rules.floors)]
+    else:
+        records = [judge(output, floors=rules.floors) for output in parse(content)]
     for record in records:
         record.source = name
     problem = "holds no output of nvbandwidth" if content.strip() else "is empty"
-    return records or [_unreadable(name, f"{problem}. Save a run with `nvbandwidth > FILE 2>&1`")]
+    advice = "Save a run with `nvbandwidth > FILE 2>&1`, or name the benchmark that printed it with benchmark="
+    return records or [_unreadable(name, f"{problem}. {advice}")]
 
 
 def _unreadable(name: str, problem: str) -> Record:
@@ -48,7 +66,7 @@ def _stored(content: bytes, name: str, version: int) -> list[Record]:
         return [_unreadable(name, f"is a damaged record ({error})")]
 
 
-def _from_file(path: str, floors: Mapping[str, float] | None) -> list[Record]:
+def _from_file(path: str, rules: Rules) -> list[Record]:
     too_large = f"is larger than {SIZE_LIMIT >> 20} MiB, which no log of nvbandwidth is; cut out the part that is one"
     try:
         if os.stat(path).st_size > SIZE_LIMIT:
@@ -58,7 +76,7 @@ def _from_file(path: str, floors: Mapping[str, float] | None) -> list[Record]:
             content += file.read(SIZE_LIMIT) if len(content) == 1 << 20 else b""
     except OSError as error:
         return [_unreadable(path, f"cannot be read: {error.strerror}")]
-    return [_unreadable(path, too_large)] if len(content) > SIZE_LIMIT else from_bytes(content, path, floors)
+    return [_unreadable(path, too_large)] if len(content) > SIZE_LIMIT else from_bytes(content, path, rules)
 
 
 def files_in(folder: str) -> Iterator[str]:
@@ -74,12 +92,12 @@ def files_in(folder: str) -> Iterator[str]:
             yield path
 
 
-def read(paths: Iterable[str], floors: Mapping[str, float] | None = None) -> Iterator[Record]:
+def read(paths: Iterable[str], rules: Rules = _PLAIN) -> Iterator[Record]:
     for path in paths:
         found = False
         for name in files_in(path) if os.path.isdir(path) else [path]:
             found = True
-            yield from _from_file(name, floors)
+            yield from _from_file(name, rules)
         if not found:
             yield _unreadable(path, "holds no files")
 
@@ -101,6 +119,6 @@ def as_fleet(records: Iterable[Record]) -> Iterator[Record]:
             yield record
 
 
-def judged(paths: list[str], floors: Mapping[str, float] | None) -> Iterator[Record]:
-    records = read(paths, floors)
+def judged(paths: list[str], rules: Rules = _PLAIN) -> Iterator[Record]:
+    records = read(paths, rules)
     return as_fleet(records) if any(map(os.path.isdir, paths)) else records

@@ -11,20 +11,23 @@ from pathlib import Path
 from typing import Any
 
 from .. import _console, _files
+from .._benchmarks.benchmark import Benchmark
 from .._measure.record import Record, clean_text
+from .._process import shown
 from .._project import Project
 
 #: NAME.again.json is the repeat of NAME.json, and has the last word.
 AGAIN = ".again"
-_RECORDED = ("tests", "num_runs", "interval", "timeout", "machine", "device", "floors", "binary", "source", "rev")
 
 
-def now() -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+def timestamp(seconds: float | None = None) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
-def recorded_settings(project: Project) -> dict[str, Any]:
-    values = {name: getattr(project.settings, name) for name in (*_RECORDED, "cuda", "arch")}
+def recorded_settings(project: Project, benchmark: Benchmark) -> dict[str, Any]:
+    values = {name: getattr(project.settings, name) for name in benchmark.settings}
+    if benchmark.metrics:  # for our own, the settings say it all
+        values["command"] = shown(benchmark.command)
     return {
         name: clean_text(_console.redact(value)) if isinstance(value, str) else value
         for name, value in values.items()

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator
 from statistics import fmean, variance
 from typing import NamedTuple
 
-from .._measure import catalogue
-from .._measure.catalogue import Link
-from .._measure.record import Measurement, Record, worst
+from .._measure.catalogue import Link, Test
+from .._measure.record import Better, Measurement, Record, worst
 
 
 class Change(NamedTuple):
@@ -19,15 +18,25 @@ class Change(NamedTuple):
     unit: str
     old: float | None
     new: float | None
-    #: "better", "worse", "same", "gone" or "new"
+    #: "better", "worse", "same", "gone" or "new"; "changed" for a metric that has no better way
     outcome: str
     #: The relative difference that noise could explain.
     noise: float
 
 
-def _link(measurement: Measurement) -> str:
-    row, column = measurement.row, measurement.column
-    link = catalogue.lookup(measurement.test).link
+class Series(NamedTuple):
+    """What is compared: one link in one test, or one match of a metric."""
+
+    test: str
+    link: str
+    unit: str
+    meaning: Test
+
+
+def _link(record: Record, measurement: Measurement) -> str:
+    row, column, link = measurement.row, measurement.column, measurement.meaning.link
+    if measurement.is_metric:
+        return f"{record.benchmark} match {column}"
     if link is Link.PEER:
         return f"GPU {row} and {column}"
     if link is Link.HOST_MEMORY:
@@ -39,7 +48,8 @@ class Side:
     """The runs on one side of a comparison, by node."""
 
     def __init__(self, records: Iterable[Record]) -> None:
-        self.values: dict[str, dict[tuple[str, str, str], list[float]]] = defaultdict(lambda: defaultdict(list))
+        self.values: dict[str, dict[Series, list[float]]] = defaultdict(lambda: defaultdict(list))
+        self.directions: dict[Series, Better] = {}
         self.drivers: set[str] = set()
         self.hosts: set[str] = set()
         self.verdicts: list[str] = []
@@ -52,10 +62,12 @@ class Side:
                 self.problems.append(f"{record.source}: {record.findings[0].message if record.findings else ''}")
                 continue
             for each in record.measurements:
-                self.values[record.node][each.test, _link(each), each.unit].append(each.value)
+                series = Series(each.test, _link(record, each), each.unit, each.meaning)
+                self.values[record.node][series].append(each.value)
+                self.directions[series] = each.direction
 
     def pool(self) -> None:
-        pooled: dict[tuple[str, str, str], list[float]] = defaultdict(list)
+        pooled: dict[Series, list[float]] = defaultdict(list)
         for links in self.values.values():
             for key, values in links.items():
                 pooled[key] += values
@@ -66,14 +78,13 @@ class Side:
         return worst(self.verdicts)
 
 
-def _noise(test: str, old: list[float], new: list[float]) -> float:
+def _noise(test: Test, old: list[float], new: list[float]) -> float:
     """Three standard errors where there are repeats, and never less than such a test varies anyway."""
-    kind = catalogue.lookup(test)
-    unsteady = kind.shared or kind.pageable or kind.latency or kind.link is Link.HOST_MEMORY
-    usual = 0.10 if unsteady else 0.05 if kind.both_ways else 0.03
+    unsteady = test.shared or test.pageable or test.latency or test.link is Link.HOST_MEMORY
+    usual = 0.10 if unsteady else 0.05 if test.both_ways else 0.03
     spreads = [variance(values) for values in (old, new) if len(values) > 1]
     error = (fmean(spreads) * (1 / len(old) + 1 / len(new))) ** 0.5 if spreads else 0
-    return float(max(usual, 3 * error / (fmean(old) or 1)))
+    return float(max(usual, 3 * error / (abs(fmean(old)) or 1)))
 
 
 def changes(old: Side, new: Side) -> Iterator[Change]:
@@ -86,13 +97,16 @@ def changes(old: Side, new: Side) -> Iterator[Change]:
     for old_host, host in hosts:
         before, after = old.values.get(old_host, {}), new.values.get(host, {})
         for key in {**before, **after}:
-            test, link, unit = key
-            if key not in before or key not in after:
-                means = (fmean(side[key]) if key in side else None for side in (before, after))
-                yield Change(host, test, link, unit, next(means), next(means), "gone" if key in before else "new", 0)
+            was, now = (fmean(side[key]) if key in side else None for side in (before, after))
+            if was is None or now is None:
+                yield Change(host, key.test, key.link, key.unit, was, now, "new" if was is None else "gone", 0)
                 continue
-            was, now, noise = fmean(before[key]), fmean(after[key]), _noise(test, before[key], after[key])
-            outcome = (
-                "same" if abs(now - was) <= noise * was else "better" if (now > was) != (unit == "ns") else "worse"
-            )
-            yield Change(host, test, link, unit, was, now, outcome, noise)
+            noise = _noise(key.meaning, before[key], after[key])
+            outcome = "same" if abs(now - was) <= noise * abs(was) else _outcome(new.directions[key], rose=now > was)
+            yield Change(host, key.test, key.link, key.unit, was, now, outcome, noise)
+
+
+def _outcome(better: Better, *, rose: bool) -> str:
+    if better == "neither":
+        return "changed"
+    return "better" if rose == (better == "higher") else "worse"

@@ -5,10 +5,10 @@ from __future__ import annotations
 from array import array
 from collections import Counter, defaultdict
 from statistics import median
+from typing import NamedTuple
 
-from .._measure import catalogue
 from .._measure.catalogue import Link
-from .._measure.record import Finding, Record
+from .._measure.record import Finding, Measurement, Record
 
 _SLOW = 0.7
 
@@ -17,19 +17,34 @@ def _model(record: Record) -> str:
     return " + ".join(sorted({gpu.name for gpu in record.gpus})) or ("unnamed" if record.gpus else "no GPU")
 
 
-def _figures(record: Record) -> dict[str, float]:
-    """One figure for each test that loads one link at a time."""
-    values = defaultdict(list)
-    for each in record.measurements:
-        values[each.test].append(each.value)
-    kinds = {test: catalogue.lookup(test) for test in values}
-    steady = (test for test, kind in kinds.items() if not (kind.latency or kind.shared or kind.pageable))
-    return {test: median(values[test]) for test in steady if kinds[test].link is not Link.HOST or kinds[test].plain}
+class _Group(NamedTuple):
+    """The figures that like nodes should agree on."""
+
+    model: str
+    #: For a peer test, whose speed depends on the board, which the number of GPUs stands for.
+    gpus: int
+    #: For a metric, whose name means nothing by itself.
+    benchmark: str
+    test: str
+    unit: str
 
 
-def _group(record: Record, test: str) -> tuple[str, int, str]:
-    # Peer speeds depend on the board, which the number of GPUs stands for.
-    return _model(record), len(record.gpus) if catalogue.lookup(test).link is Link.PEER else 0, test
+def _is_steady(measurement: Measurement) -> bool:
+    """A test that loads one link at a time, or a metric of which more is better."""
+    test = measurement.meaning
+    if measurement.direction != "higher" or test.shared or test.pageable:
+        return False
+    return test.link is not Link.HOST or test.plain
+
+
+def _figures(record: Record) -> dict[_Group, float]:
+    figures = {}
+    for test, cells in record.by_test().items():
+        if _is_steady(first := cells[0]):
+            gpus = len(record.gpus) if first.meaning.link is Link.PEER else 0
+            group = _Group(_model(record), gpus, record.benchmark if first.is_metric else "", test, first.unit)
+            figures[group] = median(cell.value for cell in cells)
+    return figures
 
 
 def _comparable(record: Record) -> bool:
@@ -46,10 +61,10 @@ class Baseline:
     """`learn` from every record, then `apply` to each. It keeps a few numbers a node, not the records."""
 
     def __init__(self) -> None:
-        self._values: dict[tuple[str, int, str], array[float]] = defaultdict(lambda: array("f"))
+        self._values: dict[_Group, array[float]] = defaultdict(lambda: array("d"))
         self._counts: dict[str, Counter[int]] = defaultdict(Counter)
         self._seen: set[int] = set()
-        self._standards: dict[tuple[str, int, str], tuple[float, float]] = {}
+        self._standards: dict[_Group, tuple[float, float]] = {}
 
     def learn(self, record: Record) -> None:
         node = record.host if record.node == record.host else record.source
@@ -59,13 +74,13 @@ class Baseline:
         # Each node has one voice, however many of its runs there are.
         if (run := hash((node, *figures))) in self._seen:
             return
-        for test, value in figures.items():
-            self._values[_group(record, test)].append(value)
+        for group, value in figures.items():
+            self._values[group].append(value)
         if hash(node) not in self._seen:
             self._counts[_model(record)][len(record.gpus)] += 1
         self._seen |= {run, hash(node)}
 
-    def _standard(self, group: tuple[str, int, str]) -> tuple[float, float]:
+    def _standard(self, group: _Group) -> tuple[float, float]:
         """What a good node gets, and the share of nodes that are far below it."""
         if group not in self._standards:
             values = sorted(self._values.get(group, ()))
@@ -80,12 +95,12 @@ class Baseline:
         self._missing_gpus(record)
         if any(finding.severity == "fail" and finding.gpus for finding in record.findings):
             return
-        for test, value in _figures(record).items():
-            usual, slow_share = self._standard(_group(record, test))
-            if value < _SLOW * usual:
+        for group, value in _figures(record).items():
+            usual, slow_share = self._standard(group)
+            if usual > 0 and value < _SLOW * usual:
                 # A large slow part of the fleet is another kind of server; host memory shares the CPUs with others.
                 grave = slow_share < 0.25 and _named(record)
-                text = f"This node gets {value:.1f} GB/s in {test}, where like nodes get {usual:.1f}"
+                text = f"This node gets {value:.1f} {group.unit} in {group.test}, where like nodes get {usual:.1f}"
                 advice = "compare its BIOS settings, PCIe links and memory population with theirs"
                 gpus = [gpu.index for gpu in record.gpus]
                 record.add(Finding("fail" if grave else "warn", gpus, f"{text}: {advice}.", "slower than like nodes"))

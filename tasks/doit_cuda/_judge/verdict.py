@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from .._measure import catalogue
 from .._measure.catalogue import Link, Test
 from .._measure.output import Matrix, Output
-from .._measure.record import RANK, Facts, Finding, Gpu, Measurement, Record, worst
+from .._measure.record import CORRUPT_DATA, RANK, Facts, Finding, Gpu, Measurement, Record, in_use, worst
 from . import ceilings, host, nvlink, pairs, peers
 from .case import Case
 
@@ -128,7 +128,7 @@ def _judge_coverage(case: Case, requested: Sequence[str], measured: bool) -> Non
             gpus = [int(index) for index in re.findall(r"GPU (\d{1,3})\b", error)]
             case.state(
                 "fail",
-                "corrupt data",
+                CORRUPT_DATA,
                 f"A copy's data came back wrong ({error}): "
                 f"run `dcgmi diag -r 3`, and look for Xid errors in the kernel log.",
                 gpus,
@@ -228,15 +228,12 @@ def _judge_floors(case: Case, measurements: list[Measurement], floors: Mapping[s
 
 def _weigh(case: Case) -> list[Finding]:
     """A slow figure convicts no hardware while others use the GPUs, or when the log itself is in doubt."""
-    busy = [index for index, facts in enumerate(case.facts) if facts.processes]
-    for index in busy:
-        text = f"{case.gpus[index]} was in use by {', '.join(case.facts[index].processes[:5])}"
-        case.state("unknown", "GPU in use", f"{text}; measure again when it is idle.", [index])
-    findings = case.findings
+    busy = in_use(case.gpus)
+    findings = [*busy, *case.findings]
     if busy:
-        return [each for each in findings if each.severity not in ("warn", "fail") or each.kind == "corrupt data"]
+        return [each for each in findings if each.severity not in ("warn", "fail") or each.kind == CORRUPT_DATA]
     if any(each.kind == "damaged output" for each in findings):
         for each in findings:
-            if each.severity == "fail" and each.kind != "corrupt data":
+            if each.severity == "fail" and each.kind != CORRUPT_DATA:
                 each.severity = "unknown"
     return findings

@@ -30,13 +30,13 @@ class Absent(Error):
     """No fitting toolkit is here, but one could be downloaded."""
 
 
-def is_version(wish: str) -> bool:
-    return bool(re.fullmatch(r"\d+(\.\d+){0,2}", wish))
+def is_version(requested: str) -> bool:
+    return bool(re.fullmatch(r"\d+(\.\d+){0,2}", requested))
 
 
-def _objection(toolkit: Toolkit, wish: str, project: Project) -> str:
-    if wish:
-        return "" if f"{toolkit.version}.".startswith(f"{wish}.") else f"it is not CUDA {wish}"
+def _objection(toolkit: Toolkit, requested: str, project: Project) -> str:
+    if requested:
+        return "" if f"{toolkit.version}.".startswith(f"{requested}.") else f"it is not CUDA {requested}"
     here = driver.remembered(project.cache)
     if here.gpus and toolkit.major > here.cuda // 1000:
         return f"the driver runs CUDA {here.cuda // 1000} at most"
@@ -45,11 +45,11 @@ def _objection(toolkit: Toolkit, wish: str, project: Project) -> str:
     return ""
 
 
-def candidates(project: Project, wish: str) -> Iterator[Candidate]:
-    """Each toolkit once, best first. `wish` is a folder, a version or empty."""
+def candidates(project: Project, requested: str) -> Iterator[Candidate]:
+    """Each toolkit once, best first. `requested` is a folder, a version or empty."""
     host = compiler.locate("CUDAHOSTCXX", "CXX")
-    named = bool(wish) and not is_version(wish)
-    places = [search.Place(str(project.root / wish), "the cuda setting")] if named else []
+    named = bool(requested) and not is_version(requested)
+    places = [search.Place(str(project.root / requested), "the cuda setting")] if named else []
     seen: set[object] = set()
     for place in places or search.places(project.shared_cache):
         nvcc = search.nvcc_in(place)
@@ -65,22 +65,22 @@ def candidates(project: Project, wish: str) -> Iterator[Candidate]:
                 continue
             if toolkit.root not in seen:
                 seen.add(toolkit.root)
-                yield Candidate(place, toolkit, "" if named else _objection(toolkit, wish, project))
+                yield Candidate(place, toolkit, "" if named else _objection(toolkit, requested, project))
 
 
-def choose(project: Project, wish: str) -> Toolkit:
+def choose(project: Project, requested: str) -> Toolkit:
     passed_over = []
-    for candidate in candidates(project, wish):
+    for candidate in candidates(project, requested):
         if candidate.toolkit and not candidate.objection:
             return candidate.toolkit
         passed_over.append(candidate)
-    if wish and not is_version(wish):
+    if requested and not is_version(requested):
         raise Error(
-            f"cuda={wish} is not a usable CUDA toolkit: {passed_over[0].objection}.",
+            f"cuda={requested} is not a usable CUDA toolkit: {passed_over[0].objection}.",
             "Name the folder that holds bin/nvcc, or a version such as cuda=13. `doit doctor` lists the toolkits here.",
         )
     raise Absent(
-        f"no CUDA {wish} toolkit was found." if wish else "no usable CUDA toolkit was found.",
+        f"no CUDA {requested} toolkit was found." if requested else "no usable CUDA toolkit was found.",
         *(f"Passed over {candidate}" for candidate in passed_over),
     )
 

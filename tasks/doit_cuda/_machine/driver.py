@@ -53,12 +53,19 @@ def ask() -> Driver:
     return _decode(json.loads(result.stdout))
 
 
-def remembered(cache: Cache) -> Driver:
-    """`ask`, once for each boot and set of devices: starting CUDA takes up to seconds."""
+def remembered(cache: Cache, *, again_if_empty: bool = False) -> Driver:
+    """`ask`, once for each boot and set of devices: starting CUDA takes up to seconds.
+
+    Before giving up on a GPU, ask again: the driver may have come up since.
+    """
     devices = sorted(name for name in os.listdir("/dev") if name.startswith(("nvidia", "dxg")))
     variables = [os.environ.get(name) for name in ("CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH", "SLURM_JOB_GPUS")]
     question = repr(("driver", os.uname().nodename, boot_id(), devices, variables))
-    return _decode(cache.answer(question, lambda: (list(ask()), ["/etc/ld.so.cache"])))
+
+    def doubtful(answer: Any) -> bool:
+        return again_if_empty and not _decode(answer).gpus
+
+    return _decode(cache.answer(question, lambda: (list(ask()), ["/etc/ld.so.cache"]), doubtful))
 
 
 def _decode(answer: Any) -> Driver:

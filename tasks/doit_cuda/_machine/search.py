@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -32,8 +33,6 @@ class Place(NamedTuple):
 def _paths(variable: str) -> list[str]:
     value = os.environ.get(variable, "")
     if variable == "CUDACXX" and value and not os.path.exists(value):
-        import shutil
-
         first = value.split()[0] if value.split() else ""
         return [shutil.which(first) or first]
     parts = re.split("[:;]", value[:65536])[:500]

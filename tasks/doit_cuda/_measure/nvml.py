@@ -1,123 +1,156 @@
-"""What NVML knows of the GPUs, by PCI address. It is optional, and so is each of its answers."""
+"""What NVML knows of the GPUs. It is optional, and so is each of its answers."""
 
 from __future__ import annotations
 
 import os
 import threading
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .output import pci_address
-from .record import Facts
+from .. import _lazy, _watchdog
+from .gpus import MPS_SERVER, pci_address, visible
+
+if TYPE_CHECKING:
+    from .record import Facts, Gpu
 
 _PATIENCE = 20  # seconds; NVML hangs on a GPU that has fallen off the bus
 _MAX_NVLINKS = 36
 
 
-def _ask(function: Callable[..., Any], *arguments: object) -> Any:
+class Device(NamedTuple):
+    name: str
+    uuid: str
+    pci: str
+    handle: Any
+
+
+class Inventory(NamedTuple):
+    driver: str = ""
+    #: Those that CUDA_VISIBLE_DEVICES leaves, in its order.
+    devices: Sequence[Device] = ()
+
+    @property
+    def identity(self) -> list[str]:
+        return [self.driver, *(f"{device.uuid} {device.pci}" for device in self.devices)]
+
+
+def _ask(function: str, *arguments: object) -> Any:
     try:
-        return function(*arguments)
-    except Exception:  # "not supported", "no permission", or a driver that lacks the function
+        return getattr(import_module("pynvml"), f"nvml{function}")(*arguments)
+    except Exception:  # no driver, "not supported", "no permission", or a driver that lacks the function
         return None
 
 
-def _name(pid: int) -> str:
-    try:
-        with open(f"/proc/{pid}/comm", errors="replace") as file:
-            return f"{file.read().strip()} (pid {pid})"
-    except OSError:
-        return f"a process outside this container or hidden from this user (pid {pid})"
+def _in_background(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
 
 
-class Monitor:
-    """Watches the GPUs from a thread while a benchmark runs, because an idle link drops to Gen1."""
+def _inventory(env: Mapping[str, str]) -> Inventory:
+    _ask("Init")
+    devices = []
+    for index in range(_ask("DeviceGetCount") or 0):
+        handle = _ask("DeviceGetHandleByIndex", index)
+        pci = None if handle is None else _ask("DeviceGetPciInfo", handle)
+        name, uuid = (os.fsdecode(_ask(f"DeviceGet{what}", handle) or "") for what in ("Name", "UUID"))
+        devices.append(Device(name, uuid, pci_address(os.fsdecode(pci.busId)) if pci else "", handle))
+    shown = visible([device.name for device in devices], [device.uuid for device in devices], env)
+    return Inventory(
+        str(_ask("SystemGetDriverVersion") or ""), [devices[index] for index in shown if devices[index].pci]
+    )
 
-    def __init__(self, *, idle: bool = False) -> None:
-        """With `idle`, the benchmark has not started, and this returns only after a first look."""
-        self.facts: dict[str, Facts] = {}
-        #: The driver's version and each GPU's UUID and address.
-        self.identity: list[str] = []
-        self._idle = idle
-        self._others: dict[str, set[int]] = defaultdict(set)
-        self._ready = threading.Event()
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._watch, daemon=True)
-        self._thread.start()
-        if idle:
-            self._ready.wait(_PATIENCE)
 
-    def finish(self) -> dict[str, Facts]:
-        self._stop.set()
-        self._thread.join(_PATIENCE)
-        return self.facts
+def inventory(env: Mapping[str, str]) -> Inventory:
+    answers: list[Inventory] = []
+    _in_background(lambda: answers.append(_inventory(env))).join(_PATIENCE)
+    return answers[0] if answers else Inventory()
 
-    def _watch(self) -> None:
-        try:
-            with suppress(Exception):
-                import pynvml
 
-                pynvml.nvmlInit()
-                handles = self._survey(pynvml)
-                self._sample(pynvml, handles)
-                self._idle = False
-                self._ready.set()
-                while not self._stop.wait(0.02):
-                    self._sample(pynvml, handles)
-        finally:
-            self._ready.set()
-
-    def _survey(self, nvml: Any) -> dict[str, Any]:
-        self.identity.append(str(nvml.nvmlSystemGetDriverVersion()))
-        confidential = _ask(nvml.nvmlSystemGetConfComputeState)
-        handles = {}
-        for index in range(nvml.nvmlDeviceGetCount()):
-            handle = _ask(nvml.nvmlDeviceGetHandleByIndex, index)
-            if pci := handle and _ask(nvml.nvmlDeviceGetPciInfo, handle):
-                address = pci_address(os.fsdecode(pci.busId))
-                handles[address] = handle
-                self.identity.append(f"{_ask(nvml.nvmlDeviceGetUUID, handle)} {address}")
-                mig = _ask(nvml.nvmlDeviceGetMigMode, handle)
-                self.facts[address] = Facts(
-                    pcie_max_generation=_ask(nvml.nvmlDeviceGetMaxPcieLinkGeneration, handle),
-                    pcie_max_width=_ask(nvml.nvmlDeviceGetMaxPcieLinkWidth, handle),
-                    nvlinks=self._active_links(nvml, handle),
-                    mig=bool(mig[0]) if mig else None,
-                    confidential=bool(confidential.ccFeature) if confidential else None,
-                )
-        return handles
-
-    @staticmethod
-    def _active_links(nvml: Any, handle: Any) -> int | None:
-        states = [_ask(nvml.nvmlDeviceGetNvLinkState, handle, link) for link in range(_MAX_NVLINKS)]
-        return None if all(state is None for state in states) else sum(map(bool, states))
-
-    def _sample(self, nvml: Any, handles: dict[str, Any]) -> None:
-        for address, handle in handles.items():
-            facts = self.facts[address]
-            generation = _ask(nvml.nvmlDeviceGetCurrPcieLinkGeneration, handle) or 0
-            width = _ask(nvml.nvmlDeviceGetCurrPcieLinkWidth, handle) or 0
-            facts.pcie_generation = max(generation, facts.pcie_generation or 0) or None
-            facts.pcie_width = max(width, facts.pcie_width or 0) or None
-            pids = {each.pid for each in _ask(nvml.nvmlDeviceGetComputeRunningProcesses, handle) or ()}
-            self._note_others(address, pids)
-
-    def _note_others(self, address: str, pids: set[int]) -> None:
-        known = self._others[address]
-        new = {pid for pid in pids - known if not _is_ours(pid)}
-        # In a container NVML gives the host's process numbers, so the benchmark looks foreign too.
-        # While it runs, one process that nothing else accounts for is taken to be it.
-        if not self._idle and len(new) == 1 and new == pids - known:
-            return
-        known |= new
-        self.facts[address].processes += map(_name, sorted(new))
+def _process_name(pid: int) -> str:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text(errors="replace").strip()
+    return os.path.basename(os.fsdecode(_ask("SystemGetProcessName", pid) or ""))
 
 
 def _is_ours(pid: int) -> bool:
     """Whether a process is this one, a child, or in a session that a child leads."""
     try:
-        with open(f"/proc/{os.getsid(pid)}/stat", "rb") as file:
-            return pid == os.getpid() or int(file.read().rpartition(b")")[2].split()[1]) == os.getpid()
+        return pid == os.getpid() or int(_watchdog.status(os.getsid(pid))[1]) == os.getpid()
     except (OSError, IndexError):
         return False
+
+
+def _processes(device: Device) -> dict[int, str]:
+    """Names by pid. An MPS server does no work of its own, and its clients are listed apart."""
+    lists = (_ask(f"DeviceGet{kind}RunningProcesses", device.handle) for kind in ("Compute", "MPSCompute"))
+    names = {each.pid: _process_name(each.pid) for found in lists for each in found or ()}
+    return {pid: name for pid, name in names.items() if not name.startswith(MPS_SERVER[:15])}  # /proc cuts a name
+
+
+class Monitor:
+    """Sees who is on the GPUs, and then watches them while a benchmark runs, because an idle link drops to Gen1."""
+
+    def __init__(self, devices: Sequence[Device]) -> None:
+        self._devices = devices
+        self._others: dict[str, dict[int, str]] = {device.pci: {} for device in devices}
+        self._facts: dict[str, Facts] = {}
+        self._looked, self._stop = threading.Event(), threading.Event()
+        self._thread = _in_background(self._watch)
+        self._looked.wait(_PATIENCE)
+        #: Whether another process was on a GPU at the first look.
+        self.busy = any(self._others.values())
+
+    def finish(self) -> list[Gpu]:
+        self._stop.set()
+        self._thread.join(_PATIENCE)
+        for pci, facts in self._facts.items():
+            hidden = "a process outside this container or hidden from this user"
+            facts.processes = [f"{name or hidden} (pid {pid})" for pid, name in sorted(self._others[pci].items())]
+        return [
+            _lazy.record.Gpu(index, device.name, device.pci, facts=self._facts.get(device.pci))
+            for index, device in enumerate(self._devices)
+        ]
+
+    def _watch(self) -> None:
+        for device in self._devices:
+            self._note_others(device, started=False)
+        self._looked.set()
+        for device in self._devices:
+            self._facts[device.pci] = _constant_facts(device)
+            self._note_link(device)
+        while not self._stop.wait(0.02):
+            for device in self._devices:
+                self._note_link(device)
+                self._note_others(device, started=True)
+
+    def _note_link(self, device: Device) -> None:
+        facts = self._facts[device.pci]
+        generation = _ask("DeviceGetCurrPcieLinkGeneration", device.handle) or 0
+        width = _ask("DeviceGetCurrPcieLinkWidth", device.handle) or 0
+        facts.pcie_generation = max(generation, facts.pcie_generation or 0) or None
+        facts.pcie_width = max(width, facts.pcie_width or 0) or None
+
+    def _note_others(self, device: Device, *, started: bool) -> None:
+        known = self._others[device.pci]
+        new = {pid: name for pid, name in _processes(device).items() if pid not in known}
+        foreign = {pid: name for pid, name in new.items() if not _is_ours(pid)}
+        # In a container NVML gives the host's process numbers, so the benchmark looks foreign too.
+        # While it runs, one process that nothing else accounts for is taken to be it.
+        if not (started and len(new) == 1):
+            known |= foreign
+
+
+def _constant_facts(device: Device) -> Facts:
+    links = [_ask("DeviceGetNvLinkState", device.handle, link) for link in range(_MAX_NVLINKS)]
+    mig, confidential = _ask("DeviceGetMigMode", device.handle), _ask("SystemGetConfComputeState")
+    return _lazy.record.Facts(
+        pcie_max_generation=_ask("DeviceGetMaxPcieLinkGeneration", device.handle),
+        pcie_max_width=_ask("DeviceGetMaxPcieLinkWidth", device.handle),
+        nvlinks=None if all(state is None for state in links) else sum(map(bool, links)),
+        mig=bool(mig[0]) if mig else None,
+        confidential=bool(confidential.ccFeature) if confidential else None,
+    )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from . import catalogue
+from .gpus import pci_address
 from .record import Gpu
 
 Row = list[float | None]
@@ -71,14 +72,6 @@ class Output:
             index = int(found["rank"] or found["index"])
             self.gpus.append(Gpu(index, found["name"], pci_address(found["pci"] or ""), found["node"] or ""))
             self.host = self.host or found["host"] or found["node"] or ""
-
-
-def pci_address(text: str) -> str:
-    """One spelling, 0000:4c:00.0, for nvbandwidth's and NVML's."""
-    if not text:
-        return ""
-    domain, bus, device = (int(part, 16) for part in text.partition(".")[0].split(":"))
-    return f"{domain:04x}:{bus:02x}:{device:02x}.0"
 
 
 def cell(text: str) -> float | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import _text
+from .. import _lazy
 from . import parse_json, parse_text, tidy
 from .output import Output
 
@@ -12,7 +12,10 @@ SIZE_LIMIT = 64 << 20
 
 def parse(content: bytes) -> list[Output]:
     """Every run in a log; none if it is not nvbandwidth's."""
-    text = _text.decode(content)
+    return parse_decoded(_lazy._text.decode(content))
+
+
+def parse_decoded(text: str) -> list[Output]:
     if not any(word in text for word in ("nvbandwidth", "Running", "doit-cuda-probe")):
         return []
     outputs = []

@@ -8,10 +8,15 @@ from typing import Any, Literal
 import msgspec
 
 from .._errors import UNHEALTHY, UNKNOWN
+from . import catalogue
+from .catalogue import Link, Test
 
 FORMAT = 1
 Verdict = Literal["pass", "warn", "unknown", "fail"]
 Severity = Literal["note", "warn", "unknown", "fail"]
+Better = Literal["higher", "lower", "neither"]
+#: Kinds of finding that noise cannot explain, so that one run is enough.
+CERTAIN = CORRUPT_DATA, ERRORS_COUNTED = "corrupt data", "errors counted"
 RANK = {"note": 0, "pass": 0, "warn": 1, "unknown": 2, "fail": 3}
 
 
@@ -40,13 +45,18 @@ class Gpu(msgspec.Struct, omit_defaults=True):
     host: str = ""
     facts: Facts | None = None
 
+    @property
+    def users(self) -> str:
+        """The other processes on it."""
+        return ", ".join(self.facts.processes[:5]) if self.facts else ""
+
     def __str__(self) -> str:
         place = " ".join(filter(None, [self.host, self.pci]))
         return f"GPU {self.index} ({place})" if place else f"GPU {self.index}"
 
 
 class Measurement(msgspec.Struct, omit_defaults=True, gc=False):
-    """One cell of a matrix."""
+    """One cell of a matrix, or one match of a metric's pattern."""
 
     test: str
     row: int
@@ -55,6 +65,34 @@ class Measurement(msgspec.Struct, omit_defaults=True, gc=False):
     unit: str
     #: What the link could carry, if that is known.
     ceiling: float | None = None
+    #: Only a metric of the user's has these. Our own tests have their meaning from the catalogue.
+    better: Better | None = None
+    least: float | None = None
+    most: float | None = None
+
+    @property
+    def is_metric(self) -> bool:
+        return self.better is not None
+
+    @property
+    def meaning(self) -> Test:
+        return Test(Link.UNKNOWN, "") if self.is_metric else catalogue.lookup(self.test)
+
+    @property
+    def direction(self) -> Better:
+        return self.better or ("lower" if self.unit == "ns" else "higher")
+
+    @property
+    def excess(self) -> float:
+        """How far the value is beyond its limits; 0 within them."""
+        below = 0 if self.least is None else self.least - self.value
+        above = 0 if self.most is None else self.value - self.most
+        return max(below, above, 0)
+
+    @property
+    def limits(self) -> str:
+        bounds = (("at least", self.least), ("at most", self.most))
+        return " and ".join(f"{words} {limit:.10g}" for words, limit in bounds if limit is not None)
 
 
 class Finding(msgspec.Struct):
@@ -91,6 +129,12 @@ class Record(msgspec.Struct, kw_only=True):
         named = self.host not in ("", "localhost", "localhost.localdomain") or self.time
         return self.host if named else self.source.rpartition("/")[2].rsplit(".", 1)[0]
 
+    def by_test(self) -> dict[str, list[Measurement]]:
+        tests: dict[str, list[Measurement]] = {}
+        for each in self.measurements:
+            tests.setdefault(each.test, []).append(each)
+        return tests
+
     def add(self, finding: Finding) -> None:
         self.findings = sorted([*self.findings, finding], key=lambda each: -RANK[each.severity])
         self.verdict = worst([self.verdict, finding.severity])
@@ -110,6 +154,16 @@ def exit_code(verdict: str) -> int:
 
 def unmeasured(message: str, kind: str, **details: Any) -> Record:
     return Record(verdict="unknown", findings=[Finding("unknown", [], clean_text(message), kind)], **details)
+
+
+def in_use(gpus: Iterable[Gpu]) -> list[Finding]:
+    return [
+        Finding(
+            "unknown", [gpu.index], f"{gpu} was in use by {gpu.users}; measure again when it is idle.", "GPU in use"
+        )
+        for gpu in gpus
+        if gpu.users
+    ]
 
 
 def clean_text(text: str) -> str:

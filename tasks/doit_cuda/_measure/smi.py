@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from xml.etree import ElementTree
 
-from .output import pci_address
-from .record import Facts
+from .gpus import MPS_SERVER, pci_address
+from .record import Facts, Gpu
 
 
 def _gpus(xml: str) -> dict[str, ElementTree.Element]:
@@ -23,24 +23,35 @@ def _number(gpu: ElementTree.Element | None, name: str) -> int | None:
     return int(found[0]) if found else None
 
 
-def facts(before: str, during: str) -> dict[str, Facts]:
+def _processes(gpu: ElementTree.Element) -> list[str]:
+    """Those that compute. An MPS server does no work of its own, and its clients are listed apart."""
+    found = []
+    for each in gpu.iter("process_info"):
+        name = each.findtext("process_name") or "a process"
+        if "C" in (each.findtext("type") or "C") and not name.endswith(MPS_SERVER):
+            found.append(f"{name} (pid {each.findtext('pid')})")
+    return found
+
+
+def gpus(before: str, during: str) -> list[Gpu]:
     """Other processes come from the answer before the benchmark; the link's state, from the one under load."""
     loaded = _gpus(during)
-    found = {}
-    for address, gpu in _gpus(before).items():
-        others = (each for each in gpu.iter("process_info") if "C" in (each.findtext("type") or "C"))
-        mig = gpu.findtext(".//current_mig")
-        found[address] = Facts(
+    found = []
+    for index, (address, gpu) in enumerate(_gpus(before).items()):
+        protected = _number(gpu, "cc_protected_memory_usage/total")
+        facts = Facts(
             pcie_generation=_number(loaded.get(address), "current_link_gen"),
             pcie_max_generation=_number(gpu, "max_link_gen"),
             pcie_width=_number(loaded.get(address), "current_link_width"),
             pcie_max_width=_number(gpu, "max_link_width"),
-            processes=[
-                f"{each.findtext('process_name') or 'a process'} (pid {each.findtext('pid')})" for each in others
-            ],
-            mig={"Enabled": True, "Disabled": False}.get(mig or ""),
-            confidential=bool(protected)
-            if (protected := _number(gpu, "cc_protected_memory_usage/total")) is not None
-            else None,
+            processes=_processes(gpu),
+            mig={"Enabled": True, "Disabled": False}.get(gpu.findtext(".//current_mig") or ""),
+            confidential=None if protected is None else bool(protected),
         )
+        found.append(Gpu(index, gpu.findtext("product_name") or "", address, facts=facts))
     return found
+
+
+def driver(xml: str) -> str:
+    found = re.search(r"<driver_version>([\d.]{1,40})<", xml)
+    return found[1] if found else ""

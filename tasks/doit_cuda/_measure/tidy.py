@@ -29,13 +29,15 @@ _TIME = re.compile(
 )
 
 
-def normalise(text: str) -> str:
-    if not text.isascii():
-        text = text.translate(_TYPESET)
+def as_shown(text: str) -> str:
+    """The lines that a terminal shows, one after another, without colours."""
     if "\r" in text:
         text = re.sub(r"\r+\n?", "\n", text)
-    if "[" in text or "\x1b" in text:
-        text = _ESCAPES.sub("", text)
+    return _ESCAPES.sub("", text) if "[" in text or "\x1b" in text else text
+
+
+def normalise(text: str) -> str:
+    text = as_shown(text if text.isascii() else text.translate(_TYPESET))
     if "&gt;" in text or "&quot;" in text or "&nbsp;" in text or "&lt;" in text:
         text = html.unescape(text).replace("\u00a0", " ")
     text = text.replace("\\_", "_").replace("\0", "").replace("\x1a", "")

@@ -13,10 +13,10 @@ from typing import IO
 from pyproject_metadata import ConfigurationError, StandardMetadata
 
 from .. import _console, _files
-from .._build import compile, pipeline
-from .._build.plan import Build, Plan
+from .._build import compile
+from .._build.plan import Build
 from .._config import Pyproject
-from .._errors import Error, UsageError
+from .._errors import Error
 from .._log import Log
 from .._process import capture
 from . import archive, merge
@@ -24,20 +24,6 @@ from .archive import Entry
 
 # The driver's libraries belong to the machine, and torch's to torch: a wheel needs them but never packs them.
 _PROVIDED = re.compile(r"lib(cuda|nvidia-ml|torch\w*|c10\w*)\.so")
-
-
-def build_wheels(plan: Plan) -> list[Path]:
-    names = [name for name in plan.own if plan.recipes[name].wheel] or ["extension"]
-    builds = {name: [plan.build(name, wish) for wish in plan.project.settings.cuda or [""]] for name in names}
-    for halves in builds.values():
-        majors = [plan.toolkit(build.wish, download=True).major for build in halves]
-        if len(set(majors)) < len(majors):
-            raise UsageError(
-                "cuda= names two toolkits of one major version.", "A wheel holds one of each, such as cuda=12,13."
-            )
-    for error in pipeline.make_each(build for halves in builds.values() for build in halves).values():
-        raise error
-    return [_wheel(halves) for halves in builds.values()]
 
 
 def _metadata(build: Build) -> StandardMetadata:
@@ -129,7 +115,8 @@ def _platform(wheel: Path, plain: str) -> str:
     return str(audit["sym_tag" if audit["external_libs"] else "overall_tag"])
 
 
-def _wheel(halves: list[Build]) -> Path:
+def pack(halves: list[Build]) -> Path:
+    """`halves` are one recipe's builds, one for each toolkit."""
     first = halves[0]
     metadata = _metadata(first)
     files = merge.combine({f"cu{build.toolkit.major}": _staged(build) for build in halves})

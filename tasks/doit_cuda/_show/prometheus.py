@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import calendar
+import re
 import time
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
 from .. import _files
-from .._measure.record import Record, worst
+from .._measure.record import Measurement, Record, worst
 
 _HELP = {
     "verdict": "1 for the verdict of the latest check, 0 for the other three.",
@@ -16,46 +18,66 @@ _HELP = {
     "bandwidth_bytes_per_second": "Measured bandwidth.",
     "ceiling_bytes_per_second": "What the link could carry.",
     "latency_seconds": "Measured latency.",
+    "metric": "A figure of one of the project's own benchmarks, in the unit that it printed.",
 }
+_SERIES = re.compile(
+    r'doit_cuda_(?P<gauge>\w+)\{(?P<labels>(?:benchmark="(?P<benchmark>[^"]*)")?.*)\} (?P<value>[-+.\de]+)'
+)
 
 
-def _labels(**labels: object) -> str:
+def _labels(benchmark: str, **labels: object) -> str:
+    labels = {"benchmark": benchmark, **labels} if benchmark else labels
     quoted = (str(value).replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n") for value in labels.values())
     return ",".join(f'{name}="{value}"' for name, value in zip(labels, quoted, strict=True))
 
 
-class Metrics:
-    """For several nodes, only the verdicts: their links would be millions of series."""
+class Gauges:
+    """The series of the project's own benchmarks carry their name; those of the links carry none."""
 
-    def __init__(self) -> None:
-        self._verdicts: dict[str, str] = {}
-        self._series: dict[str, dict[str, float]] = defaultdict(dict)
+    def __init__(self, own_benchmarks: Collection[str]) -> None:
+        self._own = own_benchmarks
+        self._nodes: set[str] = set()
+        self._verdicts: dict[tuple[str, str], str] = {}
+        self._times: dict[str, float] = {}
+        self._figures: dict[str, dict[str, float]] = defaultdict(dict)
 
     def add(self, record: Record) -> None:
-        node = record.node
-        self._verdicts[node] = worst([record.verdict, self._verdicts.get(node, "pass")])
+        is_own = record.benchmark in self._own or any(each.is_metric for each in record.measurements[:1])
+        benchmark, node = record.benchmark if is_own else "", record.node
+        self._nodes.add(node)
+        self._verdicts[benchmark, node] = worst([record.verdict, self._verdicts.get((benchmark, node), "pass")])
         if record.time:
             moment = calendar.timegm(time.strptime(record.time, "%Y-%m-%dT%H:%M:%SZ"))
-            self._series["last_run_timestamp_seconds"][_labels(host=node)] = moment
-        for each in record.measurements if len(self._verdicts) == 1 else ():
-            labels = _labels(host=node, test=each.test, row=each.row, column=each.column)
-            if each.unit == "ns":
-                self._series["latency_seconds"][labels] = each.value / 1e9
-            else:
-                self._series["bandwidth_bytes_per_second"][labels] = each.value * 1e9
-            if each.ceiling:
-                self._series["ceiling_bytes_per_second"][labels] = each.ceiling * 1e9
+            self._times[_labels(benchmark, host=node)] = moment
+        if len(self._nodes) > 1:  # a fleet's links would be millions of series
+            self._figures.clear()
+            return
+        for each in record.measurements:
+            self._add_figure(each, _labels(benchmark, host=node, test=each.test, row=each.row, column=each.column))
+
+    def _add_figure(self, each: Measurement, labels: str) -> None:
+        if each.is_metric:
+            self._figures["metric"][f"{labels},{_labels('', unit=each.unit)}"] = each.value
+        elif each.unit == "ns":
+            self._figures["latency_seconds"][labels] = each.value / 1e9
+        else:
+            self._figures["bandwidth_bytes_per_second"][labels] = each.value * 1e9
+        if each.ceiling:
+            self._figures["ceiling_bytes_per_second"][labels] = each.ceiling * 1e9
 
     def write(self, path: Path) -> None:
-        series = self._series if len(self._verdicts) == 1 else {name: self._series[name] for name in list(_HELP)[:2]}
-        series["verdict"] = {
-            _labels(host=node, verdict=each): each == verdict
-            for node, verdict in self._verdicts.items()
-            for each in ("pass", "warn", "unknown", "fail")
-        }
+        """What the file says of the project's other benchmarks stays."""
+        series = defaultdict(dict, self._figures, last_run_timestamp_seconds=self._times)
+        for (benchmark, node), verdict in self._verdicts.items():
+            for each in ("pass", "warn", "unknown", "fail"):
+                series["verdict"][_labels(benchmark, host=node, verdict=each)] = each == verdict
+        others = {"", *self._own} - {benchmark for benchmark, _ in self._verdicts}
+        for found in _SERIES.finditer(path.read_text(errors="replace") if others and path.is_file() else ""):
+            if (found["benchmark"] or "") in others:
+                series[found["gauge"]][found["labels"]] = float(found["value"])
         lines = []
         for name, text in _HELP.items():
-            if series.get(name):
+            if series[name]:
                 lines += [f"# HELP doit_cuda_{name} {text}", f"# TYPE doit_cuda_{name} gauge"]
                 lines += [f"doit_cuda_{name}{{{labels}}} {value:.12g}" for labels, value in series[name].items()]
         _files.write(path, "\n".join(lines) + "\n")

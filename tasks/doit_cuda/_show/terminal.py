@@ -3,26 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from .. import _lazy
 from .._measure.record import RANK, Measurement, Record, worst
 
 if TYPE_CHECKING:
     from .._judge.compare import Change
 
 
-def by_test(record: Record) -> dict[str, list[Measurement]]:
-    tests = defaultdict(list)
-    for each in record.measurements:
-        tests[each.test].append(each)
-    return tests
-
-
-def _table(record: Record) -> list[str]:
-    tests = by_test(record)
-    if not tests:
-        return []
+def _link_table(tests: dict[str, list[Measurement]]) -> list[str]:
     width = max(map(len, tests))
     lines = [f"  {'test':{width}}  {'lowest':>9}  {'highest':>9}  unit  {'links':>5}  of ceiling"]
     for test, cells in tests.items():
@@ -31,6 +21,22 @@ def _table(record: Record) -> list[str]:
         line = f"  {test:{width}}  {min(values):9.2f}  {max(values):9.2f}  {cells[0].unit:4}  {len(cells):5}"
         lines.append(f"{line}  {min(shares):10.0%}" if shares else line)
     return lines
+
+
+def _metric_table(metrics: dict[str, list[Measurement]]) -> list[str]:
+    rows = [("metric", "lowest", "highest", "unit", "values", "must be")]
+    for name, cells in metrics.items():
+        lowest, highest = (f"{pick(cell.value for cell in cells):.10g}" for pick in (min, max))
+        rows.append((name, lowest, highest, cells[0].unit, str(len(cells)), cells[0].limits))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    template = "".join(f"  {{:{side}{width}}}" for side, width in zip("<>><><", widths, strict=True))
+    return [template.format(*row).rstrip() for row in rows]
+
+
+def _table(record: Record) -> list[str]:
+    if not record.measurements:
+        return []
+    return (_metric_table if record.measurements[0].is_metric else _link_table)(record.by_test())
 
 
 def _machine(record: Record) -> str:
@@ -70,7 +76,7 @@ class Summary:
         troubled = {node for (severity, _), nodes in self._groups.items() if severity != "pass" for node in nodes}
         groups = {key: nodes - troubled if key[0] == "pass" else nodes for key, nodes in self._groups.items()}
         ordered = sorted(groups.items(), key=lambda item: (-RANK[item[0][0]], item[0][1]))
-        return [(severity, kind, len(nodes), fold(nodes)) for (severity, kind), nodes in ordered if nodes]
+        return [(severity, kind, len(nodes), _lazy.nodes.fold(nodes)) for (severity, kind), nodes in ordered if nodes]
 
     def counts(self) -> str:
         return ", ".join(
@@ -85,28 +91,16 @@ class Summary:
         return "\n".join([*lines, f"Verdict: {self.verdict} ({self.counts()})"])
 
 
-def fold(nodes: Iterable[str]) -> str:
-    """gpu001, gpu002 and gpu004 as gpu[001-002,004]. Only the last number is folded, as any Slurm reads that."""
-    import re
-
-    from ClusterShell.NodeSet import NodeSet
-
-    plain, others = NodeSet(fold_axis=[-1], resolver=None), []
-    for node in sorted(nodes):
-        # Anything else came from a file name, and would be read as node set syntax.
-        if re.fullmatch(r"[A-Za-z0-9_.-]+", node) and not re.search(r"\d{10}", node):
-            plain.add(node)
-        else:
-            others.append(node)
-    return ",".join(filter(None, [str(plain), *others]))
-
-
 def change(item: Change, *, with_host: bool) -> str:
     place = f"{item.host + ' ' if with_host else ''}{item.test}, {item.link}"
     if item.old is None or item.new is None:
-        return f"  {item.outcome}: {place}: {item.old or item.new or 0:.2f} {item.unit}, measured on one side only"
-    relative = f"{item.new / item.old - 1:+.1%}" if item.old else "from nothing"
+        return f"  {item.outcome}: {place}: {_figure(item.old or item.new or 0)} {item.unit}, measured on one side only"
+    relative = f"{(item.new - item.old) / abs(item.old):+.1%}" if item.old else "from nothing"
     return (
-        f"  {item.outcome}: {place}: {item.old:.2f} -> {item.new:.2f} "
+        f"  {item.outcome}: {place}: {_figure(item.old)} -> {_figure(item.new)} "
         f"{item.unit} ({relative}; noise is {item.noise:.0%})"
     )
+
+
+def _figure(value: float) -> str:
+    return f"{value:.3g}" if 0 < abs(value) < 1 else f"{value:.2f}"

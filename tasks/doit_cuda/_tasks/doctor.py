@@ -14,6 +14,7 @@ from .._build.plan import Plan
 from .._errors import Error
 from .._machine import choice, compiler, driver, search, torch
 from .._machine.toolkit import Toolkit
+from .._measure import nvml
 from .session import Session
 
 
@@ -50,9 +51,9 @@ class _Examination:
         self.lines.append(f"  {text}")
 
     def toolkits(self) -> list[dict[str, Any]]:
-        wish = next(iter(self.project.settings.cuda), "")
-        candidates = list(choice.candidates(self.project, wish))
-        named = bool(wish) and not choice.is_version(wish)
+        requested = next(iter(self.project.settings.cuda), "")
+        candidates = list(choice.candidates(self.project, requested))
+        named = bool(requested) and not choice.is_version(requested)
         if named:
             others = (each for each in choice.candidates(self.project, "") if each.toolkit != candidates[0].toolkit)
             candidates += [each._replace(objection="the cuda setting names another") for each in others]
@@ -134,11 +135,7 @@ class _Examination:
         cuda = f"{here.cuda // 1000}.{here.cuda % 1000 // 10}" if here.cuda else None
         version = None
         if cuda:
-            from .._measure.nvml import Monitor
-
-            monitor = Monitor()
-            monitor.finish()
-            version = next(iter(monitor.identity), None)
+            version = nvml.inventory(os.environ).driver or None
             self.show(f"{version or 'version unknown'}, which runs CUDA {cuda}")
         for index, (name, architecture) in enumerate(here.gpus):
             self.show(f"GPU {index}: {name} (sm_{architecture})")

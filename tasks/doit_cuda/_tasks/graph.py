@@ -2,103 +2,167 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
-from importlib import import_module
+from pathlib import Path
 from typing import Any
 
-from doit import Globals
-from doit.exceptions import TaskError
 from doit.task import Task
 
-from .._build import pipeline
+from .._build import steps as build_steps
+from .._build.clean import clean
 from .._build.plan import Build
-from . import session
+from .._build.steps import Step
+from .action import Action
+from .role import Role, role_of
+from .session import Session
 
-# Keys of a task's `meta`
-OURS = "doit-cuda"
-STEP = "step"
-READS_ONLY = "reads only"
-
-#: Why each step is about to run.
-reasons: dict[str, str] = {}
-_BEFORE = {"patch": ("clone",), "configure": ("patch", "deps"), "build": ("configure",)}
-
-
-def is_ours(task: Any) -> bool:
-    return isinstance(task.meta, dict) and OURS in task.meta
+#: A task, as the dict that doit takes.
+Spec = dict[str, Any]
+HIDDEN = "_cuda"
+_PLAIN = Role()
+# Among the values that doit keeps for a step.
+_RUN = "run"
 
 
-def _action(work: Callable[[], int | None]) -> Callable[[], Any]:
-    def act() -> Any:
-        return TaskError("see above", report=False) if session.current.attempt(work) else None
+class Always:
+    """An `uptodate` that is never true, in words for `doit info`."""
 
-    return act
+    def __init__(self, reason: str = "it runs each time that it is asked for") -> None:
+        self._reason = reason
+
+    def __call__(self) -> bool:
+        return False
+
+    def __str__(self) -> str:
+        return self._reason
+
+
+class Current:
+    """A step's `uptodate`: whether its receipt still holds. The stamps before it are doit's to compare."""
+
+    def __init__(self, build: Build, step: Step) -> None:
+        self._build, self._step = build, step
+        self._first_run = False
+        self._reason = ""
+
+    def __call__(self, task: Task, values: Mapping[str, str]) -> bool:
+        receipt = build_steps.receipt(self._build, self._step)
+        self._first_run = not (receipt or self._build.log(self._step.name).exists())
+        self._reason = build_steps.why_stale(self._build, self._step, receipt)
+        if receipt and not self._reason and values.get(_RUN) != receipt.run:
+            self._reason = "doit has no record of its last run"
+        return not self._reason
+
+    def __str__(self) -> str:
+        return self._reason
+
+    def title(self, task: Task) -> str:
+        changed = [f"{path} changed" for path in sorted(task.dep_changed or ())]
+        reason = self._reason or next(iter(changed), "")
+        return f"{task.name}\n   because {reason}" if reason and not self._first_run else str(task.name)
+
+
+def shown(session: Session, paths: Iterable[Path]) -> list[str]:
+    return [session.project.shown(path) for path in paths]
 
 
 def command(
-    function: str, *, needs: list[str] | None = None, files: bool = False, writes: bool = True
-) -> dict[str, Any]:
-    """A task that calls `function`, given as module.name, whose module is imported only then."""
-
-    def work() -> int | None:
-        module, name = function.split(".")
-        code: int | None = getattr(import_module(f"{__package__}.{module}"), name)(session.current)
-        return code
-
-    meta = {OURS: True, "files": files, READS_ONLY: not writes}
-    return {"actions": [_action(work)], "task_dep": needs or [], "io": {"capture": False}, "meta": meta}
-
-
-def _is_current(build: Build, step: str, task: Any) -> bool:
-    reasons[task.name] = pipeline.why_stale(build, step)
-    if reasons[task.name]:
-        return False
-    # The stamp decides. doit's own record may be lost, or may see a change in the previous
-    # step's stamp that this step does not depend on, so it is brought into line.
-    try:
-        Globals.dep_manager.save_success(task)
-    except FileNotFoundError:
-        return False
-    return True
+    session: Session,
+    work: Callable[[Session], int | None],
+    role: Role = _PLAIN,
+    *,
+    after: Iterable[Path] = (),
+    gate: str = "",
+    makes: Iterable[Path] = (),
+) -> Spec:
+    """A task that runs whenever it is asked for. `gate` is the hidden task that names more files to wait for."""
+    return {
+        "actions": [Action(session, partial(work, session))],
+        "file_dep": shown(session, after),
+        "task_dep": [],
+        "calc_dep": [f"{HIDDEN}:{gate}"] if gate else [],
+        "targets": shown(session, makes),
+        "uptodate": [Always()],
+        "verbosity": 2,
+        "meta": role.meta,
+    }
 
 
-def _clean(build: Build) -> Callable[[bool], None]:
-    def clean(dryrun: bool) -> None:
-        from .._build.clean import clean
+def hidden(session: Session, name: str, doc: str, gate: Callable[[Session], Iterable[Path]]) -> Task:
+    """A check that comes before a task's builds, and then names their files."""
 
-        session.current.attempt(lambda: clean(build.plan, dry_run=dryrun, only=build.name))
+    def work() -> dict[str, list[str]]:
+        files = shown(session, gate(session))
+        return {"file_dep": [] if session.single else files}
 
-    return clean
+    actions = [Action(session, work)]
+    return Task(f"{HIDDEN}:{name}", actions, subtask_of=HIDDEN, doc=doc, verbosity=2, meta=_PLAIN.meta)
 
 
-def steps(step: str, doc: str) -> Iterator[Task]:
-    """`step:NAME` for each recipe, and `step` for those that the project builds by default."""
-    plan = session.current.plan
-    shown = plan.project.shown
-    yield Task(
-        step,
-        None,
-        task_dep=[f"{step}:{name}" for name in plan.default],
-        has_subtask=True,
-        doc=doc.format("each recipe"),
-        meta={OURS: True},
-    )
-    for build in map(plan.build, plan.recipes):
-        stamps = [build.stamp_path(before) for before in _BEFORE.get(step, ())]
-        if step == "configure":
-            stamps += [need.stamp_path("build") for need in build.needs]
+def group(name: str, members: list[str], doc: str) -> Task:
+    return Task(name, None, task_dep=members, has_subtask=True, doc=doc, meta=_PLAIN.meta)
+
+
+def steps(session: Session, step: Step) -> Iterator[Task]:
+    """`STEP:NAME` for each recipe, `STEP` for those that the project builds by default, and the portable builds."""
+    plan = session.plan
+    yield group(step.name, [f"{step.name}:{name}" for name in plan.default], step.doc.format("each recipe"))
+    builds = (plan.build(name, cuda) for cuda in (None, *plan.portable_for) for name in plan.recipes)
+    for build in {build.name: build for build in builds}.values():
+        yield _step(session, build, step)
+
+
+def _step(session: Session, build: Build, step: Step) -> Task:
+    current = Current(build, step)
+    targets = shown(session, [build.stamp(step.name), build.names(step.name), build.receipt(step.name)])
+    cleaning = []
+    if step is build_steps.BUILD:
         # Under both spellings, so that either one in a user's file_dep leads here.
-        outputs = {spell(path) for path in build.outputs for spell in (str, shown)} if step == "build" else ()
-        yield Task(
-            f"{step}:{build.name}",
-            [_action(partial(pipeline.run, build, step))],
-            file_dep=list(map(shown, stamps)),
-            targets=[shown(build.stamp_path(step)), *sorted(outputs)],
-            uptodate=[partial(_is_current, build, step)],
-            clean=[_clean(build)] if step == "build" else [],
-            subtask_of=step,
-            doc=doc.format(build.name),
-            io={"capture": False},
-            meta={OURS: True, STEP: step},
-        )
+        targets += dict.fromkeys([*shown(session, build.outputs), *map(str, build.outputs)])
+        cleaning = [_Clean(session, build)] if build.portable_for is None else []
+    return Task(
+        f"{step.name}:{build.name}",
+        [Action(session, lambda: {_RUN: build_steps.run(build, step)})],
+        file_dep=shown(session, step.after(build)),
+        targets=targets,
+        uptodate=[current],
+        title=current.title,
+        clean=cleaning,
+        subtask_of=step.name,
+        doc=step.doc.format(build.name),
+        verbosity=2,
+        meta=Role(step=step.name, build=build.name, portable=build.portable_for is not None).meta,
+    )
+
+
+class _Clean:
+    def __init__(self, session: Session, build: Build) -> None:
+        self._session, self._build = session, build
+
+    def __call__(self, dryrun: bool) -> None:
+        self._session.attempt(lambda: clean(self._build.plan, dry_run=dryrun, only=self._build.name))
+
+    def __str__(self) -> str:
+        return f"<remove .work/{self._build.name}"  # doit drops the first character
+
+
+def merge(loaded: list[Task], ours: list[Task], exported: Collection[str]) -> list[Task]:
+    """`loaded` and `ours`, of which those are hidden whose name a task of the user's has, or dodo.py did not import.
+
+    They are kept, as our other tasks may need them, and find them by their targets.
+    """
+    taken = {task.name for task in loaded if not role_of(task)}
+    renamed = {task.name for task in (*loaded, *ours) if role_of(task) and task.name in taken}
+    renamed |= {task.name for task in ours if not (task.subtask_of or task.name in (*exported, HIDDEN))}
+    # A step that a creator of the user's passes on is there already, and its targets can have only one task.
+    present = {task.name for task in loaded if role_of(task)}
+    targets = {target for task in loaded for target in task.targets}
+    added = [task for task in ours if task.name not in present]
+    for task in added:
+        task.targets = [target for target in task.targets if target not in targets]
+    every = [*loaded, *added]
+    for task in every:
+        if role_of(task) and task.name in renamed:
+            task.name = f"_{task.name}"
+    return every

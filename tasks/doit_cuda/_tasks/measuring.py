@@ -1,35 +1,40 @@
-"""The commands that measure this machine: bare `doit`, run_bandwidth and probe."""
+"""The tasks that run a benchmark on this machine."""
 
 from __future__ import annotations
 
-import dataclasses
 import os
-import shutil
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
-from .. import _console
-from .._build import builtin, pipeline
+from .. import _lazy
+from .._benchmarks.benchmark import Benchmark
+from .._check import local
+from .._check.flow import Flow
+from .._check.fresh import HERE, Passes
 from .._errors import UNKNOWN, Error, UsageError
 from .._machine import driver
-from .._measure.runner import Runner
-from .._project import Project
-from .._settings import DEFAULT_TESTS
+from . import graph
+from .role import Role
 from .session import Session
 
 
-def _driver(project: Project) -> driver.Driver:
-    """A remembered "no GPU" is asked again, as the driver may have come up since."""
-    here = driver.remembered(project.cache)
-    return here if here.gpus else driver.ask()
+def task(session: Session, name: str) -> graph.Spec:
+    benchmark, plan = session.suite.all[name], session.plan
+    role = Role(benchmark=name, writes=bool(benchmark.recipe))
+    if benchmark.recipe and _is_download(session, benchmark):
+        spec = graph.command(session, lambda session: measure(session, benchmark), role, gate="gpus")
+    else:
+        after = [plan.build(benchmark.recipe).stamp("build")] if benchmark.recipe else []
+        spec = graph.command(session, lambda session: measure(session, benchmark), role, after=after)
+    reason = "it measures each time" if benchmark.quick else "it measures unless a pass is fresh, and always judges"
+    return spec | {"uptodate": [graph.Always(reason)]}
 
 
-def pointless_to_build(session: Session) -> bool:
-    """With no GPU to measure, nothing is downloaded. The user's own source or binary gets its chance."""
-    settings = session.project.settings
-    if settings.binary or settings.source or "nvbandwidth" in session.plan.own:
-        return False
-    return not _driver(session.project).gpus
+def _is_download(session: Session, benchmark: Benchmark) -> bool:
+    """Whether it takes upstream's nvbandwidth, which is not worth fetching with no GPU. Any other gets its chance."""
+    is_ours = benchmark.recipe == "nvbandwidth" and benchmark.recipe not in session.plan.own
+    return is_ours and benchmark.needs_idle_gpus and not session.project.settings.source
 
 
 def _no_gpu(problem: str) -> Error:
@@ -39,85 +44,49 @@ def _no_gpu(problem: str) -> Error:
     )
 
 
-def could_not_run(session: Session, task: str, error: Error) -> None:
-    from .._check import live
-    from .verdicts import publish
-
-    with suppress(OSError):  # the error that led here matters more
-        record = live.refused(session.project, "doit-cuda-probe" if task == "probe" else "nvbandwidth", error)
-        publish(session.project, [record], silent=True)
+def gpus_gate(session: Session) -> list[Path]:
+    if not (here := driver.remembered(session.project.cache, again_if_empty=True)).gpus:
+        raise _no_gpu(here.problem)
+    return [session.plan.build("nvbandwidth").stamp("build")]
 
 
-def own_binary(project: Project) -> Path | None:
-    if not (binary := project.settings.binary):
-        return None
-    on_path = shutil.which(binary) if "/" not in binary and not os.path.exists(binary) else None
-    return project.root / (on_path or binary)
-
-
-def _measure(session: Session, program: Path, *, probe: bool) -> int:
-    with Runner(session.project, program, probe=probe) as runner:
-        if probe:
-            runner.start_early()
-        from .._check import live
-        from .verdicts import publish
-
-        return publish(session.project, live.Benchmark(runner).runs(force=session.force))
-
-
-def run_bandwidth(session: Session) -> int:
+def measure(session: Session, benchmark: Benchmark) -> int:
     project = session.project
-    session.start_measuring()
     try:
-        if pointless_to_build(session):
-            raise _no_gpu(driver.ask().problem)
-        program = own_binary(project) or session.plan.build("nvbandwidth").build_dir / "nvbandwidth"
-        return _measure(session, program, probe=False)
-    except Error as error:
-        could_not_run(session, "run_bandwidth", error)
-        raise
-
-
-def probe(session: Session) -> int:
-    project = session.project
-    session.start_measuring()
-    try:
-        program = session.plan.build("extension").build_dir / builtin.PROBE
-        code = _measure(session, program, probe=True)
+        with local.take_turn(project):
+            transport = local.Local(session.plan, benchmark)
+            records = Flow(project, benchmark, transport).run(force=session.always)
+            first = next(records)  # before `publish` is imported, which happens while the program runs
+            code = _lazy.publish.publish(session.suite, chain([first], records))
     except Error as error:
         if not isinstance(error, UsageError):
-            could_not_run(session, "probe", error)
+            could_not_run(session, benchmark, error.args[0])
         raise
-    if code == UNKNOWN and project.settings.device == "cuda" and (problem := driver.ask().problem):
+    needs_driver = benchmark.needs_idle_gpus and benchmark.recipe
+    if code == UNKNOWN and needs_driver and not first.measurements and (problem := driver.ask().problem):
         raise _no_gpu(problem)
     return code
 
 
-def checkup(session: Session) -> int:
-    """All that this machine allows, and a word on each thing that it does not."""
-    plan, project = session.plan, session.project
-    settings = project.settings
-    here = _driver(project)
-    on_gpus = settings.device == "cuda" and bool(here.gpus or settings.binary)
-    names = [*plan.default, "extension", *(["nvbandwidth"] if on_gpus and not settings.binary else [])]
-    errors = pipeline.make_each(map(plan.build, dict.fromkeys(names)))
-    for name, error in errors.items():
-        if name in plan.own or isinstance(error, UsageError):
-            raise error
-    if on_gpus and "nvbandwidth" not in errors:
-        if "extension" in errors:
-            _console.warn(f"Left out the probe, which could not be built: {errors['extension']}")
-        return run_bandwidth(session)
-    if "extension" in errors:
-        could_not_run(session, "probe", errors["extension"])
-        raise errors["extension"]
-    if "nvbandwidth" in errors:
-        _console.warn(f"Left out nvbandwidth, which could not be built: {errors['nvbandwidth']}")
-    project.settings = dataclasses.replace(settings, device="cuda" if on_gpus else "cpu", tests=DEFAULT_TESTS)
-    code = probe(session)
-    project.settings = settings
-    if "nvbandwidth" in errors:
-        _console.say(f"Left out nvbandwidth, and measured with the probe: {errors['nvbandwidth'].args[0]}")
-    if not on_gpus:
-        _console.say(f"Left out the GPU links, so no GPU was judged: {here.problem or 'device=cpu'}.")
-    return code
+def could_not_run(session: Session, benchmark: Benchmark, reason: str) -> None:
+    node = os.uname().nodename
+    with suppress(OSError):  # the error that led here matters more
+        Passes(session.project, benchmark, HERE, None).distrust(node)
+        record = _lazy.ledger.could_not_run(session.project, benchmark, node, reason)
+        _lazy.publish.publish(session.suite, [record], silent=True)
+
+
+def never_started(session: Session, name: str) -> None:
+    benchmark = session.suite.all[name]
+    error = session.build_errors.get(benchmark.recipe or "") or session.first_error
+    reason = error.args[0] if error else "a task before it failed."
+    session.attempt(lambda: could_not_run(session, benchmark, reason))
+
+
+def require_benchmarks(session: Session) -> None:
+    if not session.suite.chosen:
+        raise UsageError(
+            "this project has no benchmarks of its own.",
+            "Declare one as [tool.doit-cuda.benchmarks.NAME]; `doit help bench` has an example.",
+            "`doit run_bandwidth` and `doit probe` run ours.",
+        )

@@ -7,14 +7,15 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 
-from .. import _console
+from .. import _console, _lazy
 from .._check import saved
 from .._errors import UNKNOWN, Error, UsageError
+from .._judge.compare import Side, changes
 from .._measure.record import Record, exit_code
 from .._project import Project
 from .._show import terminal
+from .._show.publish import publish
 from .session import Session
-from .verdicts import publish
 
 _FULL_TABLES = 10
 
@@ -27,19 +28,25 @@ def _paths(session: Session) -> list[str]:
     return ["/dev/stdin" if argument == "-" else session.path(argument) for argument in arguments]
 
 
+def _rules(session: Session) -> saved.Rules:
+    settings = session.project.settings
+    own = [each for each in session.suite.own if each.name in settings.benchmark]
+    if own and len(settings.benchmark) > 1:
+        raise UsageError("benchmark= names several, but a log is read with the patterns of one.", "Name just that one.")
+    return saved.Rules(settings.floors or {}, own[0] if own else None)
+
+
 def judge(session: Session) -> int:
     if not (paths := _paths(session)):
         raise UsageError("doit judge needs something to judge.", "Run `doit judge FILE...`, or name a folder of logs.")
     brief = len(paths) > _FULL_TABLES or any(map(os.path.isdir, paths))
-    return publish(session.project, saved.judged(paths, session.project.settings.floors), brief=brief)
+    return publish(session.suite, saved.judged(paths, _rules(session)), brief=brief)
 
 
 def compare(session: Session) -> int:
-    from .._judge.compare import Side, changes
-
     if len(paths := _paths(session)) != 2:
         raise UsageError("doit compare takes two runs, or two folders of runs.", "Run `doit compare OLD NEW`.")
-    old, new = (Side(saved.read([path], session.project.settings.floors)) for path in paths)
+    old, new = (Side(saved.read([path], _rules(session))) for path in paths)
     for problem in (*old.problems, *new.problems):
         _console.warn(f"left out {problem}")
     for path, side in zip(paths, (old, new), strict=True):
@@ -58,13 +65,12 @@ def compare(session: Session) -> int:
     same = outcomes.pop("same", 0)
     changed = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()) or "No change"
     _console.say(f"{changed}; {same} within noise.")
-    return 0 if same or outcomes["better"] or outcomes["worse"] else UNKNOWN
+    return 0 if same or outcomes["better"] or outcomes["worse"] or outcomes["changed"] else UNKNOWN
 
 
 def write_report(project: Project, records: Iterable[Record] | None) -> int:
     """With no `records`, it shows each node's latest run of each kind."""
-    from .._show import html
-
+    html = _lazy.html
     trend, latest = html.Trend(), {}
     runs = project.outputs / "runs"
     for path in saved.files_in(str(runs)):
@@ -86,4 +92,4 @@ def write_report(project: Project, records: Iterable[Record] | None) -> int:
 
 def report(session: Session) -> int:
     paths = _paths(session)
-    return write_report(session.project, saved.judged(paths, session.project.settings.floors) if paths else None)
+    return write_report(session.project, saved.judged(paths, _rules(session)) if paths else None)

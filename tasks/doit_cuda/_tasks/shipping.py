@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import argparse
+from itertools import chain
 from pathlib import Path
 from typing import NoReturn
 
-from .. import _console
+from .. import _console, _lazy
 from .._build.clean import note_made
-from .._errors import UsageError
+from .._build.plan import Build
+from .._check.flow import Flow
+from .._errors import UNKNOWN, UsageError, from_os_error
 from .session import Session
 
 
@@ -18,17 +21,32 @@ def _wrote(session: Session, path: Path) -> None:
 
 
 def download(session: Session) -> None:
-    from .._build.download import everything
-
-    folder = session.project.shown(everything(session.plan))
+    folder = session.project.shown(_lazy.download.everything(session.plan))
     _console.say(f"Filled {folder}. Copy it to the other machine, and build there with package_dir={folder}.")
 
 
-def wheel(session: Session) -> None:
-    from .._ship.wheel import build_wheels
+def _wheels(session: Session) -> list[list[Build]]:
+    """For each wheel, its builds: one for each toolkit."""
+    plan = session.plan
+    names = [name for name in plan.own if plan.recipes[name].wheel] or ["extension"]
+    return [[plan.build(name, cuda) for cuda in plan.portable_for] for name in names]
 
-    for path in build_wheels(session.plan):
-        _wrote(session, path)
+
+def wheel_gate(session: Session) -> list[Path]:
+    plan = session.plan
+    if plan.own and not any(plan.recipes[name].wheel for name in plan.own):
+        _console.warn("note: no recipe of this project has a `wheel` key, so this is the wheel of doit-cuda's probe.")
+    majors = [plan.toolkit(cuda, download=True).major for cuda in plan.portable_for]
+    if len(set(majors)) < len(majors):
+        raise UsageError(
+            "cuda= names two toolkits of one major version.", "A wheel holds one of each, such as cuda=12,13."
+        )
+    return [build.stamp("build") for halves in _wheels(session) for build in halves]
+
+
+def wheel(session: Session) -> None:
+    for halves in _wheels(session):
+        _wrote(session, _lazy.wheel.pack(halves))
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,40 +55,54 @@ class _Parser(argparse.ArgumentParser):
 
 
 def merge_wheels(session: Session) -> None:
-    from .._ship.merge import merge
-
-    parser = _Parser(prog="doit merge_wheels")
+    parser = _Parser(prog="doit merge_wheels", add_help=False)
     parser.add_argument("wheels", nargs="+", metavar="WHEEL")
-    parser.add_argument("-o", "--output-dir", metavar="DIR", help="default: dist")
+    parser.add_argument("-o", "--output-dir")
     options = parser.parse_intermixed_args(session.arguments)
     folder = Path(session.path(options.output_dir)) if options.output_dir else session.project.dist
-    _wrote(session, merge([Path(session.path(name)) for name in options.wheels], folder))
+    _wrote(session, _lazy.merge.merge([Path(session.path(name)) for name in options.wheels], folder))
 
 
-def _bundle(session: Session) -> Path:
-    from .._ship.bundle import pack
-    from .measuring import own_binary
+def _note_fallback(session: Session) -> None:
+    if session.plan.own and not session.suite.chosen:
+        _console.warn(
+            "note: this project declares no benchmark, so this takes doit-cuda's own and none of its recipes."
+        )
 
-    path = pack(session.plan, own_binary(session.project))
-    _wrote(session, path)
-    return path
+
+def bundle_gate(session: Session) -> list[Path]:
+    _note_fallback(session)
+    plan = session.plan
+    recipes = dict.fromkeys(benchmark.recipe for benchmark in session.suite.for_bundle)
+    return [plan.build(recipe, plan.requested_cuda).stamp("build") for recipe in recipes if recipe]
 
 
 def bundle(session: Session) -> None:
-    _bundle(session)
+    _lazy.bundle.pack(session.plan, session.suite.for_bundle, session.project.bundle)
+    _wrote(session, session.project.bundle)
+
+
+def fleet_gate(session: Session) -> list[Path]:
+    settings = session.project.settings
+    _lazy.nodes.fleet(settings)
+    if session.suite.own and not settings.benchmark:
+        _console.warn("note: this runs the project's own benchmarks; benchmark=nvbandwidth checks the links.")
+    if settings.bundle:
+        _note_fallback(session)
+    return [] if settings.bundle else [session.project.bundle]
 
 
 def fleet(session: Session) -> int:
-    from .._fleet.survey import Survey
-    from .reading import write_report
-    from .verdicts import publish
-
-    project = session.project
-    survey = Survey(project)
-    survey.run(
-        project.root / project.settings.bundle if project.settings.bundle else _bundle(session), force=session.force
-    )
-    code = publish(project, survey.records(), brief=True)
-    session.note(code)
-    write_report(project, survey.records())
+    project, benchmarks = session.project, session.suite.for_fleet
+    settings = project.settings
+    nodes = _lazy.nodes.fleet(settings)
+    content = _lazy.bundle.read(project, project.root / (settings.bundle or project.bundle), benchmarks)
+    flows = [Flow(project, each, _lazy.remote.Remote(settings, nodes, content, each)) for each in benchmarks]
+    records = chain.from_iterable(flow.run(force=session.always) for flow in flows)
+    code = _lazy.publish.publish(session.suite, records, brief=True)
+    try:
+        _lazy.reading.write_report(project, chain.from_iterable(flow.records() for flow in flows))
+    except OSError as error:
+        _console.warn(f"error: {from_os_error(error)}")
+        return code or UNKNOWN
     return code

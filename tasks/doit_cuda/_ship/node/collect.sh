@@ -34,12 +34,9 @@ measure() {
     echo $? >"$evidence/code"
 }
 
+export _DOIT_CUDA_FACTS="$evidence/xml"
 facts "$@" >"$evidence/xml"
 measure "$@"
-if [ "$(cat "$evidence/code")" = 1 ] && [ "${1:-}" != --probe ] && grep -q -i -e affinity -e HandleByUUID "$evidence/stderr"; then
-    cat "$evidence/txt" "$evidence/stderr" >"$evidence/affinity"
-    measure "$@" -d
-fi
 
 echo "doit-cuda: begin"
 tar -C "$evidence" -czf - . | base64

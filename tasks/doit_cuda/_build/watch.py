@@ -13,7 +13,7 @@ _ROUNDS = 4
 
 
 class Watch:
-    """Call `start` before the tool and `settle` after it, until `settle` finds no edit."""
+    """Call `start` before the tool and `finish` after it, until `finish` finds no edit."""
 
     def __init__(self, build: Build) -> None:
         self._build = build
@@ -29,13 +29,13 @@ class Watch:
         self._start = _files.next_tick(self._build.folder)
 
     def touched(self, path: str | os.PathLike[str]) -> bool:
-        """Whether a file was written, or went, between `start` and `settle`."""
+        """Whether a file was written, or went, between `start` and `finish`."""
         try:
             return self._start <= os.stat(path).st_ctime_ns <= self._end or self._end < self._start
         except OSError:
             return True
 
-    def settle(self, paths: Iterable[str]) -> tuple[dict[str, str], set[str]]:
+    def finish(self, paths: Iterable[str]) -> tuple[dict[str, str], set[str]]:
         """The digests of `paths`, and those that may have changed after the tool read them."""
         digests = self._build.project.cache.digests(paths)
         self._end = _files.next_tick(self._build.folder)

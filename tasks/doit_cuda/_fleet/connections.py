@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,6 +14,9 @@ from ClusterShell.Task import task_self
 from ClusterShell.Worker.Exec import ExecClient, ExecWorker
 from ClusterShell.Worker.Ssh import WorkerSsh
 
+from .. import _signals
+from .nodes import in_allocation
+
 _ANSWER_LIMIT = 24 << 20
 
 
@@ -23,10 +25,6 @@ class Answer(NamedTuple):
     stderr: bytes
     code: int | None
     timed_out: bool
-
-
-def in_allocation() -> bool:
-    return "SLURM_JOB_ID" in os.environ
 
 
 class _SrunClient(ExecClient):  # type: ignore[misc]
@@ -50,11 +48,34 @@ def _srun(node: str, command: list[str], timeout: float, deadline: float) -> lis
     ]
 
 
+class _Deadlines(EventHandler):  # type: ignore[misc]
+    """ClusterShell's own time-outs would count the time for which we were suspended."""
+
+    def __init__(self, seconds: float, tick: Callable[[], None]) -> None:
+        self._seconds, self._tick = seconds, tick
+        self._stopwatch = _signals.Stopwatch()
+        self.running: dict[Any, float] = {}
+
+    def start(self, worker: Any) -> None:
+        self.running[worker] = self._stopwatch.read() + self._seconds
+
+    def ev_timer(self, timer: Any) -> None:
+        _signals.pause(0)
+        self._tick()
+        now = self._stopwatch.read()
+        for worker in [worker for worker, deadline in self.running.items() if deadline < now]:
+            del self.running[worker]
+            worker.abort()
+
+
 class _Visit(EventHandler):  # type: ignore[misc]
-    def __init__(self, node: str, bundle: bytes, done: Callable[[str, Answer], None]) -> None:
-        self._node, self._bundle, self._done = node, bundle, done
+    def __init__(self, node: str, bundle: bytes, deadlines: _Deadlines, done: Callable[[str, Answer], None]) -> None:
+        self._node, self._bundle, self._deadlines, self._done = node, bundle, deadlines, done
         self._streams = {"stdout": bytearray(), "stderr": bytearray()}
         self._code: int | None = None
+
+    def ev_pickup(self, worker: Any, node: str) -> None:
+        self._deadlines.start(worker)
 
     def ev_read(self, worker: Any, node: str, sname: str, msg: bytes) -> None:
         if msg == b"doit-cuda: send" and self._bundle:
@@ -69,15 +90,8 @@ class _Visit(EventHandler):  # type: ignore[misc]
 
     def ev_close(self, worker: Any, timedout: bool) -> None:
         stdout, stderr = (bytes(self._streams.pop(name)) for name in ("stdout", "stderr"))
-        self._done(self._node, Answer(stdout, stderr, self._code, timedout))
-
-
-class _Ticker(EventHandler):  # type: ignore[misc]
-    def __init__(self, tick: Callable[[], None]) -> None:
-        self._tick = tick
-
-    def ev_timer(self, timer: Any) -> None:
-        self._tick()
+        overdue = self._deadlines.running.pop(worker, None) is None
+        self._done(self._node, Answer(stdout, stderr, self._code, overdue))
 
 
 def visit(
@@ -98,25 +112,21 @@ def visit(
     command = ["sh", "-c", script, "doit-cuda", *arguments]
     # The node stops its own benchmark first, so that its evidence still arrives.
     deadline = timeout + min(max(timeout, 8), 90)
+    deadlines = _Deadlines(deadline, tick)
     task = task_self()
     task.set_default("stdout_msgtree", False)
     task.set_default("stderr_msgtree", False)
     task.set_info("fanout", fanout)
     task.set_info("connect_timeout", math.ceil(min(timeout, 20)))
     for node in nodes:
-        shared = {
-            "handler": _Visit(node, bundle, done),
-            "timeout": deadline,
-            "stderr": True,
-            "command": shlex.join(command),
-        }
+        shared = {"handler": _Visit(node, bundle, deadlines, done), "stderr": True, "command": shlex.join(command)}
         if via == "ssh":
             worker = WorkerSsh(node, **shared)
         else:
             worker = _Srun(node, **shared)
             worker.argv = _srun(node, command, timeout, deadline)
         task.schedule(worker)
-    timer = task.timer(0.5, _Ticker(tick), interval=0.5, autoclose=True)
+    timer = task.timer(0.2, deadlines, interval=0.2, autoclose=True)
     try:
         task.run()
     except BaseException:

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from .. import _console
+from .._benchmarks.suite import Suite
 from .._measure.record import Record, exit_code
-from .._project import Project
-from .._show import terminal
-from .._show.prometheus import Metrics
+from . import terminal
+from .prometheus import Gauges
 
 
-def publish(project: Project, records: Iterable[Record], *, brief: bool = False, silent: bool = False) -> int:
+def publish(suite: Suite, records: Iterable[Record], *, brief: bool = False, silent: bool = False) -> int:
     """With `brief`, only the nodes that did not pass get lines of their own."""
-    summary, metrics = terminal.Summary(), Metrics()
+    project = suite.project
+    summary, gauges = terminal.Summary(), Gauges([benchmark.name for benchmark in suite.own])
     for record in records:
         summary.add(record)
         if project.settings.prometheus:
-            metrics.add(record)
+            gauges.add(record)
         if project.settings.format == "json":
             _console.emit(record.to_json())
         if not silent and not (brief and record.verdict == "pass"):
@@ -26,7 +27,7 @@ def publish(project: Project, records: Iterable[Record], *, brief: bool = False,
         _console.say(f"\n{summary}")
     if project.settings.prometheus:
         try:
-            metrics.write(project.root / project.settings.prometheus)
+            gauges.write(project.root / project.settings.prometheus)
         except OSError as error:
             if summary.verdict != "fail":
                 raise

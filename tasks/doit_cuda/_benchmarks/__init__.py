@@ -1,0 +1,1 @@
+"""What a benchmark declares, our own two, and the readers of their output."""

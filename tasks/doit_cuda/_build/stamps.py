@@ -1,0 +1,91 @@
+"""What each step hands to the next, and what it keeps for itself.
+
+STEP.stamp holds a step's result, and is rewritten only when that changes; the next step has it as a file_dep.
+STEP.receipt holds what the result rested on. It is removed before the step runs and written last,
+so a kill leaves the step stale.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from .. import _files
+
+# Raise it when a step stores something else: every step then simply runs again.
+_FORMAT = 2
+
+
+class Fields(Protocol):
+    """A NamedTuple of JSON values."""
+
+    def _asdict(self) -> dict[str, Any]: ...
+
+
+class Checkout(NamedTuple):
+    commit: str = ""
+    #: New for each clone, as the patches must then be applied again.
+    id: str = ""
+
+
+class Patched(NamedTuple):
+    digests: Mapping[str, str] = {}
+
+
+class Supplies(NamedTuple):
+    #: Stands for the toolkit, the compilers and the packages.
+    id: str
+    prefixes: list[str]
+    includes: list[str]
+    libs: list[str]
+
+
+class Configuration(NamedTuple):
+    #: New each time, as configuring removes what was linked.
+    id: str
+
+
+class Made(NamedTuple):
+    #: Of all that the build made and installed.
+    digest: str
+
+
+class Outcome(NamedTuple):
+    """What a step's work returns."""
+
+    result: Fields
+    #: Digests of the files that it read or made.
+    files: Mapping[str, str] = {}
+    #: Files that only have to exist.
+    present: Sequence[str] = ()
+    #: The names of the files that it provides. They get a stamp of their own, for steps that need no more.
+    names: Sequence[str] = ()
+    #: Anything more that the step's `recheck` needs, as JSON.
+    notes: Any = None
+
+
+class Receipt(NamedTuple):
+    #: doit keeps this too. If its record is of another run, that record cannot vouch for the file_deps.
+    run: str
+    root: str
+    inputs: dict[str, Any]
+    files: dict[str, str]
+    present: list[str]
+    notes: Any
+
+
+def save(path: Path, fields: Fields | Sequence[str]) -> None:
+    """Leaves the file alone if it would not change."""
+    value = [_FORMAT, fields._asdict() if hasattr(fields, "_asdict") else fields]
+    if _files.load(path) != _files.as_loaded(value):
+        before = path.stat().st_mtime_ns if path.exists() else None
+        _files.save(path, value)
+        if path.stat().st_mtime_ns == before:  # on a file system that counts seconds, doit would see no change
+            os.utime(path, ns=(before + 10**9,) * 2)
+
+
+def load(path: Path) -> dict[str, Any] | None:
+    saved = _files.load(path)
+    return saved[1] if saved and saved[0] == _FORMAT else None

@@ -1,0 +1,80 @@
+"""The transport for this machine."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from .. import _files, _lazy, _process
+from .._benchmarks import program
+from .._benchmarks.benchmark import Benchmark
+from .._build.plan import Plan
+from .._lock import Lock
+from .._machine import driver
+from .._measure import nvml
+from .._measure.run import NOTHING, OUTPUT_LIMIT, Run
+from .._project import Project
+from . import fresh
+
+if TYPE_CHECKING:
+    from .._measure.record import Record
+
+_PATIENCE = 3600  # seconds to wait for someone else's measurement
+
+
+def take_turn(project: Project) -> Lock:
+    path = project.root / project.settings.lock_file
+    return Lock(path, "another measurement on this machine", machine_wide=True, patience=_PATIENCE)
+
+
+class Local:
+    name = fresh.HERE
+
+    def __init__(self, plan: Plan, benchmark: Benchmark) -> None:
+        self._project, self._benchmark = plan.project, benchmark
+        self._build = plan.build(benchmark.recipe) if benchmark.recipe else None
+        self._env = driver.run_environment() | dict(benchmark.env or {})
+        first, *self._arguments = program.words(benchmark, self._build)
+        self._program = program.locate(plan.project, benchmark, first, self._env)
+        self._inventory = nvml.inventory(self._env) if benchmark.uses_gpus else nvml.Inventory()
+        self.nodes: Sequence[str] = [os.uname().nodename]
+
+    def conditions(self) -> object:
+        if self._benchmark.quick:
+            return None
+        named = (self._project.root / name for name in program.named_files(self._project, self._benchmark))
+        files = [_files.sha256(path) for path in (self._program, *named) if os.access(path, os.R_OK)]
+        made = self._build.made.digest if self._build else None
+        gpus = self._inventory.identity if self._inventory.driver else driver.ask()
+        visible = [self._env.get(name) for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")]
+        return [files, made, driver.boot_id(), gpus, visible]
+
+    def visit(self, nodes: Sequence[str], options: Sequence[str], done: Callable[[str, Run], None]) -> None:
+        benchmark, started = self._benchmark, time.time()
+        timeout = benchmark.seconds(self._project.settings.timeout, len(self._inventory.devices) or 8)
+        monitor = nvml.Monitor(self._inventory.devices)
+        refused = benchmark.needs_idle_gpus and monitor.busy
+        # The judge is imported while the program makes its CUDA context.
+        threading.Thread(target=lambda: (_lazy.ledger, _lazy.matrices, _lazy.publish)).start()
+        try:
+            result = NOTHING if refused else self._start(options, timeout)
+        finally:
+            gpus = monitor.finish()
+        obstacles = _lazy.record.in_use(gpus) if refused else ()
+        done(nodes[0], Run(result, started, timeout, gpus, self._inventory.driver, obstacles=obstacles))
+
+    def _start(self, options: Sequence[str], timeout: float) -> _process.Result:
+        return _process.capture(
+            [self._program, *options, *self._arguments],
+            cwd=self._project.root,
+            env=self._env,
+            timeout=timeout,
+            limit=OUTPUT_LIMIT,
+            label=self._benchmark.title,
+        )
+
+    def stored(self, record: Record, run: Run) -> None:
+        _lazy.ledger.show_as_latest(self._project, self._benchmark, record, run)

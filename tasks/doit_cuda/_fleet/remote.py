@@ -1,0 +1,111 @@
+"""The transport for a fleet: the bundle runs on each node, and is judged here. It never drains or changes a node."""
+
+from __future__ import annotations
+
+import base64
+import io
+import re
+import signal
+import tarfile
+import time
+import zlib
+from collections.abc import Callable, Sequence
+
+from .. import _console, _files, _signals
+from .._benchmarks.benchmark import Benchmark
+from .._check import fresh
+from .._measure import smi
+from .._measure.record import Finding, Record, clean_text, in_use
+from .._measure.run import Run
+from .._process import Cut, Result
+from .._settings import Settings
+from . import connections
+from .connections import Answer
+from .nodes import Fleet
+
+_ATTACHMENTS = ("xml", "load.xml", "affinity")
+# What the node's `timeout` and `ulimit` exit with.
+_CUTS = {124: Cut.TIMEOUT, 128 + signal.SIGXFSZ: Cut.FLOOD}
+_GPU_IN_USE = 75
+
+
+class Remote:
+    name = fresh.FLEET
+
+    def __init__(self, settings: Settings, fleet: Fleet, bundle: bytes, benchmark: Benchmark) -> None:
+        self._settings, self._via, self._bundle, self._benchmark = settings, fleet.via, bundle, benchmark
+        self._checksum = _files.digest(bundle)
+        self._timeout = benchmark.seconds(settings.timeout, gpus=8)
+        self.nodes: Sequence[str] = fleet.nodes
+
+    def conditions(self) -> object:
+        return self._checksum
+
+    def visit(self, nodes: Sequence[str], options: Sequence[str], done: Callable[[str, Run], None]) -> None:
+        benchmark, settings = self._benchmark, self._settings
+        _console.say(f"Running {benchmark.title} on {len(nodes)} node(s) through {self._via}.")
+        progress = _console.Progress("fleet")
+        progress.status = f"0/{len(nodes)} nodes"
+        answered = set()
+
+        def arrived(node: str, answer: Answer) -> None:
+            if not _signals.stopping.is_set():
+                done(node, self._run(answer))
+                answered.add(node)
+                progress.status = f"{len(answered)}/{len(nodes)} nodes"
+
+        # The bundle holds the command of a user's benchmark. Ours take their tests from the settings of the day.
+        start = [benchmark.bundle_flag, *options, *benchmark.command[1:]] if benchmark.bundle_flag else []
+        arguments = [settings.node_dir or "", self._checksum, f"{self._timeout:f}", settings.lock_file]
+        connections.visit(
+            nodes,
+            self._via,
+            self._bundle,
+            [*arguments, *(start or ["--bench", benchmark.name])],
+            fanout=settings.fanout,
+            timeout=self._timeout,
+            done=arrived,
+            tick=progress.tick,
+        )
+        progress.close()
+
+    def stored(self, record: Record, run: Run) -> None:
+        """The report is a fleet's summary."""
+
+    def _run(self, answer: Answer) -> Run:
+        if not (parts := _unpack(answer.stdout)):
+            said = Result(answer.code or 0, answer.stdout[: 1 << 20], answer.stderr[: 1 << 20])
+            return Run(said, time.time(), self._timeout, obstacles=[_no_answer(answer)])
+        code = int(parts["code"])
+        status = 128 - code if 128 < code < 160 else code  # as a shell reports a signal
+        result = Result(status, parts.get("txt", b""), parts.get("stderr", b""), _CUTS.get(code))
+        before, during = (parts.get(name, b"").decode(errors="replace") for name in ("xml", "load.xml"))
+        gpus = smi.gpus(before, during)
+        attachments = {f".{name}": parts[name] for name in _ATTACHMENTS if name in parts}
+        obstacles = in_use(gpus) if code == _GPU_IN_USE and self._benchmark.needs_idle_gpus else ()
+        return Run(result, time.time(), self._timeout, gpus, smi.driver(before), attachments, obstacles)
+
+
+def _unpack(stdout: bytes) -> dict[str, bytes]:
+    """The files that collect.sh sent; none if the answer is anything else."""
+    encoded = stdout.partition(b"doit-cuda: begin\n")[2].partition(b"doit-cuda: end")[0]
+    parts = {}
+    try:
+        packed = zlib.decompressobj(wbits=31).decompress(base64.b64decode(encoded), 64 << 20)
+        with tarfile.open(fileobj=io.BytesIO(packed), mode="r:") as archive:
+            for member in archive:
+                if member.isfile() and not member.issparse() and (file := archive.extractfile(member)):
+                    parts[member.name.removeprefix("./")] = file.read()
+    except (ValueError, zlib.error, tarfile.TarError):
+        return {}
+    return parts if re.fullmatch(rb"\d{1,3}\n", parts.get("code", b"")) else {}
+
+
+def _no_answer(answer: Answer) -> Finding:
+    if answer.timed_out:
+        text = "The node did not answer in time; it may hang. Try it by hand, or raise timeout=."
+        return Finding("unknown", [], text, "no answer")
+    said = clean_text(Result(answer.code or 0, answer.stdout[-4096:], answer.stderr[-4096:]).complaint)
+    if answer.code:
+        return Finding("unknown", [], f"The node could not be reached or used: {said}", "unreachable")
+    return Finding("unknown", [], f"The node's answer is not the bundle's: {said!r}", "unreadable answer")

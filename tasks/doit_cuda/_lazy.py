@@ -1,0 +1,49 @@
+"""The modules that are slow to import. `_lazy.html.write(…)` imports its module at that moment.
+
+Loading the tasks, and finding that nothing needs doing, imports none of them. They import each other as usual.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+_FOLDERS = {
+    "": ["_text"],
+    "_benchmarks": ["matrices", "patterns"],
+    "_build": ["download", "packages", "repository"],
+    "_check": ["ledger", "saved"],
+    "_fleet": ["nodes", "remote"],
+    "_machine": ["conda", "install"],
+    "_measure": ["record"],
+    "_ship": ["bundle", "merge", "wheel"],
+    "_show": ["html", "publish"],
+    "_tasks": ["doctor", "reading"],
+}
+
+if TYPE_CHECKING:
+    from . import _text as _text
+    from ._benchmarks import matrices as matrices
+    from ._benchmarks import patterns as patterns
+    from ._build import download as download
+    from ._build import packages as packages
+    from ._build import repository as repository
+    from ._check import ledger as ledger
+    from ._check import saved as saved
+    from ._fleet import nodes as nodes
+    from ._fleet import remote as remote
+    from ._machine import conda as conda
+    from ._machine import install as install
+    from ._measure import record as record
+    from ._ship import bundle as bundle
+    from ._ship import merge as merge
+    from ._ship import wheel as wheel
+    from ._show import html as html
+    from ._show import publish as publish
+    from ._tasks import doctor as doctor
+    from ._tasks import reading as reading
+else:
+
+    def __getattr__(name):
+        for folder, names in _FOLDERS.items():
+            if name in names:
+                return import_module(".".join(filter(None, [__package__, folder, name])))
+        raise AttributeError(name)

@@ -1,0 +1,171 @@
+"""`doit help TASK` and `doit info TASK`, for our tasks."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from doit.task import Task
+
+from .. import _settings
+from .role import needed_by, role_of
+
+
+class _Topic(NamedTuple):
+    text: str
+    settings: str
+    example: str
+
+
+_SOURCE = "source rev update offline"
+_TOOLKIT = "cuda offline package_dir cache_dir"
+_BUILD = f"arch jobs torch cxx11_abi {_SOURCE} {_TOOLKIT}"
+_RUN = "num_runs interval timeout floors format prometheus lock_file"
+_TOPICS = {
+    "clone": _Topic(
+        "Fetches a git recipe's revision into .work/NAME/src. A branch is resolved once. Your edits there are kept.",
+        _SOURCE,
+        "doit clone:nvbandwidth rev=v0.7",
+    ),
+    "patch": _Topic(
+        "Applies a recipe's patches, in order, to pristine files, so that none is ever applied twice.",
+        _SOURCE,
+        "doit patch:nvbandwidth",
+    ),
+    "deps": _Topic(
+        "Finds or downloads a CUDA toolkit, and unpacks the packages that a recipe needs and the machine lacks.",
+        _TOOLKIT,
+        "doit deps:nvbandwidth cuda=12",
+    ),
+    "configure": _Topic(
+        "Runs CMake from an empty cache, with the chosen toolkit and architectures.",
+        _BUILD,
+        "doit configure:extension arch=80,90",
+    ),
+    "build": _Topic(
+        "Runs each step whose inputs have changed: clone, patch, deps, configure and build. "
+        "`doit build` takes the project's own recipes or, if it has none, nvbandwidth and the probe.",
+        _BUILD,
+        "doit build:nvbandwidth arch=90 jobs=8",
+    ),
+    "checkup": _Topic(
+        "Builds the recipes, and measures with nvbandwidth. If that cannot be built, the probe measures; "
+        "with no GPU, it measures host memory. What is left out is said.",
+        f"device binary tests max_age {_RUN} {_BUILD}",
+        "doit",
+    ),
+    "run_bandwidth": _Topic(
+        "Builds and runs nvbandwidth on idle GPUs, keeps the evidence in Outputs/, and judges the links. "
+        "Exits 1 for fail and 2 for unknown.",
+        f"tests binary max_age machine {_RUN} source rev cuda arch",
+        "doit run_bandwidth tests=all num_runs=3",
+    ),
+    "probe": _Topic(
+        "Builds and runs the probe, which measures the links of idle GPUs in under a second, and judges them.",
+        f"tests device {_RUN} cuda arch",
+        "doit probe tests=all",
+    ),
+    "bench": _Topic(
+        "Builds and runs each benchmark that the project declares, keeps the evidence in Outputs/, "
+        "and holds each figure against its limits.",
+        f"benchmark max_age machine {_RUN} cuda arch",
+        """\
+[tool.doit-cuda.benchmarks.stream]    # in pyproject.toml
+recipe = "stream"
+command = ["stream", "-n", "20"]
+metrics.triad = { pattern = 'Triad\\s+([\\d.]+)', unit = "GB/s", least = 1500 }
+
+doit bench:stream""",
+    ),
+    "judge": _Topic(
+        "Reads logs of nvbandwidth or the probe, and stored records; - is standard input. "
+        "The nodes in a folder are also held against each other.",
+        "benchmark floors format prometheus",
+        "doit judge logs/ format=json",
+    ),
+    "compare": _Topic(
+        "Names each figure that differs between two runs, or two folders of runs, by more than noise.",
+        "benchmark floors format",
+        "doit compare before/ after/",
+    ),
+    "report": _Topic(
+        "Writes one HTML page for the logs that you name, or for each node's latest run in Outputs/runs/.",
+        "benchmark floors",
+        "doit report",
+    ),
+    "doctor": _Topic(
+        "Lists each toolkit and why it won or lost, and each setting and where it came from. It changes nothing.",
+        "cuda torch format",
+        "doit doctor cuda=12",
+    ),
+    "download": _Topic(
+        "Downloads the packages of every recipe into a folder and, if cuda is a version, a toolkit too.",
+        "package_dir cuda cache_dir",
+        "doit download package_dir=carry cuda=13",
+    ),
+    "wheel": _Topic(
+        "Builds each recipe that has a `wheel` key, or else the probe, for all common GPUs, and writes it to dist/.",
+        f"arch jobs torch cxx11_abi {_TOOLKIT}",
+        "doit wheel cuda=12,13",
+    ),
+    "merge_wheels": _Topic(
+        "Merges wheels named NAME.cu12.whl and NAME.cu13.whl into one, in dist/ or in the folder after -o.",
+        "",
+        "doit merge_wheels *.cu12.whl *.cu13.whl -o dist",
+    ),
+    "bundle": _Topic(
+        "Writes one archive to dist/ with the project's own benchmarks or, if it has none, nvbandwidth and the probe.",
+        f"benchmark device binary {_BUILD}",
+        "doit bundle cuda=12",
+    ),
+    "fleet": _Topic(
+        "Sends the bundle to each node, runs the project's own benchmarks there or else nvbandwidth, "
+        "judges the nodes, and writes Outputs/report.html.",
+        f"nodes via fanout benchmark bundle node_dir device tests max_age {_RUN}",
+        "doit fleet nodes='gpu[001-500]' via=slurm",
+    ),
+}
+
+
+def _wrapped(text: str, first: str = "", rest: str = "") -> str:
+    return textwrap.fill(text.replace("`", ""), 100, initial_indent=first, subsequent_indent=rest)
+
+
+def help(task: Task) -> str:
+    parts = [f"{task.name}  {task.doc}"]
+    if topic := _TOPICS.get(task.name.partition(":")[0]):
+        parts.append(_wrapped(topic.text))
+        lines = [
+            _wrapped(f"{_settings.meaning(name)} Default: {_settings.default(name)}.", f"  {name:13}", " " * 15)
+            for name in dict.fromkeys(topic.settings.split())
+        ]
+        parts.append("\n".join(["Settings, each written name=value:", *lines]) if lines else "It has no settings.")
+        parts.append("Example:\n" + textwrap.indent(topic.example, "  "))
+    return "\n\n".join(parts) + "\n"
+
+
+def _reasons(task: Task, tasks: Mapping[str, Task], state: Any) -> list[str]:
+    if state.status_is_ignore(task) or not task.actions:
+        return []
+    found = state.get_status(task, tasks, get_log=True).reasons
+    if said := [str(check) for check, _, _ in found["uptodate_false"]]:
+        return said
+    reasons = [f"{path} changed" for path in (*found["changed_file_dep"], *found["removed_file_dep"])]
+    return reasons + [f"{path} is missing" for path in (*found["missing_target"], *found["missing_file_dep"])]
+
+
+def info(task: Task, tasks: Mapping[str, Task], state: Any) -> str:
+    """As doit's own, but in words, and with the steps before it that must run. `state` is None for --no-status."""
+    parts = [task.name, task.doc]
+    if state:
+        reasons = _reasons(task, tasks, state)
+        for before in needed_by([task.name], tasks).values():
+            if before is not task and (role := role_of(before)) and role.step:
+                reasons += [f"{before.name} must run first, as {why}" for why in _reasons(before, tasks, state)[:1]]
+        status = "ignore" if state.status_is_ignore(task) else "run" if reasons else "up-to-date"
+        parts.append("\n".join([f"{'status':11}: {status}", *(f" * {reason}" for reason in reasons)]))
+    for field in ("file_dep", "task_dep", "calc_dep", "targets"):
+        if values := getattr(task, field):
+            parts.append("\n".join([f"{field:11}: ", *(f" - {value}" for value in sorted(values))]))
+    return "\n" + "\n\n".join(parts) + "\n"
