@@ -1,17 +1,20 @@
 """n1 and n2 are healthy, n3 is evenly slow or hangs, n4 hangs, n5 is down. A script stands in for nvbandwidth."""
 
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
 import tarfile
+import time
 
 import pytest
 
 import cluster
 import doit_cuda
 from machines import h100s
-from projects import REPOSITORY, wait_for, write
+from projects import DATA, REPOSITORY, wait_for, write
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +102,95 @@ def test_the_bundle_is_sent_only_where_it_is_not_whole(head):
         head.doit("fleet", "nodes=n1", "max_age=0")
         inodes.append(on_node("stat -c %i /mnt/doit-cuda-0/*/run"))
     assert inodes[0] == inodes[1] != inodes[2]
+
+
+def test_a_benchmark_of_the_users_runs_on_the_fleet_and_is_judged_for_each_node(head):
+    shutil.copytree(REPOSITORY / "examples/stream", head.root, dirs_exist_ok=True, ignore=lambda *_: [".work"])
+    with open(head.root / "pyproject.toml", "a") as file:
+        file.write("""
+[tool.doit-cuda.benchmarks.name]
+command = ["uname", "-n"]
+metrics.number = { pattern = 'n(\\d)', most = 2 }
+""")
+    assert "does not hold the benchmark stream" in head.doit("fleet", "nodes=n1", code=2).stderr
+    assert "Verdict: pass" in head.doit("fleet", "nodes=n1", "benchmark=nvbandwidth").stdout
+    del head.env["DOIT_CUDA_BUNDLE"]
+    # One node at a time: they share this machine's memory, and would be slower than their like.
+    words = ["fleet", "nodes=n[2-3]", "fanout=1", "format=json"]
+    run = head.doit(*words, code=1)
+    assert "build:stream@portable" in run.steps
+    verdicts = {(each["benchmark"], each["host"]): each["verdict"] for each in run.records}
+    assert (verdicts["name", "n2"], verdicts["name", "n3"]) == ("pass", "fail")
+    assert [each["measurements"][0]["test"] for each in run.records] == ["triad", "triad", "number", "number"]
+    assert "number beyond its limit" in (head.root / "Outputs/report.html").read_text()
+    before = len(head.runs())
+    head.doit(*words, code=1)
+    assert {each["host"] for each in head.runs()[before:] if each["benchmark"] == "name"} == {"n3"}
+
+
+@pytest.fixture
+def one_node(project, tmp_path):
+    """A fleet whose ssh runs the command on this machine, with a script as nvbandwidth."""
+    write(tmp_path, {"ssh": '#!/bin/sh\nfor word; do :; done; exec sh -c "$word"\n'})
+    project.env |= {"PATH": f"{tmp_path}:{os.environ['PATH']}", "DOIT_CUDA_NODE_DIR": str(tmp_path)}
+    project.env |= {"DOIT_CUDA_NODES": "here", "DOIT_CUDA_BINARY": "fake", "DOIT_CUDA_BENCHMARK": "nvbandwidth"}
+    project.env["CUDA_VISIBLE_DEVICES"] = None
+
+    def install(script, smi="exit 1"):
+        good = (DATA / "three-tests.txt").read_text()
+        project.write({"good": good, "fake": f'#!/bin/sh\ncd {project.root}; echo "$1" >> calls\n{script}\n'})
+        write(tmp_path, {"nvidia-smi": f'#!/bin/sh\n[ "$1" = -q ] || exit 1\n{smi}\n'})
+        return project
+
+    return install
+
+
+def test_a_node_follows_the_same_flow_as_this_machine(one_node):
+    project = one_node('[ "$1" = -d ] && exec cat good; echo "NVML_ERROR: setOptimalCpuAffinity" >&2; exit 1')
+    records = project.doit("fleet", "num_runs=2", "interval=0", "format=json").records
+    assert [each["findings"][-1]["kind"] for each in records] == ["no affinity"] * 2
+    assert (project.root / "calls").read_text().split() == ["-t", "-d", "-d"]
+
+
+@pytest.mark.parametrize(
+    ("process", "visible", "code"),
+    [("train", None, 2), ("train", "0", 2), ("train", "1", 0), ("nvidia-cuda-mps-server", None, 0)],
+)
+def test_a_node_does_not_start_on_a_gpu_that_is_in_use(one_node, process, visible, code):
+    project = one_node("cat good", f"sed s,./nvbandwidth,{process}, {DATA}/nvidia-smi-busy.xml")
+    run = project.doit("fleet", env={"CUDA_VISIBLE_DEVICES": visible}, code=None)
+    assert (project.root / "calls").exists() == (code == 0)
+    assert visible == "1" or (run.code, "in use by train (pid 965)" in run.stdout) == (code, bool(code))
+
+
+def test_a_daemon_on_a_node_keeps_no_lock(one_node):
+    project = one_node("setsid sleep 5 >/dev/null 2>&1 &\ncat good")
+    for _ in range(2):
+        project.doit("fleet", "max_age=0", "timeout=2")
+
+
+def test_a_fleet_run_that_was_suspended_is_not_a_time_out(one_node, tmp_path):
+    project = one_node("cat good")
+    wait = f"touch {tmp_path}/started; until [ -e {tmp_path}/resumed ]; do sleep 0.1; done"
+    write(tmp_path, {"ssh": f'#!/bin/sh\n{wait}\nfor word; do :; done; exec sh -c "$word"\n'})
+    process = project.start("fleet", "timeout=1")  # a node then has 9 s to answer
+    wait_for((tmp_path / "started").exists)
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(9.2)
+    process.send_signal(signal.SIGCONT)
+    (tmp_path / "resumed").touch()
+    assert "Verdict: pass" in project.finish(process).stdout
+
+
+def test_a_bundle_of_the_released_commit_still_runs(one_node, tmp_path):
+    project = one_node("cat good")
+    top = shutil.copytree(DATA / "released/bundle", tmp_path / "doit-cuda-bundle")
+    write(top, {"bin/nvbandwidth": (project.root / "fake").read_text()})
+    manifest = (top / "manifest.sh").read_text().replace("x86_64", os.uname().machine).replace("2.36", "2.17")
+    write(top, {"manifest.sh": manifest})
+    subprocess.run("sha256sum run collect manifest.* bin/* > SHA256SUMS", shell=True, cwd=top, check=True)
+    archive = shutil.make_archive(tmp_path / "old", "gztar", tmp_path, top.name)
+    assert "Verdict: pass" in project.doit("fleet", f"bundle={archive}").stdout
 
 
 def as_installed(project, name, slow_on):
