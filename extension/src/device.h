@@ -2,8 +2,12 @@
 #pragma once
 
 #include <sched.h>
+#include <sys/mman.h>
 
 #include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <future>
 #include <memory>
 
 #include "internal.h"
@@ -24,16 +28,22 @@ enum class Memory { device, pinned, pageable };
 
 class Device {
 public:
-    Device(int index, size_t bytes) : index(index) {
-        use();
+    Device(int index, size_t bytes, const cpu_set_t& allowed) : index(index), host_bytes(bytes ? bytes : kHostBytes) {
         char address[32];
         check(cudaDeviceGetPCIBusId(address, sizeof address, index), "asking for the GPU's address");
         for (char* letter = address; *letter; ++letter) pci += char(std::tolower(*letter));
+        // Faulting in a host buffer takes a tenth of a quick run, so it is done while the context is made.
+        if (!bytes) {
+            prepared_ = std::async(std::launch::async, [this, allowed] {
+                bind(allowed);
+                return touched_pages();
+            });
+        }
+        use();
         size_t free = 0, total = 0;
         check(cudaMemGetInfo(&free, &total), "starting CUDA");
         // nvbandwidth's size, far beyond the L2 cache; less where a job has filled the GPU.
         device_bytes = bytes ? bytes : std::clamp<size_t>(free / 4 >> 20, 64, 512) << 20;
-        host_bytes = bytes ? bytes : size_t(64) << 20;
         for (auto& stream : streams_) {
             cudaStream_t made;
             check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "making a stream");
@@ -54,6 +64,7 @@ public:
             check(cudaMalloc(&made, device_bytes), "allocating GPU memory");
             slot.reset(made, cudaFree);
         } else if (kind == Memory::pinned) {
+            if ((slot = pin_prepared())) return slot.get();
             check(cudaMallocHost(&made, host_bytes), "allocating pinned host memory");
             slot.reset(made, cudaFreeHost);
         } else {
@@ -104,9 +115,33 @@ public:
 
     const int index;
     std::string pci;
-    size_t device_bytes, host_bytes;
+    size_t host_bytes, device_bytes;
 
 private:
+    static constexpr size_t kHostBytes = 64 << 20, kHugePage = 2 << 20;
+
+    static std::shared_ptr<void> touched_pages() {
+        std::shared_ptr<void> pages(std::aligned_alloc(kHugePage, kHostBytes), std::free);
+        if (pages) {
+            madvise(pages.get(), kHostBytes, MADV_HUGEPAGE);
+            std::memset(pages.get(), 0, kHostBytes);
+        }
+        return pages;
+    }
+
+    // Empty once it is taken, and where a kernel could not reach such memory, as in confidential mode.
+    std::shared_ptr<void> pin_prepared() {
+        std::shared_ptr<void> pages = prepared_.valid() ? prepared_.get() : nullptr;
+        int reachable = 0;
+        cudaDeviceGetAttribute(&reachable, cudaDevAttrCanUseHostPointerForRegisteredMem, index);
+        if (pages && reachable && cudaHostRegister(pages.get(), kHostBytes, cudaHostRegisterDefault) == cudaSuccess) {
+            return {pages.get(), [pages](void* memory) { cudaHostUnregister(memory); }};
+        }
+        cudaGetLastError();
+        return nullptr;
+    }
+
+    std::future<std::shared_ptr<void>> prepared_;
     Owned<cudaStream_t> streams_[2] = {{nullptr, cudaStreamDestroy}, {nullptr, cudaStreamDestroy}};
     std::shared_ptr<void> buffers_[3][2], counter_;
 };

@@ -101,13 +101,13 @@ double measure_pair(const Test& test, Device& source, Device& target, uint64_t s
     return measure(test, source, target, seed);
 }
 
-std::vector<std::unique_ptr<Device>> open_devices(size_t bytes, Report& report) {
+std::vector<std::unique_ptr<Device>> open_devices(size_t bytes, const cpu_set_t& allowed, Report& report) {
     int count = 0;
     check(cudaGetDeviceCount(&count), "looking for a GPU and its driver");
     // Making a context is most of a run's time, so they are made side by side.
     std::vector<std::future<std::unique_ptr<Device>>> opening;
     for (int index = 0; index < count; ++index) {
-        opening.push_back(std::async(std::launch::async, [=] { return std::make_unique<Device>(index, bytes); }));
+        opening.push_back(std::async(std::launch::async, [=] { return std::make_unique<Device>(index, bytes, allowed); }));
     }
     std::vector<std::unique_ptr<Device>> devices;
     for (auto& each : opening) {
@@ -133,7 +133,7 @@ void measure_gpus(const Options& options, Report& report) {
     cpu_set_t allowed;
     CPU_ZERO(&allowed);
     sched_getaffinity(0, sizeof allowed, &allowed);
-    auto devices = open_devices(options.bytes, report);
+    auto devices = open_devices(options.bytes, allowed, report);
     uint64_t seed = 0;
     for (const std::string& name : options.tests) {
         const Test& test = *std::find_if(std::begin(kTests), std::end(kTests), [&](const Test& each) { return name == each.name; });

@@ -22,8 +22,8 @@ int main(int count, char** arguments) {
             return word == "--help" || word == "-h" ? 0 : 3;
         }
     }
-    // One queue for each of our two streams. CUDA's default of eight makes the start a fifth slower.
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "2", 0);
+    // One queue for each stream; the quick set uses one. CUDA's default of eight makes the start a fifth slower.
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", options.tests.empty() ? "1" : "2", 0);
     probe::Report report = probe::run(options);
     std::fputs(probe::to_text(report).c_str(), stdout);
     std::fflush(stdout);
