@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import argparse
 import re
 import shutil
 import zipfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NoReturn
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
@@ -17,6 +19,18 @@ from . import archive
 from .archive import Entry
 
 _NAME = re.compile(r"(.+)\.(cu\d\d)\.whl")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}.", "Run `doit merge_wheels WHEEL... -o DIR`.")
+
+
+def parse_arguments(words: list[str]) -> argparse.Namespace:
+    parser = _Parser(prog="doit merge_wheels", add_help=False)
+    parser.add_argument("wheels", nargs="+", metavar="WHEEL")
+    parser.add_argument("-o", "--output-dir")
+    return parser.parse_intermixed_args(words)
 
 
 def _by_version(wheels: Sequence[Path]) -> tuple[str, dict[str, Path]]:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import argparse
 from itertools import chain
 from pathlib import Path
-from typing import NoReturn
 
 from .. import _console, _lazy
 from .._build.clean import note_made
@@ -49,16 +47,8 @@ def wheel(session: Session) -> None:
         _wrote(session, _lazy.wheel.pack(halves))
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}.", "Run `doit merge_wheels WHEEL... -o DIR`.")
-
-
 def merge_wheels(session: Session) -> None:
-    parser = _Parser(prog="doit merge_wheels", add_help=False)
-    parser.add_argument("wheels", nargs="+", metavar="WHEEL")
-    parser.add_argument("-o", "--output-dir")
-    options = parser.parse_intermixed_args(session.arguments)
+    options = _lazy.merge.parse_arguments(session.arguments)
     folder = Path(session.path(options.output_dir)) if options.output_dir else session.project.dist
     _wrote(session, _lazy.merge.merge([Path(session.path(name)) for name in options.wheels], folder))
 
