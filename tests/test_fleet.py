@@ -182,6 +182,26 @@ def test_a_fleet_run_that_was_suspended_is_not_a_time_out(one_node, tmp_path):
     assert "Verdict: pass" in project.finish(process).stdout
 
 
+def test_a_fleet_that_is_interrupted_or_never_starts_leaves_no_pass_behind(one_node):
+    project = one_node("[ -e slow ] && sleep 3; cat good")
+    project.doit("fleet", "prometheus=gpu.prom")
+    (project.root / "calls").unlink()
+    project.write({"slow": ""})
+    process = project.start("fleet", "max_age=0")
+    wait_for((project.root / "calls").exists)
+    process.terminate()
+    assert "Verdict" not in project.finish(process, 2).text
+    project.doit("fleet", "binary=absent", "prometheus=gpu.prom", code=2)
+    assert '{host="here",verdict="unknown"} 1' in (project.root / "gpu.prom").read_text()
+
+
+def test_on_a_node_only_a_benchmarks_output_is_limited_and_not_its_files(one_node):
+    project = one_node("head -c 20000000 /dev/zero > scratch && cat good && [ ! -e flood ] || yes")
+    project.doit("fleet")
+    project.write({"flood": ""})
+    assert "more than 8 MiB" in project.doit("fleet", "max_age=0", code=2).stdout
+
+
 def test_a_bundle_of_the_released_commit_still_runs(one_node, tmp_path):
     project = one_node("cat good")
     top = shutil.copytree(DATA / "released/bundle", tmp_path / "doit-cuda-bundle")

@@ -134,3 +134,4 @@ def visit(
             task.abort(kill=True)
         raise
     timer.invalidate()
+    _signals.pause(0)  # outside the main thread, ClusterShell ends its run on an interrupt and keeps that to itself

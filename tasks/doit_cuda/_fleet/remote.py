@@ -24,7 +24,7 @@ from .connections import Answer
 from .nodes import Fleet
 
 _ATTACHMENTS = ("xml", "load.xml", "affinity")
-# What the node's `timeout` and `ulimit` exit with.
+# What the node's `timeout` exits with, and the `ulimit` of the first release's bundles.
 _CUTS = {124: Cut.TIMEOUT, 128 + signal.SIGXFSZ: Cut.FLOOD}
 _GPU_IN_USE = 75
 
@@ -78,7 +78,8 @@ class Remote:
             return Run(said, time.time(), self._timeout, obstacles=[_no_answer(answer)])
         code = int(parts["code"])
         status = 128 - code if 128 < code < 160 else code  # as a shell reports a signal
-        result = Result(status, parts.get("txt", b""), parts.get("stderr", b""), _CUTS.get(code))
+        cut = Cut.FLOOD if "flood" in parts else _CUTS.get(code)
+        result = Result(status, parts.get("txt", b""), parts.get("stderr", b""), cut)
         before, during = (parts.get(name, b"").decode(errors="replace") for name in ("xml", "load.xml"))
         gpus = smi.gpus(before, during)
         attachments = {f".{name}": parts[name] for name in _ATTACHMENTS if name in parts}

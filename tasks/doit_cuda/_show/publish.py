@@ -33,3 +33,12 @@ def publish(suite: Suite, records: Iterable[Record], *, brief: bool = False, sil
                 raise
             _console.warn(f"error: cannot write {project.settings.prometheus}: {error.strerror}.")
     return exit_code(summary.verdict)
+
+
+def export(suite: Suite, records: Iterable[Record]) -> None:
+    """To the Prometheus file alone."""
+    if path := suite.project.settings.prometheus:
+        gauges = Gauges([benchmark.name for benchmark in suite.own])
+        for record in records:
+            gauges.add(record)
+        gauges.write(suite.project.root / path)

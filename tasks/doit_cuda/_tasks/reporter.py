@@ -14,7 +14,7 @@ from doit.task import Task
 from .. import _signals
 from .._console import Stream
 from .._errors import UNKNOWN, Error, UsageError
-from . import measuring
+from . import measuring, shipping
 from .action import Failure, Verdict
 from .role import needed_by, role_of
 from .session import Session
@@ -147,5 +147,9 @@ class Overseer:
     def _record_what_never_started(self) -> None:
         # Now that the gates have added what they chose.
         for task in needed_by(self._selected, self._tasks).values():
-            if (role := role_of(task)) and role.benchmark and not (task.executed or task.name in self._ignored):
+            if not (role := role_of(task)) or task.executed or task.name in self._ignored:
+                continue
+            if role.benchmark:
                 measuring.never_started(self._session, role.benchmark)
+            elif role.on_fleet:
+                shipping.fleet_never_started(self._session)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from .. import _console, _lazy
 from .._build.clean import note_made
 from .._build.plan import Build
 from .._check.flow import Flow
-from .._errors import UNKNOWN, UsageError, from_os_error
+from .._errors import UNKNOWN, Error, UsageError, from_os_error
 from .session import Session
 
 
@@ -96,3 +97,14 @@ def fleet(session: Session) -> int:
         _console.warn(f"error: {from_os_error(error)}")
         return code or UNKNOWN
     return code
+
+
+def fleet_never_started(session: Session) -> None:
+    """Tells the monitor, which would go on showing the last pass."""
+    with suppress(Error, OSError):  # the error that led here matters more
+        records = (
+            _lazy.record.unmeasured("The fleet's run did not start.", "could not run", host=node, benchmark=each.title)
+            for node in _lazy.nodes.fleet(session.project.settings).nodes
+            for each in session.suite.for_fleet
+        )
+        _lazy.publish.export(session.suite, records)

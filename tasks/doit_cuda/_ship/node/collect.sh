@@ -20,10 +20,21 @@ facts() {
     case " $* " in *" --cpu "*) ;; *) timeout -k 1 20 nvidia-smi -q -x 2>/dev/null 9<&- ;; esac
 }
 
+most=8388608
+stop_a_flood() {
+    while sleep 0.1 && kill -0 "$benchmark"; do
+        if [ "$(stat -c %s "$evidence/txt" "$evidence/stderr" | sort -n | tail -n 1)" -gt "$most" ]; then
+            : >"$evidence/flood"
+            kill "$benchmark"
+        fi
+    done
+}
+
 # The timeout is the node's own, because closing a connection leaves its command running.
 measure() {
-    (ulimit -c 0 && ulimit -f 16384 && exec timeout -k 2 "$seconds" "$here/run" "$@") >"$evidence/txt" 2>"$evidence/stderr" </dev/null &
+    (ulimit -c 0 && exec timeout -k 2 "$seconds" "$here/run" "$@") >"$evidence/txt" 2>"$evidence/stderr" </dev/null &
     benchmark=$!
+    stop_a_flood >/dev/null 2>&1 9<&- &
     if [ -s "$evidence/xml" ]; then
         # An idle link drops to Gen1, so only an answer from within the run counts.
         sleep 1
@@ -32,6 +43,7 @@ measure() {
     fi
     wait "$benchmark"
     echo $? >"$evidence/code"
+    truncate -s "<$most" "$evidence/txt" "$evidence/stderr"
 }
 
 export _DOIT_CUDA_FACTS="$evidence/xml"
