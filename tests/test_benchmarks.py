@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import gpus
-from projects import REPOSITORY, toml
+from projects import CMAKE, HELLO, REPOSITORY, toml
 
 SPEED = {"pattern": r"speed (\S+)", "unit": "GB/s", "least": 10}
 ERRORS = {"pattern": r"errors: (\d+)", "most": 0}
@@ -82,14 +82,15 @@ def test_the_verdict_follows_the_limits_and_how_the_program_ended(project, scrip
 
 
 def test_a_pass_is_fresh_until_the_declaration_or_a_file_that_it_names_changes(project):
-    keys = {"command": ["sh", "mine", "--data=input", "$HOME; x"], "env": {"SPEED": 20}}
+    keys = {"command": ["sh", "mine", "--data=input", "$HOME; x", "data"], "env": {"SPEED": 20}}
     script = 'echo "$2" > seen; echo speed $SPEED errors: 0'
-    declare(project, script, **keys).write({"input": "1"})
+    declare(project, script, **keys).write({"input": "1", "data/deep/table": "1"})
     changes = [
         lambda: None,
         lambda: project.write({"input": "2"}),
         lambda: declare(project, f"{script} # edited", **keys),
         lambda: declare(project, f"{script} # edited", **keys, metrics={"speed": SPEED | {"least": 11}}),
+        lambda: project.write({"data/deep/table": "2"}),
         lambda: project.doit("forget", "bench"),
     ]
     for count, change in enumerate(changes, 1):
@@ -101,6 +102,7 @@ def test_a_pass_is_fresh_until_the_declaration_or_a_file_that_it_names_changes(p
     assert calls(project) == len(changes) + 1
     assert (project.root / "seen").read_text() == "$HOME; x\n"
     assert "must be at least 30" in project.doit("bench", "floors=speed:30", code=1).stdout
+    assert "does not have: sped" in project.doit("bench", "floors=sped:30").stdout
 
 
 @pytest.mark.parametrize("options", [[], ["-n", "2", "-P", "process"]])
@@ -147,6 +149,28 @@ def test_compare_report_and_prometheus_take_a_metric_for_what_it_was_declared_as
 def test_it_runs_beside_another_process_and_says_so(project):
     gpus.pretend(declare(project, "echo speed 20 errors: 0"), {"compute": {9_000_001: "python"}})
     assert "also in use by python (pid 9000001)" in project.doit("bench").stdout
+
+
+def test_a_library_that_its_recipe_needs_ends_a_fresh_pass_and_travels_in_the_bundle(project, tmp_path):
+    library = "cmake_minimum_required(VERSION 3.24)\nproject(w CXX)\nadd_library(words SHARED other.cpp)\n"
+    user = CMAKE.replace(" other.cpp", "") + "find_library(W words)\ntarget_link_libraries(hello ${W})\n"
+    project.with_path(**{"CMakeLists.txt": user}).recipe("hello", needs=["words"])
+    project.recipe("words", path="words")
+    project.write({"words/CMakeLists.txt": library + "install(TARGETS words)\n", "start": '#!/bin/sh\nexec "$1"\n'})
+    with open(project.root / "pyproject.toml", "a") as file:
+        file.write(f"""[tool.doit-cuda.benchmarks.hi]
+recipe = "hello"
+command = ["{project.root}/start", "{{build}}/hello"]
+env.LD_LIBRARY_PATH = "/opt/nccl/lib"
+metrics.n = {{ pattern = 'one (\\d+)', least = 50 }}
+""")
+    for speed, code in ((100, 0), (1, 1)):
+        project.write({"words/other.cpp": HELLO["other.cpp"].replace("plain", str(speed))})
+        project.doit("bench", code=code)
+    bundle = project.root / project.doit("bundle").stdout.splitlines()[-1]
+    subprocess.run(["tar", "-xzf", bundle, "--strip-components=1"], cwd=tmp_path, check=True)
+    project.root.rename(project.root.with_name("gone"))
+    assert subprocess.run([tmp_path / "run"], cwd="/", capture_output=True, text=True).stdout == "one 1 0"
 
 
 def test_one_declared_in_code_can_name_its_build_folder_and_runs_from_the_bundle(project, tmp_path):

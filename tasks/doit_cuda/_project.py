@@ -19,6 +19,7 @@ class Project:
         self.work = root / ".work"
         self.outputs = root / "Outputs"
         self.dist = root / "dist"
+        self.own_folders = (self.work, self.outputs, self.dist)
         self.pyproject = _config.Pyproject(root)
         self.settings, self.places = _settings.resolve(root, self.pyproject, arguments)
 

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
 
-from .._measure import tidy
+from .._measure import catalogue, tidy
+from .._measure.catalogue import Link
 from .._measure.record import ERRORS_COUNTED, Finding, Measurement, Record
 from .._measure.run import Run
 from .benchmark import Benchmark, Metric
@@ -53,6 +54,10 @@ def from_text(benchmark: Benchmark, text: str, floors: Mapping[str, float], mish
         record.measurements += found
         if (finding := _beyond_limits(found)) and (finding.kind == ERRORS_COUNTED or not mishap):
             record.add(finding)
+    others = sorted(floors.keys() - set(benchmark.metrics or ()))
+    if unused := [name for name in others if catalogue.lookup(name).link is Link.UNKNOWN]:
+        text = f"floors= names metrics that {benchmark.name} does not have: {', '.join(unused)}."
+        record.add(Finding("note", [], text, "unused floor"))
     return record
 
 

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from .. import _files
 from .._build.plan import Build
 from .._errors import Error
 from .._project import Project
@@ -14,7 +15,15 @@ from .benchmark import BUILD, Benchmark
 
 
 def words(benchmark: Benchmark, build: Build | None) -> list[str]:
-    return [word.replace(BUILD, str(build.build_dir)) if build else word for word in benchmark.command]
+    return [_filled(word, build) for word in benchmark.command]
+
+
+def variables(benchmark: Benchmark, build: Build | None) -> dict[str, str]:
+    return {name: _filled(value, build) for name, value in (benchmark.env or {}).items()}
+
+
+def _filled(word: str, build: Build | None) -> str:
+    return word.replace(BUILD, str(build.build_dir)) if build else word
 
 
 def locate(project: Project, benchmark: Benchmark, word: str, env: Mapping[str, str]) -> Path:
@@ -34,7 +43,14 @@ def locate(project: Project, benchmark: Benchmark, word: str, env: Mapping[str, 
     return path
 
 
-def named_files(project: Project, benchmark: Benchmark) -> list[str]:
-    """The words of the command that are files, such as a script and its data; also after the = of an option."""
-    candidates = (part for word in benchmark.command for part in (word, word.partition("=")[2]))
-    return list(dict.fromkeys(word for word in candidates if word and os.path.isfile(project.root / word)))
+def named_files(project: Project, benchmark: Benchmark) -> list[Path]:
+    """The files that the command names, also after an option's =, and those in the project's folders that it names."""
+    found = []
+    for word in filter(None, (part for word in benchmark.command for part in (word, word.partition("=")[2]))):
+        path = Path(os.path.normpath(project.root / word))
+        is_data = project.root in path.parents and not any(map(path.is_relative_to, project.own_folders))
+        if os.path.isfile(path):
+            found.append(path)
+        elif is_data and os.path.isdir(path):
+            found += filter(os.path.isfile, (path / name for name in _files.walk(path)))
+    return list(dict.fromkeys(found))

@@ -165,8 +165,7 @@ class Build:
 
     def listing(self, tree: Path) -> list[str]:
         """The files of a source tree, which may be the project's own folder."""
-        ours = (self.project.work, self.project.outputs, self.project.dist)
-        return _files.walk(tree, frozenset(map(str, ours)))
+        return _files.walk(tree, frozenset(map(str, self.project.own_folders)))
 
     def stamp(self, step: str) -> Path:
         return self.folder / f"{step}.stamp"

@@ -44,7 +44,7 @@ class Passes:
         self._conditions = None
         if conditions is not None:
             settings = [getattr(project.settings, name) for name in benchmark.settings if name not in _BUILD_SETTINGS]
-            declared = [benchmark.command, benchmark.env, benchmark.metrics]
+            declared = [benchmark.command, benchmark.env, benchmark.metrics, benchmark.timeout]
             self._conditions = _files.digest(ascii([conditions, settings, declared]).encode())
 
     def _path(self, node: str) -> Path:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from .. import _files, _lazy, _process
+from .. import _lazy, _process
 from .._benchmarks import program
 from .._benchmarks.benchmark import Benchmark
 from .._build.plan import Plan
@@ -36,7 +36,7 @@ class Local:
     def __init__(self, plan: Plan, benchmark: Benchmark) -> None:
         self._project, self._benchmark = plan.project, benchmark
         self._build = plan.build(benchmark.recipe) if benchmark.recipe else None
-        self._env = driver.run_environment() | dict(benchmark.env or {})
+        self._env = driver.run_environment() | program.variables(benchmark, self._build)
         first, *self._arguments = program.words(benchmark, self._build)
         self._program = program.locate(plan.project, benchmark, first, self._env)
         self._inventory = nvml.inventory(self._env) if benchmark.uses_gpus else nvml.Inventory()
@@ -45,9 +45,8 @@ class Local:
     def conditions(self) -> object:
         if self._benchmark.quick:
             return None
-        named = (self._project.root / name for name in program.named_files(self._project, self._benchmark))
-        files = [_files.sha256(path) for path in (self._program, *named) if os.access(path, os.R_OK)]
-        made = self._build.made.digest if self._build else None
+        files = self._project.cache.digests([self._program, *program.named_files(self._project, self._benchmark)])
+        made = [each.made.digest for each in (self._build, *self._build.needs)] if self._build else None
         gpus = self._inventory.identity if self._inventory.driver else driver.ask()
         visible = [self._env.get(name) for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")]
         return [files, made, driver.boot_id(), gpus, visible]

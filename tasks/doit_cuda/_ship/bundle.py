@@ -19,7 +19,6 @@ from .. import _files
 from .._benchmarks import program
 from .._benchmarks.benchmark import BUILD, Benchmark
 from .._build.plan import Build, Plan
-from .._build.recipe import leaves
 from .._errors import Error
 from .._machine import choice
 from .._process import capture
@@ -89,17 +88,23 @@ class _Contents:
             self.add_file(f"{made}/{name}", path)
             if b".nv_fatbin" in self.files[f"{made}/{name}"]:
                 self.with_device_code.add(benchmark.name)
-        for name in program.named_files(self._project, benchmark):
-            if not leaves(name):
-                self.add_file(f"project/{os.path.normpath(name)}", self._project.root / name)
-        folder = f'"$here"/{shlex.quote(made)}'
-        words = (folder.join(map(shlex.quote, word.split(BUILD))) for word in benchmark.command)
+        root = self._project.root
+        for path in program.named_files(self._project, benchmark):
+            if path.is_relative_to(root):
+                self.add_file(f"project/{path.relative_to(root)}", path)
+        places = {BUILD: f'"$here"/{shlex.quote(made)}', f"{root}/": '"$here"/project/'}
+
+        def on_node(word: str) -> str:
+            parts = re.split(f"({'|'.join(map(re.escape, places))})", word)
+            return "".join(places.get(part) or shlex.quote(part) for part in parts)
+
         lines = [
             "#!/bin/sh",
-            'here=$(dirname -- "$0")/..',
-            *(f"export {name}={shlex.quote(value)}" for name, value in (benchmark.env or {}).items()),
+            'here=$(dirname -- "$0")/.. libraries=$LD_LIBRARY_PATH',
+            *(f"export {name}={on_node(value)}" for name, value in (benchmark.env or {}).items()),
+            '[ "$LD_LIBRARY_PATH" = "$libraries" ] || LD_LIBRARY_PATH=$LD_LIBRARY_PATH:$here/lib',
             'mkdir -p "$here/project" && cd "$here/project" || exit 2',
-            f"exec {' '.join(words)}",
+            f"exec {' '.join(map(on_node, benchmark.command))}",
         ]
         self.add_text(f"benchmarks/{benchmark.name}", "\n".join(lines) + "\n", executable=True)
 
