@@ -76,7 +76,7 @@ subprocess.run([sys.executable, "-m", "doit", "clone"], check=True, timeout=60) 
 with contextlib.redirect_stdout(io.StringIO()) as captured:
     codes.append(run_tasks(loader, {"judge": {"files": ["bad.txt"], "format": "json"}}))
 assert captured.getvalue().startswith('{"format":1,"verdict":"fail"')
-codes.append(run_tasks(loader, {"run_bandwidth": {"binary": "good"}, "clone:coded": {}}))
+codes.append(run_tasks(loader, {"run_bandwidth": {"binary": "good"}, "clone:coded": None}))
 
 def task_judge(): return {"actions": ["false"]}
 codes.append(DoitMain(ModuleTaskLoader({"task_judge": task_judge})).run(["judge", "any=1"]))  # an unrelated project

@@ -118,6 +118,8 @@ def test_configuration_files_outrank_our_defaults_but_not_the_users_doit_config(
     project.write({"dodo.py": f"{IMPORT}{tasks}DOIT_CONFIG['default_tasks'] = ['b']\n"})
     assert project.doit("run", "-r", "console", "-o", "out.txt").stdout == ""
     assert (project.root / "out.txt").read_text() == ".  b\n"
+    project.write({"pyproject.toml": "[tool.doit.tasks.probe]\ndevice = 'cpu'\n"})
+    assert "Use [tool.doit-cuda]" in project.doit("b", code=3).stderr
 
 
 def test_verbosity_hides_our_text_but_no_record_or_error(project):
@@ -162,6 +164,19 @@ def test_a_wildcard_selects_no_portable_build(project):
     project.with_path()
     assert project.doit("clone:[he]*").steps == {"clone:hello", "clone:extension"}
     assert project.doit("clone:h*@*").steps == {"clone:hello@portable"}
+    own = "def task_say(): return {'actions': [lambda words: print(words)], 'pos_arg': 'words', 'verbosity': 2}\n"
+    project.write({"dodo.py": IMPORT + own})
+    assert "['b*']" in project.doit("say", "b*").stdout
+
+
+def test_result_dep_follows_a_build_and_the_file_checker_can_be_switched(project):
+    own = "from doit.tools import result_dep\n"
+    own += "def task_after(): return {'actions': ['true'], 'uptodate': [result_dep('build')]}\n"
+    project.with_path().write({"dodo.py": IMPORT + own})
+    project.doit("--check_file_uptodate", "timestamp", "after")
+    project.write({"src/word.h": '#define WORD "two"\n'})
+    assert "after" in project.doit("after").steps
+    assert project.doit("after").steps == set()
 
 
 def test_a_task_that_starts_doit_again_neither_waits_nor_loses_its_state(project):

@@ -24,7 +24,7 @@ from ._tasks import wrapper as _wrapper
 from ._tasks.graph import Spec as _Spec
 from ._tasks.role import Role as _Role
 
-DOIT_CONFIG = _wrapper.defaults()
+DOIT_CONFIG = _wrapper.DOIT_CONFIG
 _READS_FILES = _Role(writes=False, takes_files=True)
 
 

@@ -87,6 +87,8 @@ def receipt(build: Build, step: Step) -> Receipt | None:
 def why_stale(build: Build, step: Step, last: Receipt | None) -> str:
     """Why the step must run, or "" if it need not."""
     if not last:
+        if build.stamp(step.name).exists() and stamps.load(build.stamp(step.name)) is None:
+            return "its stamp is damaged, or from another version of doit-cuda"
         return "it did not finish last time" if build.log(step.name).exists() else "it has not run yet"
     if last.root != str(build.project.root):
         return "the project was moved or copied"

@@ -14,6 +14,8 @@ from .._console import Console, Stream
 from .._errors import UNHEALTHY, Error, explained
 from .session import Session
 
+#: The value that doit's result_dep compares.
+RESULT = "result"
 #: Returns an exit code, or values for doit to keep.
 Work = Callable[[], int | dict[str, Any] | None]
 
@@ -76,7 +78,7 @@ class Action(BaseAction):  # type: ignore[misc]
         finally:
             self.out, self.err = text.kept.getvalue(), errors.kept.getvalue()  # type: ignore[assignment]
         if isinstance(result, dict):
-            self.values = result
+            self.values, self.result = result, result.get(RESULT)
             return None
         return Verdict(result) if result else None
 

@@ -88,6 +88,9 @@ class Invocation:
         through_api = getattr(command.loader, "task_opts", None) or {}
         session.given, session.arguments = selection.through_api(through_api, self._creators)
         self._add_our_tasks()
+        for name, task in session.tasks.items():
+            if role_of(task) and command.config.get(f"task:{name}"):
+                raise UsageError(f"the task {name} has no options for doit's files to set.", "Use [tool.doit-cuda].")
         session.take_console()
         command.outstream = session.console.records
         if command.execute_tasks:

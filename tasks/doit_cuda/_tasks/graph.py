@@ -13,7 +13,7 @@ from .._build import steps as build_steps
 from .._build.clean import clean
 from .._build.plan import Build
 from .._build.steps import Step
-from .action import Action
+from .action import RESULT, Action
 from .role import Role, role_of
 from .session import Session
 
@@ -114,6 +114,9 @@ def steps(session: Session, step: Step) -> Iterator[Task]:
 
 
 def _step(session: Session, build: Build, step: Step) -> Task:
+    def work() -> dict[str, str]:
+        return {_RUN: build_steps.run(build, step), RESULT: session.project.cache.digest(str(build.stamp(step.name)))}
+
     current = Current(build, step)
     targets = shown(session, [build.stamp(step.name), build.names(step.name), build.receipt(step.name)])
     cleaning = []
@@ -123,7 +126,7 @@ def _step(session: Session, build: Build, step: Step) -> Task:
         cleaning = [_Clean(session, build)] if build.portable_for is None else []
     return Task(
         f"{step.name}:{build.name}",
-        [Action(session, lambda: {_RUN: build_steps.run(build, step)})],
+        [Action(session, work)],
         file_dep=shown(session, step.after(build)),
         targets=targets,
         uptodate=[current],

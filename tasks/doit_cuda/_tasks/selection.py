@@ -20,11 +20,14 @@ def unknown(name: str, tasks: Mapping[str, Task]) -> UsageError:
     return UsageError(f"unknown task {name!r}.", nearest(name, shown, "`doit list --all` shows the tasks."))
 
 
-def through_api(options: Mapping[str, Mapping[str, Any]], ours: Collection[str]) -> tuple[dict[str, Any], list[str]]:
+def through_api(
+    options: Mapping[str, Mapping[str, Any] | None], ours: Collection[str]
+) -> tuple[dict[str, Any], list[str]]:
     """The settings and files in doit.api.run_tasks(loader, {"judge": {"files": ["log"], "format": "json"}})."""
-    given = {
-        key: value for name, each in options.items() if name.partition(":")[0] in ours for key, value in each.items()
-    }
+    given: dict[str, Any] = {}
+    for name, values in options.items():
+        if values and name.partition(":")[0] in ours:
+            given |= values
     files = given.pop("files", [])
     return given, [os.fspath(each) for each in ([files] if isinstance(files, str | os.PathLike) else files)]
 
@@ -80,9 +83,11 @@ def checked(selected: list[str], tasks: Mapping[str, Task]) -> list[str]:
     if "*" not in first and not needed_by([first], tasks):
         raise unknown(first, tasks)
     expanded = []
-    for before, word in zip(["", *selected], selected, strict=False):
-        is_pattern = "*" in word and not (word.startswith("-") or before.startswith("-"))
-        names = _expand(word, tasks) if is_pattern else []
+    for index, word in enumerate(selected):
+        if word in tasks and tasks[word].pos_arg:  # the rest are its arguments
+            return expanded + selected[index:]
+        is_option = word.startswith("-") or (index and selected[index - 1].startswith("-"))
+        names = _expand(word, tasks) if "*" in word and not is_option else []
         expanded += names if any(role_of(tasks[name]) for name in names) else [word]
     return expanded
 

@@ -77,6 +77,10 @@ class State:
         return bool(self._read("in_", task_id))
 
     def set(self, task_id: str, dependency: str, value: object) -> None:
+        # doit drops another checker's states only for a task that its uptodate lets pass, and would trip over them.
+        if dependency == "checker:" and self.get(task_id, dependency) not in (None, value):
+            for path in self.get(task_id, "deps:") or ():
+                self._write("set", task_id, path, None)
         self._write("set", task_id, dependency, value)
 
     def remove(self, task_id: str) -> None:

@@ -30,8 +30,12 @@ _CREATORS: dict[str, Callable[[], Any]] = {}
 _ATTACHED = "doit_cuda_session"
 
 
-def defaults() -> dict[str, Any]:
+def _defaults() -> dict[str, Any]:
     return {"default_tasks": ["checkup"], "par_type": "thread", "reporter": Reporter}
+
+
+#: Where the user has left it alone, configuration files outrank it.
+DOIT_CONFIG = _defaults()
 
 
 def install(creators: Mapping[str, Callable[[], Any]]) -> None:
@@ -51,7 +55,9 @@ def install(creators: Mapping[str, Callable[[], Any]]) -> None:
         command.loader = copy.copy(loader)
         ours = {f"task_{name}" for name in exported}
         command.loader.namespace = {name: each for name, each in loader.namespace.items() if name not in ours}
-        return {name: value for name, value in config.items() if (name, value) not in defaults().items()}
+        if config is not DOIT_CONFIG:
+            return config
+        return {name: value for name, value in config.items() if (name, value) not in _defaults().items()}
 
     cmd_base.NamespaceTaskLoader.load_doit_config = load_doit_config
     session()
@@ -98,7 +104,7 @@ def _attach(command: Any, params: Any, args: list[str], dodo_config: dict[str, A
     setattr(command, _ATTACHED, invocation.session)
 
     in_files = command.config_vals
-    ours = defaults() | ({} if "dep_file" in in_files else {"backend": BACKEND})
+    ours = _defaults() | ({} if "dep_file" in in_files else {"backend": BACKEND})
     params.update_defaults({name: value for name, value in ours.items() if name not in in_files})
     if tasks := in_files.get("default_tasks"):  # doit itself takes these only from DOIT_CONFIG
         params.update_defaults({"default_tasks": tasks.replace(",", " ").split() if isinstance(tasks, str) else tasks})
