@@ -46,11 +46,12 @@ def locate(project: Project, benchmark: Benchmark, word: str, env: Mapping[str, 
 def named_files(project: Project, benchmark: Benchmark) -> list[Path]:
     """The files that the command names, also after an option's =, and those in the project's folders that it names."""
     found = []
-    for word in filter(None, (part for word in benchmark.command for part in (word, word.partition("=")[2]))):
-        path = Path(os.path.normpath(project.root / word))
+    names = [part for word in benchmark.command for part in (word, word.partition("=")[2]) if part]
+    for name in names:
+        path = Path(os.path.normpath(project.root / name))
         is_data = project.root in path.parents and not any(map(path.is_relative_to, project.own_folders))
         if os.path.isfile(path):
             found.append(path)
         elif is_data and os.path.isdir(path):
-            found += filter(os.path.isfile, (path / name for name in _files.walk(path)))
+            found += filter(os.path.isfile, (path / inner for inner in _files.walk(path)))
     return list(dict.fromkeys(found))

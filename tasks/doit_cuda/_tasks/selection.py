@@ -82,7 +82,7 @@ def checked(selected: list[str], tasks: Mapping[str, Task]) -> list[str]:
     first = selected[0] if selected and not any(task.loader for task in tasks.values()) else "*"
     if "*" not in first and not needed_by([first], tasks):
         raise unknown(first, tasks)
-    expanded = []
+    expanded: list[str] = []
     for index, word in enumerate(selected):
         if word in tasks and tasks[word].pos_arg:  # the rest are its arguments
             return expanded + selected[index:]
