@@ -1,6 +1,7 @@
 import fcntl
 import os
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -18,10 +19,34 @@ os.environ["GIT_ALLOW_PROTOCOL"] = "file"
 def pytest_runtest_setup(item):
     if item.get_closest_marker("downloads") and not os.environ.get("TEST_DOWNLOADS"):
         pytest.skip("downloads packages; set TEST_DOWNLOADS=1")
+    if item.get_closest_marker("slow") and not os.environ.get("TEST_SLOW"):
+        pytest.skip("takes long; set TEST_SLOW=1")
+
+
+@contextmanager
+def _one_for_all_workers(tmp_path_factory, name):
+    top = tmp_path_factory.getbasetemp()
+    root = (top.parent if os.environ.get("PYTEST_XDIST_WORKER") else top) / name / "project"
+    root.mkdir(parents=True, exist_ok=True)
+    with open(root.with_name("lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        project = Project(root)
+        project.env["XDG_CACHE_HOME"] = str(root.with_name("cache"))
+        yield project
+
+
+@pytest.fixture(scope="session")
+def used_cache(tmp_path_factory):
+    """The cache of a machine that has configured one small project, which spares each test a second or two."""
+    with _one_for_all_workers(tmp_path_factory, "used") as first:
+        if not first.root.with_name("cache").exists():
+            first.with_path().doit("configure")
+    return first.root.with_name("cache")
 
 
 @pytest.fixture
-def project(fresh_knobs_except_libraries, fresh_cache):
+def project(used_cache, fresh_knobs_except_libraries, fresh_cache):
+    shutil.copytree(used_cache, os.environ["XDG_CACHE_HOME"], dirs_exist_ok=True)
     return Project(fresh_cache)
 
 
@@ -36,12 +61,7 @@ def example(project):
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
     """A project whose extension is built once, for all workers."""
-    top = tmp_path_factory.getbasetemp()
-    root = (top.parent if os.environ.get("PYTEST_XDIST_WORKER") else top) / "built"
-    root.mkdir(exist_ok=True)
-    with open(root / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        shared = Project(root)
+    with _one_for_all_workers(tmp_path_factory, "built") as shared:
         del shared.env["DOIT_CUDA_TORCH"]
         shared.doit("build:extension")
     return shared

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -27,6 +28,16 @@ HELLO = {
     "other.cpp": 'const char* other() { return "plain"; }\n',
     "README.md": "Not an input.\n",
 }
+
+
+# As many are, it is silent about the header.
+MAKEFILE = """\
+NUMBER ?= 0
+hello: main.o other.o
+\t$(CXX) -o $@ $^
+%.o: %.cpp
+\t$(CXX) $(CXXFLAGS) -DNUMBER=$(NUMBER) -c $<
+"""
 
 
 def patch_to(word):
@@ -126,9 +137,14 @@ class Project:
         self.recipe("hello", path="src", outputs=["hello"])
         return self
 
-    def with_git(self):
+    def with_make(self, **files):
+        self.with_path(**{"Makefile": MAKEFILE, **files})
+        (self.root / "src/CMakeLists.txt").unlink()
+        return self
+
+    def with_git(self, **files):
         self.upstream = self.root.parent / "upstream"
-        commit(self.upstream, HELLO, "v1")
+        commit(self.upstream, HELLO | files, "v1")
         self.recipe("hello", git=self.upstream, rev="v1", outputs=["hello"])
         return self
 
@@ -155,6 +171,27 @@ class Project:
         return subprocess.run(
             [self.root / ".work" / recipe / "build" / program], capture_output=True, text=True, check=True
         ).stdout
+
+    def made(self, name, recipe="hello"):
+        return (self.root / ".work" / recipe / "build" / name).read_text().strip()
+
+    def compiled(self, *arguments, **options):
+        """Builds, and returns the names of the objects that were written."""
+
+        def objects():
+            return {(path.name, path.stat().st_mtime_ns) for path in self.root.glob(".work/*/build/**/*.o")}
+
+        before = objects()
+        self.doit("build", *arguments, **options)
+        return sorted(name for name, _ in objects() - before)
+
+    def beside(self, name):
+        """Another project with the same recipes, on the same machine."""
+        root = self.root.with_name(name)
+        shutil.copytree(self.root, root, symlinks=True, ignore=shutil.ignore_patterns(".work"))
+        other = Project(root)
+        other.env, other.recipes = dict(self.env), dict(self.recipes)
+        return other
 
     def runs(self):
         return [json.loads(path.read_text()) for path in sorted((self.root / "Outputs/runs").glob("*.json"))]

@@ -204,7 +204,7 @@ def test_each_task_has_help_with_an_example_and_runs_nothing_for_it(project):
     assert text.count("\nExample:\n") == len(names) > 15
     run = project.doit("fleet", "nodes=x", "--help")
     assert run.stdout == project.doit("help", "fleet").stdout
-    assert "  fanout       How many nodes" in run.stdout
+    assert "  fanout            How many nodes" in run.stdout
     assert "Example" in project.doit("build:extension", "-h").stdout
     assert not (project.root / ".work").exists()
 

@@ -26,11 +26,11 @@ def test_a_file_that_reaches_the_program_by_a_side_door_counts(project, way):
     assert project.doit("build").steps == set()
 
 
-def test_a_glob_counts_wherever_it_looks_and_for_just_what_it_matches(project):
+def test_a_glob_counts_wherever_it_looks_and_compiles_just_what_it_matches(project):
     globbing = "file(GLOB_RECURSE more ../common/*.cpp)\ntarget_sources(hello PRIVATE ${more})\n"
     project.with_path(**{"CMakeLists.txt": CMAKE + globbing}).doit("build")
     project.write({"common/notes.txt": "", "src/unused.cpp": ""})
-    assert project.doit("build").steps == set()
+    assert project.compiled() == []
     project.write({"common/deep/new.cpp": '#include <cstdio>\nint early = std::printf("new ");\n'})
     project.doit("build")
     assert project.says() == "new one plain 0"

@@ -54,14 +54,19 @@ def test_a_second_run_waits_and_says_so_but_list_does_not(project):
 
 
 def test_a_file_edited_during_the_build_is_built_again(project):
-    edit = """echo '#define WORD "late"' > src/word.h; touch -d 2001-01-01 src/word.h"""
-    compiler_hook(project.with_path(), f"grep -q late src/word.h || {{ {edit}; }}")
-    assert "changed during the build" in project.doit("build").stdout
+    compiler_hook(project.with_path(), "touch compiled; until grep -q late src/word.h; do sleep 0.01; done")
+    process = project.start("build")
+    wait_for((project.root / "compiled").exists)
+    project.write({"late.h": '#define WORD "late"\n'})
+    os.utime(project.root / "late.h", (1e9, 1e9))
+    (project.root / "late.h").replace(project.root / "src/word.h")
+    assert "changed during the build" in project.finish(process).stdout
     assert project.says() == "late plain 0"
     assert project.doit("build").steps == set()
 
 
 def test_damage_anywhere_in_the_work_folder_is_repaired(project):
+    project.env["DOIT_CUDA_BUILD_CACHE"] = "off"
     project.with_git().doit("build")
     names = [
         ".state.json",
@@ -72,7 +77,8 @@ def test_damage_anywhere_in_the_work_folder_is_repaired(project):
         "hello/build/hello",
     ]
     names += ["hello/build/build.ninja", "hello/build/CMakeCache.txt", "hello/build/.ninja_deps", "hello/pin.json"]
-    for group in (names[:2], names[2:4], names[4:6], names[6:]):
+    names += ["hello/configure.seen", "hello/configure.quick", "hello/build.seen"]
+    for group in (names[:2], names[2:4], names[4:6], names[6:10], names[10:]):
         for name in group:
             path = project.root / ".work" / name
             path.write_bytes(path.read_bytes()[:50] + b"\0\xff")

@@ -6,12 +6,15 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from . import _files
 
-MISSING = "missing"
+MISSING, FOLDER, SPECIAL = "missing", "folder", "special"
+_MOST_ANSWERS, _MOST_DIGESTS = 200, 10_000
 
 
 def _signature(status: os.stat_result) -> str:
@@ -26,32 +29,70 @@ def signature(path: str) -> str:
         return MISSING
 
 
+def is_settled(ctime_ns: int) -> bool:
+    """A file may change again within the same tick of the file system's clock, unseen."""
+    tick = 2_000_000_000 if ctime_ns % 1_000_000_000 == 0 else 20_000_000
+    return abs(time.time_ns() - ctime_ns) > tick
+
+
+class _Table:
+    """A file of JSON values, read when first needed. Other projects may be adding to it too."""
+
+    def __init__(self, place: Callable[[], Path]) -> None:
+        self._place = place
+        self.added: dict[str, Any] = {}
+
+    @cached_property
+    def _saved(self) -> dict[str, Any]:
+        return _files.load(self._place()) or {}
+
+    def get(self, key: str) -> Any:
+        return self.added.get(key) or self._saved.get(key)
+
+    def save(self, trim: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+        if added := dict(self.added):
+            with suppress(OSError):
+                others = {key: value for key, value in (_files.load(self._place()) or {}).items() if key not in added}
+                _files.save(self._place(), trim(others | added))
+
+
+def _existing(digests: dict[str, Any]) -> dict[str, Any]:
+    if len(digests) <= _MOST_DIGESTS:
+        return digests
+    return {path: known for path, known in digests.items() if os.path.exists(path)}
+
+
 class Cache:
-    """Losing this file costs time, never correctness."""
+    """What is outside the project is remembered for the machine. Losing any of it costs time, never correctness."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        saved = _files.load(path) or {}
-        self._digests: dict[str, list[str]] = saved.get("digests", {})
-        self._answers: dict[str, Any] = saved.get("answers", {})
-        self._changed = False
+    def __init__(self, root: Path, work: Path, machines: Callable[[], Path]) -> None:
+        self._inside = f"{root}/"
+        host = _files.safe_name(os.uname().nodename)
+        self._own = _Table(lambda: work / ".cache.json")
+        self._machine = _Table(lambda: machines() / host / "digests.json")
+        self._answers = _Table(lambda: machines() / host / "answers.json")
 
-    def digest(self, path: str) -> str:
+    def _table(self, path: str) -> _Table:
+        return self._own if path.startswith(self._inside) else self._machine
+
+    def is_known(self, path: str, status: os.stat_result) -> bool:
+        known = self._table(path).get(path)
+        return bool(known) and known[0] == _signature(status)
+
+    def digest(self, path: str, status: os.stat_result | None = None) -> str:
         try:
-            status = os.stat(path)
-            known = self._digests.get(path)
-            if known and known[0] == _signature(status):
-                return known[1]
+            status = status or os.stat(path)
             if not stat.S_ISREG(status.st_mode):
-                return "folder"
+                return FOLDER if stat.S_ISDIR(status.st_mode) else SPECIAL
+            table = self._table(path)
+            if (known := table.get(path)) and known[0] == _signature(status):
+                return str(known[1])
+            settled = is_settled(status.st_ctime_ns)
             digest = _files.sha256(path)[:32]
         except OSError:
             return MISSING
-        # A file may change again within the same tick of the file system's clock, unseen.
-        tick = 2_000_000_000 if status.st_ctime_ns % 1_000_000_000 == 0 else 20_000_000
-        if abs(time.time_ns() - status.st_ctime_ns) > tick:
-            self._digests[path] = [_signature(status), digest]
-            self._changed = True
+        if settled:
+            table.added[path] = [_signature(status), digest]
         return digest
 
     def digests(self, paths: Iterable[str | Path]) -> dict[str, str]:
@@ -68,12 +109,10 @@ class Cache:
         known = self._answers.get(key)
         if known is None or doubtful(known[0]) or any(signature(path) != seen for path, seen in known[1].items()):
             value, files = ask()
-            known = self._answers[key] = [value, {path: signature(path) for path in files}]
-            self._changed = True
+            known = self._answers.added[key] = [value, {path: signature(path) for path in files}]
         return known[0]
 
     def save(self) -> None:
-        if self._changed:
-            answers = dict(list(self._answers.items())[-200:])
-            _files.save(self._path, {"digests": dict(self._digests), "answers": answers})
-            self._changed = False
+        self._own.save(_existing)
+        self._machine.save(_existing)
+        self._answers.save(lambda answers: dict(list(answers.items())[-_MOST_ANSWERS:]))

@@ -8,7 +8,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -82,12 +82,17 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
 
 
-def walk(root: Path, skip: frozenset[str] = frozenset()) -> list[str]:
-    """The files and links under `root`, as sorted relative names.
+def is_no_source(names: Collection[str]) -> bool:
+    """Whether a folder that holds these is a virtual environment, a cache or a CMake build folder."""
+    return "pyvenv.cfg" in names or "CACHEDIR.TAG" in names or ("CMakeCache.txt" in names and "CMakeFiles" in names)
+
+
+def folders(root: Path, skip: frozenset[str] = frozenset()) -> dict[str, list[str]]:
+    """The files and links of each folder under `root`, whose key is "" or ends in a slash.
 
     Leaves out the folders in `skip`, version control, virtual environments and CMake build folders.
     """
-    found: list[str] = []
+    found: dict[str, list[str]] = {}
     pending = [""]
     while pending:
         prefix = pending.pop()
@@ -95,16 +100,22 @@ def walk(root: Path, skip: frozenset[str] = frozenset()) -> list[str]:
             entries = list(os.scandir(os.path.join(root, prefix)))
         except OSError:
             continue
-        if prefix and any(entry.name in ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG") for entry in entries):
+        if prefix and is_no_source([entry.name for entry in entries]):
             continue
+        found[prefix] = []
         for entry in entries:
             if entry.name in (".git", "__pycache__") or entry.path in skip:
                 continue
             if entry.is_dir(follow_symlinks=False):
                 pending.append(f"{prefix}{entry.name}/")
             else:
-                found.append(prefix + entry.name)
-    return sorted(found)
+                found[prefix].append(entry.name)
+    return found
+
+
+def walk(root: Path, skip: frozenset[str] = frozenset()) -> list[str]:
+    """The same files and links, as sorted relative names."""
+    return sorted(prefix + name for prefix, names in folders(root, skip).items() for name in names)
 
 
 def next_tick(folder: Path) -> int:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 _FOLDERS = {
     "": ["_text"],
     "_benchmarks": ["matrices", "patterns"],
-    "_build": ["download", "packages", "repository"],
+    "_build": ["archives", "ctest", "diffs", "download", "packages", "repository", "work"],
+    "_observe": ["observer"],
     "_check": ["ledger", "saved"],
     "_fleet": ["nodes", "remote"],
     "_machine": ["conda", "install"],
@@ -23,9 +24,13 @@ if TYPE_CHECKING:
     from . import _text as _text
     from ._benchmarks import matrices as matrices
     from ._benchmarks import patterns as patterns
+    from ._build import archives as archives
+    from ._build import ctest as ctest
+    from ._build import diffs as diffs
     from ._build import download as download
     from ._build import packages as packages
     from ._build import repository as repository
+    from ._build import work as work
     from ._check import ledger as ledger
     from ._check import saved as saved
     from ._fleet import nodes as nodes
@@ -33,6 +38,7 @@ if TYPE_CHECKING:
     from ._machine import conda as conda
     from ._machine import install as install
     from ._measure import record as record
+    from ._observe import observer as observer
     from ._ship import bundle as bundle
     from ._ship import merge as merge
     from ._ship import wheel as wheel

@@ -25,6 +25,11 @@ class Log:
     def say(self, text: str) -> None:
         _console.say(f"   {self.label}: {text}")
 
+    def note(self, text: str) -> None:
+        """For the file alone."""
+        with open(self.path, "a", errors="backslashreplace") as file:
+            file.write(f"{text}\n")
+
     def attempt(
         self,
         command: Command,
@@ -87,6 +92,15 @@ class Log:
         if result.code:
             raise self.failure(command, result, what, advice)
 
+    def show_warnings(self, most: int) -> None:
+        """The compilers' warnings in the log, each once and in a line."""
+        text = self.path.read_bytes().decode(errors="replace")
+        found = list(dict.fromkeys(line.strip() for line in text.splitlines() if _WARNING.match(line[:1000])))
+        for line in found[:most]:
+            self.say(line.replace(f"{os.getcwd()}/", "")[:240])
+        if len(found) > most:
+            self.say(f"{len(found) - most} more warnings are in {os.path.relpath(self.path)}")
+
     def failure(self, command: Command, result: Result, what: str, advice: str = "") -> Error:
         text = result.stdout.decode(errors="replace")
         lines = [line.rstrip() for line in text.splitlines() if line.strip()]
@@ -104,6 +118,8 @@ class Log:
         )
 
 
+# As gcc, clang, nvcc, ptxas and the linker write them. Indented lines quote the source.
+_WARNING = re.compile(r"(?![\s$\[])(\S+ |[^\"]*?: )warning( #\d+-D)? *: ")
 _CAUSE = re.compile(r"\b(error|fatal)(\s*#?[\w-]*)?\s*:|undefined reference|cannot find -l|^E: |^CMake Error", re.I)
 
 

@@ -19,20 +19,36 @@ class Project:
         self.work = root / ".work"
         self.outputs = root / "Outputs"
         self.dist = root / "dist"
-        self.own_folders = (self.work, self.outputs, self.dist)
         self.pyproject = _config.Pyproject(root)
         self.settings, self.places = _settings.resolve(root, self.pyproject, arguments)
+        #: Never part of a source, even one that is the project's own folder.
+        self.own_folders = (self.work, self.outputs, self.dist, self.shared_cache, self.build_cache or self.work)
+        #: Whether this run is to fill package_dir, and so must not rely on it.
+        self.downloading = False
 
     @cached_property
     def cache(self) -> Cache:
-        return Cache(self.work / ".cache.json")
+        return Cache(self.root, self.work, lambda: self.writable_cache("machines"))
 
     @property
     def shared_cache(self) -> Path:
-        """The folder of downloads that projects share."""
+        """The folder that projects share."""
         if self.settings.cache_dir:
-            return self.root / self.settings.cache_dir
-        return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "doit-cuda"
+            return Path(os.path.normpath(self.root / self.settings.cache_dir))
+        return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "doit-cuda").absolute()
+
+    def writable_cache(self, name: str) -> Path:
+        """A folder in the shared cache or, if that cannot be written, in .work."""
+        folder = self.shared_cache / name
+        nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+        return folder if nearest.is_dir() and os.access(nearest, os.W_OK) else self.work / ".cache" / name
+
+    @property
+    def build_cache(self) -> Path | None:
+        chosen = self.settings.build_cache
+        if chosen == "off":
+            return None
+        return self.root / chosen if chosen else self.shared_cache / "builds"
 
     @property
     def bundle(self) -> Path:

@@ -16,6 +16,7 @@ from ._errors import UsageError, nearest
 PREFIX = "DOIT_CUDA_"
 # Read by the probe's wheel, not by us.
 _OTHER_VARIABLES = {"DOIT_CUDA_PROBE_CUDA"}
+BUILD_TYPES = ("Release", "Debug", "RelWithDebInfo", "MinSizeRel")
 DEFAULT_TESTS = (
     "device_to_host_memcpy_ce",
     "host_to_device_memcpy_ce",
@@ -122,6 +123,22 @@ def _floors(value: object) -> dict[str, float]:
     return {name: _float(limit) for name, limit in value.items()}
 
 
+def _folder_or_off(value: object) -> str:
+    return "off" if str(value).strip().lower() in ("off", "false", "no", "0") else _path(value)
+
+
+def _size(value: object) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT])i?B?", str(value).strip(), re.I)
+    if not found:
+        raise ValueError("a size such as 500M or 20G")
+    return int(float(found[1]) * (1 << 10 * "_KMGT".index(found[2].upper())))
+
+
+def _build_type(value: object) -> str:
+    spelt = {name.lower(): name for name in BUILD_TYPES}
+    return _choice(*BUILD_TYPES)(spelt.get(str(value).strip().lower()))
+
+
 def _nodes(value: object) -> str:
     return _no_option(",".join(map(str, value)) if isinstance(value, list) else value)
 
@@ -148,6 +165,13 @@ class Settings:
         None, _count, "Parallel compiles, over all recipes. The default respects affinity, cgroup limits "
         "and `MAX_JOBS`.", "by CPUs and memory",
     )  # fmt: skip
+    build_type: str | None = _setting(
+        None,
+        _build_type,
+        "`Release`, `Debug`, `RelWithDebInfo` or `MinSizeRel`. The others build beside `Release`, as in "
+        "`.work/NAME/debug/`.",
+        "`Release`",
+    )
     source: str | None = _setting(None, _no_option, "nvbandwidth's git URL, local clone or git bundle.", "upstream")
     rev: str | None = _setting(None, _no_option, "nvbandwidth's tag, branch or commit.", "v0.8")
     update: bool = _setting(False, _flag, "Move recipes that follow a branch to its newest commit.")
@@ -155,7 +179,16 @@ class Settings:
     offline: bool = _setting(False, _flag, "Never touch the network; say what is missing.")
     package_dir: str | None = _setting(None, _path, "A folder of packages that `doit download` filled.")
     cache_dir: str | None = _setting(
-        None, _path, "Where downloaded toolkits are kept, for all projects.", "~/.cache/doit-cuda"
+        None, _path, "Where downloaded toolkits and packages are kept, for all projects.", "~/.cache/doit-cuda"
+    )
+    build_cache: str | None = _setting(
+        None,
+        _folder_or_off,
+        "A folder of finished builds, which users and machines that trust each other may share; or `off`.",
+        "`builds/` in `cache_dir`",
+    )
+    build_cache_size: int = _setting(
+        5 << 30, _size, "The most that `build_cache` may hold. What was used longest ago goes first.", "`5G`"
     )
     torch: bool | None = _setting(None, _flag, "Build the probe's PyTorch operator.", "if a fitting torch is installed")
     cxx11_abi: bool | None = _setting(None, _flag, "`_GLIBCXX_USE_CXX11_ABI` for that operator.", "as torch has it")
@@ -198,7 +231,7 @@ class Settings:
 
 TABLE = {setting.name: setting for setting in fields(Settings)}
 #: Settings that are newer than the first release. If a task of the user's asks for one as name=value, it is theirs.
-YIELDING = frozenset({"benchmark"})
+YIELDING = frozenset({"benchmark", "build_type", "build_cache", "build_cache_size"})
 
 
 def _layers(

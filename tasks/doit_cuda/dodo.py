@@ -1,7 +1,8 @@
 """Every task, and what each waits for. A project's dodo.py needs one line: from doit_cuda.dodo import *
 
     clone ─ patch ─┬─ configure ─ build ─┬─ run_bandwidth, probe, bench ─ checkup
-             deps ─┘                     ├─ wheel
+             deps ─┘                     ├─ ctest
+                                         ├─ wheel
                                          └─ bundle ─ fleet
 
 A task waits for the files that it names. One with a `gate` names them late, in a check of its own below.
@@ -46,6 +47,22 @@ def task_configure() -> Iterator[Task]:
 
 def task_build() -> Iterator[Task]:
     return _graph.steps(_wrapper.session(), _steps.BUILD)
+
+
+def task_ctest() -> Iterator[Task]:
+    session = _wrapper.session()
+
+    def testing(names: list[str]) -> _Spec:
+        builds = [session.plan.build(name) for name in names]
+        return _graph.command(
+            session, lambda _: _lazy.ctest.run(builds), after=(each.stamp("build") for each in builds)
+        )
+
+    yield Task(
+        "ctest", **testing(session.plan.default), has_subtask=True, doc="Build, and run each CMake recipe's tests."
+    )
+    for name in session.plan.recipes:
+        yield Task(f"ctest:{name}", **testing([name]), subtask_of="ctest", doc=f"Build {name}, and run its tests.")
 
 
 def task_checkup() -> _Spec:
@@ -98,7 +115,7 @@ def task_doctor() -> _Spec:
 
 def task_download() -> _Spec:
     """Fill package_dir=FOLDER for a machine with no network."""
-    return _graph.command(_wrapper.session(), _shipping.download)
+    return _graph.command(_wrapper.session(), _shipping.download, _Role(fills_package_dir=True), gate="download")
 
 
 def task_wheel() -> _Spec:
@@ -128,6 +145,8 @@ def task__cuda() -> Iterator[Task]:
     hidden = partial(_graph.hidden, session)
     yield _graph.group(_graph.HIDDEN, [], "The tasks behind doit-cuda's own.")
     yield hidden("gpus", "Have nvbandwidth built only if there is a GPU.", _measuring.gpus_gate)
+    yield hidden("sources", "Have the sources fetched that may use FetchContent.", _shipping.sources_gate)
+    yield hidden("download", "Have those that do configured.", _shipping.download_gate, after="sources")
     yield hidden("wheel", "Check the toolkits, and name the builds for each.", _shipping.wheel_gate)
     yield hidden("bundle", "Name the builds that the bundle holds.", _shipping.bundle_gate)
     yield hidden("fleet", "Check the nodes, and ask for the bundle.", _shipping.fleet_gate)

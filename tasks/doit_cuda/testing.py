@@ -20,6 +20,10 @@ _LIBRARY_PATHS = (
     *("LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"),
     *("CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "BOOST_ROOT", "CC", "CXX", "CUDAHOSTCXX"),
 )
+_FLAGS = (
+    *("CMAKE_BUILD_TYPE", "CMAKE_TOOLCHAIN_FILE", "CMAKE_INCLUDE_PATH", "CMAKE_LIBRARY_PATH"),
+    *("CFLAGS", "CXXFLAGS", "CUDAFLAGS", "LDFLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"),
+)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -69,12 +73,13 @@ def device(request: pytest.FixtureRequest) -> str:
 
 @pytest.fixture
 def fresh_cache(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Path:
-    """Moves into an empty folder, where .work/ will be made, and empties the toolkit and compiler caches."""
+    """Moves into an empty folder, where .work/ will be made, and empties the toolkit, build and compiler caches."""
     top = tmp_path_factory.mktemp("fresh")
     for name, variable in (("cache", "XDG_CACHE_HOME"), ("ccache", "CCACHE_DIR")):
         (top / name).mkdir()
         monkeypatch.setenv(variable, str(top / name))
-    monkeypatch.delenv(f"{PREFIX}CACHE_DIR", raising=False)
+    for setting in ("CACHE_DIR", "BUILD_CACHE"):
+        monkeypatch.delenv(PREFIX + setting, raising=False)
     (top / "project").mkdir()
     monkeypatch.chdir(top / "project")
     monkeypatch.setattr(session, "process", session.Process())
@@ -83,7 +88,7 @@ def fresh_cache(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Mo
 
 def _knobs(monkeypatch: pytest.MonkeyPatch, keep: tuple[str, ...]) -> Iterator[None]:
     def is_knob(name: str) -> bool:
-        return name.startswith(PREFIX) or name in (*_LIBRARY_PATHS, *VARIABLES, "MAX_JOBS")
+        return name.startswith(PREFIX) or name in (*_LIBRARY_PATHS, *VARIABLES, *_FLAGS, "MAX_JOBS")
 
     before = {name: value for name, value in os.environ.items() if is_knob(name)}
     for name in before.keys() - keep:

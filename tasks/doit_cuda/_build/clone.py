@@ -1,4 +1,4 @@
-"""The clone step: a checkout of one commit in .work/NAME/src."""
+"""The clone step: a checkout of one commit in .work/NAME/src, or an unpacked archive in .work/NAME/pristine."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .. import _console, _files, _lazy
 from .._errors import Error
 from .._log import Log
+from .._observe.seen import CONTENT, EXISTENCE, PRESENCE, World
 from . import edits
 from .edits import Pin
 from .plan import Build
@@ -17,7 +18,7 @@ from .stamps import Checkout, Outcome
 
 def location(build: Build) -> str:
     """The recipe's URL, with a local path made absolute."""
-    url = build.recipe.git or ""
+    url = build.recipe.git or build.recipe.url or ""
     is_remote = "://" in url or re.match(r"[^/]+:", url)
     return url if is_remote else os.path.normpath(build.project.root / os.path.expanduser(url))
 
@@ -26,29 +27,35 @@ class Inputs(NamedTuple):
     source: str
     revision: str | None
     pinned_commit: str | None
+    checksum: str | None
 
 
 def inputs(build: Build) -> Inputs:
     recipe = build.recipe
-    return Inputs(_console.redact(location(build)) if recipe.git else str(build.origin), recipe.rev, recipe.commit)
+    source = str(build.origin) if recipe.path else _console.redact(location(build))
+    return Inputs(source, recipe.rev, recipe.commit, recipe.sha256)
 
 
 def _wants_update(build: Build) -> bool:
     return bool(build.project.settings.update and build.recipe.git and not build.recipe.commit)
 
 
-def recheck(build: Build, notes: None) -> str:
+def recheck(build: Build) -> str:
     return "update=true" if _wants_update(build) else ""
 
 
 def run(build: Build, log: Log) -> Outcome:
     pin = edits.pin(build)
     if not build.recipe.git:
-        if not build.origin.is_dir():
+        if build.recipe.url:
+            _lazy.archives.unpack(build, location(build), log)
+        elif not build.origin.is_dir():
             raise Error(f"recipe {build.name}: path {build.recipe.path} is not a folder.", "Correct its path.")
         if pin:  # it was a git recipe before
             edits.discard_tree(build, log)
-        return Outcome(Checkout(), present=[str(build.origin)])
+        unpacked = _files.walk(build.origin) if build.recipe.url else []
+        keys = [f"{EXISTENCE}{build.origin}", *(f"{CONTENT}{build.origin}/{name}" for name in unpacked)]
+        return Outcome(Checkout(id=(build.recipe.sha256 or "").lower()), World(build.project).states(keys))
 
     asked = inputs(build)
     commit = build.recipe.commit or ""
@@ -64,8 +71,8 @@ def run(build: Build, log: Log) -> Outcome:
     patched = edits.manifest(build)
     files = [name for name in kept.tracked() if name not in patched]
     kept.restore([name for name in files if not os.path.lexists(build.source / name)])
-    present = [str(build.source / name) for name in (".git/HEAD", ".git/index", *files)]
-    return Outcome(Checkout(pin.commit, pin.checkout), present=present)
+    present = (f"{PRESENCE}{build.source}/{name}" for name in (".git/HEAD", ".git/index", *files))
+    return Outcome(Checkout(pin.commit, pin.checkout), World(build.project).states(present))
 
 
 def _fetch(build: Build, log: Log, commit: str, old: Pin | None) -> Pin:

@@ -1,4 +1,4 @@
-"""The deps step: what a recipe needs and the machine lacks, put in .work/NAME/deps."""
+"""The deps step: what a recipe needs and the machine lacks."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from .. import _console, _files, _lazy
 from .._cache import signature
 from .._log import Log
 from .._machine import choice, compiler
+from .._observe.seen import EXISTENCE, World
 from . import links
+from .environment import sentinel
 from .plan import Build
 from .stamps import Outcome, Supplies
 
@@ -48,7 +50,8 @@ def run(build: Build, log: Log) -> Outcome:
         lines = [f"   {'using' if each.toolkit == toolkit else 'also found'} {each}" for each in found]
         _console.say("\n".join(sorted(lines, key=lambda line: "using" not in line[:9])))
     _files.remove(build.deps_dir)
-    build.deps_dir.mkdir()
+    sentinel(build).mkdir(parents=True)
+    _lazy.observer.library(build.project)  # now, while the clone is under way
     supplied = [_lazy.packages.supply(name, build, log) for name in build.recipe.packages]
     includes = [folder for each in supplied for folder in each.includes]
     made = links.make(build, log, includes)
@@ -58,4 +61,5 @@ def run(build: Build, log: Log) -> Outcome:
         includes=includes,
         libs=[folder for each in supplied for folder in each.libs],
     )
-    return Outcome(result, present=[*made, *(path for each in supplied for path in each.evidence)])
+    present = [sentinel(build), *made, *(path for each in supplied for path in each.evidence)]
+    return Outcome(result, World(build.project).states(f"{EXISTENCE}{path}" for path in present))

@@ -8,10 +8,12 @@ import shutil
 import sys
 from pathlib import Path
 
-from .. import _files, _lazy, _process
+from .. import _console, _files, _lazy, _process
 from .._errors import Error, UsageError
 from .._log import Log
 from .._machine import choice, install
+from . import archives, clone
+from .builders import fetched
 from .plan import Build, Plan
 
 
@@ -66,8 +68,8 @@ _DOWNLOADERS = {"apt": _apt, "pip": _pip, "conda": _conda}
 def fetch(name: str, sources: dict[str, str], advice: str, into: Path, build: Build, log: Log) -> list[Path]:
     """Put the archives in `into`/`name`, all or none, and return them."""
     failures = []
-    # A name of its own, as two recipes may want one package at the same moment.
-    scratch = into / f".{name}.{build.name}.partial"
+    # A name of its own, as two recipes or projects may want one package at the same moment.
+    scratch = into / f".{name}.{_files.digest(os.fsencode(f'{os.uname().nodename} {build.folder}'))[:12]}.partial"
     allowed = {} if build.project.settings.offline else sources
     for kind, spec in allowed.items():
         _files.remove(scratch)
@@ -95,22 +97,49 @@ def fetch(name: str, sources: dict[str, str], advice: str, into: Path, build: Bu
     )
 
 
-def everything(plan: Plan) -> Path:
-    """Fill package_dir for a machine with no network: the recipes' packages, and the toolkits in `cuda`."""
+def _package_dir(plan: Plan) -> Path:
     project = plan.project
     if not project.settings.package_dir:
         raise UsageError("doit download needs a folder to fill.", "Run `doit download package_dir=FOLDER`.")
     if project.settings.offline:
         raise UsageError("doit download needs the network, which offline=true forbids.")
-    folder = project.root / project.settings.package_dir
+    return project.root / project.settings.package_dir
+
+
+def with_fetch_content(plan: Plan) -> list[Build]:
+    """The builds whose downloads show only when CMake runs. Their sources must be there."""
+
+    def fetches(build: Build) -> bool:
+        scripts = (name for name in build.listing(build.source) if name.endswith(("CMakeLists.txt", ".cmake")))
+        paths = filter(Path.is_file, (build.source / name for name in scripts))
+        return any(re.search(rb"(?i)FetchContent_|CPM(Add|Find)Package", path.read_bytes()) for path in paths)
+
+    return [build for build in may_fetch(plan) if fetches(build)]
+
+
+def may_fetch(plan: Plan) -> list[Build]:
+    """The project's own builds that may be CMake's."""
+    _package_dir(plan)
+    builds = map(plan.build, plan.own)
+    return [build for build in builds if build.recipe.system in (None, "cmake") and not build.recipe.commands]
+
+
+def everything(plan: Plan) -> Path:
+    """Fill package_dir for a machine with no network: packages, archives, FetchContent's files, and a toolkit."""
+    project, folder = plan.project, _package_dir(plan)
     folder.mkdir(parents=True, exist_ok=True)
     if choice.is_version(plan.requested_cuda):
         install.download(project, plan.requested_cuda, folder)
     toolkit = plan.toolkit(plan.requested_cuda, download=True)
     for build in map(plan.build, plan.recipes):
+        log = Log(build.folder / "download.log", f"download:{build.name}")
         for name in build.recipe.packages:
             package = _lazy.packages.lookup(name, toolkit.release)
             if not _lazy.packages.carried(package, folder):
-                log = Log(build.folder / "download.log", f"download:{build.name}")
                 fetch(package.name, package.sources, package.advice, folder, build, log)
+        if build.recipe.url:
+            archives.carry(build, clone.location(build), log)
+    for build in with_fetch_content(plan):
+        if names := fetched.carry(build):
+            _console.say(f"   download:{build.name}: took {', '.join(names)} from FetchContent")
     return folder

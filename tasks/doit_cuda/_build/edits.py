@@ -15,6 +15,7 @@ from .._log import Log
 from .plan import Build
 
 KEPT = "edited-"
+LINK = "link to "
 
 
 class Pin(NamedTuple):
@@ -66,6 +67,18 @@ def note_generated(build: Build, names: Collection[str]) -> None:
         _files.save(build.folder / "generated.json", generated(build) | digests)
 
 
+def not_generated(build: Build) -> set[str]:
+    """The tree's files, less those that are as the project's own build wrote them."""
+    made, digest = generated(build), build.project.cache.digest
+    names = _files.walk(build.source)
+    return {name for name in names if name not in made or made[name] != digest(str(build.source / name))}
+
+
+def version(build: Build, path: Path) -> str:
+    """What the manifest holds for a file or a link."""
+    return f"{LINK}{os.readlink(path)}" if path.is_symlink() else build.project.cache.digest(str(path))
+
+
 def find(build: Build) -> list[str]:
     """What the tree holds that we could not make again."""
     tree = build.folder / "src"
@@ -84,9 +97,11 @@ def find(build: Build) -> list[str]:
     else:
         names = _files.walk(tree)
     ours, made = manifest(build), generated(build)
-    digest = build.project.cache.digest
-    edited = (name for name in names if digest(str(tree / name)) not in (*ours.get(name, ()), made.get(name), MISSING))
-    return found + [name for name in edited if not name.endswith((".partial", ".pyc"))]
+    for name in names:
+        now = {version(build, tree / name), build.project.cache.digest(str(tree / name))}
+        if now.isdisjoint([*ours.get(name, ()), made.get(name), MISSING]) and not name.endswith((".partial", ".pyc")):
+            found.append(name)
+    return found
 
 
 def backup_folder(build: Build) -> Path:

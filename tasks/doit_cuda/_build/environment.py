@@ -1,4 +1,4 @@
-"""The environment of CMake and the compilers. Everything in it points at the one toolkit."""
+"""The environment of the build tools and the compilers. Everything in it points at the one toolkit."""
 
 from __future__ import annotations
 
@@ -7,30 +7,28 @@ import shlex
 import shutil
 from pathlib import Path
 
-from .. import _files
+from . import values
 from .plan import Build
 from .stamps import Supplies
 
-#: The user's variables that are honoured, and count as inputs.
+#: The variables by which we ourselves choose CMake's options. Those that the tools ask for are observed.
 VARIABLES = (
-    *("CMAKE_GENERATOR", "CMAKE_BUILD_TYPE", "CMAKE_TOOLCHAIN_FILE"),
-    *("CMAKE_PREFIX_PATH", "CMAKE_INCLUDE_PATH", "CMAKE_LIBRARY_PATH", "PKG_CONFIG_PATH"),
-    *("CC", "CXX", "CUDAHOSTCXX", "CFLAGS", "CXXFLAGS", "CUDAFLAGS", "LDFLAGS"),
-    *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"),
-    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"),
+    *("CMAKE_GENERATOR", "CXX", "CUDAHOSTCXX"),
     *("CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER", "CMAKE_CUDA_COMPILER_LAUNCHER"),
 )
-_HEADERS = ("", ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tcc")
-
-
-def generator() -> str:
-    return os.environ.get("CMAKE_GENERATOR") or "Ninja"
+_DROPPED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CUDAARCHS", "DESTDIR", "CCACHE_DIRECT")
+_DEBUG_FLAGS = {"Debug": "-g -G", "RelWithDebInfo": "-g -lineinfo"}
 
 
 def ccache() -> str | None:
     home = os.environ.get("CCACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~")
     usable = os.access(home if os.path.exists(home) else os.path.dirname(home), os.W_OK)
     return shutil.which("ccache") if usable and not os.environ.get("CCACHE_DISABLE") else None
+
+
+def sentinel(build: Build) -> Path:
+    """An empty folder at the start of PATH, by which the observer learns which programs are searched for."""
+    return build.deps_dir / "path" / "bin"
 
 
 def supplied(build: Build) -> Supplies:
@@ -44,31 +42,46 @@ def supplied(build: Build) -> Supplies:
     )
 
 
-def for_tools(build: Build, listing: list[str] | None = None) -> dict[str, str]:
-    """Give the source's `listing` when compiling."""
+def for_tools(build: Build, system: str) -> dict[str, str]:
     toolkit, packages = build.toolkit, supplied(build)
-    env = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "CUDAARCHS", "DESTDIR")}
+    env = {name: value for name, value in os.environ.items() if name not in _DROPPED}
+    env |= {"CUDACXX": str(toolkit.nvcc), "CUDA_HOME": str(toolkit.root), "CUDA_PATH": str(toolkit.root)}
+    # Python would write into the source. ccache's direct mode skips the preprocessor, and so misses a new header.
+    env |= {"PYTHONDONTWRITEBYTECODE": "1", "CCACHE_NODIRECT": "1"}
+    env.setdefault("CCACHE_BASEDIR", str(build.project.root))
+    env |= {name: values.with_jobs(build, value) for name, value in values.own_environment(build).items()}
 
     def prepend(name: str, *paths: str | Path) -> None:
         if joined := ":".join(filter(None, [*map(str, paths), env.get(name)])):
             env[name] = joined
 
-    env |= {"CUDACXX": str(toolkit.nvcc), "CUDA_HOME": str(toolkit.root), "CUDA_PATH": str(toolkit.root)}
-    if toolkit.root != Path("/usr"):
-        prepend("PATH", toolkit.nvcc.parent)
+    def append(name: str, flags: str) -> None:
+        env[name] = f"{env.get(name, '')} {flags}".strip()
+
     env["PATH"] = ":".join([env.get("PATH", os.defpath), *map(os.path.dirname, (build.plan.cmake, build.plan.ninja))])
+    prepend("PATH", sentinel(build), *([toolkit.nvcc.parent] if toolkit.root != Path("/usr") else []))
     # CMake keeps the folders of LIBRARY_PATH out of the run path.
     prepend("LIBRARY_PATH", build.deps_dir / "link", toolkit.lib)
     prepend("CPATH", *packages.includes)
     prepend("CMAKE_INCLUDE_PATH", *packages.includes)
     prepend("PKG_CONFIG_PATH", *(f"{folder}/pkgconfig" for folder in packages.libs))
-    prepend("CMAKE_PREFIX_PATH", *(need.install_dir for need in build.needs), *packages.prefixes)
-    if packages.libs:
-        flags = [flag for folder in packages.libs for flag in (f"-L{folder}", f"-Wl,-rpath,{folder}")]
-        env["LDFLAGS"] = f"{env.get('LDFLAGS', '')} {shlex.join(flags)}"
-    if listing is not None:
-        # ccache remembers which headers a file read, and would miss a new one that hides one of them.
-        headers = build.folder / "headers.txt"
-        _files.write(headers, "\n".join(name for name in listing if os.path.splitext(name)[1] in _HEADERS))
-        prepend("CCACHE_EXTRAFILES", headers)
+    needed = [folder for need in build.needs for folder in need.prefixes]
+    prepend("CMAKE_PREFIX_PATH", *needed, *packages.prefixes)
+    if system == "cmake":
+        if packages.libs:
+            append("LDFLAGS", shlex.join(flag for lib in packages.libs for flag in (f"-L{lib}", f"-Wl,-rpath,{lib}")))
+        return env
+
+    # A Makefile may ignore LDFLAGS, but the compiler and the linker read these themselves.
+    libs: list[str | Path] = [*(folder / name for folder in needed for name in ("lib", "lib64", "")), *packages.libs]
+    prepend("CPATH", *(folder / name for folder in needed for name in ("include", "")))
+    if toolkit.include != Path("/usr/include"):
+        prepend("CPATH", toolkit.include)
+    prepend("PKG_CONFIG_PATH", *(folder / "lib/pkgconfig" for folder in needed))
+    prepend("LIBRARY_PATH", *libs)
+    prepend("LD_RUN_PATH", *libs, *([] if toolkit.lib.is_relative_to("/usr/lib") else [toolkit.lib]))
+    if env.get("CUDAHOSTCXX"):
+        env.setdefault("NVCC_CCBIN", env["CUDAHOSTCXX"])
+    if build.type in _DEBUG_FLAGS:
+        append("NVCC_APPEND_FLAGS", _DEBUG_FLAGS[build.type])
     return env

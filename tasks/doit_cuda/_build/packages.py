@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from .. import _files, _lazy, _process
 from .._errors import Error
+from .._lock import Lock
 from .._log import Log
 from .._machine import compiler
 from . import download
@@ -128,15 +129,44 @@ def supply(name: str, build: Build, log: Log) -> Supplied:
         return installed
     settings = build.project.settings
     archives = carried(package, build.project.root / settings.package_dir) if settings.package_dir else []
-    if not archives:
-        # Kept beside deps/, so that another toolkit or compiler downloads nothing again.
-        kept = build.project.work / ".packages" / _files.digest(repr(package.sources).encode())[:12]
-        archives = carried(package, kept) or download.fetch(
-            package.name, package.sources, package.advice, kept, build, log
-        )
-    prefix = build.deps_dir / package.name
-    _unpack(archives, prefix, log)
+    archives = archives or _downloaded(package, build, log)
+    # Unpacked once for all projects, and in one place, so that a build against it can be restored anywhere.
+    contents = [build.project.cache.digest(str(archive)) for archive in archives]
+    prefix = build.project.writable_cache("packages") / f"{package.name}-{_files.digest(ascii(contents).encode())[:12]}"
+    prefix.mkdir(parents=True, exist_ok=True)
+    listing = prefix.with_name(f"{prefix.name}.json")
+    if not _is_whole(prefix, listing):
+        with Lock(prefix.with_name(f"{prefix.name}.lock"), f"another doit that unpacks {package.name}"):
+            if not _is_whole(prefix, listing):
+                listing.unlink(missing_ok=True)
+                _files.remove(prefix)
+                _unpack(archives, prefix, log)
+                _files.save(listing, [str(prefix), _files.folders(prefix)])
     return _describe(package, prefix, build)
+
+
+def _is_whole(prefix: Path, listing: Path) -> bool:
+    """conda writes the prefix into some files, so a cache that was moved is unpacked again."""
+    place, folders = _files.load(listing) or ("", {})
+    try:
+        return place == str(prefix) and all(
+            set(names) <= set(os.listdir(prefix / each)) for each, names in folders.items()
+        )
+    except OSError:
+        return False
+
+
+def _downloaded(package: Package, build: Build, log: Log) -> list[Path]:
+    """apt brings only what the system lacks, so a download is for one set of installed packages."""
+    project = build.project
+    system = [package.sources, os.uname().machine, project.cache.digest("/etc/os-release")]
+    folder = project.writable_cache("packages") / "archives" / _files.digest(ascii(system).encode())[:12]
+    installed = project.cache.digest("/var/lib/dpkg/status")[:12]
+    places = [folder / installed]
+    if project.settings.offline:  # better an older download than none
+        places += [*folder.glob("*"), project.work / ".packages" / _files.digest(repr(package.sources).encode())[:12]]
+    kept = next(filter(None, (carried(package, place) for place in places)), None)
+    return kept or download.fetch(package.name, package.sources, package.advice, places[0], build, log)
 
 
 def _unpack(archives: list[Path], prefix: Path, log: Log) -> None:

@@ -16,10 +16,13 @@ from .._config import own_declarations
 from .._errors import Error, UsageError
 from .._machine import choice
 from .._machine.toolkit import Toolkit
-from .._project import Project
+from .._project import Project, data
 from . import builtin, recipe, stamps
 from .budget import Budget
 from .recipe import Recipe
+
+#: The steps that each build type has for itself.
+BY_TYPE = ("configure", "build", "ctest")
 
 
 class Plan:
@@ -117,14 +120,24 @@ class Build:
             label = portable_for if choice.is_version(portable_for) else _files.digest(os.fsencode(portable_for))[:8]
             self.name += f"@cuda{label}" if portable_for else "@portable"
         self.folder = self.project.work / self.name
+        asked = self.project.settings.build_type
+        self.type = asked or os.environ.get("CMAKE_BUILD_TYPE") or "Release"
+        #: Holds what depends on build_type. All types share the source and the packages.
+        self.variant_dir = self.folder / asked.lower() if asked and asked != "Release" else self.folder
 
     @property
     def build_dir(self) -> Path:
-        return self.folder / "build"
+        return self.variant_dir / "build"
 
     @property
     def install_dir(self) -> Path:
-        return self.folder / "install"
+        return self.variant_dir / "install"
+
+    @property
+    def prefixes(self) -> list[Path]:
+        """Where the recipes that need this one look. A Makefile often has no rule to install."""
+        built_in_place = [] if self.configuration.system == "cmake" else [self.build_dir / self.recipe.subdir]
+        return [self.install_dir, *built_in_place]
 
     @property
     def deps_dir(self) -> Path:
@@ -132,13 +145,20 @@ class Build:
 
     @property
     def origin(self) -> Path:
-        """A `path` recipe's own folder."""
+        """The unpatched files of a `path` or `url` recipe."""
+        if self.recipe.url:
+            return self.folder / "pristine"
         return Path(os.path.normpath(self.project.root / os.path.expanduser(self.recipe.path or "")))
 
     @property
     def source(self) -> Path:
-        """The tree that is compiled: the user's own, unless it was cloned or has to be patched."""
-        return self.folder / "src" if self.recipe.git or self.recipe.patches else self.origin
+        """The tree that is compiled: the user's own, unless it was fetched or has to be patched."""
+        return self.origin if self.recipe.path and not self.recipe.patches else self.folder / "src"
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether its source is one that nobody works on, so that its builds are worth keeping for others."""
+        return not self.recipe.path or self.origin == data("extension")
 
     @property
     def outputs(self) -> list[Path]:
@@ -167,17 +187,27 @@ class Build:
         """The files of a source tree, which may be the project's own folder."""
         return _files.walk(tree, frozenset(map(str, self.project.own_folders)))
 
+    def _of_step(self, step: str, ending: str) -> Path:
+        return (self.variant_dir if step in BY_TYPE else self.folder) / f"{step}.{ending}"
+
     def stamp(self, step: str) -> Path:
-        return self.folder / f"{step}.stamp"
+        return self._of_step(step, "stamp")
 
     def names(self, step: str) -> Path:
-        return self.folder / f"{step}.names"
+        return self._of_step(step, "names")
 
     def receipt(self, step: str) -> Path:
-        return self.folder / f"{step}.receipt"
+        return self._of_step(step, "receipt")
+
+    def seen(self, step: str) -> Path:
+        return self._of_step(step, "seen")
 
     def log(self, step: str) -> Path:
-        return self.folder / f"{step}.log"
+        return self._of_step(step, "log")
+
+    @property
+    def ledger(self) -> Path:
+        return self.variant_dir / "ledger.json"
 
     def _result(self, step: str) -> dict[str, Any]:
         if (fields := stamps.load(self.stamp(step))) is None:
@@ -191,6 +221,10 @@ class Build:
     @property
     def deps(self) -> stamps.Supplies:
         return stamps.Supplies(**self._result("deps"))
+
+    @property
+    def configuration(self) -> stamps.Configuration:
+        return stamps.Configuration(**self._result("configure"))
 
     @property
     def made(self) -> stamps.Made:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from .._config import NAME, NAME_RULE, Locator, key
@@ -19,23 +20,28 @@ Defines = Mapping[str, str | int | float | bool | Sequence[str]]
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """How to get and build one CMake project. Paths are relative to the folder of dodo.py."""
+    """How to get and build one project. Paths are relative to the folder of dodo.py."""
 
     name: str
     git: str | None = key(None, "A git URL, local clone or bundle. Submodules come too.")
     path: str | None = key(None, "A folder, instead of `git`. It is never modified.")
     rev: str | None = key(None, "A tag, branch or commit; by default, the default branch. A branch is resolved once.")
     commit: str | None = key(None, "The full commit that `rev` must be, so that a moved tag is refused.")
-    subdir: str = key(".", "Where `CMakeLists.txt` is.")
+    subdir: str = key(".", "Where `CMakeLists.txt` or the Makefile is, or where the commands run.")
     patches: Sequence[str] = key((), "Unified diffs, applied in order.")
     defines: Defines | Callable[[Toolkit], Defines] | None = key(
-        None, "CMake variables: text, numbers, booleans or lists."
+        None, "CMake's or make's variables: text, numbers, booleans or lists."
     )
-    targets: Sequence[str] = key((), "CMake targets; by default, all.")
+    targets: Sequence[str] = key((), "CMake's or make's targets; by default, all.")
     outputs: Sequence[str] = key((), "Files that the build must make, relative to the build folder.")
     packages: Sequence[str] = key((), "Build dependencies, supplied without root.")
     needs: Sequence[str] = key((), "Other recipes, installed first and visible to `find_package`.")
     wheel: str | None = key(None, "The CMake install component that holds a Python package, for `doit wheel`.")
+    url: str | None = key(None, "A tar or zip archive, instead of `git`: a URL or a file.")
+    sha256: str | None = key(None, "The checksum that the archive must have.")
+    system: str | None = key(None, "`cmake`, `make` or `command`; by default, the first that fits.")
+    commands: Sequence[Sequence[str]] = key((), "Argument lists, run in order, instead of CMake or make.")
+    env: Mapping[str, str | int | float] | None = key(None, "Variables for the build's programs.")
 
 
 _LISTS = ("patches", "targets", "outputs", "packages", "needs")
@@ -45,39 +51,74 @@ def leaves(path: str) -> bool:
     return os.path.isabs(path) or os.path.normpath(path).split("/")[0] == ".."
 
 
-def _problem(recipe: Recipe) -> tuple[str, str] | None:
+_Problem = tuple[str, str]
+
+
+def _wrong_types(recipe: Recipe) -> Iterator[_Problem]:
+    for field in ("git", "path", "url", "sha256", "rev", "commit", "subdir", "wheel", "system"):
+        value = getattr(recipe, field)
+        if value is not None and not (isinstance(value, str) and value and value[0] != "-" and "\0" not in value):
+            yield field, f"{field} must be text in quotes that does not start with '-'"
+    for field in _LISTS:
+        value = getattr(recipe, field)
+        if not _is_words(value) or not all(value):
+            yield field, f'{field} must be a list of texts, such as {field} = ["a", "b"]'
+        elif option := next((item for item in value if item[0] == "-"), None):
+            yield field, f"{option!r} starts with '-'"
+    commands = recipe.commands
+    if not isinstance(commands, list | tuple) or not all(_is_words(each) and each and each[0] for each in commands):
+        yield "commands", 'commands must be a list of argument lists, such as [["{nvcc}", "-o", "one", "one.cu"]]'
+    if not isinstance(recipe.env or {}, Mapping):
+        yield "env", 'env must be a table, such as env = { NAME = "value" }'
+    if not callable(recipe.defines) and not isinstance(recipe.defines, Mapping | None):
+        yield "defines", 'defines must be a table, such as defines = { NAME = "value" }'
+
+
+def _is_words(value: object) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, str) and "\0" not in item for item in value)
+
+
+def _wrong_source(recipe: Recipe) -> Iterator[_Problem]:
+    if [recipe.git, recipe.path, recipe.url].count(None) != 2:
+        yield "", "give either git or path, or else url"
+    if not recipe.git and (recipe.rev or recipe.commit):
+        yield "rev" if recipe.rev else "commit", "rev and commit go with git, not with path or url"
+    if recipe.commit and not re.fullmatch(r"[0-9a-f]{40}", recipe.commit):
+        yield "commit", "commit must be 40 hexadecimal digits"
+    if recipe.url and not re.fullmatch(r"[0-9a-fA-F]{64}", recipe.sha256 or ""):
+        yield "sha256" if recipe.sha256 else "url", "url needs sha256, the 64 digits that `sha256sum` prints"
+    if recipe.sha256 and not recipe.url:
+        yield "sha256", "sha256 goes with url"
+    if leaves(recipe.subdir):
+        yield "subdir", "subdir must stay inside the source"
+
+
+def _wrong_build(recipe: Recipe) -> Iterator[_Problem]:
+    if recipe.system == "python":
+        yield "system", "doit-cuda has no builder for Python projects yet; give the recipe commands"
+    if recipe.system not in (None, "cmake", "make", "command"):
+        yield "system", "system must be cmake, make or command"
+    if recipe.system and (recipe.system == "command") != bool(recipe.commands):
+        yield "system", 'commands go with system = "command", and it needs them'
+    if recipe.commands and (recipe.defines or recipe.targets):
+        yield "commands", "commands take no defines or targets; write them in the commands, or in env"
+    if any(map(leaves, recipe.outputs)):
+        yield "outputs", "outputs must stay inside the build folder"
+    if not all(re.fullmatch(r"(apt:|conda:)?\w[\w.+=<>*, -]*", name) for name in recipe.packages):
+        yield "packages", "a package is a name, with apt: or conda: before it if you wish"
+    for name, text in (recipe.env or {}).items():
+        if not name.isidentifier() or type(text) not in (str, int, float) or "\0" in str(text):
+            yield "env", f"{name!r} must be a variable's name, set to text or a number"
+    for name, value in ({} if callable(recipe.defines) else recipe.defines or {}).items():
+        if not re.fullmatch(r"\w[\w.+:/-]*", name) or not isinstance(value, str | int | float | list | tuple):
+            yield "defines", f"{name!r} must be a CMake or make variable set to text, a number, a boolean or a list"
+
+
+def _problem(recipe: Recipe) -> _Problem | None:
     """A wrong key, and what is wrong with it."""
     if not NAME.fullmatch(recipe.name):
         return "", f"a name is a folder in .work/, so {NAME_RULE}"
-    for field in ("git", "path", "rev", "commit", "subdir", "wheel"):
-        value = getattr(recipe, field)
-        if value is not None and not (isinstance(value, str) and value and value[0] != "-" and "\0" not in value):
-            return field, f"{field} must be text in quotes that does not start with '-'"
-    for field in _LISTS:
-        value = getattr(recipe, field)
-        if not isinstance(value, list | tuple) or not all(isinstance(item, str) and item for item in value):
-            return field, f'{field} must be a list of texts, such as {field} = ["a", "b"]'
-        if option := next((item for item in value if item[0] == "-"), None):
-            return field, f"{option!r} starts with '-'"
-    if bool(recipe.git) == bool(recipe.path):
-        return "", "give either git or path"
-    if recipe.path and (recipe.rev or recipe.commit):
-        return "rev" if recipe.rev else "commit", "rev and commit go with git, not with path"
-    if recipe.commit and not re.fullmatch(r"[0-9a-f]{40}", recipe.commit):
-        return "commit", "commit must be 40 hexadecimal digits"
-    if leaves(recipe.subdir):
-        return "subdir", "subdir must stay inside the source"
-    if any(map(leaves, recipe.outputs)):
-        return "outputs", "outputs must stay inside the build folder"
-    if not all(re.fullmatch(r"(apt:|conda:)?\w[\w.+=<>*, -]*", name) for name in recipe.packages):
-        return "packages", "a package is a name, with apt: or conda: before it if you requested"
-    if recipe.defines is not None and not callable(recipe.defines):
-        if not isinstance(recipe.defines, Mapping):
-            return "defines", 'defines must be a table, such as defines = { NAME = "value" }'
-        for name, value in recipe.defines.items():
-            if not re.fullmatch(r"\w[\w.+:/-]*", name) or not isinstance(value, str | int | float | list | tuple):
-                return "defines", f"{name!r} must be a CMake variable set to text, a number, a boolean or a list"
-    return None
+    return next(chain(_wrong_types(recipe), _wrong_source(recipe), _wrong_build(recipe)), None)
 
 
 def check(recipes: Mapping[str, Recipe], place: Locator) -> None:

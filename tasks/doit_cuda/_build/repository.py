@@ -24,6 +24,8 @@ import git
 # Set by hooks and by `git rebase --exec`; they would point our commands at the user's repository.
 _FOREIGN = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 _DAMAGED = (git.GitError, git.exc.ODBError, ValueError, OSError)
+_EXACT = ["core.autocrlf=false", "advice.detachedHead=false"]
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
 
 
@@ -57,6 +59,13 @@ class _Git(git.Git):
         return self.log.attempt(self.last, cwd=self.tree, env=self.env)
 
 
+def _lfs_pointers(git: Any) -> list[Path]:
+    """The files that hold Git LFS's pointer in place of their content."""
+    paths = (git.tree / name for name in git.ls_files("-z", ":(attr:filter=lfs)").text.split("\0")[:-1])
+    small = (path for path in paths if path.is_file() and path.stat().st_size < 1024)
+    return [path for path in small if path.read_bytes().startswith(_LFS_POINTER)]
+
+
 class Repository:
     def __init__(self, tree: Path, log: Log | None, build: Build) -> None:
         self._tree = tree
@@ -71,8 +80,7 @@ class Repository:
         if not self._git.log:
             raise Error(f"{what}: {result.complaint}", advice)
         if result.stderr:
-            with open(self._git.log.path, "a", errors="backslashreplace") as file:
-                file.write(f"$ {_process.shown(self._git.last)}\n{_console.redact(os.fsdecode(result.stderr))}")
+            self._git.log.note(f"$ {_process.shown(self._git.last)}\n{_console.redact(os.fsdecode(result.stderr))}")
         raise self._git.log.failure(
             self._git.last, result._replace(stdout=result.stderr or result.stdout), what, advice
         )
@@ -169,16 +177,44 @@ class Repository:
         )
 
     def check_out(self, commit: str, url: str) -> None:
-        exact = ["core.autocrlf=false", "advice.detachedHead=false"]
-        self._must(self._git(c=exact).checkout("--detach", commit, with_stdout=False), f"cannot check out {commit}")
-        if not (self._tree / ".gitmodules").is_file():
-            return
+        self._git.env["GIT_LFS_SKIP_SMUDGE"] = "1"  # we fetch those files below, with or without the user's set-up
+        self._must(self._git(c=_EXACT).checkout("--detach", commit, with_stdout=False), f"cannot check out {commit}")
+        if (self._tree / ".gitmodules").is_file():
+            self._check_out_submodules(url)
+        if os.environ.get("GIT_LFS_SKIP_SMUDGE", "0") in ("0", "false", ""):
+            self._fetch_large_files(url)
+
+    def _fetch_large_files(self, url: str) -> None:
+        """Each repository, ours or a submodule, has its own Git LFS server."""
+        owners = {self._owner(name)[0].tree for name in self.tracked() if name.endswith(".gitattributes")}
+        for tree in sorted(owners):
+            owner: Any = _Git(tree, self._git.log)
+            owner.env |= {name: value for name, value in self._git.env.items() if name.startswith("GIT_CONFIG")}
+            if not (pointers := _lfs_pointers(owner)):
+                continue
+            what = f"{self._build.name} keeps {pointers[0].relative_to(self._tree)} in Git LFS"
+            advice = "If the build does not read such files, set GIT_LFS_SKIP_SMUDGE=1."
+            if owner.lfs("version").code:
+                raise Error(f"{what}, and git-lfs was not found.", f"Install the git-lfs package. {advice}")
+            remote = url if tree == self._tree else owner.config("remote.origin.url").text.strip()
+            options = [f"remote.origin.url={remote}", "lfs.fetchinclude=", "lfs.fetchexclude="]
+            if os.path.isdir(local := remote.removeprefix("file://")):  # whatever server .lfsconfig names
+                options.append(f"lfs.url=file://{local}")
+            elif self._build.project.settings.offline:
+                raise Error(f"{what}, which offline=true forbids fetching.", f"Name a local clone. {advice}")
+            owner.lfs("install", "--local", "--skip-repo")
+            result = owner(c=options).lfs("pull", "origin", with_stdout=False)
+            if pointers := _lfs_pointers(owner):
+                what = f"cannot fetch {pointers[0].relative_to(self._tree)} from Git LFS"
+                raise self._git.log.failure(owner.last, result, what, advice)
+
+    def _check_out_submodules(self, url: str) -> None:
         # Relative submodule URLs start from origin. It is given here so that no password is stored for it.
         origin = [f"remote.origin.url={url}"] if "@" in url else []
         self._git.config("remote.origin.url", re.sub(r"(?<=://)([^/:@]*):[^/]*@", r"\1@", url))
         for shallow in (["--depth=1"], []):
             update = ["update", "--init", "--recursive", "--force", "--jobs=4", *shallow]
-            result = self._git(c=[*exact, *origin]).submodule(*update, with_stdout=False)
+            result = self._git(c=[*_EXACT, *origin]).submodule(*update, with_stdout=False)
             if not result.code:
                 return
         self._must(result, "cannot fetch the submodules", "Check their addresses in .gitmodules.")
@@ -199,6 +235,14 @@ class Repository:
         revision = commit if owner.tree == self._tree else "HEAD"
         result: Result = owner(c="core.autocrlf=false").cat_file("--filters", f"{revision}:{inner}")
         return None if result.code else result.stdout
+
+    def committed_link(self, name: str, commit: str) -> str | None:
+        """Where it leads, or None if the commit has no such link."""
+        owner, inner = self._owner(name)
+        revision = commit if owner.tree == self._tree else "HEAD"
+        if not owner.ls_tree(revision, "--", inner).text.startswith("120000 "):
+            return None
+        return str(owner.cat_file("blob", f"{revision}:{inner}").text)
 
     def restore(self, names: Iterable[str]) -> None:
         for name in names:

@@ -1,8 +1,8 @@
 """What each step hands to the next, and what it keeps for itself.
 
 STEP.stamp holds a step's result, and is rewritten only when that changes; the next step has it as a file_dep.
-STEP.receipt holds what the result rested on. It is removed before the step runs and written last,
-so a kill leaves the step stale.
+STEP.seen holds the files and variables that the result rested on, and STEP.receipt the settings.
+The receipt is removed before the step runs and written last, so a kill leaves the step stale.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 from .. import _files
 
 # Raise it when a step stores something else: every step then simply runs again.
-_FORMAT = 2
+_FORMAT = 3
 
 
 class Fields(Protocol):
@@ -43,8 +43,15 @@ class Supplies(NamedTuple):
 
 
 class Configuration(NamedTuple):
-    #: New each time, as configuring removes what was linked.
+    #: New each time, as the build's commands may have changed.
     id: str
+    system: str
+    #: Stands for the compilers, with all their parts.
+    toolchain: str = ""
+    #: The whole build came from the build cache.
+    restored: bool = False
+    #: All that it rested on was observed.
+    complete: bool = True
 
 
 class Made(NamedTuple):
@@ -56,14 +63,12 @@ class Outcome(NamedTuple):
     """What a step's work returns."""
 
     result: Fields
-    #: Digests of the files that it read or made.
-    files: Mapping[str, str] = {}
-    #: Files that only have to exist.
-    present: Sequence[str] = ()
+    #: What it read and made.
+    seen: Mapping[str, str] = {}
     #: The names of the files that it provides. They get a stamp of their own, for steps that need no more.
     names: Sequence[str] = ()
-    #: Anything more that the step's `recheck` needs, as JSON.
-    notes: Any = None
+    #: Nothing could be observed, so it never counts as up to date.
+    unknown: bool = False
 
 
 class Receipt(NamedTuple):
@@ -71,9 +76,9 @@ class Receipt(NamedTuple):
     run: str
     root: str
     inputs: dict[str, Any]
-    files: dict[str, str]
-    present: list[str]
-    notes: Any
+    #: The digests of the step's own stamps.
+    stamps: dict[str, str]
+    unknown: bool
 
 
 def save(path: Path, fields: Fields | Sequence[str]) -> None:

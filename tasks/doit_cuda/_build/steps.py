@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .. import _files
+from .. import _files, _lazy
 from .._cache import MISSING
 from .._errors import Error
 from .._log import Log
 from .._machine.choice import Absent
-from . import clone, compile, configure, deps, patch, stamps
+from .._observe import fingerprint
+from .._observe.fingerprint import Fingerprint
+from .._observe.seen import CONTENT, VARIABLE, World
+from . import clone, deps, inputs, patch, stamps
+from .environment import for_tools
 from .plan import Build
 from .stamps import Fields, Outcome, Receipt
 
@@ -29,13 +34,13 @@ class Step(NamedTuple):
     run: Callable[[Build, Log], Outcome]
     #: Brings what `inputs` needs, which may be slow.
     prepare: Callable[[Build], object] = lambda build: None
-    #: Any other reason to run, given the notes of the last run.
-    recheck: Callable[[Build, Any], str] = lambda build, notes: ""
+    #: Any other reason to run.
+    recheck: Callable[[Build], str] = lambda build: ""
 
 
 CLONE = Step(
     "clone",
-    "Check out {} at its revision.",
+    "Check out {} at its revision, or unpack its archive.",
     lambda build: [],
     clone.inputs,
     clone.run,
@@ -58,24 +63,22 @@ DEPS = Step(
 )
 CONFIGURE = Step(
     "configure",
-    "Configure {} with CMake.",
+    "Configure {}, or restore it from the build cache.",
     lambda build: [
         build.stamp("clone"),
         build.names("patch"),
         *(each.stamp("deps") for each in (build, *build.needs)),
         *(need.names("build") for need in build.needs),
     ],
-    configure.inputs,
-    configure.run,
-    recheck=configure.recheck,
+    inputs.of_configure,
+    lambda build, log: _lazy.work.configure(build, log),
 )
 BUILD = Step(
     "build",
     "Build {}; needs no GPU, driver or root.",
     lambda build: [build.stamp("patch"), build.stamp("configure"), *(need.stamp("build") for need in build.needs)],
-    compile.inputs,
-    compile.run,
-    recheck=compile.recheck,
+    inputs.of_build,
+    lambda build, log: _lazy.work.build(build, log),
 )
 
 
@@ -84,36 +87,57 @@ def receipt(build: Build, step: Step) -> Receipt | None:
     return Receipt(**saved) if saved else None
 
 
-def why_stale(build: Build, step: Step, last: Receipt | None) -> str:
-    """Why the step must run, or "" if it need not."""
+def why_stale(build: Build, step: Step, last: Receipt | None, *, may_write: bool) -> str:
+    """Why the step must run, or "" if it need not. With `may_write`, the next answer comes sooner."""
     if not last:
         if build.stamp(step.name).exists() and stamps.load(build.stamp(step.name)) is None:
             return "its stamp is damaged, or from another version of doit-cuda"
         return "it did not finish last time" if build.log(step.name).exists() else "it has not run yet"
     if last.root != str(build.project.root):
         return "the project was moved or copied"
+    if last.unknown:
+        return "what it reads cannot be observed"
     try:
-        return next(_changes(build, step, last), "") or step.recheck(build, last.notes)
+        changed = next(_changed_inputs(build, step, last), "") or step.recheck(build)
+        return changed or _changed_world(build, step, last, may_write)
     except Absent:
         return "the toolkit changed"
     except (Error, OSError):
         return "its inputs cannot be read"  # running the step says why
 
 
-def _changes(build: Build, step: Step, last: Receipt) -> Iterator[str]:
-    project = build.project
+def _changed_inputs(build: Build, step: Step, last: Receipt) -> Iterator[str]:
     for field, now in _files.as_loaded(step.inputs(build)._asdict()).items():
         then = last.inputs.get(field)
         if isinstance(now, Mapping) and isinstance(then, Mapping):
             yield from (f"{name} changed" for name in {**now, **then} if now.get(name) != then.get(name))
         elif now != then:
             yield f"the {field.replace('_', ' ')} changed"
-    for path, recorded in last.files.items():
-        if (found := project.cache.digest(path)) != recorded:
-            yield f"{project.shown(path)} {'is missing' if found == MISSING else 'changed'}"
-    for path in last.present:
-        if not os.path.lexists(path):
-            yield f"{project.shown(path)} is missing"
+    for path, digest in last.stamps.items():
+        if (found := build.project.cache.digest(path)) != digest:
+            yield f"{build.project.shown(path)} {'is missing' if found == MISSING else 'changed'}"
+
+
+def _changed_world(build: Build, step: Step, last: Receipt, may_write: bool) -> str:
+    def env() -> Mapping[str, str]:
+        return for_tools(build, build.configuration.system)
+
+    path = build.seen(step.name)
+    hint = path.with_suffix(".quick")
+    run_id, fields = _files.load(hint) or ("", ())
+    if run_id == last.run and Fingerprint(*fields).holds(World(build.project, env)):
+        return ""
+    if (seen := _files.load(path)) is None:
+        return "its list of what it read is damaged"
+    world = World.of(seen, build.project, env)
+    taken = fingerprint.take(seen, world) if may_write else None
+    # A variable or a file that the user changed says more than all that follows from it.
+    if changed := sorted(world.changed(seen), key=lambda key: (key[0] != VARIABLE, key[0] != CONTENT, key)):
+        return world.describe(changed[0], seen[changed[0]])
+    if taken:
+        with suppress(OSError):
+            _files.save(hint, [last.run, taken])
+    return ""
 
 
 def run(build: Build, step: Step) -> str:
@@ -121,13 +145,14 @@ def run(build: Build, step: Step) -> str:
     _check_paths(build)
     step.prepare(build)
     # Read before the work starts, so that a change made meanwhile shows next time.
-    inputs = step.inputs(build)._asdict()
+    asked = step.inputs(build)._asdict()
     build.receipt(step.name).unlink(missing_ok=True)
     outcome = step.run(build, Log(build.log(step.name), f"{step.name}:{build.name}"))
     stamps.save(build.stamp(step.name), outcome.result)
     stamps.save(build.names(step.name), outcome.names)
-    files = {**outcome.files, **build.project.cache.digests([build.stamp(step.name), build.names(step.name)])}
-    done = Receipt(os.urandom(8).hex(), str(build.project.root), inputs, files, list(outcome.present), outcome.notes)
+    _files.save(build.seen(step.name), outcome.seen)
+    own = build.project.cache.digests([build.stamp(step.name), build.names(step.name)])
+    done = Receipt(os.urandom(8).hex(), str(build.project.root), asked, own, outcome.unknown)
     stamps.save(build.receipt(step.name), done)
     return done.run
 
@@ -140,7 +165,5 @@ def _check_paths(build: Build) -> None:
                     f"the path {str(folder)!r} contains {character!r}, which {tool} cannot take.",
                     "Move or rename the folder.",
                 )
-    if build.folder.is_symlink():
-        raise Error(
-            f"{build.project.shown(build.folder)} is a symbolic link.", "Remove it; only .work itself may be one."
-        )
+    for link in filter(Path.is_symlink, (build.folder, build.variant_dir)):
+        raise Error(f"{build.project.shown(link)} is a symbolic link.", "Remove it; only .work itself may be one.")

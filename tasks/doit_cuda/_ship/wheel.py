@@ -13,7 +13,7 @@ from typing import IO
 from pyproject_metadata import ConfigurationError, StandardMetadata
 
 from .. import _console, _files
-from .._build import compile
+from .._build.builders.cmake import CMake
 from .._build.plan import Build
 from .._config import Pyproject
 from .._errors import Error
@@ -48,8 +48,10 @@ def _open(path: Path) -> IO[bytes]:
 def _staged(build: Build) -> dict[str, Entry]:
     stage = build.folder / "wheel"
     log = Log(build.folder / "wheel.log", f"wheel:{build.name}")
-    names = compile.install(build, log, stage, "--component", build.recipe.wheel or "", "--strip")
-    if not names:
+    if build.configuration.system != "cmake":
+        raise Error(f"recipe {build.recipe.name} has a wheel key, which only a CMake project can have.")
+    CMake(build).install_to(stage, log, "--component", build.recipe.wheel or "", "--strip")
+    if not (names := _files.walk(stage)):
         raise Error(
             f"recipe {build.recipe.name} installs nothing in the component {build.recipe.wheel}.",
             f"Add COMPONENT {build.recipe.wheel} to its install() commands.",

@@ -129,6 +129,8 @@ class Invocation:
         command, session = self._command, self.session
         session.always, session.single = options["always"], options["single"]
         selected = command.sel_tasks = selection.checked(command.sel_tasks, session.tasks)
+        roles = map(role_of, needed_by(selected, session.tasks).values())
+        session.project.downloading = any(role and role.fills_package_dir for role in roles)
         if not self._user_chose("num_process") and selection.may_overlap(selected, session.tasks):
             options |= {"num_process": min(2 * len(session.plan.recipes), _MOST_THREADS), "par_type": "thread"}
         chosen = options["reporter"]
@@ -167,7 +169,7 @@ class Invocation:
         for task in filter(role_of, session.tasks.values()) if everything else ():
             task.clean_actions = []
             if not dry_run:
-                state.remove(task.name)
+                state.backend.remove_every_type(task.name)
         stage(**options)
         if everything:
             lock = project.work / ".lock"

@@ -20,11 +20,12 @@ class _Topic(NamedTuple):
 
 _SOURCE = "source rev update offline"
 _TOOLKIT = "cuda offline package_dir cache_dir"
-_BUILD = f"arch jobs torch cxx11_abi {_SOURCE} {_TOOLKIT}"
+_BUILD = f"arch jobs build_type build_cache build_cache_size torch cxx11_abi {_SOURCE} {_TOOLKIT}"
 _RUN = "num_runs interval timeout floors format prometheus lock_file"
 _TOPICS = {
     "clone": _Topic(
-        "Fetches a git recipe's revision into .work/NAME/src. A branch is resolved once. Your edits there are kept.",
+        "Fetches a recipe's git revision or archive for .work/NAME/src. A branch is resolved once. "
+        "Your edits there are kept.",
         _SOURCE,
         "doit clone:nvbandwidth rev=v0.7",
     ),
@@ -39,7 +40,8 @@ _TOPICS = {
         "doit deps:nvbandwidth cuda=12",
     ),
     "configure": _Topic(
-        "Runs CMake from an empty cache, with the chosen toolkit and architectures.",
+        "Restores the whole build from the build cache if it is there. Otherwise runs CMake from an empty cache, "
+        "with the chosen toolkit and architectures; make and plain commands need no configuring.",
         _BUILD,
         "doit configure:extension arch=80,90",
     ),
@@ -48,6 +50,11 @@ _TOPICS = {
         "`doit build` takes the project's own recipes or, if it has none, nvbandwidth and the probe.",
         _BUILD,
         "doit build:nvbandwidth arch=90 jobs=8",
+    ),
+    "ctest": _Topic(
+        "Builds each CMake recipe, or the one named, and runs its tests. Exits 2 if one fails, or if there are none.",
+        _BUILD,
+        "doit ctest:saxpy build_type=Debug",
     ),
     "checkup": _Topic(
         "Builds the recipes, and measures with nvbandwidth. If that cannot be built, the probe measures; "
@@ -100,7 +107,8 @@ doit bench:stream""",
         "doit doctor cuda=12",
     ),
     "download": _Topic(
-        "Downloads the packages of every recipe into a folder and, if cuda is a version, a toolkit too.",
+        "Downloads each recipe's packages, archive and FetchContent files into a folder and, "
+        "if cuda is a version, a toolkit too.",
         "package_dir cuda cache_dir",
         "doit download package_dir=carry cuda=13",
     ),
@@ -137,7 +145,7 @@ def help(task: Task) -> str:
     if topic := _TOPICS.get(task.name.partition(":")[0]):
         parts.append(_wrapped(topic.text))
         lines = [
-            _wrapped(f"{_settings.meaning(name)} Default: {_settings.default(name)}.", f"  {name:13}", " " * 15)
+            _wrapped(f"{_settings.meaning(name)} Default: {_settings.default(name)}.", f"  {name:18}", " " * 20)
             for name in dict.fromkeys(topic.settings.split())
         ]
         parts.append("\n".join(["Settings, each written name=value:", *lines]) if lines else "It has no settings.")

@@ -41,15 +41,15 @@ class Always:
 class Current:
     """A step's `uptodate`: whether its receipt still holds. The stamps before it are doit's to compare."""
 
-    def __init__(self, build: Build, step: Step) -> None:
-        self._build, self._step = build, step
+    def __init__(self, session: Session, build: Build, step: Step) -> None:
+        self._session, self._build, self._step = session, build, step
         self._first_run = False
         self._reason = ""
 
     def __call__(self, task: Task, values: Mapping[str, str]) -> bool:
         receipt = build_steps.receipt(self._build, self._step)
         self._first_run = not (receipt or self._build.log(self._step.name).exists())
-        self._reason = build_steps.why_stale(self._build, self._step, receipt)
+        self._reason = build_steps.why_stale(self._build, self._step, receipt, may_write=self._session.locked)
         if receipt and not self._reason and values.get(_RUN) != receipt.run:
             self._reason = "doit has no record of its last run"
         return not self._reason
@@ -89,15 +89,24 @@ def command(
     }
 
 
-def hidden(session: Session, name: str, doc: str, gate: Callable[[Session], Iterable[Path]]) -> Task:
-    """A check that comes before a task's builds, and then names their files."""
+def hidden(session: Session, name: str, doc: str, gate: Callable[[Session], Iterable[Path]], after: str = "") -> Task:
+    """A check that comes before a task's builds, and then names their files. `after` is a gate of its own."""
 
     def work() -> dict[str, list[str]]:
         files = shown(session, gate(session))
         return {"file_dep": [] if session.single else files}
 
-    actions = [Action(session, work)]
-    return Task(f"{HIDDEN}:{name}", actions, subtask_of=HIDDEN, doc=doc, verbosity=2, meta=_PLAIN.meta)
+    actions, gates = [Action(session, work)], [f"{HIDDEN}:{after}"] if after else []
+    return Task(
+        f"{HIDDEN}:{name}",
+        actions,
+        calc_dep=gates,
+        uptodate=[Always()],
+        subtask_of=HIDDEN,
+        doc=doc,
+        verbosity=2,
+        meta=_PLAIN.meta,
+    )
 
 
 def group(name: str, members: list[str], doc: str) -> Task:
@@ -117,7 +126,7 @@ def _step(session: Session, build: Build, step: Step) -> Task:
     def work() -> dict[str, str]:
         return {_RUN: build_steps.run(build, step), RESULT: session.project.cache.digest(str(build.stamp(step.name)))}
 
-    current = Current(build, step)
+    current = Current(session, build, step)
     targets = shown(session, [build.stamp(step.name), build.names(step.name), build.receipt(step.name)])
     cleaning = []
     if step is build_steps.BUILD:

@@ -23,6 +23,7 @@ class Role(NamedTuple):
     #: The benchmark that it runs on this machine.
     benchmark: str = ""
     on_fleet: bool = False
+    fills_package_dir: bool = False
     #: When one of the tasks that it needs fails, the others still run.
     keeps_going: bool = False
     #: Tasks whose failure, with that of all that they need, this one makes up for.

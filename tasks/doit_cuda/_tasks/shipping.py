@@ -19,6 +19,14 @@ def _wrote(session: Session, path: Path) -> None:
     _console.say(session.project.shown(path))
 
 
+def sources_gate(session: Session) -> list[Path]:
+    return [build.stamp("patch") for build in _lazy.download.may_fetch(session.plan)]
+
+
+def download_gate(session: Session) -> list[Path]:
+    return [build.stamp("configure") for build in _lazy.download.with_fetch_content(session.plan)]
+
+
 def download(session: Session) -> None:
     folder = session.project.shown(_lazy.download.everything(session.plan))
     _console.say(f"Filled {folder}. Copy it to the other machine, and build there with package_dir={folder}.")

@@ -10,7 +10,10 @@ from typing import Any
 from doit.dependency import DatabaseException, JsonDB
 
 from .. import _files
+from .._build.plan import BY_TYPE
 from .._errors import Error, from_os_error
+from .._settings import BUILD_TYPES
+from .role import role_of
 from .session import Session
 
 BACKEND = "doit-cuda"
@@ -44,6 +47,10 @@ class JsonFile(JsonDB):  # type: ignore[misc]
             Path(self.name).unlink(missing_ok=True)
 
 
+def _of_type(task_id: str, build_type: str | None) -> str:
+    return task_id if build_type in (None, "Release") else f"{task_id} {build_type}"
+
+
 class State:
     """Stands in for whichever backend was chosen. doit would open it before anyone can take a lock."""
 
@@ -70,21 +77,32 @@ class State:
         if self._session.locked:
             self._read(method, *arguments)
 
+    def _key(self, task_id: str) -> str:
+        """Each build type has a record of its own, so that going from one to another and back runs nothing."""
+        task = self._session.tasks.get(task_id)
+        if task and (role := role_of(task)) and role.step in BY_TYPE:
+            return _of_type(task_id, self._session.project.settings.build_type)
+        return task_id
+
     def get(self, task_id: str, dependency: str) -> Any:
-        return self._read("get", task_id, dependency)
+        return self._read("get", self._key(task_id), dependency)
 
     def in_(self, task_id: str) -> bool:
-        return bool(self._read("in_", task_id))
+        return bool(self._read("in_", self._key(task_id)))
 
     def set(self, task_id: str, dependency: str, value: object) -> None:
         # doit drops another checker's states only for a task that its uptodate lets pass, and would trip over them.
         if dependency == "checker:" and self.get(task_id, dependency) not in (None, value):
             for path in self.get(task_id, "deps:") or ():
-                self._write("set", task_id, path, None)
-        self._write("set", task_id, dependency, value)
+                self._write("set", self._key(task_id), path, None)
+        self._write("set", self._key(task_id), dependency, value)
 
     def remove(self, task_id: str) -> None:
-        self._write("remove", task_id)
+        self._write("remove", self._key(task_id))
+
+    def remove_every_type(self, task_id: str) -> None:
+        for build_type in BUILD_TYPES:
+            self._write("remove", _of_type(task_id, build_type))
 
     def remove_all(self) -> None:
         self._write("remove_all")

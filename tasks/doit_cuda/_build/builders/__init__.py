@@ -1,0 +1,1 @@
+"""One file for each build system, behind the protocol in builder.py."""

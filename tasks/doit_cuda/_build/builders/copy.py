@@ -1,0 +1,141 @@
+"""What make and plain commands share: they build in a private copy of the source."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from ... import _files
+from ..._cache import MISSING
+from ..._log import Log
+from ..._observe.seen import (
+    ABOUT_PATHS,
+    CONTENT,
+    EXISTENCE,
+    OUTPUT,
+    SOURCES,
+    Seen,
+    World,
+    is_document,
+    is_litter,
+    path_of,
+)
+from ..environment import for_tools, supplied
+from ..ledger import Ledger
+from ..plan import Build
+from .builder import Configured
+
+_COMPILED = (b"\x7fELF", b"!<ar")
+
+
+class InCopy:
+    def __init__(self, build: Build) -> None:
+        self.build = build
+        self.folder = build.build_dir / build.recipe.subdir
+        self._manifest = build.variant_dir / "copied.json"
+        self._source: Seen = {}
+
+    def environment(self) -> dict[str, str]:
+        return for_tools(self.build, "make")
+
+    def description(self) -> object:
+        raise NotImplementedError
+
+    def configure(self, log: Log) -> Configured:
+        return Configured({})
+
+    def basis(self) -> object:
+        return [self.description(), supplied(self.build).id]
+
+    def given(self) -> Collection[str]:
+        return ()
+
+    def empty(self) -> None:
+        self._manifest.unlink(missing_ok=True)
+        _files.remove(self.build.build_dir)
+        _files.remove(self.build.install_dir)
+
+    def obsolete(self, ledger: Ledger) -> set[str]:
+        return set()
+
+    def forget(self, outputs: Collection[str]) -> None:
+        """The tools never see the source."""
+
+    def keeps_times(self, path: str) -> bool:
+        return path.startswith(f"{self.build.build_dir}/")
+
+    def install(self, log: Log) -> Seen:
+        """Its own targets or commands install to {prefix}, if at all. The build folder is searched too."""
+        return {}
+
+    def _entries(self, folder: Path) -> Iterator[os.DirEntry[str]]:
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if is_litter(entry.name) or Path(entry.path) in self.build.project.own_folders:
+                continue
+            if not (is_folder and _files.is_no_source(os.listdir(entry.path))):
+                yield entry
+                yield from self._entries(Path(entry.path)) if is_folder else ()
+
+    def lay_out(self) -> None:
+        """A file is copied when its content changes or its copy is gone, so that make sees no other new time."""
+        source, copy = self.build.source, self.build.build_dir
+        world = World(self.build.project)
+        before = _files.load(self._manifest) or {}
+        self._source = world.states([f"{SOURCES}{source}"])
+        wanted = {}
+        for entry in self._entries(source):
+            name = entry.path.removeprefix(f"{source}/")
+            is_folder = entry.is_dir(follow_symlinks=False)
+            key = (EXISTENCE if entry.is_symlink() else SOURCES if is_folder else CONTENT) + entry.path
+            if not is_document(entry.name):
+                self._source[key] = world.state(key)
+            wanted[name] = "folder" if is_folder else world.state(key)
+        for name in sorted(before.keys() - wanted.keys(), reverse=True):
+            _files.remove(copy / name)
+        copy.mkdir(exist_ok=True)
+        for name, state in wanted.items():
+            if before.get(name) != state or not os.path.lexists(copy / name):
+                self._copy(source / name, copy / name, is_first=not before)
+        # So that `git describe` finds the source's repository, and not the project's.
+        if (source / ".git").exists() and not os.path.lexists(copy / ".git"):
+            (copy / ".git").symlink_to(source / ".git")
+        if wanted != before:
+            _files.save(self._manifest, wanted)
+
+    def _copy(self, original: Path, copy: Path, *, is_first: bool) -> None:
+        _files.remove(copy)
+        if original.is_symlink():
+            # Never into the source, where the build could write through it.
+            target, source = original.resolve(), self.build.source.resolve()
+            inside = target.is_relative_to(source)
+            copy.symlink_to(os.path.relpath(target, original.parent.resolve()) if inside else target)
+        elif original.is_dir():
+            copy.mkdir()
+        elif original.is_file():
+            status = original.stat()
+            shutil.copyfile(original, copy)
+            copy.chmod(status.st_mode | 0o200)
+            with open(copy, "rb") as file:
+                is_compiled = file.read(4) in _COMPILED
+            # What someone compiled by hand is made again, if there is a rule for it.
+            if is_first and is_compiled:
+                os.utime(copy, (1, 1))
+            elif is_first:
+                os.utime(copy, ns=(min(status.st_mtime_ns, time.time_ns() - 10**9),) * 2)
+
+    def in_terms_of_the_source(self, seen: Seen, world: World) -> Seen:
+        copy, source = f"{self.build.build_dir}/", f"{self.build.source}/"
+        made = {key[1:] for key in seen if key[0] == OUTPUT}
+        originals = [
+            key[0] + (source + f"{path_of(key)}/"[len(copy) :]).rstrip("/") + key[1 + len(path_of(key)) :]
+            for key in seen
+            if key[0] in ABOUT_PATHS and key[0] != OUTPUT and f"{path_of(key)}/".startswith(copy)
+            if path_of(key) not in made
+        ]
+        copies = (f"{CONTENT}{copy}{key[1 + len(source) :]}" for key in self._source if key[0] == CONTENT)
+        present = {key: state for key in copies if (state := world.state(key)) != MISSING}
+        return seen | present | world.states(originals) | self._source

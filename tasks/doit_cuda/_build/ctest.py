@@ -1,0 +1,53 @@
+"""Runs the tests of a CMake recipe."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .. import _console
+from .._errors import Error
+from .._log import Log
+from .environment import for_tools
+from .plan import Build
+
+
+def run(builds: list[Build]) -> None:
+    """One that fails does not stop the others."""
+    failures: list[str] = []
+    total = 0
+    for build in builds:
+        try:
+            total += _run(build)
+        except Error as error:
+            failures += error.args
+    if failures:
+        raise Error(*failures)
+    if not total:
+        raise Error(
+            "there are no tests to run.", "A CMakeLists.txt declares them with enable_testing() and add_test()."
+        )
+
+
+def _run(build: Build) -> int:
+    """Returns the number of tests."""
+    log = Log(build.log("ctest"), f"ctest:{build.name}")
+    if build.configuration.system != "cmake":
+        log.say("it is no CMake project")
+        return 0
+    ctest = os.path.join(os.path.dirname(os.path.realpath(build.plan.cmake)), "ctest")
+    command = [ctest, "--output-on-failure", "--build-config", build.type]
+    result = log.attempt(command, cwd=build.build_dir, env=for_tools(build, "cmake"))
+    output = log.path.read_text(errors="replace")
+    if result.code:
+        failed = re.findall(r"^\s+\d+ - (.+? \([\w ]+\))", output.rpartition("The following tests FAILED:")[2], re.M)
+        lines = [line for line in output.splitlines()[2:] if not re.search(r"Start +\d+:|\. +Passed ", line)]
+        _console.warn("\n".join(lines[-200:]))
+        raise Error(
+            f"the tests of {build.name} failed: {', '.join(failed[:10]) or result.complaint}.",
+            f"Full log: {build.project.shown(log.path)}",
+        )
+    total = int(found[1]) if (found := re.search(r"tests passed.* out of (\d+)", output)) else 0
+    skipped = len(re.findall(r"^\s+\d+ - .+ \(Skipped\)", output, re.M))
+    log.say(f"{total - skipped} passed, {skipped} skipped" if total else "it has no tests")
+    return total

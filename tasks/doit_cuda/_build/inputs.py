@@ -1,0 +1,57 @@
+"""The settings that the configure and build steps depend on. All else that they read is observed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from .. import _files
+from . import values
+from .environment import VARIABLES, ccache
+from .plan import Build
+
+
+class OfBuild(NamedTuple):
+    list_of_targets: Sequence[str]
+    list_of_outputs: Sequence[str]
+    need_to_install: bool
+
+
+class OfConfigure(NamedTuple):
+    variables: dict[str, str]
+    source_folder: str
+    build_system: str | None
+    build_type: str
+    build_tools: list[object]
+    architectures: list[str]
+    defines: dict[str, str]
+    commands: str
+    compiler_cache: str | None
+    #: If this step may restore the whole build.
+    list_of_things_to_build: OfBuild | None
+
+
+def _digests(texts: Mapping[str, str]) -> dict[str, str]:
+    """Values may hold passwords, which a receipt must not."""
+    return {name: _files.digest(os.fsencode(value)) for name, value in texts.items()}
+
+
+def of_build(build: Build) -> OfBuild:
+    return OfBuild(build.recipe.targets, build.recipe.outputs, build.recipe.name in build.plan.needed)
+
+
+def of_configure(build: Build) -> OfConfigure:
+    variables = {name: value for name in VARIABLES if (value := os.environ.get(name))}
+    return OfConfigure(
+        variables=_digests(variables | values.own_environment(build)),
+        source_folder=str(build.source / build.recipe.subdir),
+        build_system=build.recipe.system,
+        build_type=build.type,
+        build_tools=[build.plan.cmake, build.plan.ninja],
+        architectures=values.architectures(build),
+        defines=_digests(values.defines(build)),
+        commands=_files.digest(ascii(values.commands(build)).encode()),
+        compiler_cache=ccache(),
+        list_of_things_to_build=of_build(build) if build.is_pinned else None,
+    )

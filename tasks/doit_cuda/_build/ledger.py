@@ -1,0 +1,150 @@
+"""What each job of a build read and wrote, and from that, what a change undoes.
+
+Before the build tool starts, we remove all that was made from anything that has changed, whether or not the tool
+knows of it. The tool then only has to make what is missing.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import _files
+from .._cache import FOLDER, MISSING
+from .._observe.jobs import Trace
+from .._observe.seen import CONTENT, EXISTENCE, OUTPUT, Seen, World
+
+_FORMAT = 2
+
+
+@dataclass
+class Entry:
+    parent: str
+    command: str
+    inputs: set[str]
+    outputs: set[str]
+    finished: bool
+    #: Its outputs are not to be trusted.
+    spoilt: bool = False
+
+
+class Ledger:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        saved = _files.load(path)
+        saved = saved if saved and saved.get("format") == _FORMAT else {}
+        #: Stands for all that no job shows, such as the compilers behind ccache. Another basis starts from nothing.
+        self.basis: str = saved.get("basis", "")
+        #: The id of the configuration whose commands the jobs were last held against.
+        self.configuration: str = saved.get("configuration", "")
+        self.seen: Seen = saved.get("seen", {})
+        #: The files that the build tool itself compared in its last whole run.
+        self.known: Seen = saved.get("known", {})
+        #: Jobs whose outputs we removed. If the tool does not run one again, it does not know that it must.
+        self.owed: set[str] = set(saved.get("owed", ()))
+        keys = list(self.seen)
+        self.jobs = {
+            key: Entry(parent, command, {keys[index] for index in inputs}, set(outputs), finished, spoilt)
+            for key, (parent, command, inputs, outputs, finished, spoilt) in saved.get("jobs", {}).items()
+        }
+
+    def save(self) -> None:
+        used = {key for job in self.jobs.values() for key in job.inputs} | {OUTPUT + path for path in self.outputs}
+        self.seen = {key: state for key, state in self.seen.items() if key in used}
+        index = {key: number for number, key in enumerate(self.seen)}
+        jobs = {
+            key: [
+                job.parent,
+                job.command,
+                [index[each] for each in job.inputs],
+                [*job.outputs],
+                job.finished,
+                job.spoilt,
+            ]
+            for key, job in self.jobs.items()
+        }
+        parts = {"basis": self.basis, "configuration": self.configuration, "seen": self.seen, "known": self.known}
+        _files.save(self._path, {"format": _FORMAT, **parts, "owed": [*self.owed], "jobs": jobs})
+
+    def reset(self, basis: str) -> None:
+        self.basis, self.seen, self.known, self.owed, self.jobs = basis, {}, {}, set(), {}
+
+    @property
+    def outputs(self) -> set[str]:
+        return {path for job in self.jobs.values() for path in job.outputs}
+
+    def is_finished(self, key: str) -> bool:
+        return key in self.jobs and self.jobs[key].finished
+
+    def stale(self, world: World) -> set[str]:
+        changed = set(world.changed(self.seen))
+        damaged = {key[1:] for key in changed if key[0] == OUTPUT}
+        return {
+            key
+            for key, job in self.jobs.items()
+            if job.spoilt or not (changed.isdisjoint(job.inputs) and damaged.isdisjoint(job.outputs))
+        }
+
+    def _ancestors(self, key: str) -> Iterator[str]:
+        while key in self.jobs and (key := self.jobs[key].parent):
+            yield key
+
+    def _with_dependents(self, keys: Iterable[str]) -> set[str]:
+        """These jobs, those that they started, and those that read or also wrote their outputs."""
+        children, users = defaultdict(list), defaultdict(list)
+        files = {path for path in self.outputs if self.seen.get(OUTPUT + path) != FOLDER}
+        wanted = {kind + path: path for path in files for kind in (CONTENT, EXISTENCE)}
+        for key, job in self.jobs.items():
+            children[job.parent].append(key)
+            for path in (*(job.outputs & files), *(wanted[each] for each in wanted.keys() & job.inputs)):
+                users[path].append(key)
+        found, pending = set(), list(keys)
+        while pending:
+            if (key := pending.pop()) not in found:
+                found.add(key)
+                pending += [*children[key], *(user for path in self.jobs[key].outputs for user in users.pop(path, ()))]
+        return found
+
+    def drop(self, stale: Collection[str], obsolete: Collection[str]) -> set[str]:
+        """Forget these jobs and all that rests on them. Returns their files. `obsolete` ones will never run again."""
+        dropped = self._with_dependents([*stale, *obsolete])
+        files = set()
+        for key in dropped:
+            own = {path for path in self.jobs[key].outputs if self.seen.get(OUTPUT + path) not in (FOLDER, MISSING)}
+            outermost = [each for each in (key, *self._ancestors(key)) if each in dropped][-1]
+            if own and outermost not in obsolete:
+                self.owed.add(outermost)
+            files |= own
+            for ancestor in self._ancestors(key):
+                self.jobs[ancestor].finished = False
+        self.jobs = {key: job for key, job in self.jobs.items() if key not in dropped}
+        return files
+
+    def enter(self, trace: Trace) -> None:
+        """Add a run's jobs. Call `settle` next."""
+        for key, job in trace.jobs.items():
+            entry = Entry(job.parent.key if job.parent else "", job.command, job.inputs, job.outputs, job.finished)
+            if old := self.jobs.get(key):
+                # A job may leave its output alone if that would not change, and a tool looks only at what it rebuilds.
+                entry.outputs |= {path for path in old.outputs if os.path.lexists(path)}
+                entry.inputs |= old.inputs if job.runs_a_tool else set()
+            entry.inputs -= {kind + path for path in entry.outputs for kind in (CONTENT, EXISTENCE)}
+            entry.spoilt = not (job.finished or job.runs_a_tool)  # a tool sees to its own unfinished work
+            self.jobs[key] = entry
+            self.owed.discard(key)
+
+    def settle(self, ran: Collection[str], world: World) -> None:
+        """Take the world as it is now. A job that did not run, and saw it otherwise, is spoilt."""
+        changed = {key for key in world.changed(self.seen) if key[0] != OUTPUT}
+        for key, job in self.jobs.items():
+            if key not in ran and not changed.isdisjoint(job.inputs):
+                job.spoilt = True
+        keys = {key for job in self.jobs.values() for key in job.inputs} | {OUTPUT + path for path in self.outputs}
+        self.seen = world.states(keys)
+
+    def spoil(self, edited: Collection[str]) -> None:
+        for job in self.jobs.values():
+            job.spoilt |= not job.inputs.isdisjoint(edited)

@@ -1,0 +1,239 @@
+"""From what processes did to jobs: the commands that a build tool starts, each with its inputs and outputs."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from .. import _files
+from . import events, variables
+from .events import Events, Process, Start
+from .seen import CONTENT, EXISTENCE, GLOB, HARDWARE, LISTING, SEARCH, SUFFIXES, VARIABLE
+
+_MAKE, _NINJA = ("make", "gmake"), ("ninja", "ninja-build")
+# They have a server do the work, which we do not see.
+_CLIENTS = ("sccache", "docker", "podman", "bazel", "ssh", "icecc")
+# Static, and it only reports on the system's libraries.
+_HARMLESS = ("ldconfig", "ldconfig.real")
+_ASKS_HARDWARE = ("nvidia-smi", "__nvcc_device_query")
+_HARDWARE_FILES = ("/dev/nvidia", "/proc/driver/nvidia", "/proc/cpuinfo")
+_PASSING = re.compile(r"/(proc|sys|dev|run)(/|$)|/etc/(gitconfig|localtime)$|.*/\.gitconfig$|.*/\.config/git(/|$)")
+_BYTECODE = re.compile(r"/__pycache__/([^./]+)\.[^/]*\.pyc$")
+_NATIVE = re.compile(r"-(march|mtune|mcpu|arch|-gpu-architecture)[= ]native")
+_CMAKE_MEASURES = re.compile(r"file\s*\(\s*(SIZE|TIMESTAMP)|IS_NEWER_THAN", re.I)
+_CMAKE_ASKS_HARDWARE = re.compile(r"cmake_host_system_information|/proc/", re.I)
+_CMAKES_OWN = re.compile(r"/cmake-[\d.]+/Modules/")
+_MAKES_OWN_SUFFIXES = {".c", ".cc", ".cpp", ".C", ".s", ".S", ".y", ".l", ".mk"}
+
+
+@dataclass(eq=False)
+class Job:
+    """One command with all its processes, less those that a build tool among them starts."""
+
+    key: str
+    parent: Job | None = None
+    #: For Ninja's jobs: the command's digest.
+    command: str = ""
+    finished: bool = False
+    runs_a_tool: bool = False
+    #: Keys as in seen.py.
+    inputs: set[str] = field(default_factory=set)
+    #: Paths that it wrote, made or removed.
+    outputs: set[str] = field(default_factory=set)
+    renamed: set[str] = field(default_factory=set)
+    #: Files whose times its build tool compared: the tool knows what to do when they change.
+    known: set[str] = field(default_factory=set)
+
+
+def digest(*words: str) -> str:
+    return _files.digest(os.fsencode("\0".join(words)))[:16]
+
+
+def _is_tool(process: Process) -> bool:
+    return process.name in (*_MAKE, *_NINJA)
+
+
+@cache
+def _holds(program: str, sign: bytes, within: int) -> bool:
+    try:
+        with open(program, "rb") as file:
+            return sign in file.read(within)
+    except OSError:
+        return False
+
+
+class Trace:
+    def __init__(self, log: Events, work: Path, sentinel: Path, env: Mapping[str, str]) -> None:
+        """`sentinel` is an empty folder at the start of the tools' PATH: each search passes through it."""
+        self.jobs: dict[str, Job] = {}
+        self.processes = log.processes
+        #: The inputs of each process.
+        self.inputs: dict[Process, set[str]] = {}
+        self.found: set[str] = set()
+        self.missed: set[str] = set()
+        self.used_network = False
+        self.unobserved = [start for start in log.unobserved if os.path.basename(start.path) not in _HARMLESS]
+        self._work = (f"{os.path.realpath(work)}/", f"{work}/")
+        self._sentinel, self._path_folders = (
+            str(sentinel),
+            {os.path.normpath(folder) for folder in env["PATH"].split(":")},
+        )
+        # nvcc opens it as if to list it, and Slurm gives each job another.
+        self._temporary = {"/tmp", *(os.path.normpath(env[name]) for name in ("TMPDIR", "TMP", "TEMP") if name in env)}
+        self._scripts = variables.Scripts()
+        self.canonical = cache(self._canonical)
+        self._real = cache(os.path.realpath)
+        self._job_of: dict[Process, Job] = {}
+        every = {event[1:] for process in log.processes for event in process.events}
+        self._searched = {os.path.basename(path) for path in every if path.startswith(self._sentinel)}
+        tools = []
+        for process in log.processes:
+            job = self._job_of[process] = self._job(process)
+            if process.name in _CLIENTS or _holds(process.program, b"Go\0\0", 4096):  # Go makes its own system calls
+                self.unobserved.append(process.start._replace(path=process.program))
+            if _is_tool(process):
+                tools.append(process)
+            elif not process.name.startswith("CMakeDetermineCompilerABI"):  # it asks for GPUs that we never build for
+                self._add(process, job)
+        for process in tools:
+            self._add_tool(process, self._job_of[process])
+
+    @property
+    def outputs(self) -> set[str]:
+        return {path for job in self.jobs.values() for path in job.outputs}
+
+    def _canonical(self, path: str) -> str:
+        """Links are kept where they can be, so that one which leads elsewhere later is noticed."""
+        above, dots, below = f"{path}/".rpartition("/../")
+        path = os.path.normpath(f"{self._real(above + dots)}/{below}" if dots else path)
+        path = path[1:] if path.startswith("//") else path
+        real_work, work = self._work
+        path = work + path.removeprefix(real_work) if path.startswith(real_work) else path
+        # Python trusts its bytecode by the source's time and size.
+        return _BYTECODE.sub(r"/\1.py", path) if path.endswith(".pyc") else path
+
+    def _job(self, process: Process) -> Job:
+        parent = process.start.parent
+        if not parent:
+            key = process.start.arguments[0]
+            return self.jobs.setdefault(key, Job(key))
+        outer = self._job_of[parent]
+        # What make captures, as in $(shell), becomes part of the Makefile.
+        captured = parent.name in _MAKE and process.stdout != parent.stdout
+        if not _is_tool(parent) or captured or process.pid == parent.pid:
+            return outer
+        key = digest(outer.key, process.folder, *process.arguments)
+        job = self.jobs.setdefault(key, Job(key, outer, digest(process.arguments[-1]) if parent.name in _NINJA else ""))
+        job.finished = process.pid in parent.reaped
+        return job
+
+    def _paths(self, process: Process, inputs: set[str]) -> Iterator[tuple[str, str]]:
+        """Each event that is about a file, with its canonical path. The others go to `inputs`."""
+        for event in process.events:
+            letter, subject = event[0], event[1:]
+            if letter == events.VARIABLE:
+                if variables.counts(subject):
+                    inputs.add(VARIABLE + subject)
+            elif letter == events.NETWORK:
+                self.used_network = True
+            elif _PASSING.match(path := self.canonical(subject)):
+                if path.startswith(_HARDWARE_FILES) and letter == events.READ:
+                    inputs.add(HARDWARE)
+            elif path not in self._temporary and not self._is_search(letter, path, inputs):
+                if letter not in (events.WRITE, events.RENAMED, events.GLOB):
+                    (self.missed if letter.islower() else self.found).add(path)
+                yield letter, path
+
+    def _is_search(self, letter: str, path: str, inputs: set[str]) -> bool:
+        folder, _, name = path.rpartition("/")
+        prefix = os.path.dirname(self._sentinel)
+        if folder == self._sentinel:
+            inputs.add(SEARCH + name)
+        elif path != self._sentinel and (path.startswith(f"{prefix}/") or (path, letter) == (prefix, events.LIST)):
+            inputs.add(f"{VARIABLE}PATH")  # CMake looks for packages beside the folders of PATH
+        elif letter == events.LIST:
+            return path in self._path_folders
+        else:
+            on_the_way = letter.islower() and folder in self._path_folders and name in self._searched
+            return on_the_way or path == self._sentinel
+        return True
+
+    def _add(self, process: Process, job: Job) -> None:
+        inputs = self.inputs[process] = {CONTENT + self.canonical(process.program)}
+        paths = list(self._paths(process, inputs))
+        if process.name == "ccache":  # the rest is its own store; the compiler that it starts reads the sources
+            named = set(self.named_by(process.start))
+            paths = [(letter, path) for letter, path in paths if path in named or path.startswith(self._work[1])]
+        read = [path for letter, path in paths if letter == events.READ]
+        # CMake looks at each source, and as a rule wants to know only that it is there.
+        by_existence = process.name == "cmake" and not self._any_script_has(_CMAKE_MEASURES, read)
+        if process.name == "cmake" and not self._any_script_has(_CMAKE_ASKS_HARDWARE, read):
+            inputs.discard(HARDWARE)  # it always reads /proc/cpuinfo
+        for letter, path in paths:
+            if letter in (events.WRITE, events.RENAMED):
+                job.outputs.add(path)
+                if letter == events.RENAMED:
+                    job.renamed.add(path)
+            elif letter == events.READ or (letter == events.STAT and not by_existence):
+                inputs.add(CONTENT + path)
+            elif letter in (events.LIST, events.GLOB):
+                inputs.add((LISTING if letter == events.LIST else GLOB) + path)
+            else:
+                inputs.add(EXISTENCE + path)
+        inputs |= {VARIABLE + name for name in self._scripts.of(process, read) if variables.counts(name)}
+        if process.name in _ASKS_HARDWARE or _NATIVE.search(" ".join(process.arguments)):
+            inputs.add(HARDWARE)
+        job.inputs |= inputs
+
+    def _any_script_has(self, pattern: re.Pattern[str], paths: list[str]) -> bool:
+        """Of the project's CMake scripts."""
+        scripts = (
+            path for path in paths if path.endswith(("CMakeLists.txt", ".cmake")) and not _CMAKES_OWN.search(path)
+        )
+        return any(pattern.search(self._scripts.text(path)) for path in scripts)
+
+    def _add_tool(self, process: Process, job: Job) -> None:
+        job.runs_a_tool = True
+        inputs = self.inputs[process] = {CONTENT + self.canonical(process.program)}
+        paths = list(self._paths(process, inputs))
+        job.known |= {path for letter, path in paths if letter.upper() == events.STAT}
+        if process.name in _NINJA:
+            # Its own manifest is compared command by command. One that another job wrote is that job's output.
+            nested = (
+                path for letter, path in paths if letter == events.READ and path.endswith(".ninja") and job.parent
+            )
+            inputs |= {CONTENT + path for path in nested}
+        else:
+            inputs |= self._of_make(process, job, paths)
+        job.inputs |= inputs
+
+    def _of_make(self, process: Process, job: Job, paths: list[tuple[str, str]]) -> set[str]:
+        made = {path for other in self.jobs.values() if other is not job for path in other.outputs}
+        job.outputs = (job.outputs | {path for letter, path in paths if letter == events.WRITE}) - made
+        opened = [path for letter, path in paths if letter.upper() == events.READ]
+        makefiles = [path for path in opened if not self._only_lists_headers(path, made)]
+        inputs = {CONTENT + path for path in makefiles}
+        inputs |= {VARIABLE + name for name in self._scripts.of_make(process, makefiles) if variables.counts(name)}
+        inputs |= {GLOB + path for letter, path in paths if letter == events.GLOB}
+        inputs |= {EXISTENCE + path for letter, path in paths if letter.upper() == events.LINK and path not in made}
+        # make lists a folder to look for sources by their endings. $(wildcard) shows as a glob, if it uses libc's.
+        calls_glob, has_its_own = (_holds(process.program, name, 1 << 16) for name in (b"globfree", b"glob_pattern_p"))
+        shows_globs = calls_glob and not has_its_own
+        suffixes = " ".join(sorted({os.path.splitext(path)[1] for path in job.known} - {""} | _MAKES_OWN_SUFFIXES))
+        for folder in (path for letter, path in paths if letter.upper() == events.LIST):
+            inputs.add(f"{SUFFIXES}{folder}\0{suffixes}" if shows_globs else LISTING + folder)
+        return inputs
+
+    def _only_lists_headers(self, path: str, made: set[str]) -> bool:
+        """Whether it is a compiler's list of what it read, of which we know more."""
+        is_generated = path in made or path.endswith((".d", "depend.make"))
+        return is_generated and not re.search(r"^\t|^[^#\n:]*:?=", self._scripts.text(path), re.M)
+
+    def named_by(self, start: Start) -> Iterable[str]:
+        """The files that a program's arguments name."""
+        words = (part for word in start.arguments for part in (word, word.partition("=")[2], word[2:]) if part)
+        return filter(os.path.isfile, (self.canonical(os.path.join(start.folder, word)) for word in words))

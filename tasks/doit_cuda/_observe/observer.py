@@ -1,0 +1,79 @@
+"""Runs commands with observer.c in them."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import threading
+from array import array
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from .. import _files
+from .._log import Log
+from .._machine import compiler
+from .._process import Command, Result, capture
+from .._project import Project
+from . import events
+
+_SOURCE = Path(__file__).with_name("observer.c")
+_FLAGS = ("-x", "c", "-std=gnu11", "-O1", "-shared", "-fPIC", "-w", "-fno-builtin", "-fno-delete-null-pointer-checks")
+_compiling = threading.Lock()
+
+
+def library(project: Project) -> Path | None:
+    """It is compiled once for each system. None if that fails; builds then run unobserved."""
+    system = [os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION") or "", *_FLAGS]
+    path = project.writable_cache("observer") / f"{_files.digest(_SOURCE.read_bytes() + repr(system).encode())}.so"
+    with _compiling:
+        checksum = path.with_suffix(".json")
+        if _files.load(checksum) != project.cache.digest(str(path)):
+            # The machine's own, as CXX may compile for another.
+            program = shutil.which("cc") or compiler.locate()
+            with suppress(FileNotFoundError), _files.replacing(path) as scratch:
+                capture([program, *_FLAGS, _SOURCE, "-o", scratch, "-ldl"], timeout=120)
+            if not path.exists():
+                return None
+            _files.save(checksum, project.cache.digest(str(path)))
+    return path
+
+
+class Observer:
+    """One log of events, for any number of commands. A log that a kill left behind tells what may be half written."""
+
+    def __init__(self, project: Project, path: Path, log: Log) -> None:
+        self.path = path
+        self._log = log
+        self._library = library(project)
+        self._unchanged = path.with_name(f"{path.name}.unchanged")
+        self._unchanged.unlink(missing_ok=True)
+        self._count = 0
+        path.write_bytes(b"")
+
+    def make_look_old(self, files: Iterable[os.stat_result]) -> None:
+        """Build tools go by times; they are to leave these alone."""
+        pairs = sorted({(status.st_ino, status.st_dev) for status in files})
+        _files.write(self._unchanged, array("Q", [number for pair in pairs for number in pair]).tobytes())
+
+    def run(self, job: str, command: Command, cwd: Path, env: Mapping[str, str]) -> Result:
+        """`job` is the key of the command's own job."""
+        self._count += 1
+        with open(self.path, "ab") as file:
+            file.write(events.starting(token := f"root{self._count}", [job, *map(str, command)], cwd))
+        if not self._library:
+            return self._log.attempt(command, cwd=cwd, env=env)
+        with open(self._library, "rb") as opened:
+            name = str(self._library)
+            if re.search(r"[\s:$]", name):  # which LD_PRELOAD cannot hold
+                name = f"/proc/{os.getpid()}/fd/{opened.fileno()}"
+            ours = {
+                "LD_PRELOAD": ":".join(filter(None, [env.get("LD_PRELOAD"), name])),
+                "_DOIT_CUDA_OBSERVER": f"{token}:{name}:{self.path}",
+            }
+            return self._log.attempt(command, cwd=cwd, env={**env, **ours})
+
+    def close(self) -> None:
+        self._unchanged.unlink(missing_ok=True)
+        self.path.unlink(missing_ok=True)
