@@ -1,0 +1,158 @@
+"""make and plain commands beside CMake; build types; ctest."""
+
+import os
+import subprocess
+
+import pytest
+
+import doit_cuda
+from projects import CMAKE, HELLO, MAKEFILE, write
+
+KERNEL = '#include <cstdio>\n__global__ void nothing(int* at) { *at = 1; }\nint main() { std::printf("cuda"); }\n'
+
+
+def test_make_builds_in_a_copy_and_follows_its_variables(project):
+    project.with_make().recipe("hello", defines={"NUMBER": 7})
+    before = sorted(os.listdir(project.root / "src"))
+    project.doit("build")
+    assert (project.says(), sorted(os.listdir(project.root / "src"))) == ("one plain 7", before)
+    project.recipe("hello", defines=None, env={"NUMBER": "{arch}"})
+    project.doit("build", "arch=90")
+    assert project.says() == "one plain 90"
+    project.recipe("hello", env=None)
+    project.doit("build", env={"NUMBER": "3"})
+    assert project.says() == "one plain 3"
+    project.write({"src/Makefile": MAKEFILE.replace("?= 0", "= 4")})
+    project.doit("build")
+    assert project.says() == "one plain 4"
+    project.doit("clean")
+    assert not (project.root / ".work").exists()
+
+
+def test_a_file_that_comes_or_goes_reaches_a_makefile_with_a_wildcard(project):
+    project.with_make(Makefile=MAKEFILE.replace("main.o other.o", "$(patsubst %.cpp,%.o,$(wildcard *.cpp))"))
+    project.write({"src/new.cpp": '#include <cstdio>\nint early = std::printf("new ");\n'})
+    project.doit("build")
+    assert project.says() == "new one plain 0"
+    (project.root / "src/new.cpp").unlink()
+    project.doit("build")
+    assert project.says() == "one plain 0"
+
+
+def test_what_someone_made_by_hand_in_the_source_is_not_taken_for_the_build(project):
+    project.with_make().recipe("hello", defines={"NUMBER": 7})
+    subprocess.run(["make"], cwd=project.root / "src", check=True, capture_output=True)
+    project.doit("build")
+    assert project.says() == "one plain 7"
+
+
+def test_a_failed_make_keeps_what_it_finished_and_no_half_made_file(project):
+    rule = "word: hello\n\techo half > word\n\ttest -e ready\n\techo whole > word\n"
+    project.with_make(Makefile=rule + MAKEFILE)
+    assert "cannot build hello" in project.doit("build", code=2).stderr
+    project.write({"src/ready": ""})
+    assert (project.compiled(), project.made("word")) == ([], "whole")
+
+
+def test_only_the_commands_that_a_change_reaches_run_again(project):
+    compile_ = [["g++", "-DNUMBER=0", "-c", name] for name in ("main.cpp", "other.cpp")]
+    text = "$(touch injected); 'a b' {unknown} ${arch}"
+    note = ["sh", "-c", 'printf %s "$0" > note', text]
+    project.with_path().recipe("hello", commands=[*compile_, ["g++", "main.o", "other.o", "-o", "hello"], note])
+    project.doit("build")
+    assert project.made("note") == text
+    project.write({"src/word.h": '#define WORD "two"\n'})
+    assert (project.compiled(), project.says()) == (["main.o"], "two plain 0")
+    project.recipe("hello", commands=[["no-such-compiler"]])
+    assert "no-such-compiler" in project.doit("build", code=2).stderr
+
+
+def test_nvcc_by_a_command_builds_for_debugging_beside_the_release(project):
+    write(project.root / "src", {"one.cu": KERNEL})
+    project.recipe("one", path="src", commands=[["{nvcc}", "{gencode}", "-o", "one", "one.cu"]], outputs=["one"])
+    project.doit("build")
+    project.doit("build", "build_type=debug")
+    programs = [(project.root / ".work/one" / name / "one").read_bytes() for name in ("build", "debug/build")]
+    assert [b".debug_info" in each for each in programs] == [False, True]
+    assert project.says("one", "one") == "cuda"
+    assert project.doit("build").steps == project.doit("build", "build_type=Debug").steps == set()
+
+
+def test_a_debug_build_by_cmake_has_device_debug_information(example):
+    example.doit("configure", "build_type=Debug")
+    commands = (example.root / ".work/saxpy/debug/build/compile_commands.json").read_text()
+    assert " -G " in commands
+    assert " -g " in commands
+    assert not (example.root / ".work/saxpy/build").exists()
+
+
+def test_recipes_of_different_systems_may_need_each_other(project):
+    library = "libwords.so: other.cpp\n\t$(CXX) -shared -fPIC -o $@ $<\n"
+    write(project.root / "words", {"Makefile": library, "other.cpp": HELLO["other.cpp"], "word.h": HELLO["word.h"]})
+    write(project.root / "src", {"main.cpp": HELLO["main.cpp"]})
+    project.recipe("words", path="words")
+    command = ["g++", "-DNUMBER=0", "main.cpp", "-lwords", "-o", "hello"]
+    project.recipe("hello", path="src", needs=["words"], commands=[command], outputs=["hello"])
+    project.doit("build")
+    project.write(
+        {"words/other.cpp": HELLO["other.cpp"].replace("plain", "fancy"), "words/word.h": '#define WORD "two"'}
+    )
+    project.doit("build")
+    assert project.says() == "two fancy 0"
+
+
+def test_a_project_may_change_its_build_system(project):
+    project.with_make().doit("build")
+    project.write({"src/CMakeLists.txt": CMAKE.replace("NUMBER 0", "NUMBER 5")})
+    project.doit("build")
+    assert project.says() == "one plain 5"
+    project.recipe("hello", system="make")
+    project.doit("build")
+    assert project.says() == "one plain 0"
+
+
+def test_an_output_that_cmake_writes_into_the_source_can_be_named(project):
+    lists = CMAKE + "set_target_properties(hello PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_SOURCE_DIR}/bin)\n"
+    project.with_git(**{"CMakeLists.txt": lists}).recipe("hello", outputs=["bin/hello"])
+    project.doit("build")
+    assert (project.says(program="bin/hello"), project.doit("build").steps) == ("one plain 0", set())
+    (project.root / ".work/hello/src/bin/hello").unlink()
+    project.doit("build")
+    assert project.says(program="bin/hello") == "one plain 0"
+    project.doit("clean")
+    assert not (project.root / ".work").exists()
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"commands": ["nvcc one.cu"]}, "a list of argument lists"),
+        ({"commands": [["true"]], "system": "make"}, 'commands go with system = "command"'),
+        ({"system": "bazel"}, "cmake, make or command"),
+        ({"env": {"A": ["b"]}}, "set to text or a number"),
+        ({"path": None, "url": "a.tar.gz"}, "url needs sha256"),
+    ],
+)
+def test_a_wrong_recipe_is_refused_with_its_line(project, keys, said):
+    project.with_path().recipe("hello", **keys)
+    error = project.doit("build", code=3).stderr
+    assert said in error
+    assert "pyproject.toml:" in error
+
+
+def test_the_new_keys_come_after_those_that_were_released():
+    assert doit_cuda.Recipe("name", None, "folder", None, None, "sub").subdir == "sub"
+
+
+def test_ctest_builds_runs_the_tests_and_shows_what_a_failed_one_said(project):
+    project.with_path()
+    assert "no tests" in project.doit("ctest", code=2).stderr
+    tests = "enable_testing()\nadd_test(greets hello)\n"
+    tests += 'set_tests_properties(greets PROPERTIES PASS_REGULAR_EXPRESSION "one")'
+    project.write({"src/CMakeLists.txt": CMAKE + tests})
+    assert "1 passed" in project.doit("ctest:hello").stdout
+    assert project.doit("build").steps == set()
+    project.write({"src/word.h": '#define WORD "two"\n'})
+    error = project.doit("ctest", code=2).stderr
+    assert "two plain 0" in error
+    assert "the tests of hello failed: greets (Failed)" in error
