@@ -1,0 +1,169 @@
+"""Finished builds are restored in other projects, and only where they are right."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from projects import CMAKE, HELLO, MAKEFILE, commit
+
+RESTORED = "restored from the build cache"
+SHARED = CMAKE.replace(" other.cpp", "") + "add_library(words SHARED other.cpp)\ntarget_link_libraries(hello words)\n"
+
+
+def entries(project):
+    return sorted((project.root.parent / "builds").glob("*.zip"))
+
+
+@pytest.fixture
+def pinned(project):
+    """A git recipe that needs no compiler, and reads a file and a variable from outside."""
+    makefile = f"word:\n\techo $$(cat {project.root.parent}/outside) $(WORD) $$(cat inside) > word\n"
+    project.write({"../outside": "one"})
+    project.with_git(Makefile=makefile, inside="in").recipe("hello", system="make", outputs=["word"])
+    project.env["DOIT_CUDA_BUILD_CACHE"] = str(project.root.parent / "builds")
+    return project
+
+
+@pytest.mark.parametrize("system", ["cmake", "make"])
+def test_a_build_is_restored_in_another_project_and_works_without_the_first(project, system):
+    tests = "enable_testing()\nadd_test(greets hello)\n"
+    project.with_git(**{"CMakeLists.txt": SHARED + tests, "Makefile": MAKEFILE}).recipe("hello", system=system)
+    assert RESTORED not in project.doit("build").stdout
+    other = project.beside("a longer name")
+    shutil.rmtree(project.root)
+    assert RESTORED in other.doit("build").stdout
+    assert (other.says(), other.doit("build").steps) == ("one plain 0", set())
+    if system == "cmake":
+        assert "1 passed" in other.doit("ctest").stdout
+    other.write({".work/hello/src/word.h": '#define WORD "two"\n'})
+    other.doit("build")
+    assert other.says() == "two plain 0"
+
+
+def test_a_build_with_other_inputs_is_not_restored_and_the_log_says_why(pinned):
+    pinned.doit("build")
+    for name, outside, variable, restored in (
+        ("a", "two", "", False),
+        ("b", "two", "set", False),
+        ("c", "one", "", True),
+    ):
+        other = pinned.beside(name)
+        other.write({"../outside": outside})
+        assert (RESTORED in other.doit("build", env={"WORD": variable or None}).stdout) == restored
+        assert other.made("word").split() == f"{outside} {variable} in".split()
+    assert "outside changed" in (pinned.root.with_name("a") / ".work/hello/configure.log").read_text()
+    other.write({"../outside": "three"})
+    other.doit("build")
+    assert other.made("word") == "three in"
+
+
+def test_an_edited_clone_is_neither_restored_nor_kept(pinned):
+    pinned.doit("patch")
+    pinned.write({".work/hello/src/inside": "edited"})
+    pinned.doit("build")
+    assert (pinned.made("word"), entries(pinned)) == ("one edited", [])
+    pinned.beside("clean").doit("build")
+    assert len(entries(pinned)) == 1
+    pinned.doit("clean")
+    assert RESTORED not in pinned.doit("build").stdout
+    assert pinned.made("word") == "one edited"
+
+
+def test_a_binary_that_holds_its_projects_path_is_restored_only_there(project):
+    lists = CMAKE + 'target_compile_definitions(hello PRIVATE WORD="${CMAKE_SOURCE_DIR}")\n'
+    assert (
+        "can restore it only here" in project.with_git(**{"CMakeLists.txt": lists, "word.h": ""}).doit("build").stdout
+    )
+    other = project.beside("other")
+    assert RESTORED not in other.doit("build").stdout
+    assert other.says() == f"{other.root}/.work/hello/src plain 0"
+    project.doit("clean")
+    assert RESTORED in project.doit("build").stdout
+
+
+def test_a_restored_library_serves_the_recipes_that_need_it(project):
+    library = "cmake_minimum_required(VERSION 3.24)\nproject(words LANGUAGES CXX)\nadd_library(words other.cpp)\n"
+    library += "install(TARGETS words EXPORT wordsConfig)\ninstall(EXPORT wordsConfig DESTINATION lib/cmake/words)\n"
+    commit(project.root.parent / "words", HELLO | {"CMakeLists.txt": library})
+    user = CMAKE.replace(" other.cpp", "") + "find_package(words REQUIRED)\ntarget_link_libraries(hello words)\n"
+    project.with_path(**{"CMakeLists.txt": user}).recipe("hello", needs=["words"])
+    project.recipe("words", git=project.root.parent / "words")
+    project.doit("build:words")
+    other = project.beside("other")
+    shutil.rmtree(project.root)
+    assert f"configure:words: {RESTORED}" in other.doit("build").stdout
+    assert other.says() == "one plain 0"
+
+
+@pytest.mark.parametrize("damage", ["cut short", "one letter", "a folder"])
+def test_a_damaged_entry_costs_only_time(pinned, damage):
+    pinned.doit("build")
+    [entry] = entries(pinned)
+    content = entry.read_bytes()
+    entry.unlink()
+    if damage == "a folder":
+        entry.mkdir()
+    else:
+        entry.write_bytes(content[:200] if damage == "cut short" else content.replace(b"one in", b"onE in"))
+    other = pinned.beside("other")
+    assert RESTORED not in other.doit("build").stdout
+    assert other.made("word") == "one in"
+    assert RESTORED in pinned.beside("third").doit("build").stdout
+
+
+def test_a_cache_that_is_off_or_cannot_be_written_costs_only_time(pinned):
+    pinned.write({"file": ""})
+    pinned.doit("build", "build_cache=file/builds", "cache_dir=file/cache")
+    assert pinned.made("word") == "one in"
+    pinned.doit("clean")
+    assert not (pinned.root / ".work").exists()
+    pinned.beside("other").doit("build")
+    assert RESTORED not in pinned.doit("build", "build_cache=off").stdout
+
+
+def test_many_writers_leave_whole_entries_within_the_size_and_other_files_alone(pinned):
+    pinned.doit("build")
+    size = entries(pinned)[0].stat().st_size
+    pinned.write({"../builds/theirs.zip": "kept"})
+    others = [pinned.beside(f"other{number}") for number in range(5)]
+    limit = f"build_cache_size={2.5 * size / 1024:.1f}K"
+    running = [other.start("build", limit, env={"WORD": str(number % 4)}) for number, other in enumerate(others)]
+    for number, (other, process) in enumerate(zip(others, running, strict=True)):
+        other.finish(process)
+        assert other.made("word") == f"one {number % 4} in"
+    names = sorted(os.listdir(pinned.root.parent / "builds"))
+    assert (len(names), names[-1]) == (3, "theirs.zip")
+
+
+def test_cmakes_detection_of_the_compilers_is_reused_while_it_holds(project):
+    def detects(**options):
+        project.doit("build", **options)
+        return "compiler identification" in (project.root / ".work/hello/configure.log").read_text()
+
+    wrapper = '#!/bin/sh\nexec g++ {} "$@"\n'.format
+    standard = 'message("default ${CMAKE_CXX_STANDARD_COMPUTED_DEFAULT}")\n'
+    project.with_path().write({"c++": wrapper("-std=c++14")})
+    project.env["CXX"] = str(project.root / "c++")
+    assert detects()
+    project.write({"src/CMakeLists.txt": CMAKE + standard})
+    assert not detects()
+    project.write({"c++": wrapper("-std=c++20")})
+    assert detects()
+    assert "default 20" in (project.root / ".work/hello/configure.log").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
+def test_a_copied_project_hits_ccache(project):
+    project.with_path().env["CCACHE_DISABLE"] = None
+    project.doit("build")
+    project.beside("copy").doit("build")
+    assert "preprocessed_cache_hit\t2\n" in subprocess.check_output(["ccache", "--print-stats"], text=True)
+
+
+def test_the_built_in_extension_is_restored(built, project):
+    project.env = dict(built.env)
+    assert RESTORED in project.doit("probe", "device=cpu").stdout
+    assert Path(project.root / ".work/extension/build/bin/doit-cuda-probe").is_file()
