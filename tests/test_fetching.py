@@ -1,0 +1,119 @@
+"""Archives, Git LFS and FetchContent."""
+
+import hashlib
+import io
+import os
+import shutil
+import tarfile
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+
+from projects import HELLO, commit, git, patch_to, write
+
+COPY = [["sh", "-c", "./tool > word"]]
+FILES = {"tool": "#!/bin/sh\ncat other.cpp\n", "other.cpp": HELLO["other.cpp"], "döc.txt": ""}
+
+
+def checksum(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def archive(folder, files, form="gztar"):
+    write(folder / "tree/tool-1.0", files)
+    return folder / shutil.make_archive(folder / "tool", form, folder / "tree")
+
+
+@pytest.fixture
+def server(tmp_path):
+    """Serves tmp_path on this machine."""
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as httpd:
+        threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+        httpd.url = f"http://127.0.0.1:{httpd.server_port}"
+        yield httpd
+        httpd.shutdown()
+
+
+@pytest.mark.parametrize("form", ["gztar", "zip"])
+def test_an_archive_is_unpacked_patched_and_built_and_edits_are_kept(project, tmp_path, form):
+    path = archive(tmp_path, FILES, form)
+    project.write({"fix.patch": patch_to("patched")})
+    project.recipe("hello", url=path, sha256=checksum(path).upper(), patches=["fix.patch"], commands=COPY)
+    project.doit("build")
+    assert ("patched" in project.made("word"), project.doit("build").steps) == (True, set())
+    assert "restored from the build cache" in project.beside("other").doit("build").stdout
+    project.write({".work/hello/src/tool": "#!/bin/sh\necho mine\n"})
+    project.doit("build")
+    assert project.made("word") == "mine"
+    assert "your edits (tool)" in project.doit("clean").stdout
+
+
+def test_an_archive_that_is_not_the_one_named_is_refused(project, tmp_path, server):
+    path = archive(tmp_path, FILES)
+    project.env["no_proxy"] = "127.0.0.1"
+    project.recipe("hello", url=f"{server.url}/{path.name}", sha256="0" * 64, commands=COPY)
+    assert f"has the sha256 {checksum(path)}" in project.doit("build", code=2).stderr
+    project.recipe("hello", url=f"{server.url}/gone.tar.gz")
+    assert "404" in project.doit("build", code=2).stderr
+    path.write_text("<html>Please sign in</html>")
+    project.recipe("hello", url=f"{server.url}/{path.name}", sha256=checksum(path))
+    assert "It must be a tar or zip file" in project.doit("build", code=2).stderr
+
+
+@pytest.mark.parametrize("name", ["../../../escaped", "link/escaped"])
+def test_an_archive_cannot_write_outside_its_folder(project, name):
+    with tarfile.open(project.root / "bad.tar", "w") as tar:
+        link = tarfile.TarInfo("link")
+        link.type, link.linkname = tarfile.SYMTYPE, str(project.root)
+        tar.addfile(link)
+        tar.addfile(tarfile.TarInfo(name), io.BytesIO())
+    project.recipe("hello", url="bad.tar", sha256=checksum(project.root / "bad.tar"))
+    assert "would land outside" in project.doit("clone", code=2).stderr
+    assert not (project.root / "escaped").exists()
+
+
+def test_archives_and_fetch_content_are_carried_to_a_machine_with_no_network(project, tmp_path, server):
+    words = archive(tmp_path / "words", {"word": "fetched"})
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\ninclude(FetchContent)\n"
+    lists += f"FetchContent_Declare(Words URL {server.url}/words/{words.name})\nFetchContent_MakeAvailable(Words)\n"
+    lists += "add_custom_target(every ALL cp ${words_SOURCE_DIR}/word .)\n"
+    path = archive(tmp_path, {"CMakeLists.txt": lists})
+    project.env["no_proxy"] = "127.0.0.1"
+    project.recipe("hello", url=f"{server.url}/{path.name}", sha256=checksum(path))
+    # nvbandwidth's packages, which would be downloaded too.
+    project.write({"carried/libboost.deb": "", "carried/nvidia_nvml_dev.whl": ""})
+    assert "took words from FetchContent" in project.doit("download", "package_dir=carried").stdout
+    other = project.beside("offline")
+    other.env |= {"DOIT_CUDA_OFFLINE": "true", "DOIT_CUDA_CACHE_DIR": "empty"}
+    path.unlink()
+    words.unlink()
+    assert "offline=true" in other.doit("build", code=2).stderr
+    other.doit("patch", "package_dir=carried")
+    assert "needs words from FetchContent" in other.doit("build", code=2).stderr
+    other.doit("build", "package_dir=carried")
+    assert other.made("word") == "fetched"
+    other.write({".work/hello/src/CMakeLists.txt": lists.replace("/words/", "/newer/")})
+    assert "downloaded for another declaration" in other.doit("build", "package_dir=carried", code=2).stderr
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
+def test_git_lfs_files_arrive_whole_or_give_an_error(project, tmp_path):
+    upstream = project.root.parent / "upstream"
+    commit(upstream, {".gitattributes": "*.bin filter=lfs -text\n"})
+    git(upstream, "lfs", "install", "--local", "--skip-repo")
+    commit(upstream, {"word.bin": "large"})
+    project.recipe("hello", git=upstream, commands=[["cp", "word.bin", "word"]])
+    project.env["GIT_CONFIG_NOSYSTEM"] = "1"
+    write(tmp_path, {"git-lfs": "#!/bin/sh\nexit 127\n"})
+    error = project.doit("build", code=2, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}).stderr
+    assert "keeps word.bin in Git LFS, and git-lfs was not found" in error
+    project.doit("build", "offline=true")
+    assert project.made("word") == "large"
+    project.doit("clean")
+    assert not (project.root / ".work").exists()
+    shutil.rmtree(upstream / ".git/lfs/objects")
+    assert "cannot fetch word.bin from Git LFS" in project.doit("build", code=2).stderr
+    project.doit("build", env={"GIT_LFS_SKIP_SMUDGE": "1"})
+    assert project.made("word").startswith("version https")
