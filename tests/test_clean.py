@@ -16,7 +16,6 @@ def test_clean_undoes_the_build_and_nothing_else(project):
     before = listing(project.root)
     project.doit("build")
     (project.root / ".work/hello/build/link").symlink_to(project.root.parent / "outside")
-    (project.root / ".work/link").symlink_to(project.root.parent / "outside")
     built = listing(project.root)
     assert "would remove .work/hello" in project.doit("clean", "--dry-run").stdout
     assert listing(project.root) == built
@@ -25,6 +24,18 @@ def test_clean_undoes_the_build_and_nothing_else(project):
     assert (project.root.parent / "outside/file").exists()
     project.doit("build")
     assert project.says() == "one plain 0"
+
+
+def test_clean_keeps_what_the_user_put_in_the_work_folder_and_names_the_caches(project):
+    project.with_path().doit("build", "build_type=Debug")
+    theirs = [".work/results.csv", ".work/mine/src/a.c", ".work/hello/notes.txt", ".work/hello/debug/gdb.txt"]
+    project.write(dict.fromkeys(theirs, "kept"))
+    (project.root / ".work/link").symlink_to(project.root / "src")
+    said = project.doit("clean").stdout
+    left = [".work/" + name for name in listing(project.root / ".work") if (project.root / ".work" / name).is_file()]
+    assert (left, (project.root / ".work/link/word.h").exists()) == (sorted(theirs), True)
+    assert "keeping .work/results.csv: the build did not make it" in said
+    assert f"To empty them: rm -rf {os.environ['XDG_CACHE_HOME']}/doit-cuda\n" in said
 
 
 def test_clean_does_not_follow_a_linked_work_folder(project):

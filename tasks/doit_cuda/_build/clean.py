@@ -3,15 +3,32 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from .. import _console, _files
+from .._process import shown
 from .._project import Project
+from .._settings import BUILD_TYPES
 from . import edits
+from .environment import ccache
 from .plan import Build, Plan
 from .recipe import Recipe
+
+# What this release or an earlier one makes.
+_STEP = "(clone|patch|deps|configure|build|install|ctest|wheel|download)"
+_HALF_WRITTEN = r"\.\w+\.partial"
+_IN_WORK = re.compile(rf"\.(cache|made|state)\.json|\.(cache|jobs|lock|packages|passed)|{_HALF_WRITTEN}")
+_IN_A_RECIPE = re.compile(
+    rf"{_STEP}\.(stamp|names|receipt|seen|quick|log|events(\.unchanged)?)|{_HALF_WRITTEN}"
+    r"|(src|pristine|build)(\.old|\.partial)?|deps|install|patching|wheel|.*-linux_\w+\.whl|\.clock|(toolchain|headers)\.txt"
+    r"|(pin|written|generated|ledger|copied|configured|unobserved|listing|toolchain|foundation)\.json"
+)
+_VARIANTS = [name.lower() for name in BUILD_TYPES]
+_ORDER = {".receipt": -1, ".log": 1}
+_CACHES = ("builds", "machines", "observer", "packages", "repodata", "sources", "toolkits")
 
 
 def _made_path(project: Project) -> Path:
@@ -26,10 +43,7 @@ def note_made(project: Project, path: Path) -> None:
 
 
 def _doomed_in(plan: Plan, folder: Path) -> Iterator[Path]:
-    if folder.is_symlink() or not folder.is_dir():
-        yield folder
-        return
-    # The folder's recipe may be gone from pyproject.toml; finding edits needs only its name.
+    """In a recipe's folder, which may be that of a recipe that is gone from pyproject.toml."""
     edited = edits.find(Build(plan, Recipe(folder.name), None))
     kept = sorted(folder.glob(f"{edits.KEPT}*"))
     for path in kept:
@@ -38,18 +52,56 @@ def _doomed_in(plan: Plan, folder: Path) -> Iterator[Path]:
         more = f" and {len(edited) - 3} more" if len(edited) > 3 else ""
         _console.say(f"keeping {plan.project.shown(folder)}/src: it holds your edits ({', '.join(edited[:3])}{more})")
         kept += [folder / name for name in ("src", "pin.json", "written.json", "generated.json")]
-    # Receipts go first, so that a clean that is cut short leaves nothing that looks finished.
-    parts = sorted(set(folder.iterdir()) - set(kept), key=lambda path: (path.suffix != ".receipt", path))
-    yield from parts if kept else [folder]
+    yield from _ours_in(plan.project, folder, kept)
+
+
+def _ours_in(project: Project, folder: Path, kept: list[Path]) -> list[Path]:
+    """Receipts come first, so that a clean that is cut short leaves nothing that looks finished. Logs come last."""
+    doomed, is_whole = [], not kept
+    for path in sorted(set(folder.iterdir()) - set(kept), key=lambda path: (_ORDER.get(path.suffix, 0), path)):
+        if path.name in _VARIANTS and _is_of_a_recipe(path):
+            inner = _ours_in(project, path, [])
+            doomed += inner
+            is_whole &= inner == [path]
+        elif _IN_A_RECIPE.fullmatch(path.name):
+            doomed.append(path)
+        else:
+            _keep(project, path)
+            is_whole = False
+    return [folder] if is_whole else doomed
+
+
+def _is_of_a_recipe(folder: Path) -> bool:
+    if folder.is_symlink() or not folder.is_dir():
+        return False
+    names = os.listdir(folder)
+    return not names or any(re.fullmatch(rf"{_STEP}\.(log|stamp)|(pin|written)\.json", name) for name in names)
+
+
+def _keep(project: Project, path: Path) -> None:
+    _console.say(f"keeping {project.shown(path)}: the build did not make it")
 
 
 def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        for receipt in path.glob("*.receipt"):
-            receipt.unlink()
-        if (path / "src").is_dir() and not (path / "src.old").exists():
-            (path / "src").rename(path / "src.old")
+    if _is_of_a_recipe(path):
+        for part in sorted(path.iterdir(), key=lambda part: (_ORDER.get(part.suffix, 0), part)):
+            _remove(part)
+    elif path.name == "src" and not os.path.lexists(old := path.with_name("src.old")):
+        path = path.rename(old)  # one step, so that no half-removed tree is ever taken for a checkout
     _files.remove(path)
+
+
+def _name_caches(project: Project) -> None:
+    # Only our own parts, as cache_dir may be a folder with other uses.
+    parts = [path for name in _CACHES if (path := project.shared_cache / name).is_dir()]
+    if parts and not project.settings.cache_dir:
+        parts = [project.shared_cache]
+    if (builds := project.build_cache) and builds.is_dir() and builds.parent != project.shared_cache:
+        parts.append(builds)
+    if parts:
+        _console.say(f"The caches that projects share remain. To empty them: {shown(['rm', '-rf', *parts])}")
+    if ccache():
+        _console.say("ccache's own remains too. To empty it: ccache --clear")
 
 
 def clean(plan: Plan, *, dry_run: bool, only: str | None = None, spare: Collection[Path] = ()) -> None:
@@ -65,8 +117,14 @@ def clean(plan: Plan, *, dry_run: bool, only: str | None = None, spare: Collecti
                 doomed.append(path)
     if project.work.is_dir() and not project.work.is_symlink():
         for folder in sorted(project.work.iterdir()):
-            if folder not in spare and only in (None, folder.name.partition("@")[0]):
+            if folder in spare or only not in (None, folder.name.partition("@")[0]):
+                continue
+            if _IN_WORK.fullmatch(folder.name):
+                doomed.append(folder)
+            elif _is_of_a_recipe(folder):
                 doomed += _doomed_in(plan, folder)
+            else:
+                _keep(project, folder)
     for path in doomed:
         _console.say(f"{'would remove' if dry_run else 'removing'} {project.shown(path)}")
         if not dry_run:
@@ -74,3 +132,5 @@ def clean(plan: Plan, *, dry_run: bool, only: str | None = None, spare: Collecti
     if not dry_run and any(path.parent == project.dist for path in doomed):
         with suppress(OSError):
             os.rmdir(project.dist)
+    if not only:
+        _name_caches(project)
