@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from collections.abc import Iterator
 
@@ -32,8 +33,9 @@ class Make(InCopy):
         with budget.claim(most=budget.jobs) as jobs:
             result = watch.run(_JOB, command, self.folder, {"MAKEFLAGS": watch.env.get("MAKEFLAGS", f"-j{jobs}")})
         if result.code:
-            advice = 'If its Makefile cannot run in parallel, set env = { MAKEFLAGS = "-j1" }.' if jobs > 1 else ""
-            raise log.failure(command, result, f"cannot build {self.build.name}", advice)
+            advice = 'If its Makefile cannot run in parallel, set env = { MAKEFLAGS = "-j1" }.'
+            may_be_a_race = jobs > 1 and re.search("No such file|No rule to make|cannot find", result.text)
+            raise log.failure(command, result, f"cannot build {self.build.name}", advice if may_be_a_race else "")
         yield _JOB
 
     def show_known_inputs(self, watch: Watch) -> None:
