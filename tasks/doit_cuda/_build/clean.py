@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 
 from .. import _console, _files
@@ -91,6 +92,11 @@ def _remove(path: Path) -> None:
     _files.remove(path)
 
 
+def _in_short(project: Project, path: Path) -> str:
+    parts = path.relative_to(project.root).parts
+    return "/".join(parts) if len(parts) == 2 else f"the rest of {'/'.join(parts[:2])}"
+
+
 def _name_caches(project: Project) -> None:
     # Only our own parts, as cache_dir may be a folder with other uses.
     parts = [path for name in _CACHES if (path := project.shared_cache / name).is_dir()]
@@ -125,9 +131,9 @@ def clean(plan: Plan, *, dry_run: bool, only: str | None = None, spare: Collecti
                 doomed += _doomed_in(plan, folder)
             else:
                 _keep(project, folder)
-    for path in doomed:
-        _console.say(f"{'would remove' if dry_run else 'removing'} {project.shown(path)}")
-        if not dry_run:
+    for name, paths in groupby(doomed, lambda path: _in_short(project, path)):
+        _console.say(f"{'would remove' if dry_run else 'removing'} {name}")
+        for path in () if dry_run else paths:
             _remove(path)
     if not dry_run and any(path.parent == project.dist for path in doomed):
         with suppress(OSError):
