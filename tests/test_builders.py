@@ -91,7 +91,7 @@ def test_recipes_of_different_systems_may_need_each_other(project):
     write(project.root / "words", {"Makefile": library, "other.cpp": HELLO["other.cpp"], "word.h": HELLO["word.h"]})
     write(project.root / "src", {"main.cpp": HELLO["main.cpp"]})
     project.recipe("words", path="words")
-    command = ["g++", "-DNUMBER=0", "main.cpp", "-lwords", "-o", "hello"]
+    command = ["g++", "-DNUMBER=0", "main.cpp", "-lwords", "-Wl,-rpath,/its/own", "-o", "hello"]
     project.recipe("hello", path="src", needs=["words"], commands=[command], outputs=["hello"])
     project.doit("build")
     project.write(

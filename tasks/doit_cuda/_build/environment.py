@@ -80,6 +80,8 @@ def for_tools(build: Build, system: str) -> dict[str, str]:
     prepend("PKG_CONFIG_PATH", *(folder / "lib/pkgconfig" for folder in needed))
     prepend("LIBRARY_PATH", *libs)
     prepend("LD_RUN_PATH", *libs, *([] if toolkit.lib.is_relative_to("/usr/lib") else [toolkit.lib]))
+    if libs:
+        env.setdefault("COMPILER_PATH", str(build.deps_dir / "link"))
     if env.get("CUDAHOSTCXX"):
         env.setdefault("NVCC_CCBIN", env["CUDAHOSTCXX"])
     if build.type in _DEBUG_FLAGS:

@@ -15,6 +15,11 @@ from .plan import Build
 
 # library: header, the start of its functions' names, and the error that the stub returns
 _DRIVER = {"cuda": ("cuda.h", "cu", 34), "nvidia-ml": ("nvml.h", "nvml", 9)}
+# ld drops LD_RUN_PATH when a Makefile gives any -rpath of its own. The compiler finds this one by COMPILER_PATH.
+_LINKER = """#!/bin/sh
+unset COMPILER_PATH
+exec "$("${COLLECT_GCC:-cc}" -print-prog-name=ld)" "$@" -rpath "$LD_RUN_PATH"
+"""
 
 
 def folder(build: Build) -> Path:
@@ -24,6 +29,8 @@ def folder(build: Build) -> Path:
 def make(build: Build, log: Log, includes: list[str]) -> list[str]:
     toolkit, links = build.toolkit, folder(build)
     links.mkdir()
+    (links / "ld").write_text(_LINKER)
+    (links / "ld").chmod(0o755)
     for library in sorted(toolkit.lib.glob("lib[cn]*.so.*")):
         name = library.name.split(".so.")[0] + ".so"
         private = not toolkit.lib.is_relative_to("/usr/lib")
