@@ -2,21 +2,29 @@
 
     python benchmarks/build.py [RECIPE] [--project FOLDER] [--repeats N] [name=value ...]
 
-All three get the same source, compiler and unpacked dependencies. Each figure is a median.
+All get the same source, compiler and unpacked packages, and no ccache. They take turns; each figure is a median.
 """
 
 import argparse
 import os
 import shutil
 import tempfile
+from collections import defaultdict
 from pathlib import Path
+from statistics import median
 
-from timing import DOIT, median_seconds, run
+from timing import DOIT, bare_project, median_seconds, run
 
-from doit_cuda._build import configure, environment
+from doit_cuda._build import environment, values
 from doit_cuda._build.plan import Plan
-from doit_cuda._machine import choice
 from doit_cuda._project import Project
+
+# Added to dodo.py: the same build with no observer, and nothing done to make up for that.
+UNOBSERVED = """
+from doit_cuda._build.builders import cmake as _cmake
+from doit_cuda._observe import observer as _observer
+_observer.library = _cmake.CMake.show_known_inputs = lambda *_: None
+"""
 
 
 def main():
@@ -27,76 +35,98 @@ def main():
     options = parser.parse_intermixed_args()
     settings = dict(word.split("=", 1) for word in options.words if "=" in word)
     name = next((word for word in options.words if "=" not in word), "extension")
+    os.environ["CCACHE_DISABLE"] = "1"
     with tempfile.TemporaryDirectory() as scratch:
-        compare(Path(scratch), options.project, name, settings, options.repeats)
+        Race(Path(scratch), options.project, name, settings).report(options.repeats)
 
 
-def compare(top, model, name, settings, repeats):
-    root = top / "project"
-    if model:
-        shutil.copytree(model, root, ignore=shutil.ignore_patterns(".work", ".venv", "Outputs"))
-    else:
-        root.mkdir()
-        (root / "dodo.py").write_text("from doit_cuda.dodo import *\n")
-    settings = {"torch": "false", "package_dir": str(top / "packages"), **settings}
-    words = [f"{key}={value}" for key, value in settings.items()]
-    if carried := os.environ.get("DOIT_CUDA_PACKAGE_DIR"):
-        shutil.copytree(carried, top / "packages")
-    os.environ |= {"CCACHE_DISABLE": "1", "CCACHE_DIR": str(top / "ccache")}
+class Race:
+    def __init__(self, top, model, name, settings):
+        self.top, self.model, self.name = top, model, name
+        self.cache = top / "cache"
+        self.settings = {"torch": "false", "cache_dir": str(self.cache), **settings}
+        # One build gathers the packages, which are then at hand for everyone.
+        self.first = self.new_project("first")
+        self.doit(self.first)
+        self.build = Plan(Project(self.first, self.settings)).build(name)
+        self.source = self.build.origin
+        if self.build.recipe.git:  # without our patches
+            self.source = shutil.copytree(self.build.source, top / "source", symlinks=True)
+            run(["git", "checkout", "--", "."], self.source)
 
-    def doit(*arguments):
-        run([*DOIT, *arguments, *words], root)
+    def new_project(self, name, more=""):
+        root = self.top / name
+        shutil.rmtree(root, ignore_errors=True)
+        if self.model:
+            shutil.copytree(self.model, root, ignore=shutil.ignore_patterns(".work", ".venv", "Outputs"))
+        else:
+            root.mkdir()
+            (root / "dodo.py").write_text("from doit_cuda.dodo import *\n")
+        with open(root / "dodo.py", "a") as file:
+            file.write(more)
+        return root
 
-    # One build gathers the dependencies, which are then at hand for everyone.
-    doit(f"build:{name}")
-    build = Plan(Project(root, settings)).build(name)
-    for archives in (root / ".work/.packages").glob("*/*"):
-        shutil.copytree(archives, top / "packages" / archives.name)
-    shutil.copytree(build.deps_dir, top / "deps", symlinks=True)
-    env = {
-        key: value.replace(str(build.deps_dir), str(top / "deps"))
-        for key, value in environment.for_tools(build).items()
-    }
-    if "CMAKE_PREFIX_PATH" in env:
-        os.environ["CMAKE_PREFIX_PATH"] = env["CMAKE_PREFIX_PATH"]
-    source = build.origin
-    if build.recipe.git:  # without our patches
-        source = top / "source"
-        shutil.copytree(build.source, source, symlinks=True)
-        run(["git", "checkout", "--", "."], source)
-    cmake = [build.plan.cmake, "-S", source / build.recipe.subdir, "-B", top / "hand"]
-    cmake += [f"-D{key}={value}" for key, value in configure.own_defines(build).items()]
-    architectures = ";".join(choice.architectures(build.project, build.toolkit, portable=False))
+    def doit(self, root, *words):
+        return run([*DOIT, f"build:{self.name}", *map("=".join, self.settings.items()), *words], root)[0]
 
-    def by_hand(options, tool):
-        shutil.rmtree(top / "hand", ignore_errors=True)
-        run([*cmake, *options], top, env)
-        run([tool], top / "hand", env)
+    def by_hand(self, options, tool):
+        build, folder = self.build, self.top / "hand"
+        env = environment.for_tools(build, "cmake")
+        cmake = [build.plan.cmake, "-S", self.source / build.recipe.subdir, "-B", folder, *options]
+        cmake += [f"-D{key}={value}" for key, value in values.defines(build).items()]
+        shutil.rmtree(folder, ignore_errors=True)
+        return median_seconds(lambda: (run(cmake, self.top, env), run([tool], folder, env)), 1)
 
-    typed = ["-GNinja", "-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_CUDA_ARCHITECTURES={architectures}"]
-    make = median_seconds(lambda: by_hand([], "make"), repeats)
-    ninja = median_seconds(lambda: by_hand(typed, build.plan.ninja), repeats)
-    cold = median_seconds(lambda: doit(f"build:{name}"), repeats, before=lambda: doit("clean"))
+    def in_new_project(self, name, *words, more=""):
+        root = self.new_project(name, more)
+        return median_seconds(lambda: self.doit(root, *words), 1)
 
-    (top / "bare").mkdir()
-    (top / "bare/dodo.py").write_text("def task_one():\n    return {'actions': ['true'], 'uptodate': [True]}\n")
-    doit(f"build:{name}")
-    idle = median_seconds(lambda: doit(f"build:{name}"), 21)
-    bare = median_seconds(lambda: run(DOIT, top / "bare"), 21)
+    def forget(self, *parts):
+        for part in parts:
+            shutil.rmtree(self.cache / part, ignore_errors=True)
 
-    print(f"{name}, {build.plan.budget.jobs} jobs, architectures {architectures}")
-    print(f"plain cmake and make      {make:7.2f} s")
-    print(f"hand-typed CMake, Ninja   {ninja:7.2f} s")
-    print(
-        f"doit build, cold          {cold:7.2f} s   {make / cold:.2f}x faster than make, {ninja / cold:.2f}x than Ninja"
-    )
-    print(f"doit build, nothing to do {idle:7.3f} s   {idle / bare:.2f}x doit on one task ({bare:.3f} s)")
-    if shutil.which("ccache"):
-        del os.environ["CCACHE_DISABLE"]
-        doit("clean")
-        doit(f"build:{name}")
-        warm = median_seconds(lambda: doit(f"build:{name}"), repeats, before=lambda: doit("clean"))
-        print(f"after clean, with ccache  {warm:7.2f} s   {cold / warm:.2f}x faster than cold")
+    def one_round(self):
+        architectures = ";".join(values.architectures(self.build))
+        typed = ["-GNinja", "-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_CUDA_ARCHITECTURES={architectures}"]
+        yield "make", self.by_hand([], "make")
+        yield "ninja", self.by_hand(typed, self.build.plan.ninja)
+        self.forget("builds", "machines", "observer")
+        yield "first", self.in_new_project("cold")
+        self.forget("builds")
+        yield "cold", self.in_new_project("cold")
+        yield "restored", self.in_new_project("restored")
+        # The smaller entry is CMake's detection of the compilers.
+        max((self.cache / "builds").iterdir(), key=lambda path: path.stat().st_size).unlink()
+        yield "detected", self.in_new_project("cold")
+        yield "observed", self.in_new_project("cold", "build_cache=off")
+        yield "unobserved", self.in_new_project("cold", "build_cache=off", more=UNOBSERVED)
+
+    def report(self, repeats):
+        rounds = defaultdict(list)
+        for _ in range(repeats):
+            for name, seconds in self.one_round():
+                rounds[name].append(seconds)
+        took = {name: median(seconds) for name, seconds in rounds.items()}
+        bare = bare_project(self.top)
+        idle = [
+            (median_seconds(lambda: self.doit(self.first), 1), median_seconds(lambda: run(DOIT, bare), 1))
+            for _ in range(21)
+        ]
+        ours, theirs = map(median, zip(*idle, strict=True))
+
+        print(f"{self.name}, {self.build.plan.budget.jobs} jobs, for {', '.join(values.architectures(self.build))}")
+        for name, meaning in (
+            ("make", "plain cmake and make"),
+            ("ninja", "hand-typed CMake with Ninja"),
+            ("first", "cold, and the machine's first build"),
+            ("cold", "cold: an empty build cache"),
+            ("detected", "with the compilers' detection cached"),
+            ("restored", "a new project with a warm cache"),
+        ):
+            print(f"{meaning:38} {took[name]:6.2f} s  {took['make'] / took[name]:5.1f}x")
+        costs = sorted(one / other - 1 for one, other in zip(rounds["observed"], rounds["unobserved"], strict=True))
+        print(f"{'cost of observing':38} {median(costs):8.1%}  ({costs[0]:.1%} to {costs[-1]:.1%})")
+        print(f"{'nothing to do':38} {ours:6.3f} s  {ours / theirs:5.2f}x doit on one task ({theirs:.3f} s)")
 
 
 if __name__ == "__main__":

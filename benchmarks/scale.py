@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from timing import DOIT, median_seconds, run
+from timing import DOIT, bare_project, median_seconds, run
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import machines
@@ -74,7 +74,10 @@ def idle(top):
         root = project(top, f"idle{recipes}-{headers}", files, [f"r{number}" for number in range(recipes)])
         run([*DOIT, "build"], root)
         seconds = median_seconds(lambda root=root: run([*DOIT, "build"], root), 9)
-        print(f"nothing to do, {recipes:2} recipes of {headers:5} files: {seconds:.3f} s")
+        bare = median_seconds(lambda: run(DOIT, bare_project(top)), 9)
+        print(
+            f"nothing to do, {recipes:2} recipes of {headers:5} files: {seconds:.3f} s, {seconds / bare:.2f}x bare doit"
+        )
 
 
 def flood(top):

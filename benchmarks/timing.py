@@ -25,11 +25,16 @@ def run(command, cwd, env=None, codes=(0,)):
     return text, usage.ru_maxrss / 1024
 
 
-def median_seconds(work, repeats, before=None):
+def bare_project(top):
+    """doit alone, with one task that is up to date."""
+    (top / "bare").mkdir(exist_ok=True)
+    (top / "bare/dodo.py").write_text("def task_one():\n    return {'actions': ['true'], 'uptodate': [True]}\n")
+    return top / "bare"
+
+
+def median_seconds(work, repeats):
     seconds = []
     for _ in range(repeats):
-        if before:
-            before()
         start = time.perf_counter()
         work()
         seconds.append(time.perf_counter() - start)
