@@ -8,6 +8,7 @@ All get the same source, compiler and unpacked packages, and no ccache. They tak
 import argparse
 import os
 import shutil
+import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -106,6 +107,7 @@ class Race:
         for _ in range(repeats):
             for name, seconds in self.one_round():
                 rounds[name].append(seconds)
+                print(f"  {name}: {seconds:.2f} s", file=sys.stderr)
         took = {name: median(seconds) for name, seconds in rounds.items()}
         bare = bare_project(self.top)
         idle = [
