@@ -25,7 +25,7 @@ _PASSING = re.compile(r"/(proc|sys|dev|run)(/|$)|/etc/(gitconfig|localtime)$|.*/
 _BYTECODE = re.compile(r"/__pycache__/([^./]+)\.[^/]*\.pyc$")
 _NATIVE = re.compile(r"-(march|mtune|mcpu|arch|-gpu-architecture)[= ]native")
 _CMAKE_MEASURES = re.compile(r"file\s*\(\s*(SIZE|TIMESTAMP)|IS_NEWER_THAN", re.I)
-_CMAKE_ASKS_HARDWARE = re.compile(r"cmake_host_system_information|/proc/", re.I)
+_CMAKE_ASKS_HARDWARE = re.compile(r"cmake_host_system_information|ARCHITECTURES_NATIVE|/proc/", re.I)
 _CMAKES_OWN = re.compile(r"/cmake-[\d.]+/Modules/")
 _MAKES_OWN_SUFFIXES = {".c", ".cc", ".cpp", ".C", ".s", ".S", ".y", ".l", ".mk"}
 
@@ -97,7 +97,7 @@ class Trace:
                 self.unobserved.append(process.start._replace(path=process.program))
             if _is_tool(process):
                 tools.append(process)
-            elif not process.name.startswith("CMakeDetermineCompilerABI"):  # it asks for GPUs that we never build for
+            elif not process.name.startswith("CMakeDetermineCompilerABI"):  # it lists the GPUs, which few projects use
                 self._add(process, job)
         for process in tools:
             self._add_tool(process, self._job_of[process])

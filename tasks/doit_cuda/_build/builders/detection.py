@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ..._cache import MISSING
+from ..._machine import driver
 from ..._observe.jobs import Trace, digest
 from ..._observe.seen import ABOUT_PATHS, CONTENT, VARIABLE, World, path_of
 from ..plan import Build
@@ -43,7 +44,8 @@ class Detection:
         }:
             before = plain[1]
             defines = {name: value for name, value in defines.items() if name.startswith(("CMAKE_", "CUDA"))}
-        return ["detection", before, languages, defines, cmake_options.generator(self._build)]
+        gpus = driver.remembered(self._build.project.cache).architectures  # for CMAKE_CUDA_ARCHITECTURES_NATIVE
+        return ["detection", before, languages, defines, cmake_options.generator(self._build), gpus]
 
     def lay_out(self) -> dict[str, str]:
         """Put an earlier detection's results in the empty build folder. Returns the defines that go with them."""
