@@ -1,4 +1,4 @@
-"""Incremental CUDA/CMake builds and GPU link health checks, as doit tasks.
+"""Incremental CUDA builds and GPU link health checks, as doit tasks.
 
 The names in __all__, doit_cuda.dodo and doit_cuda.testing are public; all else is private.
 """
