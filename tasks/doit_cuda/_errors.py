@@ -50,6 +50,10 @@ def explained() -> Iterator[None]:
         raise
     except OSError as error:
         raise from_os_error(error) from None
+    except UnicodeEncodeError as error:
+        raise Error(
+            f"this locale cannot write {error.object[:200]!a}.", "Use a UTF-8 locale, such as LC_ALL=C.UTF-8."
+        ) from None
     except Exception as error:
         if sys.flags.dev_mode:
             raise
