@@ -72,3 +72,12 @@ def test_a_patch_from_plain_diff_finds_its_file(project, theirs, names):
     project.write({"fix.patch": "--- {}\t2024-01-01\n+++ {}\t2024-01-02\n@@ -1,0 +2 @@\n+-- c\n".format(*names)})
     project.doit("patch:copied")
     assert tree(project.root / ".work/copied/src") == tree(project.root / "before") | {"src/top.txt": b"a\n-- c\nb\n"}
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [("", "holds no unified diff"), ("--- a/end \n+++ b/end \n@@ -1 +1 @@ \n-a \n+b \n", "ends in a space")],
+)
+def test_an_empty_or_pasted_patch_is_refused_with_the_cause(project, theirs, text, said):
+    project.write({"fix.patch": text})
+    assert said in project.doit("patch:copied", code=2).stderr

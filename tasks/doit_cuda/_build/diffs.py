@@ -29,6 +29,10 @@ class Section:
         return any(re.fullmatch(rb"(index \S+|(new|deleted) file mode|old mode) 120000\n", line) for line in self.head)
 
     @property
+    def is_padded(self) -> bool:
+        return bool(self.hunks) and all(line.endswith(b" \n") for line in self.hunks)
+
+    @property
     def source_of_a_copy(self) -> str | None:
         name = self._field(b"rename from ") or self._field(b"copy from ")
         return os.fsdecode(name) if name else None

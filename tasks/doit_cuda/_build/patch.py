@@ -112,6 +112,12 @@ class _Scratch:
             raise Error(
                 f"cannot read the patch {shown}: {error.strerror}.", f"Correct patches in recipe {build.name}."
             ) from None
+        if not sections:
+            raise Error(f"the patch {shown} holds no unified diff.", "Make it with `git diff` or `diff -u`.")
+        if sections[0].is_padded:
+            raise Error(
+                f"each line of the patch {shown} ends in a space.", "Save it to a file, rather than pasting it."
+            )
         has_prefix = any(each.has_prefix(lambda name: (self._unpatched / name).is_dir()) for each in sections)
         failures = []
         for strip in ("-p1", "-p0") if has_prefix else ("-p0", "-p1"):
