@@ -49,15 +49,6 @@ def test_text_and_json_give_the_same_record(random):
 
 @settings(max_examples=120)
 @given(st.data(), st.sampled_from(["text", "json"]))
-def test_a_log_cut_anywhere_is_unknown(data, form):
-    log = getattr(machines.h100s(2).scale_host(1, 0.5), form)()
-    end = log.index("NOTE") if form == "text" else log.rindex("}", 0, -3)
-    (record,) = doit_cuda.judge(log[: data.draw(st.integers(0, end))].encode())
-    assert record.verdict == "unknown"
-
-
-@settings(max_examples=120)
-@given(st.data(), st.sampled_from(["text", "json"]))
 def test_damage_never_crashes_the_judge(data, form):
     log = bytearray(getattr(machines.h100s(3), form)().encode())
     pieces = st.sampled_from(

@@ -54,7 +54,7 @@ def judge(
                 "above the physical limit",
                 f"{text}: the timing or the log is wrong; measure again.",
             )
-        else:
+        elif matrix.whole:
             sound.append((matrix, test))
     _judge_links(case, sound)
     _judge_coverage(case, requested, bool(measurements))
@@ -141,11 +141,8 @@ def _judge_coverage(case: Case, requested: Sequence[str], measured: bool) -> Non
     for damage in output.damage[:3]:
         case.state("unknown", "damaged output", f"{damage[0].upper() if ' ' in damage[:4] else damage[0]}{damage[1:]}.")
     if output.unfinished and not (output.errors or output.damage):
-        case.state(
-            "unknown",
-            "damaged output",
-            f"The output is cut short: it lacks the closing note that {output.benchmark} prints.",
-        )
+        text = f"The log lacks the closing note that {output.benchmark} prints, so later tests may be missing from it."
+        case.state("note", "partial log", text)
 
     ran = {matrix.test for matrix in output.matrices}
     absent = [test for test in requested if test not in ran and test not in output.waived]
@@ -227,13 +224,9 @@ def _judge_floors(case: Case, measurements: list[Measurement], floors: Mapping[s
 
 
 def _weigh(case: Case) -> list[Finding]:
-    """A slow figure convicts no hardware while others use the GPUs, or when the log itself is in doubt."""
+    """A slow figure convicts no hardware while others use the GPUs."""
     busy = in_use(case.gpus)
     findings = [*busy, *case.findings]
     if busy:
         return [each for each in findings if each.severity not in ("warn", "fail") or each.kind == CORRUPT_DATA]
-    if any(each.kind == "damaged output" for each in findings):
-        for each in findings:
-            if each.severity == "fail" and each.kind != CORRUPT_DATA:
-                each.severity = "unknown"
     return findings

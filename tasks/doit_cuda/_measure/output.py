@@ -24,6 +24,10 @@ class Matrix(NamedTuple):
     #: The test that printed it; one test may print several.
     test: str
     rows: list[Row]
+    #: Its cells are all there, and add up to its sum if it has one.
+    whole: bool = True
+    #: Nothing named its test, so that was read from its heading, which several tests share.
+    guessed: bool = False
 
     @property
     def meaning(self) -> catalogue.Test:
@@ -55,8 +59,10 @@ class Output:
     waived: list[str] = field(default_factory=list)
     #: What the benchmark itself complained of.
     errors: list[str] = field(default_factory=list)
-    #: Why the log cannot be trusted as a whole.
+    #: What is missing from the log, or was changed in it.
     damage: list[str] = field(default_factory=list)
+    #: The test that started and gave no result.
+    stopped_in: str = ""
     #: The closing lines are missing, though this version prints them.
     unfinished: bool = False
     small_buffer: bool = False
@@ -66,6 +72,10 @@ class Output:
     def release(self) -> tuple[int, ...]:
         """(0, 8) for v0.8; empty if not known."""
         return tuple(int(number) for number in re.findall(r"\d{1,6}", self.version)[:2])
+
+    def stop_in(self, test: str) -> None:
+        self.stopped_in = test
+        self.damage.append(f"{test} started but gave no result: the output is cut short")
 
     def add_gpu(self, line: str) -> None:
         if len(line) < 400 and (found := _GPU.match(line)):

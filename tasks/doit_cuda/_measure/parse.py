@@ -16,7 +16,7 @@ def parse(content: bytes) -> list[Output]:
 
 
 def parse_decoded(text: str) -> list[Output]:
-    if not any(word in text for word in ("nvbandwidth", "Running", "doit-cuda-probe")):
+    if not any(word in text for word in ("nvbandwidth", "Running", "doit-cuda-probe", "SUM ", "(GB/s)")):
         return []
     outputs = []
     for node, stream in tidy.streams(tidy.normalise(text)):

@@ -10,7 +10,9 @@ from . import catalogue
 from .output import Matrix, Output, Row, cell
 
 _START = re.compile(r'"nvbandwidth"\s*:\s*(?=\{)')
+_END_OF_TEST = re.compile(r'"(?:sum|status)"\s*:[^,{}]*\}')
 _DECODER = json.JSONDecoder(strict=False)
+_MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
 def parse(text: str) -> tuple[list[Output], str]:
@@ -26,12 +28,22 @@ def parse(text: str) -> tuple[list[Output], str]:
             document, position = _DECODER.raw_decode(text, position)
             outputs.append(_output(document))
         except json.JSONDecodeError as error:
-            outputs.append(Output(damage=[f"the JSON is cut short or damaged at line {error.lineno}: {error.msg}"]))
+            outputs.append(_whole_tests(text[position : error.pos]))
+            outputs[-1].damage.append(f"the JSON is cut short or damaged at line {error.lineno}: {error.msg}")
             if len(outputs) > 1000:
                 break
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        except _MALFORMED as error:
             outputs.append(Output(damage=[f"the JSON is not as nvbandwidth writes it ({error!r:.80})"]))
     return outputs, "\n".join([*around, text[position:]])
+
+
+def _whole_tests(start: str) -> Output:
+    """What the start of a document holds, up to the last test that ends in it."""
+    end = max((found.end() for found in _END_OF_TEST.finditer(start)), default=0)
+    try:
+        return _output(_DECODER.decode(start[:end] + "]}"))
+    except _MALFORMED:
+        return Output()
 
 
 def _text(value: object, limit: int = 400) -> str:
@@ -60,7 +72,7 @@ def _output(document: dict[str, Any]) -> Output:
         if status == "waived":
             output.waived.append(name)
         elif status == "running":
-            output.damage.append(f"{name} started but gave no result: the output is cut short")
+            output.stop_in(name)
         elif status != "passed":
             output.errors.append(f"{name} ended with the status {_text(test['status'])}")
         else:
@@ -80,9 +92,11 @@ def _add_matrices(output: Output, name: str, test: dict[str, Any]) -> None:
         way = "write" if "write" in name else "read"
         keys = [f"{name}_{way}1", f"{name}_{way}2", f"{name}_total"]
     height = len(rows) // len(keys)
-    output.matrices += [Matrix(key, name, rows[part * height : (part + 1) * height]) for part, key in enumerate(keys)]
-    last = output.matrices[-1]
-    if "sum" in test and not last.agrees_with(float(test["sum"])):
+    matrices = [Matrix(key, name, rows[part * height : (part + 1) * height]) for part, key in enumerate(keys)]
+    last = matrices[-1]
+    whole = "sum" not in test or last.agrees_with(float(test["sum"]))
+    output.matrices += [matrix._replace(whole=whole) for matrix in matrices]
+    if not whole:
         output.damage.append(
             f"the cells of {last.key} add up to {last.total:.2f}, but its sum says {test['sum']}: the log was edited"
         )

@@ -16,6 +16,16 @@ _ERROR = re.compile(
     r"(?:ERROR|Error)(?: \w+)?:(?! ld\.so)|\[(?:CUDA_ERROR|cudaError)|NVML_ERROR|ASSERT in|Invalid value when checking"
     r"|Segmentation fault|terminate called"
 )
+_COMMAND = re.compile(r"nvbandwidth\b.*\s(?:-t|--testcase)[ =]((?:[a-z]+_\w+\s*)+)")
+_HEADING = re.compile(r"memcpy (CE|SM) (CPU|GPU)\(row\) (<?->?) GPU\(column\) bandwidth \(GB/s\)")
+_TESTS_BY_HEADING = {
+    ("CPU", "->"): "host_to_device_memcpy",
+    ("CPU", "<-"): "device_to_host_memcpy",
+    ("CPU", "<->"): "host_to_device_bidirectional_memcpy",
+    ("GPU", "->"): "device_to_device_memcpy_read",
+    ("GPU", "<-"): "device_to_device_memcpy_write",
+    ("GPU", "<->"): "device_to_device_bidirectional_memcpy_read",
+}
 _WORDS = (
     "Running",
     "Waiv",
@@ -35,13 +45,21 @@ def errors_in(text: str) -> list[str]:
     return [line.strip()[:400] for line in text.splitlines() if _ERROR.match(line.strip())][:20]
 
 
+def _test_of(heading: str) -> str:
+    found = _HEADING.match(heading)
+    test = _TESTS_BY_HEADING.get((found[2], found[3])) if found else None
+    return f"{test}_{found[1].lower()}" if found and test else ""
+
+
 class _Reader:
     """Reads one run, line by line."""
 
     def __init__(self, output: Output) -> None:
         self.output = output
-        self.test = ""
+        self.test = ""  # from its `Running` line, which an excerpt may lack
         self.printed = 0  # matrices of this test so far
+        self.asked: list[str] = []  # tests that a pasted command line names, and that no matrix has used up
+        self.heading = ""
         self.columns = 0
         self.rows: list[Row] = []
         self.previous = self.previous_row = ""
@@ -50,9 +68,13 @@ class _Reader:
     def numbers(self, line: str) -> None:
         """A line that starts with a digit: a matrix's column numbers, a row, or noise."""
         words = line.split()
+        if words[0] == "0" and words[-1] == str(len(words) - 1) and "".join(words).isdigit():
+            if self.columns and not self.test:
+                self.end_test()
+            if not self.columns:
+                self.columns, self.heading = len(words), self.previous
+                return
         if not self.columns:
-            if self.test and words[0] == "0" and words[-1] == str(len(words) - 1) and "".join(words).isdigit():
-                self.columns = len(words)
             return
         label = _LABEL.match(line)
         if not label or int(label[1]) != len(self.rows):
@@ -66,52 +88,64 @@ class _Reader:
             row = []
         if len(row) == self.columns:
             self.rows.append(row)
-        else:
-            self.output.damage.append(f"row {len(self.rows)} of {self.test} is cut short or unreadable: {line[:80]!r}")
+            self.previous_row = line
+        elif test := self.test or _test_of(self.heading):
+            self.output.damage.append(f"row {len(self.rows)} of {test} is cut short or unreadable: {line[:80]!r}")
 
-    def keep(self, key: str) -> Matrix:
-        matrix = Matrix(key, self.test or key, self.rows)
-        if self.rows:
+    def keep(self, matrix: Matrix) -> None:
+        if matrix.rows:
             self.output.matrices.append(matrix)
         self.printed += 1
         self.columns, self.rows = 0, []
-        return matrix
 
     def total(self, key: str, printed: str) -> None:
-        matrix = self.keep(key)
+        matrix = Matrix(key, self.test or key, self.rows)
         try:
             agrees = matrix.agrees_with(float(printed))
         except ValueError:
             agrees = False
-        if not agrees or not matrix.rows:
+        if not matrix.rows:
+            self.output.damage.append(f"{key} has a SUM line but no matrix, and a sum hides a slow link: save it all")
+        elif not agrees:
             self.output.damage.append(
                 f"the cells of {key} add up to {matrix.total:.2f}, but its SUM line says {printed[:20]}: "
                 "the log was cut short or edited"
             )
+        self.keep(matrix if agrees else matrix._replace(whole=False))
+
+    def keep_without_sum(self) -> None:
+        """An excerpt with no header may never have had SUM lines, and v0.1 printed none."""
+        named = self.test or (self.asked.pop(0) if self.asked and self.heading.endswith(")") else "")
+        if not (test := named or _test_of(self.heading)):  # some other table of numbers
+            self.columns, self.rows = 0, []
+            return
+        whole = len(self.rows) in (1, self.columns) and bool(re.search(r"(\.\d\d|N/A)$", self.previous_row))
+        if not whole or self.output.release >= (0, 2):
+            self.output.damage.append(f"the output is cut short inside {test}")
+        self.keep(Matrix(test, test, self.rows, whole, guessed=not named))
 
     def end_test(self) -> None:
         output = self.output
         if self.columns:
-            # An excerpt with no header never had SUM lines, and nor had v0.1.
-            whole = len(self.rows) in (1, self.columns) and bool(re.search(r"(\.\d\d|N/A)$", self.previous_row))
-            if not (whole and output.release < (0, 2)):
-                output.damage.append(f"the output is cut short inside {self.test}")
-            self.keep(self.test)
+            self.keep_without_sum()
         elif self.test and not self.printed:
-            output.damage.append(f"{self.test} started but gave no result: the output is cut short")
+            output.stop_in(self.test)
         elif self.printed and output.matrices and output.matrices[-1].meaning.part not in ("", "total"):
-            output.damage.append(f"the output is cut short inside {self.test}")
+            output.damage.append(f"the output is cut short inside {output.matrices[-1].test}")
         self.test, self.printed = "", 0
 
     def read(self, line: str) -> None:
         output = self.output
-        if line[0].isdigit() and self.test:
+        if line[0].isdigit():
             self.numbers(line)
-            self.previous_row = line
         elif line.startswith(_WORDS):
             self.keyword(line)
         elif _ERROR.match(line) and len(output.errors) < 20:
             output.errors.append(line[:400])
+        elif "nvbandwidth" in line and (command := _COMMAND.search(line[:2000])):
+            if not self.test:
+                self.end_test()
+            self.asked = command[1].split()
         self.previous = line
 
     def keyword(self, line: str) -> None:
@@ -143,6 +177,10 @@ class _Reader:
         self.end_test()
         output = self.output
         output.unfinished = not self.closed and (output.release >= (0, 6) or output.benchmark == PROBE)
+        last = self.previous
+        starts_a_test = "Running".startswith(last) or re.fullmatch(r"Running \w+", last)
+        if output.matrices and starts_a_test and not self.closed:
+            output.damage.append("the output is cut short at the start of a test")
         return output
 
 
@@ -158,4 +196,4 @@ def parse(text: str) -> list[Output]:
             readers[-1].read(line)
     outputs = [reader.finish() for reader in readers]
     # What stands before the first header counts only if it holds results.
-    return outputs if outputs[0].matrices else outputs[1:]
+    return outputs if outputs[0].matrices or (outputs[0].damage and len(outputs) == 1) else outputs[1:]
