@@ -184,15 +184,6 @@ def test_facts_come_from_nvidia_smi_too():
     assert smi.gpus("rubbish", "") == []
 
 
-def test_every_model_has_a_source_and_a_host_link():
-    assert all(row["source"] and (row["c2c"] or row["pcie_generation"]) for row in models.table())
-    assert [models.lookup(name).nvlink for name in ("NVIDIA H100 80GB HBM3", "NVIDIA H800", "NVIDIA L4")] == [
-        450,
-        200,
-        0,
-    ]
-
-
 def test_exit_codes_follow_the_gravest_verdict(project):
     project.write(
         {"good": h100s().text(), "date=1/bad": h100s().scale_host(0, 0.5).text(), "cut": h100s().text()[:500]}

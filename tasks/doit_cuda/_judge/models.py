@@ -11,6 +11,8 @@ from typing import NamedTuple
 # GB/s one way over sixteen lanes
 _PCIE = {1: 4.0, 2: 8.0, 3: 15.75, 4: 31.5, 5: 63.0, 6: 121.0}
 C2C = 450.0
+# A40-16Q, GRID A100-3-20C, H100XM-1-10CME and GRID T4-8, but not A100-SXM4-40GB or PG509-200
+_VGPU = re.compile(r"(?:NVIDIA |GRID )?(?P<card>.+?)(?:-\d+(?:-\d+)?[ABCQ]\w*|-\d{1,2}(?:-\d+)?)")
 
 
 def pcie_ceiling(generation: int, lanes: int = 16) -> float:
@@ -27,11 +29,16 @@ class Model(NamedTuple):
     c2c: float = 0
     #: How NVLink joins them: "switch" (all to all), "mesh" (some pairs), "bridge" (optional) or "".
     fabric: str = ""
+    #: It also comes on a board of four with no switch, where each pair has a third of the links.
+    board_of_four: bool = False
     nvlinks: int = 0
     link_rate: float = 0
     memory: float = 0
     #: Whether the driver allows peer access over PCIe.
     peers: bool = True
+    #: A vGPU, which shares the card and its link with other virtual machines.
+    vgpu: bool = False
+    mig: bool = False
 
     @property
     def host(self) -> float:
@@ -53,22 +60,35 @@ def table() -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
+def _row(name: str) -> dict[str, str] | None:
+    """The table's own name for a model is accepted too, as users type one."""
+    named = (row for row in table() if row["model"].lower() == name.lower().removeprefix("nvidia "))
+    rows = (row for row in table() if re.search(row["pattern"], name, re.I))
+    if re.search("PCIe|NVL$", name, re.I):
+        rows = (row for row in rows if row["fabric"] not in ("switch", "mesh"))
+    return next(named, None) or next(rows, None)
+
+
 @cache
 def lookup(name: str) -> Model:
     """The first row that matches the driver's name for a GPU; a Model with no name if none does."""
-    # A slice of a GPU, or a virtual one, has only some of the whole card's memory bandwidth.
-    part = re.search(r" MIG |^GRID |-\d+[ABCQ]$", name)
-    for row in table():
-        if re.search(row["pattern"], name, re.I):
-            return Model(
-                row["model"],
-                int(row["pcie_generation"] or 0),
-                int(row["pcie_lanes"] or 0),
-                float(row["c2c"] or 0),
-                row["fabric"],
-                int(row["nvlinks"] or 0),
-                float(row["link_rate"] or 0),
-                0 if part else float(row["memory"] or 0),
-                row["peers"] == "yes",
-            )
-    return Model(peers="GeForce" not in name)
+    card, mig, _ = " ".join(name.split()).partition(" MIG ")
+    # A vGPU's name does not follow its card's: an H100-80C is the PCIe card.
+    vgpu = _VGPU.fullmatch(card)
+    row = _row(f"vGPU {vgpu['card']}" if vgpu else card)
+    if not row:
+        return Model(peers="GeForce" not in name, vgpu=bool(vgpu), mig=bool(mig))
+    return Model(
+        row["model"],
+        int(row["pcie_generation"] or 0),
+        int(row["pcie_lanes"] or 0),
+        float(row["c2c"] or 0),
+        row["fabric"],
+        bool(row["board_of_four"]),
+        int(row["nvlinks"] or 0),
+        float(row["link_rate"] or 0),
+        0 if vgpu or mig else float(row["memory"] or 0),  # a slice has only some of the card's
+        row["peers"] == "yes",
+        bool(vgpu),
+        bool(mig),
+    )
