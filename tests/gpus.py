@@ -5,7 +5,14 @@ import json
 from projects import write
 
 _MODULE = """\
-import json, pathlib, types
+import ctypes, json, pathlib, types
+
+class NVMLError(Exception):
+    def __init__(self, value):
+        self.value = value
+
+class c_nvmlSystemConfComputeSettings_v1_t(ctypes.Structure):
+    _fields_ = [("multiGpuMode", ctypes.c_uint)]
 
 def _gpus():
     return json.loads(pathlib.Path(__file__).with_name("gpus.json").read_text())
@@ -13,10 +20,23 @@ def _gpus():
 def _listed(index, kind):
     return [types.SimpleNamespace(pid=int(pid)) for pid in _gpus()[index].get(kind, {})]
 
+def _fact(index, name):
+    if name not in _gpus()[index]:
+        raise NVMLError(15 if _gpus()[index].get("lost") else 3)  # GPU_IS_LOST, NOT_SUPPORTED
+    return _gpus()[index][name]
+
 def nvmlInit(): pass
 def nvmlSystemGetDriverVersion(): return "580.1"
 def nvmlDeviceGetCount(): return len(_gpus())
-def nvmlDeviceGetHandleByIndex(index): return index
+def nvmlDeviceGetHandleByIndex(index): return _fact(index, "") if _gpus()[index].get("lost") == "handle" else index
+def nvmlDeviceGetCurrPcieLinkWidth(index): return _fact(index, "width")
+def nvmlDeviceGetMaxPcieLinkWidth(index): return 16
+def nvmlDeviceGetMemoryBusWidth(index): return _fact(index, "bus")
+def nvmlDeviceGetMaxClockInfo(index, clock): return _fact(index, "clocks")[clock]
+def nvmlDeviceGetNvLinkState(index, link): return link < _fact(index, "nvlinks")
+def nvmlDeviceGetVirtualizationMode(index): return _fact(index, "virtualization")
+def nvmlSystemGetConfComputeState(): return types.SimpleNamespace(ccFeature=0)
+def nvmlSystemGetConfComputeSettings(settings): settings._obj.multiGpuMode = _fact(0, "protected_pcie")
 def nvmlDeviceGetName(index): return "NVIDIA H100 80GB HBM3"
 def nvmlDeviceGetUUID(index): return f"GPU-{index}abc"
 def nvmlDeviceGetPciInfo(index): return types.SimpleNamespace(busId=f"00000000:1{index}:00.0")
@@ -24,11 +44,12 @@ def nvmlDeviceGetComputeRunningProcesses(index): return _listed(index, "compute"
 def nvmlDeviceGetMPSComputeRunningProcesses(index): return _listed(index, "mps")
 
 def nvmlSystemGetProcessName(pid):
-    return next(names[str(pid)] for gpu in _gpus() for names in gpu.values() if str(pid) in names)
+    return next(names[str(pid)] for gpu in _gpus() for names in (gpu.get("compute", {}), gpu.get("mps", {}))
+                if str(pid) in names)
 """
 
 
 def pretend(project, *gpus):
-    """Each GPU is a dict such as {"compute": {pid: name}, "mps": {pid: name}}. Use pids that no process can have."""
+    """Each GPU is a dict such as {"nvlinks": 18, "compute": {pid: name}}. Use pids that no process can have."""
     write(project.root / "nvml", {"pynvml.py": _MODULE, "gpus.json": json.dumps(gpus)})
     project.env |= {"PYTHONPATH": str(project.root / "nvml"), "CUDA_VISIBLE_DEVICES": None}

@@ -4,7 +4,7 @@ The ceilings and efficiencies here are written apart from the product's table, s
 """
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import permutations
 
 H2D, D2H = "host_to_device_memcpy_ce", "device_to_host_memcpy_ce"
@@ -25,6 +25,9 @@ MODELS = {
     },
     "grace": {"NVIDIA GH200 480GB": (450, 450, 18, 4000), "NVIDIA GB200": (225, 900, 18, 8000)},
 }
+# The NVLinks between the pairs of a board of eight V100s
+_HALF = {(0, 1): 1, (0, 2): 1, (0, 3): 2, (1, 2): 2, (1, 3): 1, (2, 3): 2}
+CUBE = _HALF | {(a + 4, b + 4): links for (a, b), links in _HALF.items()} | {(0, 4): 2, (1, 5): 2, (2, 6): 1, (3, 7): 1}
 SIZES = {
     "pcie": [1, 2, 3, 4, 5, 8, 10, 16],
     "bridged": [2, 4, 8],
@@ -103,6 +106,12 @@ class Machine:
         devices = [f"{self.device(index)}: ({self.name})" for index in range(self.count)]
         run = {"Driver Version": "580.1", "GPU Device list": devices, "testcases": cases, "version": "v0.8"}
         return json.dumps({"nvbandwidth": run}, indent="\t") + "\n"
+
+    def renumbered(self, numbers):
+        """GPU n becomes GPU numbers[n]."""
+        old = sorted(range(self.count), key=numbers.__getitem__)
+        peer = {(numbers[a], numbers[b]): value for (a, b), value in self.peer.items()}
+        return replace(self, host=[self.host[gpu] for gpu in old], local=[self.local[gpu] for gpu in old], peer=peer)
 
     def scale_host(self, gpu, factor):
         """A narrower or older link also slows that GPU's PCIe pairs."""
@@ -185,6 +194,16 @@ def plant(random, machine, fault):
         for pair in pairs:
             machine.scale_pairs(pair, factor if gpu in pair else 1)
     return {gpu}, partners if len(partners) == 2 else {gpu}
+
+
+def slow_any_but_the_best(random, machine, factor):
+    """One host link or one pair."""
+    best_host = max(range(machine.count), key=machine.host.__getitem__)
+    speeds = {(a, b): min(value, machine.peer[b, a]) for (a, b), value in machine.peer.items() if a < b and value}
+    pairs = sorted(speeds, key=speeds.__getitem__)[:-1]
+    if pairs and random.random() < 0.5:
+        return machine.scale_pairs(random.choice(pairs), factor)
+    return machine.scale_host(random.choice([gpu for gpu in range(machine.count) if gpu != best_host]), factor)
 
 
 def h100s(count=8, name="node1", seed=0):

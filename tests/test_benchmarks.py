@@ -102,7 +102,7 @@ def test_a_pass_is_fresh_until_the_declaration_or_a_file_that_it_names_changes(p
     assert calls(project) == len(changes) + 1
     assert (project.root / "seen").read_text() == "$HOME; x\n"
     assert "must be at least 30" in project.doit("bench", "floors=speed:30", code=1).stdout
-    assert "does not have: sped" in project.doit("bench", "floors=sped:30").stdout
+    assert "Did you mean speed?" in project.doit("bench", "floors=sped:30", code=3).stderr
 
 
 @pytest.mark.parametrize("options", [[], ["-n", "2", "-P", "process"]])

@@ -5,18 +5,19 @@ import re
 import pytest
 
 import machines
-from doit_cuda._judge import models
 from doit_cuda._judge.verdict import judge
-from doit_cuda._measure import smi
+from doit_cuda._measure.gpus import Machine
 from doit_cuda._measure.parse import parse
-from doit_cuda._measure.record import Facts
+from doit_cuda._measure.record import Facts, Gpu
 from machines import BOTH, D2H, H2D, PEER, h100s
-from projects import DATA
 
 
 def judged(machine, tests=(D2H, H2D, BOTH), facts=None, floors=None, version="v0.8"):
     (output,) = parse(machine.text(tests, version).encode())
-    return judge(output, {f"0000:{index + 16:02x}:00.0": each for index, each in (facts or {}).items()}, floors)
+    gpus = [
+        Gpu(index, machine.model, f"0000:{index + 16:02x}:00.0", facts=each) for index, each in (facts or {}).items()
+    ]
+    return judge(output, Machine(gpus, total=machine.count), floors)
 
 
 def problems(record):
@@ -27,7 +28,11 @@ def test_a_finding_names_the_gpu_the_values_the_cause_and_the_next_step():
     facts = {3: Facts(pcie_generation=5, pcie_width=8, pcie_max_width=16)}
     (finding,) = judged(h100s().scale_host(3, 0.5), facts=facts).findings
     assert finding.gpus == [3]
-    for part in ("GPU 3 (0000:13:00.0) gets 27.", "half of its siblings' 55.", "x8 of x16; reseat the card"):
+    for part in (
+        "GPU 3 (0000:13:00.0) gets 27.",
+        "half of its siblings' 55.",
+        "x8 of x16; restart the machine, then have the board serviced",
+    ):
         assert part in finding.message
 
 
@@ -43,6 +48,70 @@ def test_gpus_that_are_all_alike_are_held_against_the_ceiling(factor, verdict):
     machine = h100s()
     machine.host = [value * factor for value in machine.host]
     assert judged(machine).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("model", "facts", "advice"),
+    [
+        ("NVIDIA H100 PCIe", Facts(pcie_width=8, pcie_max_width=16), "x8 of x16; reseat the card."),
+        ("NVIDIA H100 PCIe", Facts(pcie_width=8, virtual=True), "x8 of x16; this is a virtual machine"),
+        ("NVIDIA H100 PCIe", Facts(pcie_generation=4, pcie_max_generation=5), "runs at Gen4 of Gen5"),
+        ("NVIDIA H100 PCIe", Facts(pcie_generation=5, pcie_width=16), "its own link is whole"),
+        ("NVIDIA H100 80GB HBM3", Facts(), ": look at the link's width and generation under load"),
+    ],
+)
+def test_a_cause_is_named_only_where_the_facts_show_it(model, facts, advice):
+    machine = h100s(2).scale_host(1, 0.5)
+    machine.model = model
+    assert advice in judged(machine, [H2D], {1: facts}).findings[0].message
+
+
+def test_a_second_fault_does_not_hide_the_first():
+    machine = h100s().scale_host(1, 0.5).scale_host(6, 0.7).scale_pairs([2], 0.5).scale_pairs([3], 0.5)
+    assert problems(judged(machine.scale_pairs([4, 5], 0.5), [H2D, PEER])) == [
+        *(("fail", gpus) for gpus in ([1], [2], [3], [4, 5])),
+        ("warn", [6]),
+    ]
+
+
+def test_a_both_ways_figure_convicts_only_where_no_one_way_figure_was_measured():
+    slow = h100s().scale_pairs([2], 0.5)
+    assert problems(judged(slow, [BOTH])) == [("fail", [2])]
+    log = h100s().text([PEER]).partition("NOTE")[0] + slow.text([BOTH]).partition("Device 7")[2].partition("\n")[2]
+    assert problems(judge(parse(log.encode())[0])) == [("warn", [2])]
+
+
+@pytest.mark.parametrize(("virtual", "verdict"), [(True, "pass"), (False, "warn"), (None, "warn")])
+def test_cards_with_no_peer_access_are_ordinary_in_a_virtual_machine(virtual, verdict):
+    machine = machines.Machine("pcie", "NVIDIA L40S", [26.8] * 2, {}, [])
+    assert judged(machine, facts={0: Facts(virtual=virtual)}).verdict == verdict
+
+
+@pytest.mark.parametrize(("back", "verdict"), [(26.3, "warn"), (13.1, "fail")])
+def test_a_vgpu_is_convicted_only_by_both_directions(back, verdict):
+    one, other = (machines.Machine("pcie", "NVIDIA A10-8Q", host, {}, []) for host in ([24, 12], [26.3, back]))
+    log = one.text([H2D]).partition("NOTE")[0] + other.text([D2H]).partition("Device 1")[2].partition("\n")[2]
+    assert problems(judge(parse(log.encode())[0])) == [(verdict, [1])]
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(4, "pass"), (5, "warn"), (7, "warn"), (8, "pass")])
+def test_a_board_that_lacks_some_of_its_gpus_warns(count, verdict):
+    assert judged(h100s(count)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        ("[CUDA_ERROR_ECC_UNCORRECTABLE] uncorrectable ECC error encountered in expression x", "uncorrectable error"),
+        ("ERROR: cudaErrorNvlinkUncorrectable while copying to GPU 1", "uncorrectable error"),
+        ("NVML_ERROR: [GPU is lost] in expression x", "lost GPU"),
+        ("ASSERT in expression h_errorFlag == 0 in void check()", "corrupt data"),
+    ],
+)
+def test_lost_hardware_fails_and_names_the_test_that_it_ended(error, kind):
+    log = h100s(2).text([D2H]).partition("NOTE")[0] + f"Running {PEER}.\n{error}\n"
+    finding = judge(parse(log.encode())[0]).findings[0]
+    assert (finding.severity, finding.kind, PEER in finding.message) == ("fail", kind, True)
 
 
 def test_an_old_host_explains_a_slow_link():
@@ -118,20 +187,7 @@ def test_a_bridge_that_fell_off_is_found():
 
 
 def test_a_cube_mesh_is_healthy_until_a_pair_loses_a_link():
-    links = {
-        (0, 1): 1,
-        (0, 2): 1,
-        (0, 3): 2,
-        (0, 4): 2,
-        (1, 2): 2,
-        (1, 3): 1,
-        (1, 5): 2,
-        (2, 3): 2,
-        (2, 6): 1,
-        (3, 7): 1,
-    }
-    links |= {(a + 4, b + 4): count for (a, b), count in links.items() if b < 4}
-    peer = {pair: 24.2 * count for (a, b), count in links.items() for pair in ((a, b), (b, a))}
+    peer = {pair: 24.2 * count for (a, b), count in machines.CUBE.items() for pair in ((a, b), (b, a))}
     machine = machines.Machine("mesh", "Tesla V100-SXM2-32GB", [12.4] * 8, peer, [])
     assert judged(machine, [H2D, PEER]).verdict == "pass"
     (unnamed,) = parse(re.sub("Device .*", "", machine.text([H2D, PEER], "v0.10.0")).encode())
@@ -149,39 +205,25 @@ def test_a_cube_mesh_is_healthy_until_a_pair_loses_a_link():
         ("host_device_latency_sm", 700, 2500),
     ],
 )
-def test_each_kind_of_test_finds_its_own_fault(test, usual, odd):
+def test_a_supporting_test_warns_of_its_own_fault(test, usual, odd):
     machine = h100s()
     machine.host = [usual] * 8
     assert judged(machine, [test]).verdict == "pass"
     machine.host[5] = odd
-    assert problems(judged(machine, [test])) == [("fail", [5])]
+    assert problems(judged(machine, [test])) == [("warn", [5])]
 
 
 def test_slow_memory_and_peer_latency_are_found():
     machine = h100s()
     machine.local[2] /= 2
     assert problems(judged(machine, ["device_local_copy"])) == [("fail", [2])]
-    assert problems(judged(h100s().scale_pairs([4], 4), ["device_to_device_latency_sm"])) == [("fail", [4])]
+    assert problems(judged(h100s().scale_pairs([4], 4), ["device_to_device_latency_sm"])) == [("warn", [4])]
 
 
 def test_a_site_floor_fails_a_link_that_the_judge_would_pass():
-    record = judged(h100s(2).scale_host(1, 0.9), floors={H2D: 52, "typo": 1})
+    record = judged(h100s(2).scale_host(1, 0.9), floors={H2D: 52, "device_local_copy": 1})
     assert problems(record) == [("fail", [1])]
-    assert "typo" in record.findings[-1].message
-
-
-def test_wrong_data_fails_even_though_the_run_ends_there():
-    log = h100s().text()[:700] + "\nASSERT in expression h_errorFlag == 0 in void memcmpPatternHelper()\n"
-    assert judge(parse(log.encode())[0]).verdict == "fail"
-
-
-def test_facts_come_from_nvidia_smi_too():
-    idle, busy = ((DATA / name).read_text() for name in ("nvidia-smi.xml", "nvidia-smi-busy.xml"))
-    (gpu,) = smi.gpus(idle, busy)
-    assert (gpu.pci, gpu.facts.pcie_generation, gpu.facts.pcie_width, gpu.users) == ("0000:00:06.0", 5, 16, "")
-    assert smi.gpus(busy, "")[0].users == "./nvbandwidth (pid 965)"
-    assert smi.gpus(busy.replace("./nvbandwidth", "nvidia-cuda-mps-server"), "")[0].users == ""
-    assert smi.gpus("rubbish", "") == []
+    assert "not measured: device_local_copy" in record.findings[-1].message
 
 
 def test_exit_codes_follow_the_gravest_verdict(project):

@@ -209,6 +209,6 @@ def test_one_process_that_appears_is_taken_for_the_benchmark_in_a_container_but_
 
 @pytest.mark.gpu
 def test_nvml_gives_each_gpus_link():
-    found = nvml.Monitor(nvml.inventory(os.environ).devices).finish()
+    found = nvml.Monitor(nvml.inventory(os.environ)).finish().gpus
     assert len(found) == len(driver.ask().gpus)
     assert all(gpu.facts.pcie_width for gpu in found)

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import cloud
 import doit_cuda
 
 NOT_FAIL, NOT_PASS = {"pass", "warn"}, {"warn", "unknown", "fail"}
@@ -44,3 +45,14 @@ def test_each_output_parses_whole_and_gets_its_verdict(shared, pattern):
             assert len(records[0].measurements) == 56
         else:
             assert sums == pytest.approx({text or json: float(value) for text, json, value in printed}, abs=0.15)
+
+
+def test_rented_machines_get_their_labels(shared):
+    verdicts = [(machine, doit_cuda.judge(machine.log)[0].verdict) for machine in cloud.machines(shared)]
+    assert [(machine.name, verdict) for machine, verdict in verdicts if verdict not in machine.verdicts] == []
+
+
+@pytest.mark.slow
+def test_faults_in_their_own_figures_fail_exactly_the_right_gpus(shared):
+    several = [machine for machine in cloud.machines(shared) if machine.is_healthy and machine.gpus > 1]
+    assert {is_right for machine in several for _, is_right in cloud.planted(machine)} == {True}

@@ -214,6 +214,7 @@ class Settings:
     floors: Mapping[str, float] | None = _setting(
         None, _floors, "Your own limits, as `TEST:VALUE` pairs or a TOML table: least GB/s, or most ns."
     )
+    model: str | None = _setting(None, _text, "The GPU model, for saved logs that name none.", "from the log")
     prometheus: str | None = _setting(None, _path, "A `.prom` file to write each live verdict to.")
     lock_file: str = _setting(
         "/tmp/doit-cuda-measure.lock", _path, "The lock that keeps two measurements on one machine apart."
@@ -231,7 +232,7 @@ class Settings:
 
 TABLE = {setting.name: setting for setting in fields(Settings)}
 #: Settings that are newer than the first release. If a task of the user's asks for one as name=value, it is theirs.
-YIELDING = frozenset({"benchmark", "build_type", "build_cache", "build_cache_size"})
+YIELDING = frozenset({"benchmark", "build_type", "build_cache", "build_cache_size", "model"})
 
 
 def _layers(

@@ -14,6 +14,7 @@ from .._build.builtin import PROBE
 from .._errors import USAGE, UsageError
 from .._measure import catalogue
 from .._measure.catalogue import Link
+from .._measure.gpus import NO_AFFINITY
 from .._process import Result
 from .._settings import DEFAULT_TESTS, Settings
 from .benchmark import BUILD, Benchmark, Retry
@@ -64,7 +65,7 @@ def nvbandwidth(settings: Settings) -> Benchmark:
             options=("-d",),
             evidence=".affinity",
             note="CPU affinity could not be set, so host buffers may be on a far NUMA node.",
-            kind="no affinity",
+            kind=NO_AFFINITY,
         ),
         program="nvbandwidth",
         bundle_flag="--all",

@@ -27,5 +27,4 @@ def read(benchmark: Benchmark, run: Run, floors: Mapping[str, float]) -> Record:
         output.errors.append("nothing that looks like its output")
     if "\N{REPLACEMENT CHARACTER}" in text:
         output.damage.append("the output holds bytes that are not UTF-8")
-    facts = {gpu.pci: gpu.facts for gpu in run.gpus if gpu.facts}
-    return judge(output, facts, floors, () if mishap else benchmark.tests)
+    return judge(output, run.machine, floors, () if mishap else benchmark.tests)

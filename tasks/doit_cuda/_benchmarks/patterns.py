@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
 
-from .._measure import catalogue, tidy
-from .._measure.catalogue import Link
+from .._measure import tidy
 from .._measure.record import ERRORS_COUNTED, Finding, Measurement, Record
 from .._measure.run import Run
 from .benchmark import Benchmark, Metric
@@ -26,8 +25,8 @@ def read(benchmark: Benchmark, run: Run, floors: Mapping[str, float]) -> Record:
     if run.result.cut or run.result.code < 0:  # the last line may end in half a number
         streams = [stream[: max(stream.rfind("\n"), stream.rfind("\r")) + 1] for stream in streams]
     record = from_text(benchmark, "\n".join(streams), floors, run.mishap())
-    record.gpus = list(run.gpus)
-    for gpu in run.gpus:
+    record.gpus = list(run.machine.gpus)
+    for gpu in record.gpus:
         if gpu.users:
             record.add(Finding("note", [gpu.index], f"{gpu} was also in use by {gpu.users}.", "GPU shared"))
     return record
@@ -54,10 +53,6 @@ def from_text(benchmark: Benchmark, text: str, floors: Mapping[str, float], mish
         record.measurements += found
         if (finding := _beyond_limits(found)) and (finding.kind == ERRORS_COUNTED or not mishap):
             record.add(finding)
-    others = sorted(floors.keys() - set(benchmark.metrics or ()))
-    if unused := [name for name in others if catalogue.lookup(name).link is Link.UNKNOWN]:
-        text = f"floors= names metrics that {benchmark.name} does not have: {', '.join(unused)}."
-        record.add(Finding("note", [], text, "unused floor"))
     return record
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from .._build.plan import Plan
 from .._config import NAME, NAME_RULE, keys_of, own_declarations
 from .._errors import UsageError, nearest
+from .._measure import catalogue
 from . import builtin
 from .benchmark import BUILD, Benchmark, Metric
 
@@ -42,6 +43,20 @@ class Suite:
             if name not in self.all:
                 known = f"The benchmarks are {', '.join(self.all)}."
                 raise UsageError(f"benchmark={name} is not a benchmark.", nearest(name, self.all, known))
+
+    def unknown_floors(self, measured: Collection[str] = ()) -> dict[str, str]:
+        """The names in floors= that no test or metric has, each with a hint."""
+        if not self._settings.floors:
+            return {}
+        metrics = [name for benchmark in self.own for name in benchmark.metrics or ()]
+        known = [*catalogue.names(), *metrics, *self._settings.tests, *measured]
+        otherwise = "`nvbandwidth --list` prints the tests; one that is new to doit-cuda must be in tests= or in a log."
+        return {name: nearest(name, known, otherwise) for name in self._settings.floors if name not in known}
+
+    def check_floors(self, measured: Collection[str] = ()) -> None:
+        """A misspelt floor would hold nothing back."""
+        for name, hint in self.unknown_floors(measured).items():
+            raise UsageError(f"floors= names {name}, which is no test or metric.", hint)
 
     @property
     def chosen(self) -> list[Benchmark]:

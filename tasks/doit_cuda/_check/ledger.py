@@ -6,6 +6,8 @@ from pathlib import Path
 
 from .. import _console, _files
 from .._benchmarks.benchmark import Benchmark
+from .._judge import hardware
+from .._measure.gpus import NO_AFFINITY
 from .._measure.record import CERTAIN, Finding, Record, clean_text, unmeasured, worst
 from .._measure.run import Run
 from .._project import Project
@@ -17,12 +19,15 @@ def enter(
     project: Project, benchmark: Benchmark, node: str, run: Run, *, retried: bool, first: Path | None
 ) -> tuple[Record, Path]:
     """`first` is the record of the run that this one repeats."""
+    if retried and benchmark.retry and benchmark.retry.kind == NO_AFFINITY:
+        run = run._replace(machine=run.machine._replace(cpu_affinity=False))
     if run.obstacles:
-        record = Record(verdict="unknown", findings=list(run.obstacles), gpus=list(run.gpus), benchmark=benchmark.title)
+        record = Record(verdict="unknown", gpus=list(run.machine.gpus), benchmark=benchmark.title)
+        record.add(*run.obstacles, *hardware.lost_gpus(run.machine))
     else:
         record = benchmark.read(benchmark, run, project.settings.floors or {})
     record.host, record.time = clean_text(node), store.timestamp(run.started)
-    record.driver = record.driver or run.driver
+    record.driver = record.driver or run.machine.driver
     record.settings = store.recorded_settings(project, benchmark)
     if retried and benchmark.retry:
         record.add(Finding("note", [], benchmark.retry.note, benchmark.retry.kind))
@@ -35,7 +40,7 @@ def enter(
 
 
 def worth_repeating(record: Record) -> bool:
-    """One low sample is often noise. Wrong data never is."""
+    """One low sample is often noise. Wrong data and lost hardware never are."""
     return record.verdict == "fail" and all(finding.kind not in CERTAIN for finding in record.findings)
 
 

@@ -54,16 +54,16 @@ class Local:
     def visit(self, nodes: Sequence[str], options: Sequence[str], done: Callable[[str, Run], None]) -> None:
         benchmark, started = self._benchmark, time.time()
         timeout = benchmark.seconds(self._project.settings.timeout, len(self._inventory.devices) or 8)
-        monitor = nvml.Monitor(self._inventory.devices)
+        monitor = nvml.Monitor(self._inventory)
         refused = benchmark.needs_idle_gpus and monitor.busy
         # The judge is imported while the program makes its CUDA context.
         threading.Thread(target=lambda: (_lazy.ledger, _lazy.matrices, _lazy.publish)).start()
         try:
             result = NOTHING if refused else self._start(options, timeout)
         finally:
-            gpus = monitor.finish()
-        obstacles = _lazy.record.in_use(gpus) if refused else ()
-        done(nodes[0], Run(result, started, timeout, gpus, self._inventory.driver, obstacles=obstacles))
+            machine = monitor.finish()
+        obstacles = _lazy.record.in_use(machine.gpus) if refused else ()
+        done(nodes[0], Run(result, started, timeout, machine, obstacles=obstacles))
 
     def _start(self, options: Sequence[str], timeout: float) -> _process.Result:
         return _process.capture(

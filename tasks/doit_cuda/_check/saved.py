@@ -15,10 +15,13 @@ import msgspec
 from .. import _files, _lazy
 from .._benchmarks import patterns
 from .._benchmarks.benchmark import Benchmark
+from .._judge import floors
 from .._judge.fleet import Baseline
 from .._judge.verdict import judge
+from .._measure import smi
+from .._measure.gpus import Machine
 from .._measure.parse import SIZE_LIMIT, parse
-from .._measure.record import FORMAT, Record, clean_text, unmeasured
+from .._measure.record import FORMAT, Finding, Record, clean_text, unmeasured
 from .store import AGAIN
 
 _RECORD = re.compile(rb'\s*\{\s*"format"\s*:\s*(\d+)')
@@ -26,30 +29,57 @@ _OUR_RUN = re.compile(r"\d{8}T\d{6}_\d{6}Z-")
 
 
 class Rules(NamedTuple):
-    """How logs are judged. A stored record needs none."""
+    """How logs are judged. Of these, only the floors apply to a stored record."""
 
     floors: Mapping[str, float] = {}
     #: One of the project's own, whose patterns read the logs. Without it, they are nvbandwidth's or the probe's.
     benchmark: Benchmark | None = None
+    #: For logs that name no GPU.
+    model: str = ""
+
+
+class _Unreadable(Exception):
+    pass
 
 
 _PLAIN = Rules()
 
 
-def from_bytes(content: bytes, name: str, rules: Rules = _PLAIN) -> list[Record]:
-    """Never empty: what cannot be read gives a record that says why."""
+def from_bytes(content: bytes, name: str, rules: Rules = _PLAIN, *, facts: str = "") -> list[Record]:
+    """Never empty: what cannot be read gives a record that says why. `facts` is the file that may hold the driver's."""
     name = clean_text(name)
     if stored := _RECORD.match(content):
-        return _stored(content, name, int(stored[1][:9]))
+        records = _stored(content, name, int(stored[1][:9]))
+        for record in records:
+            floors.apply(record, rules.floors)
+        return records
     if rules.benchmark:
         records = [patterns.from_text(rules.benchmark, _lazy._text.decode(content), rules.floors)]
     else:
-        records = [judge(output, floors=rules.floors) for output in parse(content)]
+        records = _judge_log(content, rules, facts)
     for record in records:
         record.source = name
+    if not records and smi.ROOT in _lazy._text.decode(content[:4096]):
+        return [_unreadable(name, "holds nvidia-smi's facts and no measurement. Put it beside a log of the same name")]
     problem = "holds no output of nvbandwidth" if content.strip() else "is empty"
     advice = "Save a run with `nvbandwidth > FILE 2>&1`, or name the benchmark that printed it with benchmark="
     return records or [_unreadable(name, f"{problem}. {advice}")]
+
+
+def _judge_log(content: bytes, rules: Rules, facts: str) -> list[Record]:
+    machine, problem = Machine(), ""
+    if facts and os.path.isfile(facts):
+        try:
+            machine = smi.saved(_lazy._text.decode(_content(facts)))
+            problem = "" if machine.total else "is not the whole output of `nvidia-smi -q -x`"
+        except _Unreadable as error:
+            problem = str(error)
+    records = [judge(output, machine, rules.floors, model=rules.model) for output in parse(content)]
+    for record in records if problem else ():
+        record.add(
+            Finding("warn", [], clean_text(f"{facts} {problem}, so it gave this log no facts."), "facts not used")
+        )
+    return records
 
 
 def _unreadable(name: str, problem: str) -> Record:
@@ -66,17 +96,36 @@ def _stored(content: bytes, name: str, version: int) -> list[Record]:
         return [_unreadable(name, f"is a damaged record ({error})")]
 
 
-def _from_file(path: str, rules: Rules) -> list[Record]:
-    too_large = f"is larger than {SIZE_LIMIT >> 20} MiB, which no log of nvbandwidth is; cut out the part that is one"
+def _content(path: str) -> bytes:
     try:
-        if os.stat(path).st_size > SIZE_LIMIT:
-            return [_unreadable(path, too_large)]
+        is_too_large = os.stat(path).st_size > SIZE_LIMIT
         with open(path, "rb") as file:
-            content = file.read(1 << 20)
+            content = b"" if is_too_large else file.read(1 << 20)
             content += file.read(SIZE_LIMIT) if len(content) == 1 << 20 else b""
     except OSError as error:
-        return [_unreadable(path, f"cannot be read: {error.strerror}")]
-    return [_unreadable(path, too_large)] if len(content) > SIZE_LIMIT else from_bytes(content, path, rules)
+        raise _Unreadable(f"cannot be read: {error.strerror}") from None
+    if is_too_large or len(content) > SIZE_LIMIT:
+        raise _Unreadable(
+            f"is larger than {SIZE_LIMIT >> 20} MiB, which no log of nvbandwidth is; cut out the part that is one"
+        )
+    return content
+
+
+def _facts_file(log: str) -> str:
+    return "" if log.endswith(".xml") else f"{os.path.splitext(log)[0]}.xml"
+
+
+def _from_file(path: str, rules: Rules) -> list[Record]:
+    try:
+        return from_bytes(_content(path), path, rules, facts=_facts_file(path))
+    except _Unreadable as error:
+        return [_unreadable(path, str(error))]
+
+
+def _logs(paths: list[str]) -> list[str]:
+    """Less the files that give another its facts."""
+    facts = {_facts_file(path) for path in paths} if any(path.endswith(".xml") for path in paths) else set()
+    return [path for path in paths if path not in facts]
 
 
 def files_in(folder: str) -> Iterator[str]:
@@ -94,11 +143,10 @@ def files_in(folder: str) -> Iterator[str]:
 
 def read(paths: Iterable[str], rules: Rules = _PLAIN) -> Iterator[Record]:
     for path in paths:
-        found = False
-        for name in files_in(path) if os.path.isdir(path) else [path]:
-            found = True
+        names = _logs(list(files_in(path))) if os.path.isdir(path) else [path]
+        for name in names:
             yield from _from_file(name, rules)
-        if not found:
+        if not names:
             yield _unreadable(path, "holds no files")
 
 
@@ -120,5 +168,5 @@ def as_fleet(records: Iterable[Record]) -> Iterator[Record]:
 
 
 def judged(paths: list[str], rules: Rules = _PLAIN) -> Iterator[Record]:
-    records = read(paths, rules)
+    records = read(_logs(paths), rules)
     return as_fleet(records) if any(map(os.path.isdir, paths)) else records

@@ -81,10 +81,10 @@ class Remote:
         cut = Cut.FLOOD if "flood" in parts else _CUTS.get(code)
         result = Result(status, parts.get("txt", b""), parts.get("stderr", b""), cut)
         before, during = (parts.get(name, b"").decode(errors="replace") for name in ("xml", "load.xml"))
-        gpus = smi.gpus(before, during)
+        machine = smi.machine(before, during)
         attachments = {f".{name}": parts[name] for name in _ATTACHMENTS if name in parts}
-        obstacles = in_use(gpus) if code == _GPU_IN_USE and self._benchmark.needs_idle_gpus else ()
-        return Run(result, time.time(), self._timeout, gpus, smi.driver(before), attachments, obstacles)
+        obstacles = in_use(machine.gpus) if code == _GPU_IN_USE and self._benchmark.needs_idle_gpus else ()
+        return Run(result, time.time(), self._timeout, machine, attachments, obstacles)
 
 
 def _unpack(stdout: bytes) -> dict[str, bytes]:

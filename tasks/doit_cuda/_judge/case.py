@@ -1,77 +1,86 @@
-"""The GPUs of one run, and the findings gathered against them."""
+"""The GPUs of one run: what the log says of them, joined with what the driver said."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
+from .._measure.gpus import Machine
 from .._measure.output import Output
-from .._measure.record import RANK, Facts, Finding, Gpu, Severity
+from .._measure.record import Facts, Gpu
 from . import models
 
 _NO_FACTS = Facts()
 
 
 class Case:
-    def __init__(self, output: Output, gpus: list[Gpu]) -> None:
-        self.output = output
-        self.gpus = gpus
-        self.models = [models.lookup(gpu.name) for gpu in gpus]
-        self.facts = [gpu.facts or _NO_FACTS for gpu in gpus]
+    def __init__(self, output: Output, machine: Machine, model: str) -> None:
+        """`model` is for GPUs that nothing else names."""
+        self.output, self.machine = output, machine
+        listed = _listed(output)
+        known = _same_gpus(listed, machine.gpus)
+        #: The driver's facts are of other GPUs than the log's.
+        self.facts_unused = bool(listed and machine.gpus and not any(known))
+        self.gpus = [
+            Gpu(gpu.index, gpu.name or same.name, gpu.pci or same.pci, gpu.host, same.facts) if same else gpu
+            for gpu, same in zip(listed, known, strict=True)
+        ]
+        for gpu in self.gpus:
+            gpu.name = gpu.name or model
+        self.models = [models.lookup(gpu.name) for gpu in self.gpus]
+        self.facts = [gpu.facts or _NO_FACTS for gpu in self.gpus]
         self.confidential = output.confidential or any(facts.confidential for facts in self.facts)
-        groups: dict[str, list[int]] = {}
-        for index, gpu in enumerate(gpus):
-            groups.setdefault(gpu.name, []).append(index)
         #: The GPUs of each model: only these are siblings.
-        self.groups = list(groups.values())
-        boards: dict[object, list[int]] = {}
-        for index, model in enumerate(self.models):
-            boards.setdefault((model.fabric, model.nvlink) if model.soldered else gpus[index].name, []).append(index)
-        #: The GPUs that should be alike as peers: one board may mix memory sizes.
-        self.peer_groups = list(boards.values())
-        self._found: dict[tuple[str, tuple[int, ...]], Finding] = {}
-        self._others: list[Finding] = []
+        self.groups = self._grouped(lambda index: self.gpus[index].name)
+        #: The GPUs that should be alike as peers.
+        self.peer_groups = [group for group in self._grouped(self._board) if len(group) > 1]
 
-    def report(self, severity: Severity, part: str, gpus: Iterable[int], kind: str, message: str) -> None:
-        """A part of a GPU or pair gets one finding, the first of the gravest, however many tests show it."""
-        finding = Finding(severity, sorted(gpus), message, kind)
-        key = (part, tuple(finding.gpus))
-        if key not in self._found or RANK[severity] > RANK[self._found[key].severity]:
-            self._found[key] = finding
+    def _board(self, index: int) -> Hashable:
+        """One board may mix memory sizes."""
+        model = self.models[index]
+        return (model.fabric, model.nvlink) if model.soldered else self.gpus[index].name
 
-    def state(self, severity: Severity, kind: str, message: str, gpus: Iterable[int] = ()) -> None:
-        """A finding about the run as a whole."""
-        self._others.append(Finding(severity, sorted(gpus), message, kind))
+    def _grouped(self, key: Callable[[int], Hashable]) -> list[list[int]]:
+        groups: dict[Hashable, list[int]] = {}
+        for index in range(len(self.gpus)):
+            groups.setdefault(key(index), []).append(index)
+        return list(groups.values())
 
-    def suspects(self, part: str) -> set[int]:
-        """The GPUs whose `part` was found wanting on its own, so that they explain their own slow pairs."""
-        return {
-            gpus[0]
-            for (where, gpus), finding in self._found.items()
-            if where == part and len(gpus) == 1 and finding.severity == "fail"
-        }
-
-    def has(self, *parts: str) -> bool:
-        return any(where in parts and RANK[finding.severity] for (where, _), finding in self._found.items())
-
-    @property
-    def findings(self) -> list[Finding]:
-        return [*self._others, *self._found.values()]
+    def is_slice(self, index: int) -> bool:
+        """A vGPU or a MIG instance, whose kernels and memory get only a share of the card."""
+        return self.models[index].vgpu or self.models[index].mig or bool(self.facts[index].mig)
 
     def named(self, indexes: Sequence[int]) -> str:
-        names = [str(self.gpus[index]) for index in indexes]
-        if len(names) > 4:
-            return f"each of {len(names)} GPUs ({', '.join(names[:2])} and others)"
-        return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+        return named([self.gpus[index] for index in indexes])
 
 
-def share(value: float, of: float) -> str:
-    ratio = value / of
-    return "half" if 0.45 <= ratio <= 0.55 else "a quarter" if 0.22 <= ratio <= 0.28 else f"{ratio:.0%}"
+def named(gpus: Sequence[Gpu]) -> str:
+    if len(gpus) > 4:
+        return f"{len(gpus)} GPUs ({gpus[0]}, {gpus[1]} and others)"
+    return str(gpus[0]) if len(gpus) == 1 else f"{', '.join(map(str, gpus[:-1]))} and {gpus[-1]}"
 
 
-def lone_low(values: dict[int, float], ratio: float) -> tuple[int, float] | None:
-    """The one GPU that is below `ratio` of the slowest other, and that other's value."""
-    if len(values) < 2:
-        return None
-    lowest, second = sorted(values, key=values.__getitem__)[:2]
-    return (lowest, values[second]) if values[lowest] < ratio * values[second] else None
+def _listed(output: Output) -> list[Gpu]:
+    gpus = [Gpu(index, gpu.name, gpu.pci, gpu.host) for index, gpu in enumerate(output.gpus)]
+    measured = [matrix for matrix in output.matrices if matrix.meaning.by_gpu]
+    # An MPI build may list fewer GPUs than it measures: in JSON one node's, and in text one for each process.
+    if measured and (not gpus or gpus[0].host or any(matrix.meaning.multinode for matrix in measured)):
+        count = max(len(matrix.rows[0]) for matrix in measured)
+        gpus += [Gpu(index, gpus[0].name if gpus else "") for index in range(len(gpus), count)]
+    return gpus
+
+
+def _same_gpus(listed: Sequence[Gpu], known: Sequence[Gpu]) -> list[Gpu | None]:
+    """For each GPU of the log, the driver's. CUDA numbers them in its own way, and may see only some."""
+    by_address = {gpu.pci: gpu for gpu in known if gpu.pci}
+    found = [by_address.get(gpu.pci) for gpu in listed]
+    if any(found):
+        # A MIG instance adds its size to its card's name.
+        return [
+            same if same and gpu.name.startswith(same.name) else None for gpu, same in zip(listed, found, strict=True)
+        ]
+    names = {gpu.name for gpu in known}
+    if len(names) != 1 or not all(gpu.name in ("", *names) for gpu in listed):
+        return found
+    if len(known) == len(listed):  # GPUs of one model keep the driver's order
+        return list(known)
+    return [Gpu(0, known[0].name, facts=Facts(virtual=(known[0].facts or _NO_FACTS).virtual))] * len(listed)

@@ -7,7 +7,9 @@ from collections import Counter, defaultdict
 from statistics import median
 from typing import NamedTuple
 
+from .._measure import catalogue
 from .._measure.catalogue import Link
+from .._measure.gpus import NO_AFFINITY
 from .._measure.record import Finding, Measurement, Record
 
 _SLOW = 0.7
@@ -57,6 +59,11 @@ def _named(record: Record) -> bool:
     return bool(record.gpus) and all(gpu.name for gpu in record.gpus)
 
 
+def _lacked_affinity(record: Record, test: str) -> bool:
+    """Its host buffers may have been on a far NUMA node."""
+    return catalogue.lookup(test).link is Link.HOST and any(each.kind == NO_AFFINITY for each in record.findings)
+
+
 class Baseline:
     """`learn` from every record, then `apply` to each. It keeps a few numbers a node, not the records."""
 
@@ -99,7 +106,7 @@ class Baseline:
             usual, slow_share = self._standard(group)
             if usual > 0 and value < _SLOW * usual:
                 # A large slow part of the fleet is another kind of server; host memory shares the CPUs with others.
-                grave = slow_share < 0.25 and _named(record)
+                grave = slow_share < 0.25 and _named(record) and not _lacked_affinity(record, group.test)
                 text = f"This node gets {value:.1f} {group.unit} in {group.test}, where like nodes get {usual:.1f}"
                 advice = "compare its BIOS settings, PCIe links and memory population with theirs"
                 gpus = [gpu.index for gpu in record.gpus]

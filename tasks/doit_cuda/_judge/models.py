@@ -41,8 +41,12 @@ class Model(NamedTuple):
     mig: bool = False
 
     @property
+    def pcie(self) -> float:
+        return pcie_ceiling(self.pcie_generation, self.pcie_lanes)
+
+    @property
     def host(self) -> float:
-        return self.c2c or pcie_ceiling(self.pcie_generation, self.pcie_lanes)
+        return self.c2c or self.pcie
 
     @property
     def nvlink(self) -> float:

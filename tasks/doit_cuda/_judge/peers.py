@@ -1,125 +1,134 @@
-"""The links between GPUs. A fault follows one GPU or one pair; topology makes a regular pattern."""
+"""Sorts the links between GPUs into classes. A fault follows one GPU or one pair; topology makes a regular pattern."""
 
 from __future__ import annotations
 
-from itertools import combinations
-from statistics import median
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
-from .._measure.catalogue import Test
+from .._measure.catalogue import Link, Test
 from .._measure.output import Matrix
-from .._measure.record import Severity
-from . import nvlink, pcie
-from .case import Case, lone_low
-from .pairs import (
-    NVLINK_ADVICE,
-    PCIE_ADVICE,
-    PairMatrix,
-    over_nvlink,
-)
+from . import policy
+from .case import Case
+from .links import Ends, LinkClass, Speeds
+from .pairs import Pairs, best_of_each, islands, within
+from .policy import Part, Rule
 
 
-def _sampled(case: Case, pairs: PairMatrix) -> bool:
-    """Since v0.10 N/A also marks the pairs that were not chosen. Only what was measured is then judged."""
-    rows, group = pairs.matrix.rows, pairs.group
-    cells = [rows[a][b] for a in group for b in group if a != b]
-    holes = cells.count(None)
-    one_way = any((rows[a][b] is None) != (rows[b][a] is None) for a, b in pairs.speeds)
-    if case.output.benchmark != "nvbandwidth" or case.output.release < (0, 10) or holes == len(cells):
-        return False
-    one_pair = len(cells) - holes == 2 and len(group) > 3
-    like_a_fault = holes <= 2 * (len(group) - 1) and (len(group) > 3 or holes == 2)
-    if not (one_way or one_pair) and (like_a_fault or pairs.model.fabric != "switch"):
-        return False
-    pairs.speeds = {
-        (a, b): min(values) / pairs.scale
-        for a, b in pairs.speeds
-        if (values := list(filter(None, (rows[a][b], rows[b][a]))))
-    }
-    text = f"{holes} of {len(cells)} cells of {pairs.matrix.key} were not measured: the pairs were chosen or sampled"
-    case.report("unknown", "coverage", [], "pairs not measured", f"{text}. Run the test on all pairs.")
-    return True
+def classes(case: Case, squares: Sequence[Pairs], matrices: Sequence[Matrix]) -> Iterator[LinkClass]:
+    has_one_way = any(pairs.test.plain for pairs in squares)
+    for pairs in squares:
+        is_supporting = has_one_way and not pairs.test.plain
+        for links in _of_pairs(pairs):
+            # The default tests measure peers only both ways, so that figure convicts where it is the only one.
+            if is_supporting or pairs.test.engine != "ce":
+                links = links._replace(most="warn")
+            yield links._replace(ceiling=0) if is_supporting or case.confidential else links
+    for matrix in matrices:
+        if matrix.meaning.link in (Link.FAN, Link.COLLECTIVE):
+            yield from _fans(case, matrix, has_ceiling=not (squares or case.confidential))
 
 
-def bandwidth(case: Case, matrix: Matrix, test: Test, host: float) -> None:
-    for group in case.peer_groups:
-        if len(group) < 2:
-            continue
-        pairs = PairMatrix(case, matrix, test, group)
-        model = pairs.model
-        if _sampled(case, pairs) and model.fabric != "switch":
-            continue
-        speeds = pairs.speeds
-        linked = {pair: value for pair, value in speeds.items() if over_nvlink(model, value, host)}
-        dense = 2 * len(linked) >= len(speeds) and len(linked) > len(group) // 2
-        if model.fabric == "mesh" and max(speeds.values()) < 0.7 * model.nvlink:
-            nvlink.mesh(pairs)
-        elif not model.name and len(group) == 8 and max(speeds.values()) and pairs.is_regular():
-            continue  # it may be a mesh, whose pairs differ by design
-        elif model.soldered or (dense and (not model.name or len(group) <= 4)):
-            nvlink.switched(pairs)
+def _of_pairs(pairs: Pairs) -> Iterator[LinkClass]:
+    if not pairs.speeds or (pairs.sampled and pairs.fabric is not Part.SWITCH):
+        return
+    if pairs.test.latency:
+        if pairs.fabric is Part.SWITCH:  # only there should every pair be alike
+            yield LinkClass(policy.LATENCY, Part.SWITCH, pairs.matrix, pairs.speeds)
+    elif pairs.fabric is Part.SWITCH:
+        yield from _switch(pairs)
+    elif pairs.fabric is Part.MESH:
+        yield from _mesh(pairs)
+    elif pairs.fabric is Part.BRIDGE and (linked := pairs.over_nvlink()):
+        yield from _bridges(pairs, linked)
+    else:
+        yield from _pcie(pairs, pairs.speeds)
+
+
+def _nvlink_rule(test: Test) -> Rule:
+    if test.engine != "ce":
+        return policy.NVLINK_KERNEL
+    return policy.NVLINK_BOTH_WAYS if test.both_ways else policy.NVLINK
+
+
+def _switch(pairs: Pairs) -> Iterator[LinkClass]:
+    """Every pair should be alike."""
+    ceiling = pairs.model.nvlink
+    may_be_direct = pairs.model.board_of_four and len(pairs.group) <= 4
+    if may_be_direct and max(pairs.speeds.values()) <= policy.BOARD_OF_FOUR.value * ceiling:
+        ceiling /= 3
+    yield LinkClass(_nvlink_rule(pairs.test), Part.SWITCH, pairs.matrix, pairs.speeds, ceiling)
+    if pairs.test.plain and not pairs.sampled:
+        yield LinkClass(policy.NVLINK_GPU, Part.SWITCH, pairs.matrix, best_of_each(pairs.speeds))
+
+
+def _mesh(pairs: Pairs) -> Iterator[LinkClass]:
+    """Pairs have none, one or two links by design. But the links of each GPU add up to a known number."""
+    model, count = pairs.model, len(pairs.group)
+    if pairs.test.engine != "ce":
+        return
+    totals: dict[Ends, float] = {(gpu,): 0 for gpu in pairs.group}
+    if count == 8:
+        links = model.nvlinks
+    elif count == 4 and len(pairs.holes) <= 1:  # half of a board, less the one or two links to the other half
+        links = model.nvlinks * 3 // 4
+    else:
+        yield LinkClass(policy.MESH_PART, Part.MESH, pairs.matrix, totals | best_of_each(pairs.speeds), model.link_rate)
+        return
+    for pair, speed in pairs.speeds.items():
+        for gpu in pair if speed > policy.MESH_LINK.value * model.link_rate else ():
+            totals[gpu,] += speed
+    yield LinkClass(policy.MESH, Part.MESH, pairs.matrix, totals, links * model.link_rate)
+
+
+def _bridges(pairs: Pairs, linked: Speeds) -> Iterator[LinkClass]:
+    """Bridges join two cards, or four with a third of the links for each pair. Other pairs use PCIe."""
+    island = islands(linked)
+    sizes = Counter(island.values())
+    of_two: dict[Ends, float] = {}
+    of_four: dict[Ends, float] = {}
+    over_pcie: dict[Ends, float] = {}
+    for pair, speed in pairs.speeds.items():
+        if not within(island, pair):
+            over_pcie[pair] = speed
         else:
-            pcie.cut_off(pairs)
-            if linked:
-                nvlink.bridges(pairs, linked)
-            pcie.tree(pairs, {pair: value for pair, value in speeds.items() if pair not in linked})
+            (of_two if sizes[island[pair[0]]] == 2 else of_four)[pair] = speed
+    # Where some cards are bridged, all should be, but for an odd one or the partner of one that is cut off.
+    best = best_of_each(pairs.speeds)
+    unbridged = sorted(gpu for (gpu,) in best if gpu not in island)
+    if pairs.model.peers and len(unbridged) > len(pairs.group) - len(best) + len(pairs.group) % 2:
+        (of_four or of_two)[tuple(unbridged)] = max(best[gpu,] for gpu in unbridged)
+    rule = _nvlink_rule(pairs.test)
+    for speeds, ceiling in ((of_two, pairs.model.nvlink), (of_four, pairs.model.nvlink / 3)):
+        # Fewer bridges may be fitted than the cards take.
+        yield LinkClass(rule, Part.BRIDGE, pairs.matrix, speeds, ceiling, most_by_ceiling="warn")
+    yield from _pcie(pairs, over_pcie)
 
 
-def _no_value(case: Case, matrix: Matrix) -> None:
-    text = (
-        f"{matrix.key} lacks values for GPUs that NVLink joins; "
-        f"run a pair test such as device_to_device_memcpy_read_ce."
-    )
-    case.report("unknown", "coverage", [], "not measured", text)
+def _pcie(pairs: Pairs, speeds: Speeds) -> Iterator[LinkClass]:
+    """Switches and sockets make a tree: two GPUs that are both near a third are near each other."""
+    if not speeds:
+        return
+    rule = policy.PCIE if pairs.test.plain else policy.PCIE_SUPPORTING
+    rule_for_all = policy.PCIE_ANY if pairs.test.plain else policy.PCIE_ANY_SUPPORTING
+    yield LinkClass(rule_for_all, Part.PCIE_PATH, pairs.matrix, speeds, pairs.model.pcie)
+    yield LinkClass(rule, Part.PCIE_PATH, pairs.matrix, best_of_each(speeds))
+    if pairs.model.name:  # an unknown model may be a mesh, which is no tree
+        least = policy.NEIGHBOURS.value * max(speeds.values())
+        island = islands(pair for pair, speed in speeds.items() if speed >= least)
+        near = {pair: speed for pair, speed in speeds.items() if within(island, pair)}
+        yield LinkClass(rule, Part.PCIE_PATH, pairs.matrix, near)
 
 
-def latency(case: Case, matrix: Matrix) -> None:
-    """Only where every pair should be alike, and no bandwidth test has named the fault already."""
-    for group in case.peer_groups:
-        if len(group) < 3 or case.has("peer") or case.models[group[0]].fabric == "mesh":
-            continue
-        rows = matrix.rows
-        times = {(a, b): max(rows[a][b] or 0, rows[b][a] or 0) for a, b in combinations(group, 2)}
-        if case.models[group[0]].fabric == "switch" and not all(times.values()):
-            _no_value(case, matrix)
-            continue
-        usual = median(sorted(times.values())[len(times) // 2 :] if len(group) > 4 else times.values())
-        usual = min(usual, median(times.values()))
-        slow = [pair for pair, time in times.items() if time > 1.8 * usual > 0]
-        common = set(group).intersection(*slow)
-        if slow and common:
-            worst = max(times[pair] for pair in slow)
-            text = f"{case.named(sorted(common))}: {worst:.0f} ns to a peer ({matrix.key}), other pairs {usual:.0f}"
-            alike = case.models[group[0]].fabric == "switch"
-            advice = NVLINK_ADVICE if alike else PCIE_ADVICE
-            case.report(
-                "fail" if alike and worst > 2.8 * usual else "warn",
-                "peer",
-                common,
-                "high peer latency",
-                f"{text}: {advice}.",
-            )
+def fan_row(matrix: Matrix) -> Sequence[float | None]:
+    return matrix.rows[0] if len(matrix.rows) == 1 else [row[0] for row in matrix.rows]
 
 
-def fan(case: Case, matrix: Matrix) -> None:
-    """One figure for each GPU with all its peers at once. The pair tests are sharper, so they go first."""
-    row = matrix.rows[0] if len(matrix.rows) == 1 else [row[0] for row in matrix.rows]
+def _fans(case: Case, matrix: Matrix, *, has_ceiling: bool) -> Iterator[LinkClass]:
+    """One figure for each GPU with all its peers at once."""
+    row = fan_row(matrix)
     for group in case.peer_groups:
         model = case.models[group[0]]
-        if case.has("peer", "host") or len(row) != len(case.gpus):
-            return
-        values = {index: row[index] or 0 for index in group}
-        best, switched = max(values.values()), model.fabric == "switch"
-        lone = lone_low(values, 0.7)
-        if len(group) < 2 or (model.fabric == "mesh" and len(group) != 8):
-            continue
-        if switched and not best:
-            _no_value(case, matrix)
-        elif slow := [lone[0]] if lone else [index for index in group if switched and values[index] < 0.5 * best]:
-            severity: Severity = "fail" if model.soldered and "bisect" not in matrix.key else "warn"
-            advice = NVLINK_ADVICE if model.soldered else PCIE_ADVICE
-            for index in slow:
-                text = f"{case.gpus[index]} gets {values[index]:.1f} GB/s with all its peers ({matrix.key})"
-                case.report(severity, "peer", [index], "slow peer links", f"{text}, the best {best:.1f}: {advice}.")
-        elif switched and best < 0.25 * model.nvlink:
-            text = f"no GPU gets more than {best:.1f} GB/s with all its peers ({matrix.key}), of {model.nvlink:g}"
-            case.report("warn", "peer", group, "slow peer links", f"{text}: {NVLINK_ADVICE}.")
+        if model.fabric == "switch" and len(row) == len(case.gpus):
+            speeds: Speeds = {(gpu,): row[gpu] or 0 for gpu in group}
+            if any(speeds.values()):
+                yield LinkClass(policy.FAN, Part.SWITCH, matrix, speeds, model.nvlink if has_ceiling else 0)

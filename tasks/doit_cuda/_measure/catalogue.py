@@ -32,6 +32,8 @@ class Test(NamedTuple):
     pageable: bool = False
     to_host: bool = False
     multinode: bool = False
+    #: It reads or writes each byte of a GPU's memory, where a copy does both.
+    touches_once: bool = False
     #: "ce" for the copy engine, "sm" or "tma" for kernels.
     engine: str = ""
     #: Which of a both-ways test's three matrices this is, such as "read1" or "total".
@@ -82,8 +84,8 @@ _TESTS = {
     "device_to_device_all_from_one_read": Test(Link.FAN, shared=True),
     "device_to_device_all_to_one_write": Test(Link.FAN, shared=True),
     "device_local_copy": Test(Link.LOCAL),
-    "device_local_read": Test(Link.LOCAL),
-    "device_local_write": Test(Link.LOCAL),
+    "device_local_read": Test(Link.LOCAL, touches_once=True),
+    "device_local_write": Test(Link.LOCAL, touches_once=True),
     "bisect_write": Test(Link.COLLECTIVE),
     "device_to_device_broadcast_all_to_all": Test(Link.COLLECTIVE, shared=True),
     "device_to_device_broadcast_one_to_all": Test(Link.COLLECTIVE, shared=True),
@@ -102,3 +104,14 @@ def lookup(name: str) -> Test:
         return Test(Link.UNKNOWN)
     test = _TESTS[found["row"]]
     return test._replace(multinode=bool(found["multinode"]), engine=found["engine"] or "", part=found["part"] or "")
+
+
+def names() -> list[str]:
+    """Every name that a test or one of its matrices may have."""
+    found = ["device_local_copy", "host_memcpy"]
+    for row, test in _TESTS.items():
+        tests = [f"{scope}{row}_{engine}" for engine in ("ce", "sm", "tma") for scope in ("", "multinode_")]
+        way = "write" if "write" in row else "read"
+        parts = ("", f"_{way}1", f"_{way}2", "_total") if test.both_ways else ("",)
+        found += [name + part for name in tests for part in parts]
+    return found

@@ -3,8 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from .record import Gpu
 
 MPS_SERVER = "nvidia-cuda-mps-server"
+#: The kind of finding that marks a run without CPU affinity.
+NO_AFFINITY = "no affinity"
+
+
+class Machine(NamedTuple):
+    """What is known of a run's machine besides its log, from NVML or from nvidia-smi."""
+
+    #: With the driver's facts. The run may have seen only some of them.
+    gpus: Sequence[Gpu] = ()
+    driver: str = ""
+    #: All that the driver counts, lost and hidden ones too.
+    total: int = 0
+    #: Those that have fallen off the bus, as the driver names them.
+    lost: Sequence[str] = ()
+    cpu_affinity: bool = True
 
 
 def pci_address(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -11,13 +12,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _lazy, _watchdog
-from .gpus import MPS_SERVER, pci_address, visible
+from .gpus import MPS_SERVER, Machine, pci_address, visible
 
 if TYPE_CHECKING:
-    from .record import Facts, Gpu
+    from .record import Facts
 
 _PATIENCE = 20  # seconds; NVML hangs on a GPU that has fallen off the bus
 _MAX_NVLINKS = 36
+# From nvml.h
+_GPU_IS_LOST, _MEMORY_CLOCK = 15, 2
+_IN_A_VIRTUAL_MACHINE = (1, 2)  # passed through, or a vGPU
 
 
 class Device(NamedTuple):
@@ -31,17 +35,35 @@ class Inventory(NamedTuple):
     driver: str = ""
     #: Those that CUDA_VISIBLE_DEVICES leaves, in its order.
     devices: Sequence[Device] = ()
+    total: int = 0
+    lost: Sequence[str] = ()
 
     @property
     def identity(self) -> list[str]:
-        return [self.driver, *(f"{device.uuid} {device.pci}" for device in self.devices)]
+        return [self.driver, *self.lost, *(f"{device.uuid} {device.pci}" for device in self.devices)]
+
+
+def _call(function: str, *arguments: object) -> Any:
+    return getattr(import_module("pynvml"), f"nvml{function}")(*arguments)
 
 
 def _ask(function: str, *arguments: object) -> Any:
     try:
-        return getattr(import_module("pynvml"), f"nvml{function}")(*arguments)
+        return _call(function, *arguments)
     except Exception:  # no driver, "not supported", "no permission", or a driver that lacks the function
         return None
+
+
+def _lost(count: int) -> list[str]:
+    """NVML still counts a GPU that fell off the bus. Either question may be the one that says so."""
+    found = []
+    for index in range(count):
+        try:
+            _call("DeviceGetCurrPcieLinkWidth", _call("DeviceGetHandleByIndex", index))
+        except Exception as error:
+            if getattr(error, "value", None) == _GPU_IS_LOST:
+                found.append(f"its GPU {index}")
+    return found
 
 
 def _in_background(work: Callable[[], None]) -> threading.Thread:
@@ -53,15 +75,15 @@ def _in_background(work: Callable[[], None]) -> threading.Thread:
 def _inventory(env: Mapping[str, str]) -> Inventory:
     _ask("Init")
     devices = []
-    for index in range(_ask("DeviceGetCount") or 0):
+    count = _ask("DeviceGetCount") or 0
+    for index in range(count):
         handle = _ask("DeviceGetHandleByIndex", index)
         pci = None if handle is None else _ask("DeviceGetPciInfo", handle)
         name, uuid = (os.fsdecode(_ask(f"DeviceGet{what}", handle) or "") for what in ("Name", "UUID"))
         devices.append(Device(name, uuid, pci_address(os.fsdecode(pci.busId)) if pci else "", handle))
     shown = visible([device.name for device in devices], [device.uuid for device in devices], env)
-    return Inventory(
-        str(_ask("SystemGetDriverVersion") or ""), [devices[index] for index in shown if devices[index].pci]
-    )
+    version = str(_ask("SystemGetDriverVersion") or "")
+    return Inventory(version, [devices[index] for index in shown if devices[index].pci], count, _lost(count))
 
 
 def inventory(env: Mapping[str, str]) -> Inventory:
@@ -94,8 +116,9 @@ def _processes(device: Device) -> dict[int, str]:
 class Monitor:
     """Sees who is on the GPUs, and then watches them while a benchmark runs, because an idle link drops to Gen1."""
 
-    def __init__(self, devices: Sequence[Device]) -> None:
-        self._devices = devices
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory, self._lost = inventory, inventory.lost
+        self._devices = devices = inventory.devices
         self._others: dict[str, dict[int, str]] = {device.pci: {} for device in devices}
         self._facts: dict[str, Facts] = {}
         self._looked, self._stop = threading.Event(), threading.Event()
@@ -104,16 +127,17 @@ class Monitor:
         #: Whether another process was on a GPU at the first look.
         self.busy = any(self._others.values())
 
-    def finish(self) -> list[Gpu]:
+    def finish(self) -> Machine:
         self._stop.set()
         self._thread.join(_PATIENCE)
         for pci, facts in self._facts.items():
             hidden = "a process outside this container or hidden from this user"
             facts.processes = [f"{name or hidden} (pid {pid})" for pid, name in sorted(self._others[pci].items())]
-        return [
+        gpus = [
             _lazy.record.Gpu(index, device.name, device.pci, facts=self._facts.get(device.pci))
             for index, device in enumerate(self._devices)
         ]
+        return Machine(gpus, self._inventory.driver, self._inventory.total, self._lost)
 
     def _watch(self) -> None:
         for device in self._devices:
@@ -126,6 +150,7 @@ class Monitor:
             for device in self._devices:
                 self._note_link(device)
                 self._note_others(device, started=True)
+        self._lost = self._lost or _lost(self._inventory.total)
 
     def _note_link(self, device: Device) -> None:
         facts = self._facts[device.pci]
@@ -144,13 +169,33 @@ class Monitor:
             known |= foreign
 
 
+def _is_confidential() -> bool | None:
+    """With several GPUs the state reads "off", and only the settings tell."""
+    state = _ask("SystemGetConfComputeState")
+    with suppress(AttributeError):  # nvidia-ml-py has these from 12.550
+        settings = import_module("pynvml").c_nvmlSystemConfComputeSettings_v1_t()
+        _ask("SystemGetConfComputeSettings", ctypes.byref(settings))
+        if settings.multiGpuMode:
+            return True
+    return bool(state.ccFeature) if state else None
+
+
+def _memory_bandwidth(device: Device) -> float | None:
+    """Two transfers a clock."""
+    bits = _ask("DeviceGetMemoryBusWidth", device.handle)
+    megahertz = _ask("DeviceGetMaxClockInfo", device.handle, _MEMORY_CLOCK)
+    return round(2 * megahertz * bits / 8 / 1000) if bits and megahertz else None
+
+
 def _constant_facts(device: Device) -> Facts:
     links = [_ask("DeviceGetNvLinkState", device.handle, link) for link in range(_MAX_NVLINKS)]
-    mig, confidential = _ask("DeviceGetMigMode", device.handle), _ask("SystemGetConfComputeState")
+    mig, mode = _ask("DeviceGetMigMode", device.handle), _ask("DeviceGetVirtualizationMode", device.handle)
     return _lazy.record.Facts(
         pcie_max_generation=_ask("DeviceGetMaxPcieLinkGeneration", device.handle),
         pcie_max_width=_ask("DeviceGetMaxPcieLinkWidth", device.handle),
         nvlinks=None if all(state is None for state in links) else sum(map(bool, links)),
         mig=bool(mig[0]) if mig else None,
-        confidential=bool(confidential.ccFeature) if confidential else None,
+        confidential=_is_confidential(),
+        virtual=None if mode is None else mode in _IN_A_VIRTUAL_MACHINE,
+        memory_bandwidth=_memory_bandwidth(device),
     )

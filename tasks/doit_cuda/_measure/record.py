@@ -16,13 +16,15 @@ Verdict = Literal["pass", "warn", "unknown", "fail"]
 Severity = Literal["note", "warn", "unknown", "fail"]
 Better = Literal["higher", "lower", "neither"]
 #: Kinds of finding that noise cannot explain, so that one run is enough.
-CERTAIN = CORRUPT_DATA, ERRORS_COUNTED = "corrupt data", "errors counted"
+CERTAIN = "corrupt data", "errors counted", "uncorrectable error", "lost GPU"
+CORRUPT_DATA, ERRORS_COUNTED, UNCORRECTABLE, LOST_GPU = CERTAIN
 RANK = {"note": 0, "pass": 0, "warn": 1, "unknown": 2, "fail": 3}
 
 
 class Facts(msgspec.Struct, omit_defaults=True):
-    """What NVML said of a GPU during the run. None stands for an answer that it did not give."""
+    """What the driver said of a GPU. None stands for an answer that it did not give."""
 
+    #: Under load, as an idle link drops to Gen1.
     pcie_generation: int | None = None
     #: The best that this GPU and this host have in common.
     pcie_max_generation: int | None = None
@@ -33,6 +35,10 @@ class Facts(msgspec.Struct, omit_defaults=True):
     processes: list[str] = []
     mig: bool | None = None
     confidential: bool | None = None
+    #: The GPU is in a virtual machine.
+    virtual: bool | None = None
+    #: In GB/s, from the width of its bus and its highest clock.
+    memory_bandwidth: float | None = None
 
 
 class Gpu(msgspec.Struct, omit_defaults=True):
@@ -135,9 +141,9 @@ class Record(msgspec.Struct, kw_only=True):
             tests.setdefault(each.test, []).append(each)
         return tests
 
-    def add(self, finding: Finding) -> None:
-        self.findings = sorted([*self.findings, finding], key=lambda each: -RANK[each.severity])
-        self.verdict = worst([self.verdict, finding.severity])
+    def add(self, *findings: Finding) -> None:
+        self.findings = sorted([*self.findings, *findings], key=lambda each: -RANK[each.severity])
+        self.verdict = worst([self.verdict, *(finding.severity for finding in findings)])
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._process import Cut, Result
+from .gpus import Machine
 
 if TYPE_CHECKING:
-    from .record import Finding, Gpu
+    from .record import Finding
 
 OUTPUT_LIMIT = 8 << 20
 NOTHING = Result(0, b"", b"")
@@ -20,9 +21,7 @@ class Run(NamedTuple):
     #: In seconds since 1970.
     started: float
     timeout: float
-    #: The GPUs that the program could see, with the driver's facts.
-    gpus: Sequence[Gpu] = ()
-    driver: str = ""
+    machine: Machine = Machine()
     #: More files to keep than the output, by their endings.
     attachments: Mapping[str, bytes] = {}
     #: Why the program never started. `result` is then whatever was said instead.

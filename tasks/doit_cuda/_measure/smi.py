@@ -1,19 +1,25 @@
-"""The same facts as nvml.py, from the XML of `nvidia-smi -q -x`, for nodes that have no Python."""
+"""The same facts as nvml.py, from the XML of `nvidia-smi -q -x`: for saved logs, and nodes that have no Python."""
 
 from __future__ import annotations
 
 import re
 from xml.etree import ElementTree
 
-from .gpus import MPS_SERVER, pci_address
+from .gpus import MPS_SERVER, Machine, pci_address
+from .output import PROBE
 from .record import Facts, Gpu
+
+ROOT = "<nvidia_smi_log>"
+_LOST = "GPU is lost"
+_NO_HANDLE = re.compile(rf"Unable to determine the device handle for (GPU ?[\w:. ]+): {_LOST}")
+_VIRTUAL = {"Pass-Through": True, "VGPU": True, "None": False}
 
 
 def _gpus(xml: str) -> dict[str, ElementTree.Element]:
+    # The root alone leaves out a prompt around it, and entities, which could make a small answer huge.
+    inside, end, _ = xml.partition(ROOT)[2].partition("</nvidia_smi_log>")
     try:
-        # Entities are not nvidia-smi's, and could make a small answer huge.
-        root = ElementTree.fromstring(xml.strip()) if "<!ENTITY" not in xml else None
-        return {pci_address(gpu.get("id", "")): gpu for gpu in (root.findall("gpu") if root is not None else ())}
+        return {pci_address(gpu.get("id", "")): gpu for gpu in ElementTree.fromstring(ROOT + inside + end).iter("gpu")}
     except (ElementTree.ParseError, ValueError):
         return {}
 
@@ -33,25 +39,44 @@ def _processes(gpu: ElementTree.Element) -> list[str]:
     return found
 
 
-def gpus(before: str, during: str) -> list[Gpu]:
+def _facts(gpu: ElementTree.Element, loaded: ElementTree.Element | None) -> Facts:
+    protected = _number(gpu, "cc_protected_memory_usage/total")
+    idle, best = _number(gpu, "current_link_gen"), _number(gpu, "max_link_gen")
+    return Facts(
+        # An idle link drops to Gen1, so its generation tells something only if it has not.
+        pcie_generation=_number(loaded, "current_link_gen") or (idle if idle == best else None),
+        pcie_max_generation=best,
+        pcie_width=_number(loaded, "current_link_width") or _number(gpu, "current_link_width"),
+        pcie_max_width=_number(gpu, "max_link_width"),
+        processes=_processes(gpu),
+        mig={"Enabled": True, "Disabled": False}.get(gpu.findtext(".//current_mig") or ""),
+        confidential=None if protected is None else bool(protected),
+        virtual=_VIRTUAL.get(gpu.findtext(".//virtualization_mode") or ""),
+    )
+
+
+def machine(before: str, during: str = "") -> Machine:
     """Other processes come from the answer before the benchmark; the link's state, from the one under load."""
-    loaded = _gpus(during)
-    found = []
-    for index, (address, gpu) in enumerate(_gpus(before).items()):
-        protected = _number(gpu, "cc_protected_memory_usage/total")
-        facts = Facts(
-            pcie_generation=_number(loaded.get(address), "current_link_gen"),
-            pcie_max_generation=_number(gpu, "max_link_gen"),
-            pcie_width=_number(loaded.get(address), "current_link_width"),
-            pcie_max_width=_number(gpu, "max_link_width"),
-            processes=_processes(gpu),
-            mig={"Enabled": True, "Disabled": False}.get(gpu.findtext(".//current_mig") or ""),
-            confidential=None if protected is None else bool(protected),
-        )
-        found.append(Gpu(index, gpu.findtext("product_name") or "", address, facts=facts))
+    idle, loaded = _gpus(before), _gpus(during)
+    gpus = [
+        Gpu(index, (gpu.findtext("product_name") or "").strip(), address, facts=_facts(gpu, loaded.get(address)))
+        for index, (address, gpu) in enumerate(idle.items())
+    ]
+    unlisted = sorted(set(_NO_HANDLE.findall(before + during)))
+    lost = {
+        f"the GPU at {address}"
+        for xml, answer in ((before, idle), (during, loaded))
+        for address, gpu in answer.items()
+        if _LOST in xml and any(_LOST in text for text in gpu.itertext())
+    }
+    version = re.search(r"<driver_version>([\d.]{1,40})<", before)
+    return Machine(gpus, version[1] if version else "", len(gpus) + len(unlisted), [*sorted(lost), *unlisted])
+
+
+def saved(xml: str) -> Machine:
+    """An answer that a user kept beside a log. It may have been taken during the run, and list the benchmark."""
+    found = machine(xml)
+    for gpu in found.gpus:
+        if gpu.facts:
+            gpu.facts.processes = [each for each in gpu.facts.processes if not re.search(f"nvbandwidth|{PROBE}", each)]
     return found
-
-
-def driver(xml: str) -> str:
-    found = re.search(r"<driver_version>([\d.]{1,40})<", xml)
-    return found[1] if found else ""

@@ -46,7 +46,9 @@ def tasks(session: Session) -> Iterator[Task]:
 def _on_gpus(session: Session) -> bool:
     """`_wanted` has asked the driver already, so a remembered "no GPU" is right."""
     settings = session.project.settings
-    return settings.device == "cuda" and bool(settings.binary or driver.remembered(session.project.cache).gpus)
+    if settings.device != "cuda":
+        return False
+    return bool(settings.binary or driver.remembered(session.project.cache).gpus) or measuring.has_lost_gpus()
 
 
 def _wanted(session: Session) -> list[Path]:

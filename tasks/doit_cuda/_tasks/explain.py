@@ -87,18 +87,19 @@ doit bench:stream""",
     ),
     "judge": _Topic(
         "Reads logs of nvbandwidth or the probe, and stored records; - is standard input. "
+        "NAME.xml beside a log, from `nvidia-smi -q -x`, gives it its GPUs and their facts. "
         "The nodes in a folder are also held against each other.",
-        "benchmark floors format prometheus",
+        "benchmark model floors format prometheus",
         "doit judge logs/ format=json",
     ),
     "compare": _Topic(
         "Names each figure that differs between two runs, or two folders of runs, by more than noise.",
-        "benchmark floors format",
+        "benchmark model floors format",
         "doit compare before/ after/",
     ),
     "report": _Topic(
         "Writes one HTML page for the logs that you name, or for each node's latest run in Outputs/runs/.",
-        "benchmark floors",
+        "benchmark model floors",
         "doit report",
     ),
     "doctor": _Topic(

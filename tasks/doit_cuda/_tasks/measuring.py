@@ -14,6 +14,7 @@ from .._check.flow import Flow
 from .._check.fresh import HERE, Passes
 from .._errors import UNKNOWN, Error, UsageError
 from .._machine import driver
+from .._measure import nvml
 from . import graph
 from .role import Role
 from .session import Session
@@ -44,14 +45,21 @@ def _no_gpu(problem: str) -> Error:
     )
 
 
+def has_lost_gpus() -> bool:
+    """CUDA may see no GPU for that reason, which is a verdict and not a refusal."""
+    return bool(nvml.inventory(os.environ).lost)
+
+
 def gpus_gate(session: Session) -> list[Path]:
-    if not (here := driver.remembered(session.project.cache, again_if_empty=True)).gpus:
+    session.suite.check_floors()
+    if not (here := driver.remembered(session.project.cache, again_if_empty=True)).gpus and not has_lost_gpus():
         raise _no_gpu(here.problem)
     return [session.plan.build("nvbandwidth").stamp("build")]
 
 
 def measure(session: Session, benchmark: Benchmark) -> int:
     project = session.project
+    session.suite.check_floors()
     try:
         with local.take_turn(project):
             transport = local.Local(session.plan, benchmark)

@@ -82,6 +82,7 @@ def bundle(session: Session) -> None:
 
 
 def fleet_gate(session: Session) -> list[Path]:
+    session.suite.check_floors()
     settings = session.project.settings
     _lazy.nodes.fleet(settings)
     if session.suite.own and not settings.benchmark:

@@ -1,0 +1,66 @@
+"""What to do about a slow part. A cause is named only where the driver's facts show it."""
+
+from __future__ import annotations
+
+from .case import Case
+from .links import Basis, Fault
+from .policy import NEWEST_HOST, Part
+
+NVLINKS = "check `nvidia-smi nvlink -s` and the fabric manager's log"
+PEER_ACCESS = "check `nvidia-smi topo -p2p r`, the kernel log for Xid errors, and the ACS and IOMMU settings"
+_BY_PART = {
+    Part.MEMORY: "check its clocks, temperature and ECC errors with `nvidia-smi -q`",
+    Part.SWITCH: NVLINKS,
+    Part.MESH: "check `nvidia-smi nvlink -s` against `nvidia-smi topo -m`",
+    Part.BRIDGE: "check `nvidia-smi nvlink -s`, and that every bridge is fitted and seated",
+    Part.PCIE_PATH: "check the path with `nvidia-smi topo -m`, and whether ACS or the IOMMU sends it through the CPU",
+}
+
+
+def for_fault(case: Case, fault: Fault) -> str:
+    index = fault.ends[0]
+    if fault.links.part is Part.HOST_LINK:
+        return _host_link(case, fault)
+    up, full = case.facts[index].nvlinks, case.models[index].nvlinks
+    if fault.links.part is Part.SWITCH and len(fault.ends) == 1 and up is not None and up < full:
+        return f"{up} of its {full} NVLinks are up; reset the GPU, then have the board serviced"
+    return _BY_PART[fault.links.part]
+
+
+def _repair(case: Case, index: int, of_card: str) -> str:
+    if case.facts[index].virtual or case.models[index].vgpu:
+        return "this is a virtual machine, so ask whoever runs its host"
+    return "restart the machine, then have the board serviced" if case.models[index].soldered else of_card
+
+
+def _host_link(case: Case, fault: Fault) -> str:
+    index = fault.ends[0]
+    model, facts = case.models[index], case.facts[index]
+    lanes = min(model.pcie_lanes or 16, facts.pcie_max_width or 16)
+    if not case.machine.cpu_affinity:
+        return "with no CPU affinity a far NUMA node may be the cause; measure again where affinity can be set"
+    if not fault.links.matrix.meaning.plain:
+        return "this test does not show that the link is at fault; check NUMA binding, and other work on the host"
+    if model.c2c:
+        return "check NUMA binding and other work on the Grace CPU, then have the board serviced"
+    if model.vgpu:
+        return f"a vGPU shares its link with other tenants; {_repair(case, index, '')}"
+    if facts.pcie_width and facts.pcie_width < lanes:
+        reseat = "reseat the card" if fault.basis is Basis.LIKE else "if its slot has more lanes, reseat the card"
+        return f"the link runs at x{facts.pcie_width} of x{lanes}; {_repair(case, index, reseat)}"
+    generation = facts.pcie_generation or facts.pcie_max_generation
+    newest = min(model.pcie_generation, int(NEWEST_HOST.value)) or facts.pcie_max_generation
+    if generation and newest and generation < newest:
+        if generation == facts.pcie_max_generation:
+            return (
+                f"the host offers Gen{generation} of Gen{newest}; {_repair(case, index, 'check the slot and the BIOS')}"
+            )
+        return (
+            f"the link runs at Gen{generation} of Gen{newest}; {_repair(case, index, 'check the riser and the BIOS')}"
+        )
+    if facts.pcie_width and facts.pcie_generation:
+        return (
+            f"its own link is whole (Gen{facts.pcie_generation} x{facts.pcie_width}), so look above it: "
+            "a PCIe switch's uplink, NUMA binding, or other work on the host"
+        )
+    return "look at the link's width and generation under load with `nvidia-smi -q`, and for other work on the host"
