@@ -82,7 +82,7 @@ class Tests:
 
 
 def of_cells(case: Case, matrices: Sequence[Matrix], squares: Sequence[Pairs]) -> Iterator[Finding]:
-    """Cells that should hold a value and do not."""
+    """Cells that should hold a value and do not, and what was assumed to judge the others."""
     on_switch = [group for group in case.peer_groups if case.models[group[0]].fabric == "switch"]
     lacking: dict[tuple[int, ...], str] = {}
     for matrix in matrices:
@@ -95,6 +95,9 @@ def of_cells(case: Case, matrices: Sequence[Matrix], squares: Sequence[Pairs]) -
         yield Finding(
             "unknown", list(gpus), f"{key} has no value for {case.named(gpus)}; measure again.", "not measured"
         )
+    if any(pairs.is_direct and pairs.test.engine == "ce" for pairs in squares):
+        text = "No pair gets more than a third of NVLink, so this was taken for a board of four with no switch."
+        yield Finding("note", [], f"{text} `nvidia-smi topo -m` then shows a third of the links for each.", "no switch")
     if sampled := next((pairs for pairs in squares if pairs.sampled), None):
         text = f"{len(sampled.holes)} pairs of {sampled.matrix.key} were not measured both ways"
         text += ": the pairs were chosen or sampled. Run the test on all pairs."

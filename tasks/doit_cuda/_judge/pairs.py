@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 from .._measure.output import Matrix
-from . import ceilings
+from . import ceilings, policy
 from .case import Case
 from .links import Ends, Speeds
 from .policy import Part
@@ -33,6 +33,13 @@ class Pairs:
             if not (there and back):
                 self.holes.append((a, b))
         self.fabric = _FABRICS[self.model.fabric] if self.model.name or self.test.latency else self._seen_fabric()
+        #: They are on a board of four with no switch, as far as their speed tells.
+        self.is_direct = (
+            self.model.board_of_four
+            and max(len(group), case.machine.total) <= 4
+            and not self.test.latency
+            and 0 < max(self.speeds.values(), default=0) <= policy.BOARD_OF_FOUR.value * self.model.nvlink
+        )
         #: The holes are pairs that were not chosen, rather than pairs with no peer access.
         self.sampled = bool(self.holes and self.speeds) and self._is_sampled(case)
 

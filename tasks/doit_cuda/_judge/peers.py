@@ -52,10 +52,7 @@ def _nvlink_rule(test: Test) -> Rule:
 
 def _switch(pairs: Pairs) -> Iterator[LinkClass]:
     """Every pair should be alike."""
-    ceiling = pairs.model.nvlink
-    may_be_direct = pairs.model.board_of_four and len(pairs.group) <= 4
-    if may_be_direct and max(pairs.speeds.values()) <= policy.BOARD_OF_FOUR.value * ceiling:
-        ceiling /= 3
+    ceiling = pairs.model.nvlink / 3 if pairs.is_direct else pairs.model.nvlink
     yield LinkClass(_nvlink_rule(pairs.test), Part.SWITCH, pairs.matrix, pairs.speeds, ceiling)
     if pairs.test.plain and not pairs.sampled:
         yield LinkClass(policy.NVLINK_GPU, Part.SWITCH, pairs.matrix, best_of_each(pairs.speeds))

@@ -57,7 +57,7 @@ HOST_NARROWED = Rule(
 HOST_SUPPORTING = Rule(
     "To or from the host, by kernels or both ways",
     warn_like=Limit(0.56, "Healthy GPUs that share a switch get 60% of each other both ways."),
-    warn_ceiling=Limit(0.25, "Healthy kernel copies get as little as 40% of the link, and both ways 39%."),
+    warn_ceiling=Limit(0.25, "Most healthy machines get a third of the link or more; a virtual one may not."),
 )
 HOST_TOGETHER = Rule(
     "All GPUs with the host at once, one way",
@@ -71,9 +71,9 @@ HOST_TOGETHER_BOTH_WAYS = Rule(
 )
 MEMORY = Rule(
     "Within a GPU, by the copy engine",
-    fail_like=Limit(0.72, "Healthy siblings agree within 1%; this leaves room for one with ECC off."),
+    fail_like=Limit(0.72, "Healthy siblings agree within 1%; ECC can cost one of them 18%."),
     fail_ceiling=Limit(0.3, "No healthy GPU was seen near this."),
-    warn_ceiling=Limit(0.45, "Healthy GPUs reach 72 to 89%, and an H20, whose copy engine is the limit, 46 to 56%."),
+    warn_ceiling=Limit(0.45, "Healthy GPUs reach 72 to 89%, but an H20 only 56%, and less with faster memory."),
 )
 MEMORY_KERNEL = Rule(
     "Within a GPU, by kernels",
@@ -102,7 +102,7 @@ NVLINK_KERNEL = Rule(
 )
 MESH = Rule(
     "All NVLinks of a GPU on a board with no switch (P100, V100), added up",
-    fail_ceiling=Limit(0.87, "A healthy link carries 91 to 97% of its rate; one lost link of six leaves 81%."),
+    fail_ceiling=Limit(0.87, "A healthy link carries 97% of its rate; one lost link of six leaves 81%."),
 )
 MESH_PART = Rule(
     "The best pair of a GPU, where only part of such a board is visible",
@@ -123,7 +123,7 @@ PCIE_SUPPORTING = Rule(
 )
 PCIE_ANY = Rule(
     "Between any two GPUs over PCIe, one way, by the copy engine",
-    warn_ceiling=Limit(0.08, "A pair across sockets may get a sixth of the link."),
+    warn_ceiling=Limit(0.08, "The slowest healthy pair seen gets 31%; pairs across sockets may get far less."),
 )
 PCIE_ANY_SUPPORTING = Rule(
     "Between any two GPUs over PCIe, by kernels or both ways",
