@@ -1,7 +1,10 @@
-"""Prints docs/reference.md from the tables in the code: python docs/generate.py > docs/reference.md"""
+"""Writes reference.md and rules.md from the tables in the code: python docs/generate.py"""
+
+from pathlib import Path
 
 from doit_cuda import Benchmark, Metric, Recipe
 from doit_cuda._config import keys_of
+from doit_cuda._judge import policy
 from doit_cuda._settings import DEFAULT_TESTS, TABLE, default, meaning
 
 
@@ -53,5 +56,37 @@ Each metric, in TOML or as a `doit_cuda.Metric`:
 """
 
 
+def rule(each):
+    limits = (
+        ("fail", each.fail_like, "the best link in its class"),
+        ("warn", each.warn_like, "the best link in its class"),
+        ("fail", each.fail_ceiling, "its ceiling"),
+        ("warn", each.warn_ceiling, "its ceiling"),
+    )
+    lines = [f"- `{verdict}` below {limit.share:.0%} of {of}. {limit.reason}" for verdict, limit, of in limits if limit]
+    return "\n".join([f"**{each.links}**", "", *lines])
+
+
+def rules():
+    links = "\n\n".join(map(rule, policy.RULES))
+    figures = "\n".join(f"- {each.meaning.format(each.value)} {each.reason}" for each in policy.FIGURES)
+    return f"""\
+<!-- Made by docs/generate.py; edit tasks/doit_cuda/_judge/policy.py. -->
+# The limits for each kind of link
+
+[Verdicts](verdicts.md#how-links-are-judged) says how these are used. What is called healthy here was seen on
+[real machines](performance.md#verdicts).
+
+{links}
+
+## Which class a link is in, and its ceiling
+
+{figures}
+"""
+
+
+PAGES = {"reference.md": reference, "rules.md": rules}
+
 if __name__ == "__main__":
-    print(reference(), end="")
+    for name, page in PAGES.items():
+        Path(__file__).with_name(name).write_text(page())

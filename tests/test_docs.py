@@ -5,11 +5,9 @@ import doit_cuda
 from projects import REPOSITORY
 
 
-def test_the_reference_is_what_the_tables_give():
-    reference = runpy.run_path(REPOSITORY / "docs/generate.py")["reference"]()
-    assert (REPOSITORY / "docs/reference.md").read_text() == reference, (
-        "run: python docs/generate.py > docs/reference.md"
-    )
+def test_the_reference_and_the_rules_are_what_the_tables_give():
+    for name, page in runpy.run_path(REPOSITORY / "docs/generate.py")["PAGES"].items():
+        assert (REPOSITORY / "docs" / name).read_text() == page(), "run: python docs/generate.py"
 
 
 def test_links_lead_somewhere():
