@@ -1,17 +1,23 @@
-"""How time and memory grow: python benchmarks/scale.py [judge] [fleet] [idle] [flood]"""
+"""How time and memory grow: python benchmarks/scale.py [judge] [cells] [fleet] [idle] [flood]"""
 
 import json
+import os
 import random
+import subprocess
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from timing import DOIT, bare_project, median_seconds, run
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import doit_cuda
 import machines
-from projects import write
+from projects import REPOSITORY, write
 
+RELEASED = "d930a3b"
 LISTS = "cmake_minimum_required(VERSION 3.24)\nproject(p CXX)\n"
 
 
@@ -40,11 +46,35 @@ def nodes(root, count, faults=0):
     return {f"gpu{number:05}" for number in faulty}
 
 
+def released(top):
+    """The variables with which doit takes the released commit's code."""
+    subprocess.run(["git", "archive", "-o", top / "released.tar", RELEASED], cwd=REPOSITORY, check=True)
+    with tarfile.open(top / "released.tar") as archive:
+        archive.extractall(top / "released")
+    return os.environ | {"PYTHONPATH": str(top / "released/tasks")}
+
+
 def judge(top):
+    before = released(top)
     for count in (1000, 10_000):
         nodes(root := project(top, f"judge{count}"), count)
-        seconds, _, memory = timed(root, "judge", "logs")
-        print(f"judge {count:6} logs of 8 GPUs: {seconds:5.1f} s, {memory:.0f} MB")
+        rounds = []
+        for _ in range(3):
+            seconds, _, memory = timed(root, "judge", "logs")
+            rounds.append((seconds, median_seconds(lambda root=root: run([*DOIT, "judge", "logs"], root, before), 1)))
+        ours, theirs = map(median, zip(*rounds, strict=True))
+        print(f"judge {count:6} logs of 8 GPUs: {ours:5.1f} s, {memory:.0f} MB; {ours / theirs:.2f}x the release")
+
+
+def cells(_):
+    generator = random.Random(1)
+    for count in (72, 144, 288, 576):
+        machine = machines.healthy(generator, "grace", count, "NVIDIA GB200")
+        for a, b in generator.sample(machine.nvlink_pairs, len(machine.nvlink_pairs) // 2):
+            machine.peer[a, b] /= 2
+        log = machine.text([machines.PEER]).encode()
+        seconds = median_seconds(lambda log=log: doit_cuda.judge(log), 3)
+        print(f"{count:3} GPUs with half the pairs slow: {seconds:.2f} s, {seconds / count**2 * 1e6:.1f} us a cell")
 
 
 def fleet(top):
@@ -89,7 +119,7 @@ def flood(top):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        # A child starts with our own memory counted as its peak, so the one that makes us large comes last.
-        for benchmark in (flood, judge, idle, fleet):
+        # A child starts with our own memory counted as its peak, so those that make us large come last.
+        for benchmark in (flood, judge, idle, fleet, cells):
             if benchmark.__name__ in sys.argv or len(sys.argv) == 1:
                 benchmark(Path(scratch))
