@@ -29,6 +29,14 @@ def signature(path: str) -> str:
         return MISSING
 
 
+def small_digest(path: str) -> str:
+    """As `Cache.digest`, for a stamp: to read it costs less than to load the digests of a large project."""
+    try:
+        return _files.sha256(path)[:32]
+    except OSError:
+        return MISSING
+
+
 def is_settled(ctime_ns: int) -> bool:
     """A file may change again within the same tick of the file system's clock, unseen."""
     tick = 2_000_000_000 if ctime_ns % 1_000_000_000 == 0 else 20_000_000

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import _files, _lazy
-from .._cache import MISSING
+from .._cache import MISSING, small_digest
 from .._errors import Error
 from .._log import Log
 from .._machine.choice import Absent
@@ -114,7 +114,7 @@ def _changed_inputs(build: Build, step: Step, last: Receipt) -> Iterator[str]:
         elif now != then:
             yield f"the {field.replace('_', ' ')} changed"
     for path, digest in last.stamps.items():
-        if (found := build.project.cache.digest(path)) != digest:
+        if (found := small_digest(path)) != digest:
             yield f"{build.project.shown(path)} {'is missing' if found == MISSING else 'changed'}"
 
 

@@ -73,7 +73,7 @@ class Overseer:
         for name, role in roles.items():
             if role and role.keeps_going:
                 self._tolerated |= needed_by([name], tasks).keys() - {name}
-            if role:
+            if role and role.can_spare:
                 self._spared |= needed_by(role.can_spare, tasks).keys() - self._selected.keys()
         if any(not role or role.writes for role in roles.values()):
             self._session.lock()
