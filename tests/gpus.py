@@ -22,13 +22,13 @@ def _listed(index, kind):
 
 def _fact(index, name):
     if name not in _gpus()[index]:
-        raise NVMLError(15 if _gpus()[index].get("lost") else 3)  # GPU_IS_LOST, NOT_SUPPORTED
+        raise NVMLError(_gpus()[index].get("error", 3))  # NOT_SUPPORTED
     return _gpus()[index][name]
 
 def nvmlInit(): pass
 def nvmlSystemGetDriverVersion(): return "580.1"
 def nvmlDeviceGetCount(): return len(_gpus())
-def nvmlDeviceGetHandleByIndex(index): return _fact(index, "") if _gpus()[index].get("lost") == "handle" else index
+def nvmlDeviceGetHandleByIndex(index): return _fact(index, "") if _gpus()[index].get("no_handle") else index
 def nvmlDeviceGetCurrPcieLinkWidth(index): return _fact(index, "width")
 def nvmlDeviceGetMaxPcieLinkWidth(index): return 16
 def nvmlDeviceGetMemoryBusWidth(index): return _fact(index, "bus")

@@ -10,8 +10,9 @@ from machines import h100s
 LOCAL = "device_local_copy"
 
 
-def run(project, log, facts, *settings, code=0, script="cat log"):
+def run(project, log, facts, *settings, code=0, script="cat log", visible=None):
     gpus.pretend(project, *facts)
+    project.env["CUDA_VISIBLE_DEVICES"] = visible
     project.write({"fake": f"#!/bin/sh\necho >> calls\n{script}\n", "log": log})
     (record,) = project.doit("run_bandwidth", "binary=fake", "format=json", *settings, code=code).records
     return record
@@ -21,28 +22,36 @@ def found(record):
     return [(each["severity"], each["kind"], each["gpus"]) for each in record["findings"] if each["kind"] != "waived"]
 
 
-@pytest.mark.parametrize("when", ["handle", "later"])
-def test_a_gpu_that_the_driver_counts_and_has_lost_fails_at_once(project, when):
-    record = run(project, h100s(3).text(), [{}, {}, {}, {"lost": when}], code=1)
+@pytest.mark.parametrize("lost", [{"error": 15}, *({"error": code, "no_handle": True} for code in (15, 16, 999))])
+def test_a_gpu_that_the_driver_counts_and_has_lost_fails_at_once(project, lost):
+    record = run(project, h100s(3).text(), [{}, {}, {}, lost], code=1)
     assert found(record) == [("fail", "lost GPU", [])]
     assert "its GPU 3" in record["findings"][0]["message"]
     assert (project.root / "calls").read_text() == "\n"
 
 
 def test_a_gpu_that_is_lost_during_the_run_fails_though_the_benchmark_only_crashed(project):
-    project.write({"during.json": json.dumps([{"lost": "later"}])})
+    project.write({"during.json": json.dumps([{"error": 15}])})
     record = run(project, "", [{}], code=1, script="mv during.json nvml/gpus.json; exit 1")
     assert found(record)[0] == ("fail", "lost GPU", [])
 
 
 def test_a_lost_gpu_fails_though_another_is_in_use(project):
-    record = run(project, "", [{"compute": {9_000_001: "job"}}, {"lost": "handle"}], code=1)
+    record = run(project, "", [{"compute": {9_000_001: "job"}}, {"error": 15, "no_handle": True}], code=1)
     assert [kind for _, kind, _ in found(record)] == ["lost GPU", "GPU in use"]
 
 
 @pytest.mark.parametrize(
     ("links", "guilty"),
-    [([18] * 4, None), ([18, 17, 18, 18], [1]), ([16] * 4, [0, 1, 2, 3]), ([0], None), ([17], [0]), ([6, 6], None)],
+    [
+        ([18] * 4, None),
+        ([18, 17, 18, 18], [1]),
+        ([0, 12, 12, 12], [0]),
+        ([16] * 4, [0, 1, 2, 3]),
+        ([0], None),
+        ([17], [0]),
+        ([6, 6], None),
+    ],
 )
 def test_nvlinks_that_are_down_fail_also_where_every_gpu_has_lost_the_same(project, links, guilty):
     record = run(project, h100s(len(links)).text(), [{"nvlinks": count} for count in links], code=1 if guilty else 0)
@@ -50,7 +59,8 @@ def test_nvlinks_that_are_down_fail_also_where_every_gpu_has_lost_the_same(proje
 
 
 def test_gpus_that_are_hidden_from_the_run_are_stated(project):
-    record = run(project, h100s(6).text(), [{}] * 8)
+    assert found(run(project, h100s(6).text(), [{}] * 8))[0] == ("warn", "missing GPU", [])
+    record = run(project, h100s(6).text(), [{}] * 8, visible="0,1,2,3,4,5")
     assert found(record) == [("note", "hidden GPUs", [])]
     assert "2 of this machine's 8 GPUs" in record["findings"][0]["message"]
 

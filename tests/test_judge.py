@@ -12,12 +12,12 @@ from doit_cuda._measure.record import Facts, Gpu
 from machines import BOTH, D2H, H2D, PEER, h100s
 
 
-def judged(machine, tests=(D2H, H2D, BOTH), facts=None, floors=None, version="v0.8"):
+def judged(machine, tests=(D2H, H2D, BOTH), facts=None, floors=None, version="v0.8", names=()):
     (output,) = parse(machine.text(tests, version).encode())
     gpus = [
         Gpu(index, machine.model, f"0000:{index + 16:02x}:00.0", facts=each) for index, each in (facts or {}).items()
     ]
-    return judge(output, Machine(gpus, total=machine.count), floors)
+    return judge(output, Machine(gpus, names=names or [machine.model] * machine.count), floors)
 
 
 def problems(record):
@@ -114,6 +114,29 @@ def test_lost_hardware_fails_and_names_the_test_that_it_ended(error, kind):
     assert (finding.severity, finding.kind, PEER in finding.message) == ("fail", kind, True)
 
 
+def test_a_display_card_is_not_counted_with_a_board():
+    direct = h100s(4)
+    direct.peer = dict.fromkeys(direct.peer, 130)
+    assert judged(direct, names=[direct.model] * 4 + ["NVIDIA DGX Display"]).verdict == "pass"
+    assert judged(direct, names=[direct.model] * 8).verdict == "fail"
+    assert judged(h100s(7), names=[direct.model] * 7 + ["NVIDIA T400"]).verdict == "warn"
+
+
+@pytest.mark.parametrize(
+    ("model", "speeds"),
+    [
+        ("NVIDIA A100 80GB PCIe", {(1, 2): 260}),
+        ("Tesla V100-SXM2-32GB", {(0, 1): 24, (2, 3): 24, (0, 2): 48, (1, 3): 48}),
+        ("NVIDIA L40S", {(0, 3): None, (1, 3): None, (2, 3): None}),
+    ],
+)
+def test_a_job_that_sees_four_of_eight_gpus_does_not_fail_for_lacking_their_neighbours(model, speeds):
+    peer = {(a, b): speeds.get((min(a, b), max(a, b)), 10) for a in range(4) for b in range(4) if a != b}
+    machine = machines.Machine("", model, [0] * 4, peer, [])
+    assert judged(machine, [PEER], names=[model] * 8).verdict != "fail"
+    assert judged(machine, [PEER], names=[model] * 4).verdict == "fail"
+
+
 def test_an_old_host_explains_a_slow_link():
     facts = {0: Facts(pcie_generation=3, pcie_max_generation=3, pcie_width=16, pcie_max_width=16)}
     record = judged(h100s(1).scale_host(0, 0.22), facts=facts)
@@ -164,6 +187,9 @@ def test_most_of_a_board_can_lose_nvlink():
 
 def test_a_board_may_mix_memory_sizes():
     machine = machines.healthy(random.Random(1), "switched", 8, "NVIDIA A100-SXM4-80GB").scale_pairs([7], 0)
+    (output,) = parse(machine.text().replace("7: NVIDIA A100-SXM4-80GB", "7: NVIDIA A100-SXM4-40GB").encode())
+    assert problems(judge(output)) == [("fail", [7])]
+    machine = machines.healthy(random.Random(1), "switched", 8, "NVIDIA A100-SXM4-80GB").scale_host(7, 0.5)
     (output,) = parse(machine.text().replace("7: NVIDIA A100-SXM4-80GB", "7: NVIDIA A100-SXM4-40GB").encode())
     assert problems(judge(output)) == [("fail", [7])]
 

@@ -17,6 +17,7 @@ from doit_cuda._judge import models
         ("NVIDIA GeForce RTX 5060 Ti", "GeForce RTX 50 at x8", 31.5, 0),
         ("NVIDIA GeForce RTX 4090 Laptop GPU", "GeForce RTX 30 and 40 at x16", 31.5, 0),
         ("h100  pcie", "H100 PCIe", 63, 300),
+        ("A100", "A100", 31.5, 0),
         ("NVIDIA X900", "", 0, 0),
     ],
 )
@@ -43,7 +44,9 @@ def test_a_vgpu_has_its_cards_links_and_not_its_memory(name, model):
     assert (found.name, found.vgpu, found.memory) == (model, True, 0)
 
 
-@pytest.mark.parametrize("name", ["NVIDIA H100-PCIE-96GB", "NVIDIA B200 PCIe", "NVIDIA H200 PCIe", "NVIDIA B300 NVL"])
+@pytest.mark.parametrize(
+    "name", ["NVIDIA H100-PCIE-96GB", "NVIDIA B200 PCIe", "NVIDIA H200 PCIe", "NVIDIA H100 CNX", "H100", "a100"]
+)
 def test_a_card_is_never_read_as_an_sxm_module(name):
     assert not models.lookup(name).soldered
 

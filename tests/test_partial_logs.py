@@ -60,6 +60,12 @@ def test_matrices_with_only_their_headings_are_read():
     assert (record.verdict, list(record.by_test())) == ("pass", [H2D, D2H])
 
 
+def test_a_paste_may_start_within_the_list_of_gpus_and_may_not_end_at_a_heading():
+    log = h100s().scale_host(1, 0.5).text()
+    assert judged(log[log.index("Device 4") :]).verdict == "fail"
+    assert judged(f"{HEADING} 0 1\n0 55.00 55.10\nSUM {H2D} 110.10\n{HEADING}").verdict == "unknown"
+
+
 def test_sums_alone_are_unknown_and_another_table_of_numbers_is_no_log():
     assert "a sum hides a slow link" in judged(f"SUM {H2D} 440.00\n").findings[0].message
     assert judged("Speeds (GB/s)\n 0 1\n0 55.00 55.10\n").findings[0].kind == "unreadable"

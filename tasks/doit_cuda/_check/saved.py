@@ -71,7 +71,7 @@ def _judge_log(content: bytes, rules: Rules, facts: str) -> list[Record]:
     if facts and os.path.isfile(facts):
         try:
             machine = smi.saved(_lazy._text.decode(_content(facts)))
-            problem = "" if machine.total else "is not the whole output of `nvidia-smi -q -x`"
+            problem = "" if machine.names else "is not the whole output of `nvidia-smi -q -x`"
         except _Unreadable as error:
             problem = str(error)
     records = [judge(output, machine, rules.floors, model=rules.model) for output in parse(content)]
@@ -124,8 +124,10 @@ def _from_file(path: str, rules: Rules) -> list[Record]:
 
 def _logs(paths: list[str]) -> list[str]:
     """Less the files that give another its facts."""
-    facts = {_facts_file(path) for path in paths} if any(path.endswith(".xml") for path in paths) else set()
-    return [path for path in paths if path not in facts]
+    if not any(path.endswith(".xml") for path in paths):
+        return paths
+    facts = {_facts_file(os.path.abspath(path)) for path in paths}
+    return [path for path in paths if os.path.abspath(path) not in facts]
 
 
 def files_in(folder: str) -> Iterator[str]:

@@ -27,7 +27,7 @@ def findings(case: Case, squares: Sequence[Pairs], *, waived: bool) -> Iterator[
 
 def _lost(case: Case, group: Sequence[int], squares: Sequence[Pairs]) -> Iterator[Finding]:
     """Some pairs have peer access. Over PCIe, it may end at a switch or a socket, but leaves no GPU alone."""
-    if not case.models[group[0]].peers or any(map(case.is_slice, group)):
+    if not case.models[group[0]].peers or case.slices.intersection(group):
         return
     lost: set[Ends] = set()
     for pairs in squares:
@@ -35,14 +35,14 @@ def _lost(case: Case, group: Sequence[int], squares: Sequence[Pairs]) -> Iterato
             lost.update(pairs.holes)
         elif pairs.fabric is not Part.MESH and pairs.holes:
             island = islands(pairs.speeds)
-            is_tree = bool(pairs.model.name)  # an unknown model may be a mesh
+            is_tree = pairs.model.knows_fabric  # an unknown model may be a mesh
             lost.update(pair for pair in pairs.holes if is_tree and within(island, pair))
             lost.update(pair for pair in pairs.holes if not island.keys() >= set(pair))
     if not lost:
         return
     on_switch = any(pairs.fabric is Part.SWITCH for pairs in squares)
-    # Of three cards, the odd one may simply be alone on the other socket.
-    severity: Severity = "fail" if on_switch or len(group) > 3 else "warn"
+    # Of three cards, or of some of a machine's, the odd one may simply be alone on the other socket.
+    severity: Severity = "fail" if on_switch or len(group) > max(3, case.present(group) - 1) else "warn"
     next_step = advice.NVLINKS if on_switch else advice.PEER_ACCESS
     blamed = blame(dict.fromkeys(lost, 0), list(combinations(group, 2)))
     for ends in sorted(ends for ends in blamed if len(ends) == 1):
@@ -58,7 +58,7 @@ def _by_design(case: Case, group: Sequence[int]) -> str:
     model = case.models[group[0]]
     if case.confidential:
         return "confidential mode is on"
-    if any(map(case.is_slice, group)):
+    if case.slices.intersection(group):
         return "these are vGPUs" if model.vgpu else "MIG is on"
     if not model.peers:
         return "GeForce cards have no peer access"

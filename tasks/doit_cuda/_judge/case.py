@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 
 from .._measure.gpus import Machine
 from .._measure.output import Output
@@ -29,28 +30,36 @@ class Case:
         self.models = [models.lookup(gpu.name) for gpu in self.gpus]
         self.facts = [gpu.facts or _NO_FACTS for gpu in self.gpus]
         self.confidential = output.confidential or any(facts.confidential for facts in self.facts)
-        #: The GPUs of each model: only these are siblings.
-        self.groups = self._grouped(lambda index: self.gpus[index].name)
-        #: The GPUs that should be alike as peers.
-        self.peer_groups = [group for group in self._grouped(self._board) if len(group) > 1]
+        #: The GPUs of each model.
+        self.groups = self._grouped(str)
+        #: The GPUs whose links should be alike.
+        self.boards = self._grouped(_board)
+        self.peer_groups = [group for group in self.boards if len(group) > 1]
+        #: vGPUs and MIG instances, whose kernels and memory get only a share of the card.
+        self.slices = {
+            index for index, model in enumerate(self.models) if model.vgpu or model.mig or self.facts[index].mig
+        }
 
-    def _board(self, index: int) -> Hashable:
-        """One board may mix memory sizes."""
-        model = self.models[index]
-        return (model.fabric, model.nvlink) if model.soldered else self.gpus[index].name
-
-    def _grouped(self, key: Callable[[int], Hashable]) -> list[list[int]]:
+    def _grouped(self, key: Callable[[str], Hashable]) -> list[list[int]]:
         groups: dict[Hashable, list[int]] = {}
-        for index in range(len(self.gpus)):
-            groups.setdefault(key(index), []).append(index)
+        for gpu in self.gpus:
+            groups.setdefault(key(gpu.name), []).append(gpu.index)
         return list(groups.values())
 
-    def is_slice(self, index: int) -> bool:
-        """A vGPU or a MIG instance, whose kernels and memory get only a share of the card."""
-        return self.models[index].vgpu or self.models[index].mig or bool(self.facts[index].mig)
+    def present(self, group: Sequence[int]) -> int:
+        """How many such GPUs the driver counts, with those that the run did not see; 0 if that is not known."""
+        board = _board(self.gpus[group[0]].name)
+        return sum(not name or _board(name) == board for name in self.machine.names)
 
     def named(self, indexes: Sequence[int]) -> str:
         return named([self.gpus[index] for index in indexes])
+
+
+@cache
+def _board(name: str) -> Hashable:
+    """One board may mix memory sizes."""
+    model = models.lookup(name)
+    return (model.fabric, model.nvlink) if model.soldered else name
 
 
 def named(gpus: Sequence[Gpu]) -> str:
@@ -71,6 +80,8 @@ def _listed(output: Output) -> list[Gpu]:
 
 def _same_gpus(listed: Sequence[Gpu], known: Sequence[Gpu]) -> list[Gpu | None]:
     """For each GPU of the log, the driver's. CUDA numbers them in its own way, and may see only some."""
+    if not known:
+        return [None] * len(listed)
     by_address = {gpu.pci: gpu for gpu in known if gpu.pci}
     found = [by_address.get(gpu.pci) for gpu in listed]
     if any(found):

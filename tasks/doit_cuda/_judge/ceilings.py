@@ -17,17 +17,17 @@ def over_nvlink(model: Model) -> float:
 
 def memory(case: Case, index: int, test: Test) -> float:
     """0 if not known. A copy reads and writes each byte, but counts it once."""
-    bandwidth = 0 if case.is_slice(index) else case.facts[index].memory_bandwidth or case.models[index].memory
+    bandwidth = 0 if index in case.slices else case.facts[index].memory_bandwidth or case.models[index].memory
     return bandwidth if test.touches_once else bandwidth / 2
 
 
 def _limit(case: Case, index: int, test: Test) -> float:
-    """The figure that no working clock could exceed; 0 if not known."""
+    """The figure that no working clock could exceed on a link to the host or to peers; 0 if not known."""
     model = case.models[index]
     if test.link is Link.HOST:
         return C2C if model.c2c else model.host
-    if test.link is Link.LOCAL:
-        return memory(case, index, test)
+    if not model.knows_fabric:
+        return 0
     return max(model.nvlink, model.pcie) if test.link is Link.PEER else model.nvlink + model.pcie
 
 
@@ -38,7 +38,10 @@ def measurements(case: Case, matrix: Matrix, fits: bool) -> list[Measurement]:
     ceilings: list[float | None] = [None] * len(matrix.rows[0])
     has_ceilings = fits and test.by_gpu and not test.latency
     if has_ceilings:
-        ceilings = [_limit(case, index, test) * scale or None for index in range(len(case.gpus))]
+        for group in case.groups:
+            alike = _limit(case, group[0], test)
+            for index in group:
+                ceilings[index] = (memory(case, index, test) if test.link is Link.LOCAL else alike) * scale or None
     square = test.link is Link.PEER
     found = [
         Measurement(key, row, column, value, unit, ceilings[column])

@@ -116,9 +116,9 @@ def of_gpus(case: Case) -> Iterator[Finding]:
     if case.facts_unused:
         text = f"The driver's facts are of {machine.gpus[0].name} GPUs that cannot be matched with the log's"
         yield Finding("note", [], f"{text}, so they were not used.", "facts not used")
-    elif case.gpus and (hidden := machine.total - len(machine.lost) - len(case.gpus)) > 0:
-        text = f"{hidden} of this machine's {machine.total} GPUs were hidden from the run, and were not judged"
-        yield Finding("note", [], f"{text}; see CUDA_VISIBLE_DEVICES and the job's allocation.", "hidden GPUs")
+    elif case.gpus and (hidden := len(machine.names) - len(machine.lost) - len(case.gpus)) > 0:
+        text = f"{hidden} of this machine's {len(machine.names)} GPUs were hidden from the run, and were not judged."
+        yield Finding("note", [], text, "hidden GPUs")
 
 
 def _no_ceiling(case: Case, group: list[int]) -> Finding:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from .._measure.gpus import Machine
 from .._measure.record import CORRUPT_DATA, LOST_GPU, UNCORRECTABLE, Finding
+from . import policy
 from .case import Case
 
 _XID = "look for Xid errors in the kernel log"
@@ -31,6 +32,7 @@ _ERRORS = [
         f"check `nvidia-smi nvlink -e`, and {_XID}",
     ),
     (r"GPU.is.lost", LOST_GPU, "A GPU has fallen off the bus", f"{_XID}, and restart the machine"),
+    (r"GPU requires reset", LOST_GPU, "The driver asks for a reset", f"{_XID}, and reset the GPU"),
 ]
 _ANY_ERROR = re.compile("|".join(pattern for pattern, *_ in _ERRORS), re.I)
 
@@ -42,10 +44,10 @@ def is_hardware_error(error: str) -> bool:
 def findings(case: Case) -> Iterator[Finding]:
     yield from _reported(case)
     yield from lost_gpus(case.machine)
-    for group in case.peer_groups or case.groups:
-        if not any(map(case.is_slice, group)):
+    for group in case.boards:
+        if case.slices.isdisjoint(group):
             yield from _lost_nvlinks(case, group)
-            yield from _incomplete_board(case, group)
+            yield from _missing(case, group)
 
 
 def _reported(case: Case) -> Iterator[Finding]:
@@ -59,30 +61,43 @@ def _reported(case: Case) -> Iterator[Finding]:
 
 def lost_gpus(machine: Machine) -> Iterator[Finding]:
     for gpu in machine.lost:
-        text = f"The driver counts {gpu} but has lost it: look for Xid 79 in the kernel log, and restart the machine."
+        text = f"The driver counts {gpu} but cannot use it: look for Xid 79 in the kernel log, and restart the machine."
         yield Finding("fail", [], text, LOST_GPU)
+
+
+def _nvlinks_expected(case: Case, group: list[int], most: int) -> int:
+    """A virtual machine may be given part of a board, with only the links among those GPUs up."""
+    model, present = case.models[group[0]], max(case.present(group), len(group))
+    if model.fabric == "mesh":
+        return {8: model.nvlinks, 4: model.nvlinks * 3 // 4}.get(present, 0)
+    may_be_part = present == 1 or (model.board_of_four and present < 4)
+    return most if may_be_part and most == model.nvlinks * (present - 1) // 3 else model.nvlinks
 
 
 def _lost_nvlinks(case: Case, group: list[int]) -> Iterator[Finding]:
     """NVML's count finds a lost link that costs too little to show in a measurement."""
     model = case.models[group[0]]
     counts = {index: links for index in group if (links := case.facts[index].nvlinks) is not None}
-    if not counts or not (model.fabric == "switch" or (model.soldered and len(group) == 8)):
+    if not counts or not model.soldered:
         return
-    # A virtual machine may be given one GPU with its links off, or part of a board of four with the links among those.
-    present, most = max(case.machine.total, len(group)), max(counts.values())
-    may_be_part = present == 1 or (model.board_of_four and present < 4)
-    expected = most if may_be_part and most == model.nvlinks * (present - 1) // 3 else model.nvlinks
-    for links in sorted({links for links in counts.values() if links < expected}):
+    expected = _nvlinks_expected(case, group, max(counts.values()))
+    lacking = {expected - links for links in counts.values() if links < expected}
+    if lacking and (model.fabric == "mesh" or case.present(group) <= 4):  # there a link ends at another GPU
+        lacking = {each for each in lacking if each >= policy.DEEPEST.value * max(lacking)}
+    for links in sorted(expected - each for each in lacking):
         gpus = [index for index in counts if counts[index] == links]
-        text = f"{case.named(gpus)}: {links} of {expected} NVLinks are up"
+        text = f"{case.named(gpus)}: {links} of {model.nvlinks} NVLinks are up"
         next_step = "check the fabric manager's log, reset the GPUs, then have the board serviced"
         yield Finding("fail", gpus, f"{text}; {next_step}.", "slow peer links")
 
 
-def _incomplete_board(case: Case, group: list[int]) -> Iterator[Finding]:
-    """Boards hold four or eight. A log cannot tell a GPU that is gone from one that was hidden."""
-    model, present = case.models[group[0]], max(case.machine.total, len(group))
-    if model.fabric == "switch" and not model.c2c and 4 < present < 8 and not case.gpus[0].host:
-        text = f"The run saw {len(group)} {model.name} GPUs, and their board holds 8: unless the others were hidden"
-        yield Finding("warn", [], f"{text}, check `nvidia-smi -L`, and the kernel log for Xid 79.", "missing GPU")
+def _missing(case: Case, group: list[int]) -> Iterator[Finding]:
+    model, present = case.models[group[0]], max(case.present(group), len(group))
+    next_step = "check `nvidia-smi -L`, and the kernel log for Xid errors"
+    if case.machine.nothing_hidden and present > len(group) and not case.machine.lost:
+        text = f"The driver has {present} such GPUs and no variable hides one, but CUDA sees {len(group)}"
+        yield Finding("warn", [], f"{text}: {next_step}.", "missing GPU")
+    elif model.fabric == "switch" and not model.c2c and 4 < present < 8 and not case.gpus[0].host:
+        # Boards hold four or eight. A log cannot tell a GPU that is gone from one that was hidden.
+        text = f"The run saw {len(group)} {model.name} GPUs, and their board holds 8"
+        yield Finding("warn", [], f"{text}: unless the others were hidden, {next_step}.", "missing GPU")

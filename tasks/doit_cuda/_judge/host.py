@@ -18,25 +18,30 @@ def classes(case: Case, matrices: Sequence[Matrix]) -> Iterator[LinkClass]:
     # In a pageable copy, the CPU's copy into a staging buffer sets the figure, not the link.
     to_host = [matrix for matrix in matrices if matrix.meaning.link is Link.HOST and not matrix.meaning.pageable]
     one_way = [matrix for matrix in to_host if matrix.meaning.plain]
-    for group in case.groups:
+    for group in case.boards:
         ceiling = _ceiling(case, group)
         yield from _one_way(case, group, one_way, ceiling)
-        whole = [index for index in group if not case.is_slice(index)]
         for matrix in to_host:
-            test = matrix.meaning
-            speeds = _speeds(matrix, group if test.engine == "ce" else whole)
-            if test.latency:
-                yield LinkClass(policy.LATENCY, Part.HOST_LINK, matrix, speeds)
-            elif not test.plain:
-                shared_by = len(case.gpus) if test.shared else 1
-                yield LinkClass(
-                    _supporting(test), Part.HOST_LINK, matrix, speeds, 0 if one_way else ceiling / shared_by
-                )
-        for matrix in matrices:
-            if (test := matrix.meaning).link is Link.LOCAL and whole:
-                rule = policy.MEMORY if test.engine in ("", "ce") else policy.MEMORY_KERNEL
-                peak = 0 if case.output.small_buffer else min(ceilings.memory(case, index, test) for index in whole)
-                yield LinkClass(rule, Part.MEMORY, matrix, _speeds(matrix, whole), peak)
+            if not (test := matrix.meaning).plain:
+                speeds = _speeds(matrix, group if test.engine == "ce" else _whole(case, group))
+                share = 0 if one_way or test.latency else ceiling / (len(case.gpus) if test.shared else 1)
+                yield LinkClass(_supporting(test), Part.HOST_LINK, matrix, speeds, share)
+    for matrix in matrices:
+        if matrix.meaning.link is Link.LOCAL:
+            yield from _memory(case, matrix)
+
+
+def _whole(case: Case, group: Sequence[int]) -> list[int]:
+    return [index for index in group if index not in case.slices]
+
+
+def _memory(case: Case, matrix: Matrix) -> Iterator[LinkClass]:
+    test = matrix.meaning
+    rule = policy.MEMORY if test.engine in ("", "ce") else policy.MEMORY_KERNEL
+    for group in case.groups:
+        if whole := _whole(case, group):
+            peak = 0 if case.output.small_buffer else min(ceilings.memory(case, index, test) for index in whole)
+            yield LinkClass(rule, Part.MEMORY, matrix, _speeds(matrix, whole), peak)
 
 
 def _speeds(matrix: Matrix, group: Sequence[int]) -> dict[Ends, float]:
@@ -47,6 +52,8 @@ def _speeds(matrix: Matrix, group: Sequence[int]) -> dict[Ends, float]:
 
 
 def _supporting(test: Test) -> policy.Rule:
+    if test.latency:
+        return policy.LATENCY
     if not test.shared:
         return policy.HOST_SUPPORTING
     return policy.HOST_TOGETHER_BOTH_WAYS if test.both_ways else policy.HOST_TOGETHER

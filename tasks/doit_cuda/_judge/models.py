@@ -39,6 +39,8 @@ class Model(NamedTuple):
     #: A vGPU, which shares the card and its link with other virtual machines.
     vgpu: bool = False
     mig: bool = False
+    #: False for an unknown model, and for a name such as H100, which cards and SXM modules share.
+    knows_fabric: bool = False
 
     @property
     def pcie(self) -> float:
@@ -68,7 +70,7 @@ def _row(name: str) -> dict[str, str] | None:
     """The table's own name for a model is accepted too, as users type one."""
     named = (row for row in table() if row["model"].lower() == name.lower().removeprefix("nvidia "))
     rows = (row for row in table() if re.search(row["pattern"], name, re.I))
-    if re.search("PCIe|NVL$", name, re.I):
+    if re.search("PCIe|NVL$|CNX", name, re.I):
         rows = (row for row in rows if row["fabric"] not in ("switch", "mesh"))
     return next(named, None) or next(rows, None)
 
@@ -77,6 +79,9 @@ def _row(name: str) -> dict[str, str] | None:
 def lookup(name: str) -> Model:
     """The first row that matches the driver's name for a GPU; a Model with no name if none does."""
     card, mig, _ = " ".join(name.split()).partition(" MIG ")
+    family = [row for row in table() if row["model"].lower().startswith(f"{card.lower()} ")]
+    if len({row["fabric"] for row in family}) > 1 and len({row["pcie_generation"] for row in family}) == 1:
+        return Model(card, int(family[0]["pcie_generation"]), int(family[0]["pcie_lanes"]))
     # A vGPU's name does not follow its card's: an H100-80C is the PCIe card.
     vgpu = _VGPU.fullmatch(card)
     row = _row(f"vGPU {vgpu['card']}" if vgpu else card)
@@ -95,4 +100,5 @@ def lookup(name: str) -> Model:
         row["peers"] == "yes",
         bool(vgpu),
         bool(mig),
+        knows_fabric=True,
     )

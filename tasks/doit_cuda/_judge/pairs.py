@@ -20,23 +20,33 @@ class Pairs:
 
     def __init__(self, case: Case, matrix: Matrix, group: Sequence[int]) -> None:
         self.matrix, self.test, self.group, self.model = matrix, matrix.meaning, group, case.models[group[0]]
+        self.present = case.present(group)
+        #: The driver has more such GPUs, so a GPU's neighbour may be among those that the run did not see.
+        self.is_partial = self.present > len(group)
         rows, scale = matrix.rows, self.test.directions(case.output.release)
-        slower = max if self.test.latency else min
         #: Each pair's slower direction, of those that were measured.
         self.speeds: dict[Ends, float] = {}
         #: The pairs that lack a figure in either direction.
         self.holes: list[Ends] = []
-        for a, b in combinations(group, 2):
+        speeds = self.speeds
+        if self.test.latency:
+            rows = [[time and 1 / time for time in row] for row in rows]
+        for pair in combinations(group, 2):
+            a, b = pair
             there, back = rows[a][b], rows[b][a]
-            if value := slower(there, back) if there and back else there or back:
-                self.speeds[a, b] = 1 / value if self.test.latency else value / scale
-            if not (there and back):
-                self.holes.append((a, b))
-        self.fabric = _FABRICS[self.model.fabric] if self.model.name or self.test.latency else self._seen_fabric()
+            if there and back:
+                speeds[pair] = (there if there < back else back) / scale
+            else:
+                self.holes.append(pair)
+                if value := there or back:
+                    speeds[pair] = value / scale
+        self.fabric = (
+            _FABRICS[self.model.fabric] if self.model.knows_fabric or self.test.latency else self._seen_fabric()
+        )
         #: They are on a board of four with no switch, as far as their speed tells.
         self.is_direct = (
             self.model.board_of_four
-            and max(len(group), case.machine.total) <= 4
+            and max(len(group), self.present) <= 4
             and not self.test.latency
             and 0 < max(self.speeds.values(), default=0) <= policy.BOARD_OF_FOUR.value * self.model.nvlink
         )
@@ -57,9 +67,10 @@ class Pairs:
         count, reached = len(self.group), len(best_of_each(self.speeds))
         if any(pair in self.speeds for pair in self.holes) or (len(self.speeds) == 1 and count > 3):
             return True
-        few_holes = len(self.holes) < count if count > 3 else len(self.holes) == 1
-        whole_gpus_lost = count > 3 and len(self.speeds) == reached * (reached - 1) // 2
-        return self.fabric is Part.SWITCH and not (few_holes or whole_gpus_lost)
+        # Faults take whole GPUs away, and a few pairs among the rest.
+        other_holes = reached * (reached - 1) // 2 - len(self.speeds)
+        like_faults = 2 * other_holes < len(self.speeds) if count > 3 else len(self.holes) == 1
+        return self.fabric is Part.SWITCH and not like_faults
 
     def over_nvlink(self) -> Speeds:
         least = ceilings.over_nvlink(self.model)

@@ -66,7 +66,8 @@ def _mesh(pairs: Pairs) -> Iterator[LinkClass]:
     totals: dict[Ends, float] = {(gpu,): 0 for gpu in pairs.group}
     if count == 8:
         links = model.nvlinks
-    elif count == 4 and len(pairs.holes) <= 1:  # half of a board, less the one or two links to the other half
+    elif count == 4 and (pairs.present == 4 if pairs.present else len(pairs.holes) <= 1):
+        # Four that all reach each other: half of a board, less the one or two links to the other half.
         links = model.nvlinks * 3 // 4
     else:
         yield LinkClass(policy.MESH_PART, Part.MESH, pairs.matrix, totals | best_of_each(pairs.speeds), model.link_rate)
@@ -92,7 +93,8 @@ def _bridges(pairs: Pairs, linked: Speeds) -> Iterator[LinkClass]:
     # Where some cards are bridged, all should be, but for an odd one or the partner of one that is cut off.
     best = best_of_each(pairs.speeds)
     unbridged = sorted(gpu for (gpu,) in best if gpu not in island)
-    if pairs.model.peers and len(unbridged) > len(pairs.group) - len(best) + len(pairs.group) % 2:
+    excused = len(pairs.group) - len(best) + len(pairs.group) % 2
+    if pairs.model.peers and not pairs.is_partial and len(unbridged) > excused:
         (of_four or of_two)[tuple(unbridged)] = max(best[gpu,] for gpu in unbridged)
     rule = _nvlink_rule(pairs.test)
     for speeds, ceiling in ((of_two, pairs.model.nvlink), (of_four, pairs.model.nvlink / 3)):
@@ -109,7 +111,7 @@ def _pcie(pairs: Pairs, speeds: Speeds) -> Iterator[LinkClass]:
     rule_for_all = policy.PCIE_ANY if pairs.test.plain else policy.PCIE_ANY_SUPPORTING
     yield LinkClass(rule_for_all, Part.PCIE_PATH, pairs.matrix, speeds, pairs.model.pcie)
     yield LinkClass(rule, Part.PCIE_PATH, pairs.matrix, best_of_each(speeds))
-    if pairs.model.name:  # an unknown model may be a mesh, which is no tree
+    if pairs.model.knows_fabric:  # an unknown model may be a mesh, which is no tree
         least = policy.NEIGHBOURS.value * max(speeds.values())
         island = islands(pair for pair, speed in speeds.items() if speed >= least)
         near = {pair: speed for pair, speed in speeds.items() if within(island, pair)}

@@ -164,7 +164,7 @@ BOARD_OF_FOUR = Figure(
 MESH_LINK = Figure(0.7, "In a mesh, a pair counts as linked above {:.0%} of one link.", "PCIe gives about 40% of one.")
 DEEPEST = Figure(
     0.75,
-    "In a mesh, a GPU is blamed if it lacks at least {:.0%} of what the worst one lacks.",
+    "On a board with no switch, a GPU is blamed if it lacks at least {:.0%} of what the worst one lacks.",
     "The links that one GPU loses are also missing at its neighbours.",
 )
 NEIGHBOURS = Figure(

@@ -110,7 +110,9 @@ def names() -> list[str]:
     """Every name that a test or one of its matrices may have."""
     found = ["device_local_copy", "host_memcpy"]
     for row, test in _TESTS.items():
-        tests = [f"{scope}{row}_{engine}" for engine in ("ce", "sm", "tma") for scope in ("", "multinode_")]
+        engines = ["sm"] if test.latency else ["sm", "tma"] if test.link is Link.LOCAL else ["ce", "sm", "tma"]
+        scopes = ["", "multinode_"] if row.startswith(("device_to_device", "bisect")) else [""]
+        tests = [f"{scope}{row}_{engine}" for engine in engines for scope in scopes]
         way = "write" if "write" in row else "read"
         parts = ("", f"_{way}1", f"_{way}2", "_total") if test.both_ways else ("",)
         found += [name + part for name in tests for part in parts]

@@ -19,10 +19,12 @@ class Machine(NamedTuple):
     #: With the driver's facts. The run may have seen only some of them.
     gpus: Sequence[Gpu] = ()
     driver: str = ""
-    #: All that the driver counts, lost and hidden ones too.
-    total: int = 0
+    #: Of all that the driver counts, hidden ones too; "" for one that it cannot name.
+    names: Sequence[str] = ()
     #: Those that have fallen off the bus, as the driver names them.
     lost: Sequence[str] = ()
+    #: It is known that no variable hid a GPU from the run.
+    nothing_hidden: bool = False
     cpu_affinity: bool = True
 
 

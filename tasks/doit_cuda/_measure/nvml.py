@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 _PATIENCE = 20  # seconds; NVML hangs on a GPU that has fallen off the bus
 _MAX_NVLINKS = 36
 # From nvml.h
-_GPU_IS_LOST, _MEMORY_CLOCK = 15, 2
+_MEMORY_CLOCK = 2
+_GONE, _UNKNOWN_ERROR = (15, 16), 999  # GPU_IS_LOST and RESET_REQUIRED
 _IN_A_VIRTUAL_MACHINE = (1, 2)  # passed through, or a vGPU
 
 
@@ -35,8 +36,10 @@ class Inventory(NamedTuple):
     driver: str = ""
     #: Those that CUDA_VISIBLE_DEVICES leaves, in its order.
     devices: Sequence[Device] = ()
-    total: int = 0
+    #: As in `Machine`.
+    names: Sequence[str] = ()
     lost: Sequence[str] = ()
+    nothing_hidden: bool = False
 
     @property
     def identity(self) -> list[str]:
@@ -54,16 +57,21 @@ def _ask(function: str, *arguments: object) -> Any:
         return None
 
 
+def _is_lost(index: int) -> bool:
+    """Either question may be the one that says so. Some drivers give only "unknown error" for such a GPU's handle."""
+    handle = None
+    try:
+        handle = _call("DeviceGetHandleByIndex", index)
+        _call("DeviceGetCurrPcieLinkWidth", handle)
+    except Exception as error:
+        code = getattr(error, "value", None)
+        return code in _GONE or (handle is None and code == _UNKNOWN_ERROR)
+    return False
+
+
 def _lost(count: int) -> list[str]:
-    """NVML still counts a GPU that fell off the bus. Either question may be the one that says so."""
-    found = []
-    for index in range(count):
-        try:
-            _call("DeviceGetCurrPcieLinkWidth", _call("DeviceGetHandleByIndex", index))
-        except Exception as error:
-            if getattr(error, "value", None) == _GPU_IS_LOST:
-                found.append(f"its GPU {index}")
-    return found
+    """NVML still counts a GPU that fell off the bus."""
+    return [f"its GPU {index}" for index in range(count) if _is_lost(index)]
 
 
 def _in_background(work: Callable[[], None]) -> threading.Thread:
@@ -81,9 +89,11 @@ def _inventory(env: Mapping[str, str]) -> Inventory:
         pci = None if handle is None else _ask("DeviceGetPciInfo", handle)
         name, uuid = (os.fsdecode(_ask(f"DeviceGet{what}", handle) or "") for what in ("Name", "UUID"))
         devices.append(Device(name, uuid, pci_address(os.fsdecode(pci.busId)) if pci else "", handle))
-    shown = visible([device.name for device in devices], [device.uuid for device in devices], env)
+    names = [device.name for device in devices]
+    shown = visible(names, [device.uuid for device in devices], env)
     version = str(_ask("SystemGetDriverVersion") or "")
-    return Inventory(version, [devices[index] for index in shown if devices[index].pci], count, _lost(count))
+    usable = [devices[index] for index in shown if devices[index].pci]
+    return Inventory(version, usable, names, _lost(count), "CUDA_VISIBLE_DEVICES" not in env and len(usable) == count)
 
 
 def inventory(env: Mapping[str, str]) -> Inventory:
@@ -137,7 +147,8 @@ class Monitor:
             _lazy.record.Gpu(index, device.name, device.pci, facts=self._facts.get(device.pci))
             for index, device in enumerate(self._devices)
         ]
-        return Machine(gpus, self._inventory.driver, self._inventory.total, self._lost)
+        known = self._inventory
+        return Machine(gpus, known.driver, known.names, self._lost, known.nothing_hidden)
 
     def _watch(self) -> None:
         for device in self._devices:
@@ -150,7 +161,7 @@ class Monitor:
             for device in self._devices:
                 self._note_link(device)
                 self._note_others(device, started=True)
-        self._lost = self._lost or _lost(self._inventory.total)
+        self._lost = self._lost or _lost(len(self._inventory.names))
 
     def _note_link(self, device: Device) -> None:
         facts = self._facts[device.pci]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from . import catalogue
@@ -47,6 +48,11 @@ class Matrix(NamedTuple):
         return abs(self.total - printed) <= 0.005 * (cells + 1) + 1e-5 * abs(printed) + 1e-9
 
 
+@lru_cache(maxsize=64)
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(int(number) for number in re.findall(r"\d{1,6}", version)[:2])
+
+
 @dataclass
 class Output:
     benchmark: str = "nvbandwidth"
@@ -71,7 +77,7 @@ class Output:
     @property
     def release(self) -> tuple[int, ...]:
         """(0, 8) for v0.8; empty if not known."""
-        return tuple(int(number) for number in re.findall(r"\d{1,6}", self.version)[:2])
+        return _release(self.version)
 
     def stop_in(self, test: str) -> None:
         self.stopped_in = test

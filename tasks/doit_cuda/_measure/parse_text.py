@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from .output import PROBE, Matrix, Output, Row, cell
+from .record import Gpu
 
 _HEADER = re.compile(r"(nvbandwidth|doit-cuda-probe) Version:\s*(\S*)")
 _RUNNING = re.compile(r"Running\s+([a-z]+_\w+)\.$")
@@ -178,9 +179,11 @@ class _Reader:
         output = self.output
         output.unfinished = not self.closed and (output.release >= (0, 6) or output.benchmark == PROBE)
         last = self.previous
-        starts_a_test = "Running".startswith(last) or re.fullmatch(r"Running \w+", last)
-        if output.matrices and starts_a_test and not self.closed:
+        starts_a_test = "Running".startswith(last) or re.fullmatch(r"Running \w+", last) or _HEADING.match(last)
+        if output.matrices and starts_a_test and not (self.closed or output.damage):
             output.damage.append("the output is cut short at the start of a test")
+        if not output.version and output.gpus and 0 < output.gpus[0].index < 1024:  # a paste from within their list
+            output.gpus[:0] = [Gpu(index, output.gpus[0].name) for index in range(output.gpus[0].index)]
         return output
 
 

@@ -11,7 +11,7 @@ from .record import Facts, Gpu
 
 ROOT = "<nvidia_smi_log>"
 _LOST = "GPU is lost"
-_NO_HANDLE = re.compile(rf"Unable to determine the device handle for (GPU ?[\w:. ]+): {_LOST}")
+_NO_HANDLE = re.compile(rf"Unable to determine the device handle for (GPU ?[\w:. ]+): (?:{_LOST}|Unknown Error)")
 _VIRTUAL = {"Pass-Through": True, "VGPU": True, "None": False}
 
 
@@ -69,8 +69,9 @@ def machine(before: str, during: str = "") -> Machine:
         for address, gpu in answer.items()
         if _LOST in xml and any(_LOST in text for text in gpu.itertext())
     }
+    names = [gpu.name for gpu in gpus] + [""] * len(unlisted)
     version = re.search(r"<driver_version>([\d.]{1,40})<", before)
-    return Machine(gpus, version[1] if version else "", len(gpus) + len(unlisted), [*sorted(lost), *unlisted])
+    return Machine(gpus, version[1] if version else "", names, [*sorted(lost), *unlisted])
 
 
 def saved(xml: str) -> Machine:
