@@ -3,9 +3,10 @@
 import charset_normalizer
 
 # What Linux, PowerShell, Notepad and the Windows console write.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp437"]
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp437"]
 
 
 def decode(content: bytes) -> str:
     """Empty if the bytes are not text."""
-    return str(charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best() or "")
+    # Two small samples tell these apart, and a folder may hold 10,000 logs.
+    return str(charset_normalizer.from_bytes(content, steps=2, chunk_size=256, cp_isolation=_ENCODINGS).best() or "")

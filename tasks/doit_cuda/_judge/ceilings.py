@@ -64,4 +64,7 @@ def impossible(case: Case, test: Test, found: list[Measurement]) -> Measurement 
         if output.small_buffer or (output.benchmark == "nvbandwidth" and output.release < (0, 7)):
             return None  # a small buffer stays in the cache
         slack = policy.ABOVE_MEMORY.value
-    return next((each for each in found if each.ceiling and each.value > slack * each.ceiling), None)
+    for each in found:
+        if each.ceiling and each.value > slack * each.ceiling:
+            return each
+    return None

@@ -125,6 +125,8 @@ def _count(links: Iterable[Ends]) -> Counter[int]:
 
 def gravest(found: Iterable[Fault], *, lost_access: bool) -> list[Fault]:
     """One fault for each GPU or pair and part, however many tests show it, less those that another explains."""
+    if not (found := list(found)):
+        return []
     order = {id(rule): place for place, rule in enumerate(policy.RULES)}
 
     def weight(fault: Fault) -> tuple[int, int, int, float, str]:

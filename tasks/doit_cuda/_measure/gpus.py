@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Machine(NamedTuple):
     cpu_affinity: bool = True
 
 
+@lru_cache(maxsize=1024)
 def pci_address(text: str) -> str:
     """One spelling, 0000:4c:00.0, for nvbandwidth's and NVML's."""
     if not text:

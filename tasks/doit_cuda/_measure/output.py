@@ -17,6 +17,7 @@ _GPU = re.compile(
     r"(?:Process\s+(?P<rank>\d+) \((?P<node>[^()]*)\): device \d+|(?:Device )?(?P<index>\d+)): (?P<name>.*?)"
     r"(?: \((?P<pci>[0-9a-fA-F]{1,8}:[0-9a-fA-F]{1,2}:[0-9a-fA-F]{1,2})(?:\.\d)?\))?(?:: \((?P<host>[^()]*)\))?$"
 )
+_match_gpu = lru_cache(maxsize=1024)(_GPU.match)  # a fleet's logs repeat these lines
 
 
 class Matrix(NamedTuple):
@@ -84,7 +85,7 @@ class Output:
         self.damage.append(f"{test} started but gave no result: the output is cut short")
 
     def add_gpu(self, line: str) -> None:
-        if len(line) < 400 and (found := _GPU.match(line)):
+        if len(line) < 400 and (found := _match_gpu(line)):
             index = int(found["rank"] or found["index"])
             self.gpus.append(Gpu(index, found["name"], pci_address(found["pci"] or ""), found["node"] or ""))
             self.host = self.host or found["host"] or found["node"] or ""

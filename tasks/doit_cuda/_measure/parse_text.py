@@ -77,12 +77,14 @@ class _Reader:
                 return
         if not self.columns:
             return
-        label = _LABEL.match(line)
-        if not label or int(label[1]) != len(self.rows):
-            return  # a message between the rows; a lost row shows in the sum
-        cells = line[label.end() :].split()
-        if len(cells) != self.columns:  # a cell of ten characters touches its neighbour
-            cells = _CELLS.findall(line[label.end() :]) if "." in line else cells
+        cells = words[1:]
+        if len(cells) != self.columns or words[0] != str(len(self.rows)):
+            label = _LABEL.match(line)
+            if not label or int(label[1]) != len(self.rows):
+                return  # a message between the rows; a lost row shows in the sum
+            cells = line[label.end() :].split()
+            if len(cells) != self.columns and "." in line:  # a cell of ten characters touches its neighbour
+                cells = _CELLS.findall(line[label.end() :])
         try:
             row = list(map(cell, cells))
         except ValueError:
