@@ -167,3 +167,10 @@ def test_the_built_in_extension_is_restored(built, project):
     project.env = dict(built.env)
     assert RESTORED in project.doit("probe", "device=cpu").stdout
     assert Path(project.root / ".work/extension/build/bin/doit-cuda-probe").is_file()
+
+
+@pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
+def test_a_build_that_went_through_ccache_is_restored(project):
+    project.with_git().env["CCACHE_DISABLE"] = None
+    project.doit("build")
+    assert RESTORED in project.beside("other").doit("build").stdout

@@ -206,6 +206,11 @@ class Build:
         return self._of_step(step, "log")
 
     @property
+    def toolchain_file(self) -> Path:
+        """Stands for the compilers with all their parts, in ccache's key."""
+        return self.variant_dir / "toolchain.txt"
+
+    @property
     def ledger(self) -> Path:
         return self.variant_dir / "ledger.json"
 

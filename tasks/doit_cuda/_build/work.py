@@ -159,7 +159,8 @@ def _store(builder: Builder, built: Seen, log: Log) -> None:
         made.update(_below([build.build_dir]))
     files = [path for path in made if path in build.outputs or not _NOT_KEPT.search(str(path))]
     # The key has the commit and its description in place of the clone's own files, which differ for each clone.
-    ours = tuple(f"{folder}/" for folder in (build.build_dir, build.install_dir, build.source / ".git"))
+    left_out = (build.build_dir, build.install_dir, build.toolchain_file, build.source / ".git")
+    ours = tuple(f"{path}/" for path in left_out)
     inputs = {
         key: state
         for key, state in seen.items()

@@ -42,7 +42,7 @@ class CMake:
 
     def environment(self) -> dict[str, str]:
         # ccache looks at the compiler's driver alone, and not at the programs behind it.
-        _files.write(toolchain := self.build.variant_dir / "toolchain.txt", self.build.configuration.toolchain)
+        _files.write(toolchain := self.build.toolchain_file, self.build.configuration.toolchain)
         env = for_tools(self.build, "cmake")
         return env | {"CCACHE_EXTRAFILES": ":".join(filter(None, [str(toolchain), env.get("CCACHE_EXTRAFILES")]))}
 
