@@ -174,3 +174,18 @@ def test_a_build_that_went_through_ccache_is_restored(project):
     project.with_git().env["CCACHE_DISABLE"] = None
     project.doit("build")
     assert RESTORED in project.beside("other").doit("build").stdout
+
+
+@pytest.mark.parametrize(("system", "name"), [("make", "inside"), ("make", "extra.mk"), ("cmake", "made")])
+def test_an_edit_in_the_build_folder_is_named_and_never_reaches_the_cache(pinned, system, name):
+    lists = (
+        "cmake_minimum_required(VERSION 3.24)\nproject(p NONE)\nconfigure_file(inside made)\n"
+        "add_custom_command(OUTPUT word COMMAND cat made > word)\nadd_custom_target(every ALL DEPENDS word)\n"
+    )
+    commit(pinned.upstream, {"CMakeLists.txt": lists, "Makefile": "-include extra.mk\nword:\n\tcat inside >word"}, "v2")
+    pinned.recipe("hello", system=system, rev="v2")
+    assert "warning" not in pinned.doit("build").stdout
+    before = entries(pinned)
+    pinned.write({f".work/hello/build/{name}": "EDITED = 1"})
+    assert f"{name}, which was changed in the build folder" in pinned.doit("build").stdout
+    assert entries(pinned) == before != []

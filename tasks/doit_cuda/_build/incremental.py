@@ -52,7 +52,25 @@ class Incremental:
         world = self._watch.world(ledger.outputs)
         kept = {key: state for key, state in ledger.seen.items() if self._is_kept(key, state)}
         seen = builder.in_terms_of_the_source(ledger.known | kept | world.states(self._unseen), world)
-        return Built(seen, self._unknown, not (self._unseen or self._used_network))
+        is_complete = not (self._unseen or self._has_edits(world) or self._used_network)
+        return Built(seen, self._unknown, is_complete)
+
+    def _has_edits(self, world: World) -> bool:
+        """Whether it read a file that someone changed in the build folder, where a compiler's message leads them."""
+        folder, outputs = self._build.build_dir, self._ledger.outputs
+        real_folder = os.path.realpath(folder)
+        read = (key[1:] for key in self._ledger.seen if key.startswith(f"{CONTENT}{folder}/"))
+        for real in sorted(os.path.realpath(path) for path in read if path not in outputs and os.path.isfile(path)):
+            path = str(folder) + real.removeprefix(real_folder)
+            is_made = path in outputs or not real.startswith(f"{real_folder}/")
+            if not (is_made or self._builder.is_as_laid_out(path, world)):
+                shown = self._build.project.shown
+                self._log.say(
+                    f"warning: the build uses {shown(path)}, which was changed in the build folder and will be lost; "
+                    f"make the change in {shown(self._build.source)}"
+                )
+                return True
+        return False
 
     def _is_tracked(self, path: str) -> bool:
         """Outputs elsewhere, such as temporary files and caches, only link one job to another."""

@@ -44,6 +44,9 @@ class Builder(Protocol):
     def given(self) -> Collection[str]:
         """The files in the build folder that must never be removed, even if a job wrote to them."""
 
+    def is_as_laid_out(self, path: str, world: World) -> bool:
+        """Whether a file in the build folder that no job made is still as `configure` or `lay_out` left it."""
+
     def empty(self) -> None:
         """Remove all that jobs may have made."""
 

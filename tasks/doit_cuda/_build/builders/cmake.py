@@ -151,6 +151,11 @@ class CMake:
             raise Error(f"{self.build.project.shown(self._configured)} is damaged.", "Run again; it is made anew.")
         return set(made)
 
+    def is_as_laid_out(self, path: str, world: World) -> bool:
+        status = world.status(path)
+        is_ninjas = os.path.basename(path) in _NINJAS_OWN
+        return is_ninjas or not status or status.st_ctime_ns <= self._configured.stat().st_mtime_ns
+
     def empty(self) -> None:
         given = self.given()
         for path in _contents(self.build.build_dir):

@@ -53,6 +53,10 @@ class InCopy:
     def given(self) -> Collection[str]:
         return ()
 
+    def is_as_laid_out(self, path: str, world: World) -> bool:
+        original = self.build.source / os.path.relpath(path, self.build.build_dir)
+        return world.state(CONTENT + path) == world.state(f"{CONTENT}{original}")
+
     def empty(self) -> None:
         self._manifest.unlink(missing_ok=True)
         _files.remove(self.build.build_dir)
