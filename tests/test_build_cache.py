@@ -189,3 +189,15 @@ def test_an_edit_in_the_build_folder_is_named_and_never_reaches_the_cache(pinned
     pinned.write({f".work/hello/build/{name}": "EDITED = 1"})
     assert f"{name}, which was changed in the build folder" in pinned.doit("build").stdout
     assert entries(pinned) == before != []
+
+
+def test_a_restored_build_keeps_its_installed_objects_and_private_modes(pinned):
+    script = "mkdir -p {prefix}/lib; echo x > {prefix}/lib/start.o; echo x > word; chmod 600 word"
+    pinned.recipe("hello", system=None, commands=[["sh", "-c", script]])
+    pinned.recipe("user", path="user", needs=["hello"], commands=[["true"]])
+    pinned.write({"user/file": ""})
+    pinned.doit("build")
+    other = pinned.beside("other")
+    assert RESTORED in other.doit("build").stdout
+    assert (other.root / ".work/hello/install/lib/start.o").exists()
+    assert (other.root / ".work/hello/build/word").stat().st_mode & 0o777 == 0o600

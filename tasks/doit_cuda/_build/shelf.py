@@ -138,7 +138,7 @@ class Shelf:
                 path.symlink_to(os.fsdecode(content))
             else:
                 path.write_bytes(content)
-                path.chmod(0o755 if mode & 0o111 else 0o644)
+                path.chmod(mode & 0o755 | 0o600)
             files.append(path)
         return files
 

@@ -157,7 +157,14 @@ def _store(builder: Builder, built: Seen, log: Log) -> None:
         return
     if name == "cmake":
         made.update(_below([build.build_dir]))
-    files = [path for path in made if path in build.outputs or not _NOT_KEPT.search(str(path))]
+    # The recipes that need this one see all that it installed, and the objects of one that builds in a copy.
+    keeps_objects = name != "cmake" and build.recipe.name in build.plan.needed
+
+    def is_kept(path: Path) -> bool:
+        is_result = path in build.outputs or path.is_relative_to(build.install_dir)
+        return is_result or (keeps_objects and path.suffix == ".o") or not _NOT_KEPT.search(str(path))
+
+    files = list(filter(is_kept, made))
     # The key has the commit and its description in place of the clone's own files, which differ for each clone.
     left_out = (build.build_dir, build.install_dir, build.toolchain_file, build.source / ".git")
     ours = tuple(f"{path}/" for path in left_out)
