@@ -25,6 +25,8 @@ KINDS = {
         {"words.py": "WORD = 'two'"},
     ),
     "a variable of a shell": ("echo ${WORD:-one}", {}, {"$WORD": "two"}),
+    "a variable in a shell's arithmetic": ("[ $((TILE * 2)) = 4 ] && echo two || echo one", {}, {"$TILE": "2"}),
+    "a variable named like the terminal's": ("echo ${USE_COLOR:-one}", {}, {"$USE_COLOR": "two"}),
     "a variable of Python": (
         f"{sys.executable} $TOP/gen.py",
         {"gen.py": "import os; print(os.environ.get('WORD', 'one'))"},

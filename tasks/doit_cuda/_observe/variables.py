@@ -12,13 +12,16 @@ from .events import Process
 _LARGEST_SCRIPT = 4 << 20
 # These differ from one terminal to the next, or say only how to run or print. PATH counts by what it leads to.
 _NO_INPUT = re.compile(
-    r"PATH|PWD|OLDPWD|SHLVL|_|TERM\w*|COLUMNS|LINES|\w*COLOR\w*|GCC_URLS|LANG|LANGUAGE|LC_\w+|TMP|TEMP|TE?MPDIR|DISPLAY"
+    r"PATH|PWD|OLDPWD|SHLVL|_|COLUMNS|LINES|GCC_URLS|LANG|LANGUAGE|LC_\w+|TMP|TEMP|TE?MPDIR|DISPLAY"
+    r"|TERM(CAP|INFO\w*|_\w+|INAL_EMULATOR)?|COLORTERM|(NO|FORCE)_COLOR|CLICOLOR(_FORCE)?|(GCC|GREP|LS|PYTHON)_COLORS?"
     r"|MAKEFLAGS|MFLAGS|MAKELEVEL|MAKE_TERM\w+|NINJA_STATUS|CMAKE_BUILD_PARALLEL_LEVEL|MALLOC_\w+|PYTHONUNBUFFERED"
-    r"|CCACHE_\w+|XDG_\w+|SSH_\w+|\w+_(?i:proxy)|GIT_(ALLOW_PROTOCOL|(AUTHOR|COMMITTER)_\w+)|_?DOIT_CUDA_\w+"
+    r"|CCACHE_\w+|XDG_\w+|SSH_\w+|(?i:(https?|ftp|all|no)_proxy)|GIT_(ALLOW_PROTOCOL|(AUTHOR|COMMITTER)_\w+)|_?DOIT_CUDA_\w+"
 )
 _SHELLS = ("sh", "dash", "bash", "zsh", "ksh", "busybox")
 _INTERPRETERS = re.compile(r"(python|pypy|perl|ruby|node|tclsh|[gm]?awk|printenv)[\d.]*")
 _DOLLAR, _WORD, _QUOTED = (re.compile(rf"{before}([A-Za-z_]\w*)") for before in (r"\$\{?", "", r"""["'{]"""))
+# In a shell's arithmetic, a name needs no dollar sign.
+_ARITHMETIC = re.compile(r"\(\((.{1,200}?)\)\)")
 # What make's own rules use.
 _IMPLICIT = "AR ARFLAGS AS ASFLAGS CC CFLAGS CPP CPPFLAGS CXX CXXFLAGS FC FFLAGS LDFLAGS LDLIBS LOADLIBES TARGET_ARCH"
 
@@ -38,21 +41,26 @@ def _text(path: str) -> str:
     return "" if b"\0" in content else content.decode(errors="replace")
 
 
+def _of_shell(script: str) -> set[str]:
+    return {*_DOLLAR.findall(script), *_WORD.findall(" ".join(_ARITHMETIC.findall(script)))}
+
+
 class Scripts:
     """Any name that a script mentions counts. Each is read once."""
 
     def __init__(self) -> None:
         self.text = cache(_text)
         self._names = cache(lambda pattern, path: frozenset(pattern.findall(self.text(path))))
+        self._shell_names = cache(lambda path: _of_shell(self.text(path)))
 
     def of_make(self, process: Process, makefiles: Iterable[str]) -> set[str]:
-        names = set(_WORD.findall(" ".join([_IMPLICIT, "VPATH MAKEFILES", *process.arguments[1:]])))
+        names = set(_WORD.findall(" ".join([_IMPLICIT, "VPATH MAKEFILES GNUMAKEFLAGS", *process.arguments[1:]])))
         return names.union(*(self._names(_WORD, path) for path in makefiles))
 
     def of(self, process: Process, read: Iterable[str]) -> set[str]:
         arguments = " ".join(process.arguments[1:])
         if process.name in _SHELLS:
-            return set(_DOLLAR.findall(arguments)).union(*(self._names(_DOLLAR, path) for path in read))
+            return _of_shell(arguments).union(*map(self._shell_names, read))
         if _INTERPRETERS.fullmatch(process.name):
             asking = (path for path in read if re.search(r"(?i)environ|getenv|\benv\b", self.text(path)))
             return set(_WORD.findall(arguments)).union(*(self._names(_QUOTED, path) for path in asking))
