@@ -203,3 +203,21 @@ def test_a_compiler_warning_is_shown_once_and_in_short(project):
     lines = [line for line in project.doit("build").stdout.splitlines() if "warning" in line]
     assert "word.h:2:2: warning: #warning number 0" in lines[0]
     assert lines[5:] == ["   build:hello: 2 more warnings are in .work/hello/build.log"]
+
+
+@pytest.mark.parametrize(
+    "makefile",
+    [
+        "word:\n\tcp -r words stage && cat stage/word > word\n",
+        "word: stage\n\tcat stage/word > word\nstage:\n\tmkdir stage && cp words/word stage\n",
+        "word: stage\n\tcat stage/word > word\nstage:\n\tmkdir stage\n\tcp words/word stage\n",
+    ],
+    ids=["copied into", "a target", "a target of two commands"],
+)
+def test_a_folder_that_the_build_made_is_not_in_the_way_of_the_next(project, makefile):
+    write(project.root / "src", {"Makefile": makefile, "words/word": "one"})
+    project.recipe("hello", path="src", outputs=["word"])
+    project.doit("build")
+    project.write({"src/words/word": "two"})
+    project.doit("build")
+    assert project.made("word") == "two"

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from .. import _files
 from .._cache import MISSING
+from .._errors import Error
 from .._log import Log
 from .._observe.jobs import Trace, digest
 from .._observe.seen import CONTENT, EXISTENCE, OUTPUT, Seen, World
 from .builders.builder import Builder
 from .ledger import Ledger
 from .watch import Watch, fewest, sees_nothing
+
+_NOT_FOUND = re.compile(r".*(?:No such file|No rule to make|no known rule|cannot find).*")
 
 
 class Built(NamedTuple):
@@ -43,7 +48,11 @@ class Incremental:
                 self._start_again()
             builder.lay_out()
             self._undo_stale()
-            self._run_once()
+            try:
+                self._run_once()
+            except Error as error:
+                if not self._is_for_want_of_a_removed_file(error):
+                    raise
             if ledger.owed:
                 self._log.say("the build tool does not know of a change, so all is built again")
                 ledger.basis = ""
@@ -72,6 +81,11 @@ class Incremental:
                 return True
         return False
 
+    def _is_for_want_of_a_removed_file(self, error: Error) -> bool:
+        """The tool did not know that it must make the file again, as when its target is the folder around it."""
+        missing = set(re.split(r"""[\s/:,'"`]+""", " ".join(_NOT_FOUND.findall(str(error)))))
+        return any(os.path.basename(path) in missing for paths in self._ledger.owed.values() for path in paths)
+
     def _is_tracked(self, path: str) -> bool:
         """Outputs elsewhere, such as temporary files and caches, only link one job to another."""
         return self._watch.is_in_source(path) or self._watch.is_ours(path)
@@ -96,12 +110,17 @@ class Incremental:
             if trace.unobserved or not trace.processes:
                 self._start_again()
             else:
-                self._remove({path for path in trace.outputs if not os.path.isdir(path)})
+                self._remove(trace.outputs)
 
     def _remove(self, paths: Collection[str]) -> None:
         given = self._builder.given()
-        for path in paths:
-            if self._watch.is_ours(path) and path not in given:
+        for path in sorted(paths, reverse=True):  # each folder after what it holds
+            if not self._watch.is_ours(path) or path in given or path == str(self._build.build_dir):
+                continue
+            if os.path.isdir(path) and not os.path.islink(path):
+                with suppress(OSError):  # other jobs have files in it
+                    os.rmdir(path)
+            else:
                 _files.remove(Path(path))
         self._builder.forget([path for path in paths if not self._watch.is_ours(path)])
 

@@ -17,7 +17,7 @@ from .._cache import FOLDER, MISSING
 from .._observe.jobs import Trace
 from .._observe.seen import CONTENT, EXISTENCE, OUTPUT, Seen, World
 
-_FORMAT = 2
+_FORMAT = 3
 
 
 @dataclass
@@ -43,8 +43,8 @@ class Ledger:
         self.seen: Seen = saved.get("seen", {})
         #: The files that the build tool itself compared in its last whole run.
         self.known: Seen = saved.get("known", {})
-        #: Jobs whose outputs we removed. If the tool does not run one again, it does not know that it must.
-        self.owed: set[str] = set(saved.get("owed", ()))
+        #: Jobs whose outputs we removed, with those. If the tool does not run one again, it does not know that it must.
+        self.owed: dict[str, list[str]] = saved.get("owed", {})
         keys = list(self.seen)
         self.jobs = {
             key: Entry(parent, command, {keys[index] for index in inputs}, set(outputs), finished, spoilt)
@@ -67,10 +67,10 @@ class Ledger:
             for key, job in self.jobs.items()
         }
         parts = {"basis": self.basis, "configuration": self.configuration, "seen": self.seen, "known": self.known}
-        _files.save(self._path, {"format": _FORMAT, **parts, "owed": [*self.owed], "jobs": jobs})
+        _files.save(self._path, {"format": _FORMAT, **parts, "owed": self.owed, "jobs": jobs})
 
     def reset(self, basis: str) -> None:
-        self.basis, self.seen, self.known, self.owed, self.jobs = basis, {}, {}, set(), {}
+        self.basis, self.seen, self.known, self.owed, self.jobs = basis, {}, {}, {}, {}
 
     @property
     def outputs(self) -> set[str]:
@@ -109,19 +109,20 @@ class Ledger:
         return found
 
     def drop(self, stale: Collection[str], obsolete: Collection[str]) -> set[str]:
-        """Forget these jobs and all that rests on them. Returns their files. `obsolete` ones will never run again."""
+        """Forget these jobs and all that rests on them. Returns their outputs. `obsolete` ones will never run again."""
         dropped = self._with_dependents([*stale, *obsolete])
-        files = set()
+        paths = set()
         for key in dropped:
-            own = {path for path in self.jobs[key].outputs if self.seen.get(OUTPUT + path) not in (FOLDER, MISSING)}
+            made = {path: self.seen.get(OUTPUT + path) for path in self.jobs[key].outputs}
+            own = [path for path, state in made.items() if state not in (FOLDER, MISSING)]
             outermost = [each for each in (key, *self._ancestors(key)) if each in dropped][-1]
             if own and outermost not in obsolete:
-                self.owed.add(outermost)
-            files |= own
+                self.owed.setdefault(outermost, []).extend(own)
+            paths.update(path for path, state in made.items() if state != MISSING)
             for ancestor in self._ancestors(key):
                 self.jobs[ancestor].finished = False
         self.jobs = {key: job for key, job in self.jobs.items() if key not in dropped}
-        return files
+        return paths
 
     def enter(self, trace: Trace) -> None:
         """Add a run's jobs. Call `settle` next."""
@@ -134,7 +135,7 @@ class Ledger:
             entry.inputs -= {kind + path for path in entry.outputs for kind in (CONTENT, EXISTENCE)}
             entry.spoilt = not (job.finished or job.runs_a_tool)  # a tool sees to its own unfinished work
             self.jobs[key] = entry
-            self.owed.discard(key)
+            self.owed.pop(key, None)
 
     def settle(self, ran: Collection[str], world: World) -> None:
         """Take the world as it is now. A job that did not run, and saw it otherwise, is spoilt."""
