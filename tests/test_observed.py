@@ -221,3 +221,12 @@ def test_a_folder_that_the_build_made_is_not_in_the_way_of_the_next(project, mak
     project.write({"src/words/word": "two"})
     project.doit("build")
     assert project.made("word") == "two"
+
+
+def test_a_readme_beside_sources_that_find_lists_compiles_nothing(project):
+    makefile = "hello: $(patsubst %.cpp,%.o,$(shell find . -name '*.cpp'))\n\t$(CXX) $^ -o $@\n"
+    project.with_make(Makefile=makefile).doit("build")
+    project.write({"src/README.md": "words"})
+    assert project.compiled() == []
+    project.write({"src/more/new.cpp": "int more;"})
+    assert "new.o" in project.compiled()

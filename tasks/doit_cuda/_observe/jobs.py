@@ -12,7 +12,7 @@ from pathlib import Path
 from .. import _files
 from . import events, variables
 from .events import Events, Process, Start
-from .seen import CONTENT, EXISTENCE, GLOB, HARDWARE, LISTING, SEARCH, SUFFIXES, VARIABLE
+from .seen import CONTENT, EXISTENCE, GLOB, HARDWARE, LISTING, SEARCH, SOURCES, SUFFIXES, VARIABLE
 
 _MAKE, _NINJA = ("make", "gmake"), ("ninja", "ninja-build")
 # They have a server do the work, which we do not see.
@@ -27,6 +27,7 @@ _NATIVE = re.compile(r"-(march|mtune|mcpu|arch|-gpu-architecture)[= ]native")
 _CMAKE_MEASURES = re.compile(r"file\s*\(\s*(SIZE|TIMESTAMP)|IS_NEWER_THAN", re.I)
 _CMAKE_ASKS_HARDWARE = re.compile(r"cmake_host_system_information|ARCHITECTURES_NATIVE|/proc/", re.I)
 _CMAKES_OWN = re.compile(r"/cmake-[\d.]+/Modules/")
+_BY_ENDING = re.compile(r"([^-!]\S* )*(-type f )?(-name \*\.(c|cc|cpp|cxx|cu|cuh|h|hpp)( -o | \)| -type f)*)+")
 _MAKES_OWN_SUFFIXES = {".c", ".cc", ".cpp", ".C", ".s", ".S", ".y", ".l", ".mk"}
 
 
@@ -55,6 +56,11 @@ def digest(*words: str) -> str:
 
 def _is_tool(process: Process) -> bool:
     return process.name in (*_MAKE, *_NINJA)
+
+
+def _finds_sources(process: Process) -> bool:
+    """As in `find src -name '*.cu'`, which no document can change."""
+    return process.name == "find" and bool(_BY_ENDING.fullmatch(" ".join(process.arguments[1:])))
 
 
 @cache
@@ -173,6 +179,7 @@ class Trace:
         by_existence = process.name == "cmake" and not self._any_script_has(_CMAKE_MEASURES, read)
         if process.name == "cmake" and not self._any_script_has(_CMAKE_ASKS_HARDWARE, read):
             inputs.discard(HARDWARE)  # it always reads /proc/cpuinfo
+        listing = SOURCES if _finds_sources(process) else LISTING
         for letter, path in paths:
             if letter in (events.WRITE, events.RENAMED):
                 job.outputs.add(path)
@@ -181,7 +188,7 @@ class Trace:
             elif letter == events.READ or (letter == events.STAT and not by_existence):
                 inputs.add(CONTENT + path)
             elif letter in (events.LIST, events.GLOB):
-                inputs.add((LISTING if letter == events.LIST else GLOB) + path)
+                inputs.add((listing if letter == events.LIST else GLOB) + path)
             else:
                 inputs.add(EXISTENCE + path)
         inputs |= {VARIABLE + name for name in self._scripts.of(process, read) if variables.counts(name)}
