@@ -27,14 +27,14 @@ class Make(InCopy):
 
     def run(self, watch: Watch, log: Log, ledger: Ledger) -> Iterator[str]:
         if not shutil.which("make", path=watch.env["PATH"]):
-            raise Error("make was not found.", "Install the make package.")
+            raise Error("make was not found.", "Install the make package, or check PATH.")
         values.note_one_architecture(self.build, log)
         command, budget = ["make", *self._arguments()], self.build.plan.budget
         with budget.claim(most=budget.jobs) as jobs:
             result = watch.run(_JOB, command, self.folder, {"MAKEFLAGS": watch.env.get("MAKEFLAGS", f"-j{jobs}")})
         if result.code:
             advice = 'If its Makefile cannot run in parallel, set env = { MAKEFLAGS = "-j1" }.'
-            may_be_a_race = jobs > 1 and re.search("No such file|No rule to make|cannot find", result.text)
+            may_be_a_race = jobs > 1 and re.search("No such file|needed by|cannot find", result.text)
             raise log.failure(command, result, f"cannot build {self.build.name}", advice if may_be_a_race else "")
         yield _JOB
 
