@@ -94,8 +94,9 @@ class Log:
 
     def show_warnings(self, most: int) -> None:
         """The compilers' warnings in the log, each once and in a line."""
-        text = self.path.read_bytes().decode(errors="replace")
-        found = list(dict.fromkeys(line.strip() for line in text.splitlines() if _WARNING.match(line[:1000])))
+        with open(self.path, errors="replace") as file:
+            lines = (line for line in file if "warning" in line and _WARNING.match(line[:1000]))
+            found = list(dict.fromkeys(map(str.strip, lines)))
         for line in found[:most]:
             self.say(line.replace(f"{os.getcwd()}/", "")[:240])
         if len(found) > most:
