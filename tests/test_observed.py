@@ -224,7 +224,7 @@ def test_a_folder_that_the_build_made_is_not_in_the_way_of_the_next(project, mak
 
 
 def test_a_readme_beside_sources_that_find_lists_compiles_nothing(project):
-    makefile = "hello: $(patsubst %.cpp,%.o,$(shell find . -name '*.cpp'))\n\t$(CXX) $^ -o $@\n"
+    makefile = "CPPFLAGS = -DNUMBER=0\nhello: $(patsubst %.cpp,%.o,$(shell find . -name '*.cpp'))\n\t$(CXX) $^ -o $@\n"
     project.with_make(Makefile=makefile).doit("build")
     project.write({"src/README.md": "words"})
     assert project.compiled() == []

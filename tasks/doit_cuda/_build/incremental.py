@@ -83,7 +83,8 @@ class Incremental:
 
     def _is_for_want_of_a_removed_file(self, error: Error) -> bool:
         """The tool did not know that it must make the file again, as when its target is the folder around it."""
-        missing = set(re.split(r"""[\s/:,'"`]+""", " ".join(_NOT_FOUND.findall(str(error)))))
+        complaints = re.sub(r"needed by \S+", "", " ".join(_NOT_FOUND.findall(str(error))))
+        missing = set(re.split(r"""[\s/:,'"`]+""", complaints))
         return any(os.path.basename(path) in missing for paths in self._ledger.owed.values() for path in paths)
 
     def _is_tracked(self, path: str) -> bool:

@@ -111,7 +111,7 @@ class Ledger:
     def drop(self, stale: Collection[str], obsolete: Collection[str]) -> set[str]:
         """Forget these jobs and all that rests on them. Returns their outputs. `obsolete` ones will never run again."""
         dropped = self._with_dependents([*stale, *obsolete])
-        paths = set()
+        paths: set[str] = set()
         for key in dropped:
             made = {path: self.seen.get(OUTPUT + path) for path in self.jobs[key].outputs}
             own = [path for path, state in made.items() if state not in (FOLDER, MISSING)]
