@@ -103,8 +103,9 @@ def idle(top):
         files["src/CMakeLists.txt"] = f"{LISTS}add_executable(p main.cpp)\n"
         root = project(top, f"idle{recipes}-{headers}", files, [f"r{number}" for number in range(recipes)])
         run([*DOIT, "build"], root)
-        seconds = median_seconds(lambda root=root: run([*DOIT, "build"], root), 9)
-        bare = median_seconds(lambda: run(DOIT, bare_project(top)), 9)
+        alone = bare_project(top)
+        rounds = [(timed(root, "build")[0], timed(alone)[0]) for _ in range(21)]
+        seconds, bare = map(median, zip(*rounds, strict=True))
         print(
             f"nothing to do, {recipes:2} recipes of {headers:5} files: {seconds:.3f} s, {seconds / bare:.2f}x bare doit"
         )

@@ -45,7 +45,7 @@ def _figures(record: Record) -> dict[_Group, float]:
         if _is_steady(first := cells[0]):
             gpus = len(record.gpus) if first.meaning.link is Link.PEER else 0
             group = _Group(_model(record), gpus, record.benchmark if first.is_metric else "", test, first.unit)
-            figures[group] = median(cell.value for cell in cells)
+            figures[group] = median([cell.value for cell in cells])
     return figures
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
@@ -137,8 +139,8 @@ class Record(msgspec.Struct, kw_only=True):
 
     def by_test(self) -> dict[str, list[Measurement]]:
         tests: dict[str, list[Measurement]] = {}
-        for each in self.measurements:
-            tests.setdefault(each.test, []).append(each)
+        for test, cells in groupby(self.measurements, attrgetter("test")):
+            tests.setdefault(test, []).extend(cells)
         return tests
 
     def add(self, *findings: Finding) -> None:

@@ -20,7 +20,7 @@ _TYPESET = str.maketrans(
 )
 # Text that only ever starts a line: whatever stands before it was added later.
 _ANCHOR = re.compile(
-    r'(?:nvbandwidth|doit-cuda-probe) Version:|Running \w+\.[ \t]*$|SUM \w+ |"nvbandwidth"[ \t]*:[ \t]*\{?$', re.M
+    r'nvbandwidth Version:|doit-cuda-probe Version:|Running \w+\.[ \t]*$|SUM \w+ |"nvbandwidth"[ \t]*:[ \t]*\{?$', re.M
 )
 _MONTHS_AND_DAYS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun"
 _TIME = re.compile(
