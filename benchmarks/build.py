@@ -1,6 +1,6 @@
 """Times one recipe against plain CMake and make, and against hand-typed CMake with Ninja.
 
-    python benchmarks/build.py [RECIPE] [--project FOLDER] [--repeats N] [name=value ...]
+    python benchmarks/build.py [RECIPE] [--project FOLDER] [--repeats N] [--pairs N] [name=value ...]
 
 All get the same source, compiler and unpacked packages, and no ccache. They take turns; each figure is a median.
 """
@@ -12,7 +12,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 from timing import DOIT, bare_project, median_seconds, run
 
@@ -33,12 +33,17 @@ def main():
     parser.add_argument("words", nargs="*", metavar="RECIPE or name=value")
     parser.add_argument("--project", type=Path, help="a project with recipes of its own; it is copied")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--pairs", type=int, default=20, help="builds with and without the observer")
     options = parser.parse_intermixed_args()
     settings = dict(word.split("=", 1) for word in options.words if "=" in word)
     name = next((word for word in options.words if "=" not in word), "extension")
     os.environ["CCACHE_DISABLE"] = "1"
     with tempfile.TemporaryDirectory() as scratch:
-        Race(Path(scratch), options.project, name, settings).report(options.repeats)
+        race = Race(Path(scratch), options.project, name, settings)
+        if options.repeats:
+            race.report(options.repeats)
+        if options.pairs:
+            race.cost_of_observing(options.pairs)
 
 
 class Race:
@@ -99,8 +104,16 @@ class Race:
         # The smaller entry is CMake's detection of the compilers.
         max((self.cache / "builds").iterdir(), key=lambda path: path.stat().st_size).unlink()
         yield "detected", self.in_new_project("cold")
-        yield "observed", self.in_new_project("cold", "build_cache=off")
-        yield "unobserved", self.in_new_project("cold", "build_cache=off", more=UNOBSERVED)
+
+    def cost_of_observing(self, pairs):
+        """It is smaller than a shared machine's noise, so it takes many pairs, with each side first in turn."""
+        costs = []
+        for number in range(pairs):
+            order = ("", UNOBSERVED) if number % 2 else (UNOBSERVED, "")
+            took = {more: self.in_new_project("cold", "build_cache=off", more=more) for more in order}
+            costs.append(took[""] / took[UNOBSERVED] - 1)
+        low, middle, high = quantiles(costs)
+        print(f"{'cost of observing':38} {middle:8.1%}  (quartiles {low:.1%} and {high:.1%}, of {pairs} pairs)")
 
     def report(self, repeats):
         rounds = defaultdict(list)
@@ -126,8 +139,6 @@ class Race:
             ("restored", "a new project with a warm cache"),
         ):
             print(f"{meaning:38} {took[name]:6.2f} s  {took['make'] / took[name]:5.1f}x")
-        costs = sorted(one / other - 1 for one, other in zip(rounds["observed"], rounds["unobserved"], strict=True))
-        print(f"{'cost of observing':38} {median(costs):8.1%}  ({costs[0]:.1%} to {costs[-1]:.1%})")
         print(f"{'nothing to do':38} {ours:6.3f} s  {ours / theirs:5.2f}x doit on one task ({theirs:.3f} s)")
 
 
