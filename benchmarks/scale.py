@@ -10,14 +10,13 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from timing import DOIT, bare_project, median_seconds, run
+from timing import DOIT, RELEASED, REPOSITORY, bare_project, median_seconds, run
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import doit_cuda
 import machines
-from projects import REPOSITORY, write
+from projects import write
 
-RELEASED = "d930a3b"
 LISTS = "cmake_minimum_required(VERSION 3.24)\nproject(p CXX)\n"
 
 

@@ -5,8 +5,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from statistics import median
 
+REPOSITORY = Path(__file__).resolve().parents[1]
+RELEASED = "d930a3b"
 DOIT = [sys.executable, "-m", "doit"]
 # Users' Python keeps its compiled modules, so the benchmarks' does too.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
