@@ -52,6 +52,8 @@ add_to_package(library ${half}/lib)
 if(PROBE_PYTHON_INCLUDE)
     add_binding(_native src/python.cpp)
     target_include_directories(_native SYSTEM PRIVATE "${PROBE_PYTHON_INCLUDE}")
+    # Debian's pyconfig.h includes one from the folder above, which a compiler with its own C library does not search.
+    target_compile_options(_native PRIVATE "-idirafter${PROBE_PYTHON_INCLUDE}/..")
     set_target_properties(_native PROPERTIES SUFFIX .abi3.so)
 else()
     install(CODE [[message(FATAL_ERROR "The wheel needs Python.h: install python3-dev (python3-devel on Red Hat).")]]

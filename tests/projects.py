@@ -114,6 +114,7 @@ class Project:
         self.env = {
             "DOIT_CUDA_LOCK_FILE": str(root.parent / f"{root.name}.lock"),
             "DOIT_CUDA_TORCH": "false",
+            "DOIT_CUDA_COMPILER": "system",  # a wheel or bundle would download the supplied one
             "CCACHE_DISABLE": "1",
             "PYTHONDONTWRITEBYTECODE": "",
         }

@@ -146,7 +146,13 @@ def test_a_named_toolkit_that_does_not_work_is_an_error(project, real, tmp_path)
 
 
 def test_a_host_compiler_that_is_too_new_is_named_with_its_remedy(project, real, tmp_path):
-    write(tmp_path, {"new": '#!/bin/sh\ng++ "$@" | sed "s/__GNUC__ .*/__GNUC__ 99/"\n', "g++-9": "#!/bin/sh\n"})
+    write(
+        tmp_path,
+        {
+            "new": '#!/bin/sh\ng++ "$@" | sed "s/__GNUC__ .*/__GNUC__ 99/"\n',
+            "g++-9": '#!/bin/sh\nexec /usr/bin/g++ "$@"',
+        },
+    )
     env = {"CUDAHOSTCXX": str(tmp_path / "new"), "PATH": on_path(tmp_path)}
     error = project.doit("deps:extension", env=env, code=2).stderr
     assert "is too new for CUDA" in error

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 _FOLDERS = {
     "": ["_text"],
     "_benchmarks": ["matrices", "patterns"],
-    "_build": ["archives", "ctest", "diffs", "download", "packages", "repository", "work"],
+    "_build": ["archives", "ctest", "diffs", "download", "exports", "locking", "packages", "repository", "work"],
     "_observe": ["observer"],
     "_check": ["ledger", "saved"],
     "_fleet": ["nodes", "remote"],
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from ._build import ctest as ctest
     from ._build import diffs as diffs
     from ._build import download as download
+    from ._build import exports as exports
+    from ._build import locking as locking
     from ._build import packages as packages
     from ._build import repository as repository
     from ._build import work as work

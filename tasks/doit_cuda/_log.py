@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import _console, _files
+from . import _console, _diagnoses, _files
 from ._errors import Error
 from ._process import Command, Result, shown, stream
 
@@ -105,10 +105,8 @@ class Log:
     def failure(self, command: Command, result: Result, what: str, advice: str = "") -> Error:
         text = result.stdout.decode(errors="replace")
         lines = [line.rstrip() for line in text.splitlines() if line.strip()]
-        if "No space left on device" in text or _files.is_full(self.path.parent):
-            advice = "The disk is full: free some space and run again."
-        elif "Killed signal terminated program" in text:
-            advice = "The compiler ran out of memory: run again with a lower jobs=."
+        if found := _diagnoses.FULL_DISK if _files.is_full(self.path.parent) else _diagnoses.of(text):
+            advice = found.advice
         cause = "" if result.cut else _cause(lines)
         return Error(
             f"{what}: {cause or result.ending}",

@@ -12,6 +12,7 @@ from typing import Any
 
 from . import _config
 from ._errors import UsageError, nearest
+from ._machine import architectures
 
 PREFIX = "DOIT_CUDA_"
 # Read by the probe's wheel, not by us.
@@ -94,15 +95,6 @@ def _cuda(value: object) -> tuple[str, ...]:
     return tuple(map(os.path.expanduser, _list(value, r"[^\0]+", "a toolkit's folder or a version such as 12")))
 
 
-def _arch(value: object) -> tuple[str, ...]:
-    words = _list(
-        value,
-        r"native|all|all-major|(sm_|compute_)?\d{1,2}\.?\d[af]?(-real|-virtual)?",
-        "architectures such as 90 or 80,90a, or native, all or all-major",
-    )
-    return tuple(re.sub(r"^sm_|\.", "", re.sub(r"^compute_(\w+)$", r"\1-virtual", word)) for word in words)
-
-
 def _tests(value: object) -> tuple[str, ...]:
     words = _list(value, r"[A-Za-z]\w*", "nvbandwidth test names, or all")
     return ("all",) if "all" in words else words
@@ -156,10 +148,17 @@ class Settings:
     )
     arch: tuple[str, ...] = _setting(
         (),
-        _arch,
-        "CUDA architectures. With no GPU, and for wheels and bundles: the toolkit's data-centre "
+        architectures.parse,
+        "CUDA architectures, in nvcc's, CMake's or PyTorch's spelling; `CUDAARCHS` or `TORCH_CUDA_ARCH_LIST` gives the "
+        "default. With no GPU, and for wheels and bundles: the toolkit's data-centre "
         "and workstation generations, plus PTX.",
         "the GPUs present",
+    )
+    compiler: str = _setting(
+        "auto",
+        _choice("auto", "system", "supplied"),
+        "The host compiler: the `system`'s, the `supplied` one that is downloaded, or with `auto` whichever works. "
+        "Wheels and bundles then prefer the supplied one.",
     )
     jobs: int | None = _setting(
         None, _count, "Parallel compiles, over all recipes. The default respects affinity, cgroup limits "
@@ -174,7 +173,9 @@ class Settings:
     )
     source: str | None = _setting(None, _no_option, "nvbandwidth's git URL, local clone or git bundle.", "upstream")
     rev: str | None = _setting(None, _no_option, "nvbandwidth's tag, branch or commit.", "v0.8")
-    update: bool = _setting(False, _flag, "Move recipes that follow a branch to its newest commit.")
+    update: bool = _setting(
+        False, _flag, "Move recipes that follow a branch to its newest commit, and `doit-cuda.lock` with them."
+    )
     binary: str | None = _setting(None, _path, "An nvbandwidth that you already have; it is not built.", "built")
     offline: bool = _setting(False, _flag, "Never touch the network; say what is missing.")
     package_dir: str | None = _setting(None, _path, "A folder of packages that `doit download` filled.")
@@ -232,13 +233,17 @@ class Settings:
 
 TABLE = {setting.name: setting for setting in fields(Settings)}
 #: Settings that are newer than the first release. If a task of the user's asks for one as name=value, it is theirs.
-YIELDING = frozenset({"benchmark", "build_type", "build_cache", "build_cache_size", "model"})
+YIELDING = frozenset({"benchmark", "build_type", "build_cache", "build_cache_size", "model", "compiler"})
 
 
 def _layers(
     root: Path, pyproject: _config.Pyproject, arguments: Mapping[str, object]
 ) -> Iterator[tuple[str, object, str]]:
     """(name, value, place) from the lowest layer to the highest."""
+    value: object
+    for variable in architectures.VARIABLES:  # they are other tools' too, so a value that we cannot read is theirs
+        if fits("arch", value := os.environ.get(variable, "")):
+            yield "arch", value, variable
     for name, value in _config.azure_inputs(root).items():
         yield name, value, "config.json"
     for name, value in pyproject.table.items():

@@ -113,6 +113,21 @@ def task_doctor() -> _Spec:
     return _graph.command(_wrapper.session(), lambda session: _lazy.doctor.doctor(session), _Role(writes=False))
 
 
+def task_lock() -> _Spec:
+    """Write doit-cuda.lock, which fixes the commits, toolkit, compiler and packages."""
+    return _graph.command(
+        _wrapper.session(), lambda session: _lazy.locking.write(session.plan), _Role(makes_lock=True), gate="lock"
+    )
+
+
+def task_env() -> _Spec:
+    """Print the build's tools as export lines, for a shell or an IDE."""
+    session = _wrapper.session()
+    builds = [session.plan.build(name) for name in session.plan.default]
+    stamps = [each.stamp("deps") for each in builds] + [need.stamp("build") for each in builds for need in each.needs]
+    return _graph.command(session, lambda _: _lazy.exports.show(builds), _Role(owns_stdout=True), after=stamps)
+
+
 def task_download() -> _Spec:
     """Fill package_dir=FOLDER for a machine with no network."""
     return _graph.command(_wrapper.session(), _shipping.download, _Role(fills_package_dir=True), gate="download")
@@ -147,6 +162,7 @@ def task__cuda() -> Iterator[Task]:
     yield hidden("gpus", "Have nvbandwidth built only if there is a GPU.", _measuring.gpus_gate)
     yield hidden("sources", "Have the sources fetched that may use FetchContent.", _shipping.sources_gate)
     yield hidden("download", "Have those that do configured.", _shipping.download_gate, after="sources")
+    yield hidden("lock", "Have the branches resolved.", _shipping.lock_gate)
     yield hidden("wheel", "Check the toolkits, and name the builds for each.", _shipping.wheel_gate)
     yield hidden("bundle", "Name the builds that the bundle holds.", _shipping.bundle_gate)
     yield hidden("fleet", "Check the nodes, and ask for the bundle.", _shipping.fleet_gate)

@@ -29,7 +29,7 @@ _IN_A_RECIPE = re.compile(
 )
 _VARIANTS = [name.lower() for name in BUILD_TYPES]
 _ORDER = {".receipt": -1, ".log": 1}
-_CACHES = ("builds", "machines", "observer", "packages", "repodata", "sources", "toolkits")
+_CACHES = ("builds", "compilers", "machines", "observer", "packages", "repodata", "sources", "toolkits")
 
 
 def _made_path(project: Project) -> Path:

@@ -33,7 +33,16 @@ class Inputs(NamedTuple):
 def inputs(build: Build) -> Inputs:
     recipe = build.recipe
     source = str(build.origin) if recipe.path else _console.redact(location(build))
-    return Inputs(source, recipe.rev, recipe.commit, recipe.sha256)
+    return Inputs(source, recipe.rev, _pinned(build), recipe.sha256)
+
+
+def _pinned(build: Build) -> str | None:
+    """By the recipe, or by the lock."""
+    recipe, lock = build.recipe, build.project.lock
+    if recipe.commit or not (recipe.git and lock.in_force):
+        return recipe.commit
+    entry = lock.peek("commits", recipe.name) or {}
+    return str(entry["commit"]) if entry.get("rev") == recipe.rev and "commit" in entry else None
 
 
 def _wants_update(build: Build) -> bool:
@@ -41,7 +50,11 @@ def _wants_update(build: Build) -> bool:
 
 
 def recheck(build: Build) -> str:
-    return "update=true" if _wants_update(build) else ""
+    if _wants_update(build):
+        return "update=true"
+    return (
+        "the lock does not name it" if build.recipe.git and build.project.lock.in_force and not _pinned(build) else ""
+    )
 
 
 def run(build: Build, log: Log) -> Outcome:
@@ -58,7 +71,10 @@ def run(build: Build, log: Log) -> Outcome:
         return Outcome(Checkout(id=(build.recipe.sha256 or "").lower()), World(build.project).states(keys))
 
     asked = inputs(build)
-    commit = build.recipe.commit or ""
+    commit, lock = asked.pinned_commit or "", build.project.lock
+    is_unlocked = lock.in_force and not commit
+    if is_unlocked:
+        lock.require_open("commits", f"{build.recipe.name} at {build.recipe.rev or 'its default branch'}")
     if pin and not commit and (pin.source, pin.revision) == (asked.source, asked.revision) and not _wants_update(build):
         commit = pin.commit
     kept = _lazy.repository.Repository(build.source, log, build)
@@ -67,6 +83,8 @@ def run(build: Build, log: Log) -> Outcome:
     if not (pin and pin.commit == commit):
         pin = _fetch(build, log, commit, pin)
     edits.save_pin(build, pin._replace(source=asked.source, revision=asked.revision))
+    if is_unlocked:
+        lock.put("commits", build.recipe.name, {"rev": build.recipe.rev, "commit": pin.commit})
 
     patched = edits.manifest(build)
     files = [name for name in kept.tracked() if name not in patched]

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-import os
-import shutil
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from .. import _console, _files, _lazy
 from .._cache import signature
 from .._log import Log
-from .._machine import choice, compiler
+from .._machine import choice
+from .._machine.architectures import VARIABLES
+from .._machine.toolkit import Toolkit
 from .._observe.seen import EXISTENCE, World
-from . import links
-from .environment import sentinel
+from . import links, values
+from .environment import compilers, sentinel
 from .plan import Build
 from .stamps import Outcome, Supplies
 
 
 class Inputs(NamedTuple):
     toolkit: list[str]
-    compiler: list[list[str]]
+    compiler: list[list[object]]
     c_compiler: str
     list_of_packages: Sequence[str]
+    lock: str
 
 
 def _size_and_time(path: str) -> str:
@@ -31,35 +32,56 @@ def _size_and_time(path: str) -> str:
 
 
 def inputs(build: Build) -> Inputs:
-    toolkit, cache = build.toolkit, build.project.cache
-    compilers = (compiler.for_nvcc(toolkit, cache), compiler.examine(compiler.locate("CXX", "CUDAHOSTCXX"), cache))
-    c_compiler = shutil.which(os.environ.get("CC", "").partition(" ")[0] or "cc") or ""
+    toolkit, toolchain, lock = build.toolkit, build.toolchain, build.project.lock
+    locked = [lock.peek("packages", lock_key(name, toolkit)) for name in build.recipe.packages if lock.in_force]
     return Inputs(
         toolkit=[str(toolkit.nvcc), toolkit.version, _size_and_time(str(toolkit.nvcc))],
-        compiler=[[*each, _size_and_time(each.path)] for each in compilers],
-        c_compiler=_size_and_time(c_compiler),
+        compiler=[[*each, _size_and_time(each.path)] for each in (toolchain.host, toolchain.cxx)],
+        c_compiler=_size_and_time(toolchain.cc),
         list_of_packages=list(build.recipe.packages),
+        lock=_files.digest(ascii(locked).encode()),
     )
 
 
+def lock_key(package: str, toolkit: Toolkit) -> str:
+    return f"{package} for CUDA {toolkit.release}"
+
+
+def recheck(build: Build) -> str:
+    return "update=true" if build.project.settings.update and build.project.lock.in_force else ""
+
+
 def run(build: Build, log: Log) -> Outcome:
-    toolkit = build.toolkit
-    compiler.check(compiler.for_nvcc(toolkit, build.project.cache), toolkit)
-    if build.plan.once(f"name {toolkit}"):
+    toolkit, toolchain = build.toolkit, build.toolchain
+    if build.project.lock.in_force and build.plan.once(f"name {toolkit}"):
+        _console.say(f"   using {toolkit} (by the lock)")
+    elif build.plan.once(f"name {toolkit}"):
         found = list(choice.candidates(build.project, build.requested_cuda))
         lines = [f"   {'using' if each.toolkit == toolkit else 'also found'} {each}" for each in found]
         _console.say("\n".join(sorted(lines, key=lambda line: "using" not in line[:9])))
+    if toolchain.programs and build.plan.once(f"name {toolchain.cxx}"):
+        _console.say(f"   using {toolchain.cxx}")
+    if (place := build.project.places.get("arch")) in VARIABLES and build.plan.once("name the architectures"):
+        _console.say(f"   building for {', '.join(values.architectures(build))} (by {place})")
     _files.remove(build.deps_dir)
     sentinel(build).mkdir(parents=True)
+    compilers(build).mkdir()
+    for name, path in toolchain.programs:
+        (compilers(build) / name).symlink_to(path)
     _lazy.observer.library(build.project)  # now, while the clone is under way
     supplied = [_lazy.packages.supply(name, build, log) for name in build.recipe.packages]
     includes = [folder for each in supplied for folder in each.includes]
     made = links.make(build, log, includes)
     result = Supplies(
-        id=_files.digest(ascii([inputs(build), supplied]).encode()),
+        id=_files.digest(ascii([inputs(build)._replace(lock=""), supplied]).encode()),
         prefixes=[prefix for each in supplied for prefix in each.prefixes],
         includes=includes,
         libs=[folder for each in supplied for folder in each.libs],
     )
-    present = [sentinel(build), *made, *(path for each in supplied for path in each.evidence)]
+    present = [
+        sentinel(build),
+        *compilers(build).iterdir(),
+        *made,
+        *(path for each in supplied for path in each.evidence),
+    ]
     return Outcome(result, World(build.project).states(f"{EXISTENCE}{path}" for path in present))

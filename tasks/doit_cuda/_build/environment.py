@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import values
@@ -31,9 +32,14 @@ def sentinel(build: Build) -> Path:
     return build.deps_dir / "path" / "bin"
 
 
-def supplied(build: Build) -> Supplies:
+def compilers(build: Build) -> Path:
+    """Where we chose the compilers, this holds them as gcc and g++, for nvcc and for Makefiles that name no other."""
+    return build.deps_dir / "compilers"
+
+
+def supplied(build: Build, others: Sequence[Build] = ()) -> Supplies:
     """This recipe's packages together with those of the recipes that it needs."""
-    every = [each.deps for each in (build, *build.needs)]
+    every = [each.deps for each in (build, *build.needs, *others)]
     return Supplies(
         id=" ".join(each.id for each in every),
         prefixes=[folder for each in every for folder in each.prefixes],
@@ -42,14 +48,33 @@ def supplied(build: Build) -> Supplies:
     )
 
 
-def for_tools(build: Build, system: str) -> dict[str, str]:
-    toolkit, packages = build.toolkit, supplied(build)
+def outside(build: Build) -> dict[str, str]:
+    """The user's variables, and those that name the toolkit and the compilers."""
+    toolkit, programs = build.toolkit, dict(build.toolchain.programs)
     env = {name: value for name, value in os.environ.items() if name not in _DROPPED}
     env |= {"CUDACXX": str(toolkit.nvcc), "CUDA_HOME": str(toolkit.root), "CUDA_PATH": str(toolkit.root)}
+    if programs:
+        env |= dict.fromkeys(("CXX", "CUDAHOSTCXX", "NVCC_CCBIN"), programs["g++"])
+        env |= {"CC": programs["gcc"]} if "gcc" in programs else {}
+    return env
+
+
+def for_tools(build: Build, system: str) -> dict[str, str]:
+    env = outside(build)
     # Python would write into the source. ccache's direct mode skips the preprocessor, and so misses a new header.
     env |= {"PYTHONDONTWRITEBYTECODE": "1", "CCACHE_NODIRECT": "1"}
     env.setdefault("CCACHE_BASEDIR", str(build.project.root))
+    env.setdefault("CMAKE_POLICY_VERSION_MINIMUM", "3.5")  # CMake 4 refuses a sub-build that asks for an older one
     env |= {name: values.with_jobs(build, value) for name, value in values.own_environment(build).items()}
+    return with_tools(build, system, env)
+
+
+def with_tools(build: Build, system: str, env: dict[str, str], others: Sequence[Build] = ()) -> dict[str, str]:
+    """Adds the search paths and flags. `others` are more recipes whose packages are wanted."""
+    toolkit, toolchain, packages = build.toolkit, build.toolchain, supplied(build, others)
+    # What the supplied compiler builds needs its C++ library, unless that is linked in.
+    is_linked_in = build.portable_for is not None and system == "cmake" and not packages.libs
+    runtime = [f"{toolchain.prefix}/lib"] if toolchain.prefix and not is_linked_in else []
 
     def prepend(name: str, *paths: str | Path) -> None:
         if joined := ":".join(filter(None, [*map(str, paths), env.get(name)])):
@@ -59,7 +84,8 @@ def for_tools(build: Build, system: str) -> dict[str, str]:
         env[name] = f"{env.get(name, '')} {flags}".strip()
 
     env["PATH"] = ":".join([env.get("PATH", os.defpath), *map(os.path.dirname, (build.plan.cmake, build.plan.ninja))])
-    prepend("PATH", sentinel(build), *([toolkit.nvcc.parent] if toolkit.root != Path("/usr") else []))
+    prepend("PATH", *([toolkit.nvcc.parent] if toolkit.root != Path("/usr") else []))
+    prepend("PATH", sentinel(build), *([compilers(build)] if toolchain.programs else []))
     # CMake keeps the folders of LIBRARY_PATH out of the run path.
     prepend("LIBRARY_PATH", build.deps_dir / "link", toolkit.lib)
     prepend("CPATH", *packages.includes)
@@ -68,8 +94,10 @@ def for_tools(build: Build, system: str) -> dict[str, str]:
     needed = [folder for need in build.needs for folder in need.prefixes]
     prepend("CMAKE_PREFIX_PATH", *needed, *packages.prefixes)
     if system == "cmake":
-        if packages.libs:
-            append("LDFLAGS", shlex.join(flag for lib in packages.libs for flag in (f"-L{lib}", f"-Wl,-rpath,{lib}")))
+        flags = [flag for lib in packages.libs for flag in (f"-L{lib}", f"-Wl,-rpath,{lib}")]
+        flags += [f"-Wl,-rpath,{lib}" for lib in runtime]
+        append("LDFLAGS", shlex.join(flags))
+        append("LDFLAGS", f'-Xlinker "-rpath-link={build.deps_dir}/link/indirect"')  # quoted alike in every project
         return env
 
     # A Makefile may ignore LDFLAGS, but the compiler and the linker read these themselves.
@@ -79,9 +107,8 @@ def for_tools(build: Build, system: str) -> dict[str, str]:
         prepend("CPATH", toolkit.include)
     prepend("PKG_CONFIG_PATH", *(folder / "lib/pkgconfig" for folder in needed))
     prepend("LIBRARY_PATH", *libs)
-    prepend("LD_RUN_PATH", *libs, *([] if toolkit.lib.is_relative_to("/usr/lib") else [toolkit.lib]))
-    if libs:
-        env.setdefault("COMPILER_PATH", str(build.deps_dir / "link"))
+    prepend("LD_RUN_PATH", *libs, *runtime, *([] if toolkit.lib.is_relative_to("/usr/lib") else [toolkit.lib]))
+    env.setdefault("COMPILER_PATH", str(build.deps_dir / "link"))
     if env.get("CUDAHOSTCXX"):
         env.setdefault("NVCC_CCBIN", env["CUDAHOSTCXX"])
     if build.type in _DEBUG_FLAGS:

@@ -1,7 +1,7 @@
 """Names for the linker that the toolkit lacks: driver stubs, and libcudart.so for libcudart.so.13.
 
-The folder is searched when linking only. Nothing in it bears the name that a program loads
-(libcuda.so.1), so it can never hide the real driver.
+The folder is searched when linking only. The name that a program loads (libcuda.so.1) is in a folder below it that
+only -rpath-link names, so it can never hide the real driver.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ import re
 from pathlib import Path
 
 from .._log import Log
-from .._machine import compiler
 from .plan import Build
 
 # library: header, the start of its functions' names, and the error that the stub returns
@@ -18,7 +17,8 @@ _DRIVER = {"cuda": ("cuda.h", "cu", 34), "nvidia-ml": ("nvml.h", "nvml", 9)}
 # ld drops LD_RUN_PATH when a Makefile gives any -rpath of its own. The compiler finds this one by COMPILER_PATH.
 _LINKER = """#!/bin/sh
 unset COMPILER_PATH
-exec "$("${COLLECT_GCC:-cc}" -print-prog-name=ld)" "$@" -rpath "$LD_RUN_PATH"
+ld=$("${COLLECT_GCC:-cc}" -print-prog-name=ld)
+exec "$ld" "$@" -rpath-link "${0%/*}/indirect" ${LD_RUN_PATH:+-rpath "$LD_RUN_PATH"}
 """
 
 
@@ -28,7 +28,7 @@ def folder(build: Build) -> Path:
 
 def make(build: Build, log: Log, includes: list[str]) -> list[str]:
     toolkit, links = build.toolkit, folder(build)
-    links.mkdir()
+    (links / "indirect").mkdir(parents=True)
     (links / "ld").write_text(_LINKER)
     (links / "ld").chmod(0o755)
     for library in sorted(toolkit.lib.glob("lib[cn]*.so.*")):
@@ -44,9 +44,11 @@ def make(build: Build, log: Log, includes: list[str]) -> list[str]:
         elif headers:
             source = links / f"{name}.c"
             source.write_text(_stub_source(headers[0].read_text(errors="replace"), prefix, error))
-            command = [compiler.locate("CXX", "CUDAHOSTCXX"), "-x", "c", "-shared", "-fPIC", "-nostdlib"]
+            command = [build.toolchain.cxx.path, "-x", "c", "-shared", "-fPIC", "-nostdlib"]
             log.run([*command, f"-Wl,-soname,{stub.name}.1", source, "-o", stub], f"cannot make a stub for lib{name}")
             source.unlink()
+        if stub.exists():  # for a program that links a library that links the driver
+            (links / "indirect" / f"{stub.name}.1").symlink_to(stub)
     return [str(links), *map(str, links.iterdir())]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import shutil
 import zipfile
 from collections.abc import Callable
@@ -14,8 +15,8 @@ from .. import _files, _lazy, _process
 from .._errors import Error
 from .._lock import Lock
 from .._log import Log
-from .._machine import compiler
-from . import download
+from .._machine import lockfile, store
+from . import deps, download
 from .plan import Build
 
 _ARCHIVES = (".deb", ".whl", ".conda", ".tar.bz2")
@@ -33,8 +34,8 @@ class Supplied(NamedTuple):
 
 class Package(NamedTuple):
     name: str
-    #: Its name for each downloader that has it, in the order they are tried.
-    sources: dict[str, str]
+    #: Each downloader that may have it, with its name there, in the order they are tried.
+    sources: list[tuple[str, str]]
     installed: Callable[[Build], Supplied | None]
     #: Files that a usable archive must hold.
     marks: tuple[str, ...] = ()
@@ -43,12 +44,33 @@ class Package(NamedTuple):
     advice: str = ""
 
 
-def lookup(name: str, release: str) -> Package:
-    """`release` is the toolkit's, such as 13.0."""
+def lookup(name: str, release: str, *, has_sysroot: bool) -> Package:
+    """`release` is the toolkit's, such as 13.0. A compiler with its own C library needs conda-forge's builds."""
+    package = _lookup(name, release)
+    if not has_sysroot or name == "nvml" or ":" in name:
+        return package
+    return package._replace(name=f"{package.name}-conda", sources=_conda_first(package), loose=())
+
+
+def _conda_first(package: Package) -> list[tuple[str, str]]:
+    return sorted(package.sources, key=lambda source: source[0] != "conda")
+
+
+def _conda_names(name: str) -> list[str]:
+    """Debian's zlib1g-dev is conda-forge's zlib, and its libfmt-dev is fmt."""
+    if not name.endswith("-dev"):
+        return [name]
+    stem = name.removesuffix("-dev")
+    plain = re.sub(r"-?\d[\d.]*[a-z]?$", "", stem)
+    short = {"libssl": "openssl"}.get(plain, plain.removeprefix("lib"))
+    return list(dict.fromkeys([name, f"{plain}-devel", short, stem, plain]))
+
+
+def _lookup(name: str, release: str) -> Package:
     if name in ("boost-program-options", "libboost-program-options-dev"):
         return Package(
             "boost-program-options",
-            {"apt": "libboost-program-options-dev", "conda": "libboost-devel"},
+            [("apt", "libboost-program-options-dev"), ("conda", "libboost-devel")],
             _installed_boost,
             (_BOOST_HEADER, "libboost_program_options.*"),
             ("libboost*",),
@@ -60,18 +82,18 @@ def lookup(name: str, release: str) -> Package:
         wheel = "nvidia-nvml-dev" if int(major) >= 13 else f"nvidia-nvml-dev-cu{major}"
         return Package(
             name,
-            {"pip": f"{wheel}=={release}.*", "conda": f"cuda-nvml-dev {release}.*"},
+            [("pip", f"{wheel}=={release}.*"), ("conda", f"cuda-nvml-dev {release}.*")],
             _installed_nvml,
             ("nvml.h",),
             ("nvidia_nvml_dev*", "cuda-nvml-dev*"),
             f"cuda-nvml-dev-{release.replace('.', '-')} (NVIDIA's repository)",
         )
     kind, _, bare = name.rpartition(":")
-    sources = {kind: bare} if kind else {"apt": bare, "conda": bare}
+    sources = [(kind, bare)] if kind else [("apt", bare), *(("conda", each) for each in _conda_names(bare))]
     return Package(
         _files.safe_name(bare).replace(" ", "").replace("*", "").replace(",", "_"),
         sources,
-        lambda build: _installed_deb(bare) if "apt" in sources else None,
+        lambda build: _installed_deb(bare) if kind in ("", "apt") and not build.toolchain.cxx.has_sysroot else None,
         loose=(f"{glob.escape(bare)}_*", f"{glob.escape(bare)}-[0-9]*"),
         advice=bare,
     )
@@ -92,7 +114,8 @@ def _installed_boost(build: Build) -> Supplied | None:
     variables = ("BOOST_ROOT", "Boost_ROOT", "CMAKE_PREFIX_PATH", "CONDA_PREFIX")
     named = [part for variable in variables for part in os.environ.get(variable, "").split(":") if part]
     # Another compiler than the system's (conda's, a module's) may not look in /usr.
-    system = os.path.realpath(compiler.locate("CXX", "CUDAHOSTCXX")).startswith(("/usr/", "/opt/rh/"))
+    system = os.path.realpath(build.toolchain.cxx.path).startswith(("/usr/", "/opt/rh/"))
+    named = [] if build.toolchain.prefix else named
     for prefix in [*named, *(["/usr/local", "/usr"] if system else [])]:
         header = os.path.join(prefix, "include", _BOOST_HEADER)
         if os.path.isfile(header) and (libraries := _in_libs(prefix, "libboost_program_options.[as]*")):
@@ -123,16 +146,35 @@ def carried(package: Package, folder: Path) -> list[Path]:
     return sorted({path for path in found if path.name.endswith(_ARCHIVES)})
 
 
+def lock(name: str, build: Build, log: Log) -> lockfile.Entry | None:
+    """From conda-forge if it is there, as that keeps old versions and serves every distribution."""
+    package = _lookup(name, build.toolkit.release)
+    if name == "nvml" and package.installed(build):
+        return None
+    return build.project.lock.settle(
+        "packages",
+        deps.lock_key(name, build.toolkit),
+        lambda: download.resolve(package.name, _conda_first(package), build, log),
+    )
+
+
 def supply(name: str, build: Build, log: Log) -> Supplied:
-    package = lookup(name, build.toolkit.release)
-    if installed := package.installed(build):
+    project = build.project
+    package = lookup(name, build.toolkit.release, has_sysroot=build.toolchain.cxx.has_sysroot)
+    if entry := lock(name, build, log) if project.lock.in_force else None:
+        locked = store.locked(entry)
+        folder = project.writable_cache("packages") / "archives" / store.digest(locked)
+        archives = download.exactly(package.name, locked, folder, build, log)
+    elif installed := package.installed(build):
         return installed
-    settings = build.project.settings
-    archives = carried(package, build.project.root / settings.package_dir) if settings.package_dir else []
-    archives = archives or _downloaded(package, build, log)
+    else:
+        folder = _download_folder(package, build)
+        archives = _at_hand(package, build) or download.fetch(
+            package.name, package.sources, package.advice, folder, build, log
+        )
     # Unpacked once for all projects, and in one place, so that a build against it can be restored anywhere.
-    contents = [build.project.cache.digest(str(archive)) for archive in archives]
-    prefix = build.project.writable_cache("packages") / f"{package.name}-{_files.digest(ascii(contents).encode())[:12]}"
+    contents = sorted(project.cache.digest(str(archive)) for archive in archives)
+    prefix = project.writable_cache("packages") / f"{package.name}-{_files.digest(ascii(contents).encode())[:12]}"
     prefix.mkdir(parents=True, exist_ok=True)
     listing = prefix.with_name(f"{prefix.name}.json")
     if not _is_whole(prefix, listing):
@@ -156,17 +198,29 @@ def _is_whole(prefix: Path, listing: Path) -> bool:
         return False
 
 
-def _downloaded(package: Package, build: Build, log: Log) -> list[Path]:
-    """apt brings only what the system lacks, so a download is for one set of installed packages."""
-    project = build.project
-    system = [package.sources, os.uname().machine, project.cache.digest("/etc/os-release")]
-    folder = project.writable_cache("packages") / "archives" / _files.digest(ascii(system).encode())[:12]
-    installed = project.cache.digest("/var/lib/dpkg/status")[:12]
-    places = [folder / installed]
+def is_here(name: str, build: Build) -> bool:
+    """Whether it can be had with no download."""
+    package = lookup(name, build.toolkit.release, has_sysroot=build.toolchain.cxx.has_sysroot)
+    return bool(package.installed(build) or _at_hand(package, build))
+
+
+def _download_folder(package: Package, build: Build) -> Path:
+    """apt brings only what the system lacks, so its download is for one set of installed packages."""
+    cache = build.project.cache
+    system = [package.sources, build.toolkit.release, os.uname().machine, cache.digest("/etc/os-release")]
+    installed = cache.digest("/var/lib/dpkg/status")[:12] if package.sources[0][0] == "apt" else "any"
+    return (
+        build.project.writable_cache("packages") / "archives" / _files.digest(ascii(system).encode())[:12] / installed
+    )
+
+
+def _at_hand(package: Package, build: Build) -> list[Path]:
+    project, folder = build.project, _download_folder(package, build)
+    places = [project.root / project.settings.package_dir] if project.settings.package_dir else []
+    places.append(folder)
     if project.settings.offline:  # better an older download than none
-        places += [*folder.glob("*"), project.work / ".packages" / _files.digest(repr(package.sources).encode())[:12]]
-    kept = next(filter(None, (carried(package, place) for place in places)), None)
-    return kept or download.fetch(package.name, package.sources, package.advice, places[0], build, log)
+        places += [*folder.parent.glob("*"), *project.work.glob(".packages/*")]
+    return next(filter(None, (carried(package, place) for place in places)), [])
 
 
 def _unpack(archives: list[Path], prefix: Path, log: Log) -> None:

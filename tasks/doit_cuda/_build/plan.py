@@ -14,7 +14,8 @@ from typing import Any
 from .. import _files, _lazy
 from .._config import own_declarations
 from .._errors import Error, UsageError
-from .._machine import choice
+from .._machine import choice, toolchain
+from .._machine.toolchain import Toolchain
 from .._machine.toolkit import Toolkit
 from .._project import Project, data
 from . import builtin, recipe, stamps
@@ -39,6 +40,7 @@ class Plan:
         self._said: set[str] = set()
         self._builds: dict[tuple[str, str | None], Build] = {}
         self._toolkits: dict[str, Toolkit] = {}
+        self._toolchains: dict[tuple[Toolkit, bool], Toolchain] = {}
         self._download_errors: dict[str, Error] = {}
         self._lock = threading.Lock()
 
@@ -75,6 +77,15 @@ class Plan:
                         self._download(requested) if download else choice.choose(self.project, requested)
                     )
         return self._toolkits[requested]
+
+    def toolchain(self, toolkit: Toolkit, *, portable: bool, download: bool = False) -> Toolchain:
+        if (key := (toolkit, portable)) not in self._toolchains:
+            with self._lock:
+                if key not in self._toolchains:
+                    self._toolchains[key] = toolchain.choose(
+                        self.project, toolkit, portable=portable, download=download
+                    )
+        return self._toolchains[key]
 
     def _download(self, requested: str) -> Toolkit:
         if requested not in self._download_errors:
@@ -182,6 +193,14 @@ class Build:
     @property
     def toolkit(self) -> Toolkit:
         return self.plan.toolkit(self.requested_cuda)
+
+    @property
+    def toolchain(self) -> Toolchain:
+        return self.plan.toolchain(self.toolkit, portable=self.portable_for is not None)
+
+    def download_tools(self) -> None:
+        toolkit = self.plan.toolkit(self.requested_cuda, download=True)
+        self.plan.toolchain(toolkit, portable=self.portable_for is not None, download=True)
 
     def listing(self, tree: Path) -> list[str]:
         """The files of a source tree, which may be the project's own folder."""

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from .. import _console, _process
 from .._errors import Error, nearest
@@ -120,18 +121,24 @@ class Repository:
     def describe(self, commit: str) -> str:
         return str(self._git.describe(commit, always=True, tags=True).text.strip())
 
+    def _trust(self, url: str) -> None:
+        """The user asked to build this clone's code, so it may belong to another account."""
+        if os.path.isdir(path := unquote(url[7:]) if url.startswith("file://") else url):
+            trust = self._tree / ".git/trusted"
+            if not trust.exists():
+                for own in (self._git.env.get("GIT_CONFIG_GLOBAL"), "~/.config/git/config", "~/.gitconfig"):
+                    self._git.config("--file", trust, "--add", "include.path", own or os.devnull)
+            for folder in (path, f"{path}/.git", os.path.realpath(path), os.path.realpath(f"{path}/.git")):
+                self._git.config("--file", trust, "--add", "safe.directory", folder)
+            self._git.env["GIT_CONFIG_GLOBAL"] = str(trust)
+
     def _references(self, url: str) -> dict[str, str]:
         """The commit of each of the remote's references."""
         advice = "Check the address and the network. Offline, name a local clone or a git bundle"
         advice += " with source=." if self._build.recipe.name == "nvbandwidth" else " in the recipe."
         if self._build.project.settings.offline and not url.startswith(("/", "file://")):
             raise Error(f"cannot clone {url}: offline=true.", advice)
-        if os.path.isdir(url):
-            # The user asked to build this clone's code, so it may belong to another account.
-            trust = self._tree / ".git/trusted"
-            for folder in (url, f"{url}/.git", os.path.realpath(url), os.path.realpath(f"{url}/.git")):
-                self._git.config("--file", trust, "--add", "safe.directory", folder)
-            self._git.env["GIT_CONFIG_GLOBAL"] = str(trust)
+        self._trust(url)
         listing = self._must(self._git.ls_remote("--", url), f"cannot reach {url}", advice).text
         pairs = (line.split("\t") for line in listing.splitlines())
         # An annotated tag comes twice; the second line, NAME^{}, gives its commit.
@@ -212,6 +219,10 @@ class Repository:
         # Relative submodule URLs start from origin. It is given here so that no password is stored for it.
         origin = [f"remote.origin.url={url}"] if "@" in url else []
         self._git.config("remote.origin.url", re.sub(r"(?<=://)([^/:@]*):[^/]*@", r"\1@", url))
+        if url.startswith(("/", "file://")):  # and so may its submodules, which are the same code
+            self._git(c=origin).submodule("init")
+            for line in self._git.config("--get-regexp", r"^submodule\..*\.url$").text.splitlines():
+                self._trust(line.partition(".url ")[2])
         for shallow in (["--depth=1"], []):
             update = ["update", "--init", "--recursive", "--force", "--jobs=4", *shallow]
             result = self._git(c=[*_EXACT, *origin]).submodule(*update, with_stdout=False)

@@ -55,11 +55,12 @@ PATCH = Step(
 )
 DEPS = Step(
     "deps",
-    "Find the toolkit, and supply the packages of {} without root.",
+    "Find the toolkit and compiler, and supply the packages of {} without root.",
     lambda build: [],
     deps.inputs,
     deps.run,
-    prepare=lambda build: build.plan.toolkit(build.requested_cuda, download=True),
+    prepare=Build.download_tools,
+    recheck=deps.recheck,
 )
 CONFIGURE = Step(
     "configure",
@@ -101,7 +102,7 @@ def why_stale(build: Build, step: Step, last: Receipt | None, *, may_write: bool
         changed = next(_changed_inputs(build, step, last), "") or step.recheck(build)
         return changed or _changed_world(build, step, last, may_write)
     except Absent:
-        return "the toolkit changed"
+        return "the toolkit or the compiler changed"
     except (Error, OSError):
         return "its inputs cannot be read"  # running the step says why
 

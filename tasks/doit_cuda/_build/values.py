@@ -20,7 +20,7 @@ def architectures(build: Build) -> list[str]:
     return choice.architectures(build.project, build.toolkit, portable=build.portable_for is not None)
 
 
-def _numbered(build: Build) -> list[str]:
+def numbered(build: Build) -> list[str]:
     found: list[str] = []
     for word in architectures(build):
         every = [number for number in build.toolkit.architectures if word == "all" or number % 10 == 0]
@@ -30,7 +30,7 @@ def _numbered(build: Build) -> list[str]:
 
 def _gencode(build: Build) -> list[str]:
     flags = []
-    for number, _, kind in (word.partition("-") for word in _numbered(build)):
+    for number, _, kind in (word.partition("-") for word in numbered(build)):
         codes = {"real": ["sm"], "virtual": ["compute"], "": ["sm", "compute"]}[kind]
         flags += [f"-gencode=arch=compute_{number},code={code}_{number}" for code in codes]
     return flags
@@ -40,7 +40,7 @@ _VALUES: dict[str, Callable[[Build], object]] = {
     "cuda": lambda build: build.toolkit.root,
     "nvcc": lambda build: build.toolkit.nvcc,
     # The oldest, whose PTX runs on all the others.
-    "arch": lambda build: _numbered(build)[0].partition("-")[0],
+    "arch": lambda build: numbered(build)[0].partition("-")[0],
     "gencode": lambda build: " ".join(_gencode(build)),
     "prefix": lambda build: build.install_dir,
     "source": lambda build: build.source,

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from .. import _files
 from .._errors import Error, nearest
 from .._log import Log
 from .._observe.seen import ABOUT_PATHS, CONTENT, EXISTENCE, OUTPUT, Seen, World, path_of
-from . import edits, places, stamps
+from . import edits, inspection, places, stamps
 from .builders.builder import Builder
 from .builders.choice import BUILDERS, SIGNS, system
 from .environment import for_tools
@@ -37,9 +38,24 @@ def configure(build: Build, log: Log) -> Outcome:
         return Outcome(Configuration(os.urandom(8).hex(), name, restored=True), seen | restored)
     if (before := stamps.load(build.stamp("configure"))) and before["system"] != name:
         _start_from_nothing(build)
-    configured = builder.configure(log)
+    with _naming_the_compiler(build):
+        configured = builder.configure(log)
     result = Configuration(os.urandom(8).hex(), name, configured.toolchain, complete=configured.complete)
     return Outcome(result, seen | configured.seen, unknown=configured.unknown)
+
+
+@contextmanager
+def _naming_the_compiler(build: Build) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        if build.toolchain.prefix and re.search(
+            "No such file|cannot find|Could NOT find|/usr/(include|lib)", str(error)
+        ):
+            error.args += (
+                "The supplied compiler sees no library in /usr: list it in packages, or set compiler=system.",
+            )
+        raise
 
 
 def _start_from_nothing(build: Build) -> None:
@@ -103,10 +119,12 @@ def build(build: Build, log: Log) -> Outcome:
     seen: Seen = {}
     built = None
     if not configuration.restored:
-        built = Incremental(builder, log).run()
+        with _naming_the_compiler(build):
+            built = Incremental(builder, log).run()
         log.show_warnings(_MOST_WARNINGS)
         seen = built.seen | (builder.install(log) if is_needed else {})
     _find_outputs(build, seen)
+    inspection.check(build, seen if built else _configured(build), log)
     installed = _files.walk(build.install_dir) if is_needed else []
     if is_needed and not installed and configuration.system == "cmake":
         log.say("warning: it installs no files, so the recipes that need it will find nothing")

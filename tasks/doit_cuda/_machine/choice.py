@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from .._errors import Error, UsageError
 from .._project import Project
-from . import compiler, driver, search
+from . import driver, lockfile, search, store, supplied
+from .architectures import TEGRA, VARIABLES
 from .toolkit import Toolkit, examine
 
 # The generations that data centres and workstations have. Code for X.0 also runs on X.y.
@@ -27,11 +28,15 @@ class Candidate(NamedTuple):
 
 
 class Absent(Error):
-    """No fitting toolkit is here, but one could be downloaded."""
+    """No fitting toolkit or compiler is here, but one could be downloaded."""
 
 
 def is_version(requested: str) -> bool:
     return bool(re.fullmatch(r"\d+(\.\d+){0,2}", requested))
+
+
+def is_folder(requested: str) -> bool:
+    return bool(requested) and not is_version(requested)
 
 
 def _objection(toolkit: Toolkit, requested: str, project: Project) -> str:
@@ -45,13 +50,18 @@ def _objection(toolkit: Toolkit, requested: str, project: Project) -> str:
     return ""
 
 
+def _any_compiler(project: Project) -> str:
+    if not (found := supplied.any_compiler(project)):
+        raise Absent("no C++ compiler was found, and nvcc needs one.", "`doit build` downloads one.")
+    return found
+
+
 def candidates(project: Project, requested: str) -> Iterator[Candidate]:
     """Each toolkit once, best first. `requested` is a folder, a version or empty."""
-    host = compiler.locate("CUDAHOSTCXX", "CXX")
-    named = bool(requested) and not is_version(requested)
+    host, named = _any_compiler(project), is_folder(requested)
     places = [search.Place(str(project.root / requested), "the cuda setting")] if named else []
     seen: set[object] = set()
-    for place in places or search.places(project.shared_cache):
+    for place in places or search.places(store.folders(project, "toolkits")):
         nvcc = search.nvcc_in(place)
         if not nvcc:
             if named or place.route in search.NAMING_VARIABLES:
@@ -68,13 +78,35 @@ def candidates(project: Project, requested: str) -> Iterator[Candidate]:
                 yield Candidate(place, toolkit, "" if named else _objection(toolkit, requested, project))
 
 
+def lock_key(requested: str) -> str:
+    return f"cuda={requested}" if requested else "the default"
+
+
 def choose(project: Project, requested: str) -> Toolkit:
+    if not project.lock.in_force:
+        return search_for(project, requested)
+    if (entry := project.lock.peek("toolkits", lock_key(requested))) is None:
+        raise Absent(f"{lockfile.NAME} names no such toolkit.")
+    version = str(entry.get("version"))
+    if "archives" in entry:
+        if not (prefix := store.find(project, "toolkits", f"cuda-*-{store.digest(store.locked(entry))}")):
+            raise Absent("the locked toolkit has not been downloaded.")
+        return examine(os.path.realpath(prefix / "bin/nvcc"), _any_compiler(project), project.cache)
+    if (toolkit := search_for(project, requested if is_folder(requested) else version)).version != version:
+        raise Error(
+            f"{lockfile.NAME} names CUDA {version}, and {toolkit.root} holds {toolkit.version}.",
+            "Name that version's folder with cuda=, or move the lock with update=true.",
+        )
+    return toolkit
+
+
+def search_for(project: Project, requested: str) -> Toolkit:
     passed_over = []
     for candidate in candidates(project, requested):
         if candidate.toolkit and not candidate.objection:
             return candidate.toolkit
         passed_over.append(candidate)
-    if requested and not is_version(requested):
+    if is_folder(requested):
         raise Error(
             f"cuda={requested} is not a usable CUDA toolkit: {passed_over[0].objection}.",
             "Name the folder that holds bin/nvcc, or a version such as cuda=13. `doit doctor` lists the toolkits here.",
@@ -85,29 +117,44 @@ def choose(project: Project, requested: str) -> Toolkit:
     )
 
 
+def _number(word: str) -> int | None:
+    found = re.match(r"\d+", word)
+    return int(found[0]) if found else None
+
+
+def _for_gpu(gpu: int, toolkit: Toolkit) -> str:
+    """A GPU newer than the toolkit gets the nearest older code and its PTX."""
+    supported = toolkit.architectures
+    if gpu in supported:
+        return f"{gpu}-real"
+    if not (older := [code for code in supported if code < gpu and code not in TEGRA]):
+        raise Error(
+            f"CUDA {toolkit.release} cannot build for the sm_{gpu} GPU here.",
+            f"Run again with cuda={toolkit.major - 1}.",
+        )
+    return str(older[-1])
+
+
 def architectures(project: Project, toolkit: Toolkit, portable: bool) -> list[str]:
     """A value for CMAKE_CUDA_ARCHITECTURES."""
     supported = toolkit.architectures
     asked = [word for word in project.settings.arch if word != "native"]
-    for word in asked:
-        if (number := re.match(r"\d+", word)) and int(number[0]) not in supported:
-            raise UsageError(
-                f"arch={word}: CUDA {toolkit.release} cannot build for it.",
-                f"It supports {', '.join(map(str, supported))}. Change arch=, or take another toolkit with cuda=.",
-            )
-    if asked:
+    unfit = [word for word in asked if _number(word) not in (None, *supported)]
+    is_inherited = project.places.get("arch") in VARIABLES
+    if unfit and not is_inherited:
+        raise UsageError(
+            f"arch={unfit[0]}: CUDA {toolkit.release} cannot build for it.",
+            f"It supports {', '.join(map(str, supported))}. Change arch=, or take another toolkit with cuda=.",
+        )
+    # A container image may set such a variable for its own toolkit, and not know this machine's GPU.
+    asked = [word for word in asked if word not in unfit]
+    if asked and (portable or not is_inherited or asked[0].startswith("all")):
         return asked
-    present = [] if portable and not project.settings.arch else driver.remembered(project.cache).architectures
-    if not present:
+    present = (
+        [] if portable and "native" not in project.settings.arch else driver.remembered(project.cache).architectures
+    )
+    if not (present or asked):
         *older, newest = [number for number in _PORTABLE if number in supported] or supported
         return [*(f"{number}-real" for number in older), str(newest)]
-    if present[0] < supported[0]:
-        raise Error(
-            f"CUDA {toolkit.release} cannot build for the sm_{present[0]} GPU here.",
-            f"Run again with cuda={toolkit.major - 1}.",
-        )
-    # A GPU newer than the toolkit gets the nearest older code and its PTX.
-    return [
-        f"{number}-real" if number in supported else str(max(code for code in supported if code < number))
-        for number in present
-    ]
+    numbers = set(map(_number, asked))
+    return list(dict.fromkeys([*asked, *(_for_gpu(gpu, toolkit) for gpu in present if gpu not in numbers)]))

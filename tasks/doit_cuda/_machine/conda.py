@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 import asyncio
-import os
+import shutil
 from collections.abc import Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.request import url2pathname
 
 from .. import _console, _files, _signals
 from .._errors import Error
+from .._project import Project
+from . import condarc
+from .store import Archive
 
 try:
     import rattler
+    from rattler.exceptions import SolverError
     from rattler.package_streaming import download_to_path
 except ImportError as error:
     raise Error(f"conda-forge cannot be used: {error}.", "Run `pip install py-rattler`.") from None
 
 _Result = TypeVar("_Result")
+_ADVICE = "Name a mirror with CONDA_CHANNEL_ALIAS or in ~/.condarc, and a proxy with https_proxy."
+
+
+class NotThere(Error):
+    """The channel has no such package."""
 
 
 def _finish(work: Coroutine[Any, Any, _Result], what: str) -> _Result:
@@ -36,39 +46,52 @@ def _finish(work: Coroutine[Any, Any, _Result], what: str) -> _Result:
     except (Error, OSError):
         raise
     except Exception as error:  # rattler's errors have no common base class
-        raise Error(f"conda-forge: {what} failed: {str(error).strip()[:600]}") from None
+        problem = f"conda-forge: {what} failed: {str(error).strip()[:600]}"
+        is_unknown = isinstance(error, SolverError)
+        raise (NotThere(problem) if is_unknown else Error(problem, _ADVICE)) from None
 
 
-def solve(specs: Sequence[str], cache: Path) -> list[rattler.RepoDataRecord]:
-    # CONDA_CHANNEL_ALIAS is conda's own way to name a mirror.
-    alias = os.environ.get("CONDA_CHANNEL_ALIAS", "").rstrip("/")
+def solve(project: Project, specs: Sequence[str]) -> list[Archive]:
+    if project.settings.offline:
+        raise Error(f"offline=true forbids looking up {specs[0]}.")
+    condarc.export_proxies()
     work = rattler.solve(
-        [f"{alias}/conda-forge" if alias else "conda-forge"],
+        [condarc.channel()],
         specs,
-        gateway=rattler.Gateway(cache_dir=cache / "repodata"),
+        gateway=rattler.Gateway(cache_dir=project.writable_cache("repodata")),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    return _finish(work, f"looking up {' '.join(specs)}")
+    return sorted(
+        Archive(
+            record.name.normalized,
+            str(record.version),
+            f"{record.subdir}/{record.file_name}",
+            record.sha256.hex() if record.sha256 else "",
+            record.size or 0,
+            record.license or "",
+        )
+        for record in _finish(work, f"looking up {' '.join(specs)}")
+    )
 
 
-def describe(records: Sequence[rattler.RepoDataRecord]) -> str:
-    size = sum(record.size or 0 for record in records) / 1e6
-    licences = ", ".join(sorted({record.license for record in records if record.license}))
-    return f"{len(records)} packages, {size:.0f} MB, from conda-forge. Licences: {licences}"
+def download(archives: Sequence[Archive], folder: Path) -> list[Path]:
+    """From the channel as this site has it, so that a lock names no host."""
+    condarc.export_proxies()
+    channel = rattler.Channel(condarc.channel()).base_url.rstrip("/")
 
-
-def download(records: Sequence[rattler.RepoDataRecord], folder: Path) -> list[Path]:
-    async def one(record: rattler.RepoDataRecord, client: rattler.Client) -> Path:
-        path = folder / record.file_name
+    async def one(archive: Archive, client: rattler.Client) -> Path:
+        path = folder / archive.file_name
         with _files.replacing(path) as scratch:
-            await download_to_path(client, record.url, scratch)
-            if record.sha256 and _files.sha256(scratch) != record.sha256.hex():
-                raise Error(f"{record.file_name} arrived damaged: its checksum is wrong.", "Run again.")
+            if channel.startswith("file://"):
+                shutil.copyfile(url2pathname(f"{channel[7:]}/{archive.file}"), scratch)
+            else:
+                await download_to_path(client, f"{channel}/{archive.file}", scratch)
+            archive.check(scratch)
         return path
 
     async def every() -> list[Path]:
         client = rattler.Client.default_client()
-        return await asyncio.gather(*(one(record, client) for record in records))
+        return await asyncio.gather(*(one(archive, client) for archive in archives))
 
     return _finish(every(), "downloading")
 

@@ -1,86 +1,117 @@
-"""A toolkit on demand: NVIDIA's conda packages, in a cache that projects share."""
+"""A toolkit on demand: NVIDIA's conda packages, or exactly those that the lock names."""
 
 from __future__ import annotations
 
 import os
 from pathlib import Path
 
-from .. import _console, _files, _lazy
+from .. import _console, _lazy
 from .._errors import Error
-from .._lock import Lock
 from .._project import Project
-from . import choice, driver
+from . import choice, driver, lockfile, store, supplied
+from .store import Archive
 from .toolkit import Toolkit
 
 _NEWEST_MAJOR = 13
 _LICENCE = "NVIDIA's CUDA Toolkit EULA (https://docs.nvidia.com/cuda/eula/)"
+_ADVICE = "Name a toolkit with cuda=FOLDER, or bring one with `doit download` and package_dir=FOLDER."
 
 
-def _specs(requested: str, here: driver.Driver) -> list[str]:
+def specs(requested: str, here: driver.Driver) -> list[str]:
+    """Native code needs only the driver's major version, so that version's newest toolkit will do."""
     if not requested:
         major = min(here.cuda // 1000, _NEWEST_MAJOR) if here.gpus else _NEWEST_MAJOR
         # CUDA 13 dropped the GPUs before Turing.
         requested = str(min(major, 12) if here.gpus and here.architectures[0] < 75 else major)
-    major, *rest = map(int, requested.split("."))
-    if major < 12:
+    if int(requested.split(".")[0]) < 12:
         raise Error("only CUDA 12 and later can be downloaded.", "Install this one yourself and name it with cuda=.")
-    if rest:
-        version = f"{major}.{rest[0]}.*"
-    elif major == here.cuda // 1000:
-        # The driver cannot compile PTX from a toolkit newer than itself.
-        version = f">={major},<={major}.{here.cuda % 1000 // 10}"
-    else:
-        version = f"{major}.*"
-    platform = "linux-aarch64" if os.uname().machine == "aarch64" else "linux-64"
-    parts = ["cuda-nvcc-tools", f"cuda-nvcc-dev_{platform}", "cuda-nvvm-impl", "cuda-cudart-dev", "cuda-cudart-static"]
-    return [f"cuda-version {version}", *parts, "cuda-driver-dev", "cuda-nvml-dev", "cuda-profiler-api"]
+    version = ".".join(requested.split(".")[:2])
+    parts = ["cuda-nvcc-tools", f"cuda-nvcc-dev_{supplied.platform()}", "cuda-nvvm-impl", "cuda-cudart-dev"]
+    return [
+        f"cuda-version {version}.*",
+        *parts,
+        "cuda-cudart-static",
+        "cuda-driver-dev",
+        "cuda-nvml-dev",
+        "cuda-profiler-api",
+    ]
 
 
-def download(project: Project, requested: str, folder: Path) -> list[Path]:
-    conda = _lazy.conda
-    records = conda.solve(_specs(requested, driver.remembered(project.cache)), project.shared_cache)
-    version = next(record.version for record in records if record.name.normalized == "cuda-version")
-    _console.say(f"Downloading CUDA {version} under {_LICENCE}: {conda.describe(records)}")
-    return conda.download(records, folder / f"cuda-{version}")
+def _solve(project: Project, requested: str) -> lockfile.Entry:
+    archives = _lazy.conda.solve(project, specs(requested, driver.remembered(project.cache)))
+    return store.as_entry(archives, version=next(each.version for each in archives if each.name == "cuda-version"))
 
 
-def _carried(project: Project, requested: str) -> list[Path]:
+def carried(project: Project, requested: str) -> Path | None:
     """A toolkit that `doit download` left in package_dir."""
-    if not project.settings.package_dir:
-        return []
-    folders = sorted((project.root / project.settings.package_dir).glob("cuda-[0-9]*"), reverse=True)
-    fitting = (
-        folder for folder in folders if f"{folder.name}.".startswith(f"cuda-{requested}." if requested else "cuda-")
+    start = f"cuda-{requested}." if requested else "cuda-"
+    return next(
+        (folder for folder in store.carried(project, "cuda-[0-9]*") if f"{folder.name}.".startswith(start)), None
     )
-    return next((sorted([*folder.glob("*.conda"), *folder.glob("*.tar.bz2")]) for folder in fitting), [])
+
+
+def _add_usual_names(prefix: Path) -> None:
+    """find_package(CUDA), torch and many Makefiles look for these at the top."""
+    target = next((prefix / "targets").iterdir())
+    for name, folder in (("include", "include"), ("lib64", "lib")):
+        (prefix / name).mkdir(exist_ok=True)
+        for path in (target / folder).iterdir():
+            if not os.path.lexists(link := prefix / name / path.name):
+                link.symlink_to(os.path.relpath(path, link.parent))
+
+
+def _unpack(project: Project, version: str, archives: list[Archive]) -> None:
+    store.unpack(project, "toolkits", f"cuda-{version}", archives, f"CUDA {version} under {_LICENCE}", _add_usual_names)
+
+
+def _to_lock(project: Project, requested: str) -> lockfile.Entry:
+    """The release that a build here takes, as packages that any machine can have. A folder stays the user's."""
+    try:
+        toolkit = choice.search_for(project, requested)
+    except choice.Absent:
+        return _solve(project, requested)
+    if toolkit.major < 12 or choice.is_folder(requested):
+        return {"version": toolkit.version}
+    try:
+        return _solve(project, toolkit.release)
+    except _lazy.conda.NotThere:  # a mirror may lack it
+        return _solve(project, requested or str(toolkit.major))
+
+
+def lock(project: Project, requested: str) -> lockfile.Entry:
+    return project.lock.settle("toolkits", choice.lock_key(requested), lambda: _to_lock(project, requested))
 
 
 def ensure(project: Project, requested: str) -> Toolkit:
     """The toolkit to build with, downloaded if none that is here fits."""
+    supplied.ensure_any(project)
+    if project.lock.in_force:
+        if "archives" in (entry := lock(project, requested)):
+            _unpack(project, entry.get("version", ""), store.locked(entry))
+        return choice.choose(project, requested)
     try:
         return choice.choose(project, requested)
     except choice.Absent as absent:
         lines = absent.args
-    archives = _carried(project, requested)
-    advice = "Name a toolkit with cuda=FOLDER, or bring one with `doit download` and package_dir=FOLDER."
-    if project.settings.offline and not archives:
-        raise Error(*lines, "offline=true forbids downloading one.", advice)
-    toolkits = project.shared_cache / "toolkits"
-    toolkits.mkdir(parents=True, exist_ok=True)
-    with Lock(toolkits / ".lock", "another download of a toolkit"):
-        try:
-            return choice.choose(project, requested)  # whoever held the lock may have brought it
-        except choice.Absent:
-            _console.say("\n  ".join(lines))
-        _files.remove(toolkits / ".download")
-        try:
-            archives = archives or download(project, requested, toolkits / ".download")
-        except Error as error:
-            raise Error(lines[0], f"Downloading one failed: {error}", advice) from None
-        prefix = toolkits / archives[0].parent.name
-        _files.remove(prefix / ".complete")
-        _files.remove(prefix)
-        _lazy.conda.install(archives, prefix)
-        (prefix / ".complete").touch()
-        _files.remove(toolkits / ".download")
+    folder = carried(project, requested)
+    if project.settings.offline and not folder:
+        raise Error(*lines, "offline=true forbids downloading one.", _ADVICE)
+    _console.say("\n  ".join(lines))
+    try:
+        if folder:
+            _unpack(project, folder.name.removeprefix("cuda-"), store.archives_in(folder))
+        else:
+            entry = _solve(project, requested)
+            _unpack(project, entry["version"], store.locked(entry))
+    except Error as error:
+        raise Error(lines[0], f"Downloading one failed: {error}", _ADVICE) from None
     return choice.choose(project, requested)
+
+
+def carry(project: Project, requested: str, folder: Path) -> None:
+    """For `doit download`: the toolkit that the lock names, or the version that was asked for."""
+    if project.lock.in_force or choice.is_version(requested):
+        entry = lock(project, requested) if project.lock.in_force else _solve(project, requested)
+        if "archives" in entry:
+            version = entry["version"]
+            store.gather(project, store.locked(entry), folder / f"cuda-{version}", f"CUDA {version} under {_LICENCE}")

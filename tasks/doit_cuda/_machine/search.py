@@ -43,7 +43,7 @@ def _newest_first(paths: Iterable[str]) -> list[str]:
     return sorted(paths, key=lambda path: ([int(number) for number in re.findall(r"\d+", path)], path), reverse=True)
 
 
-def places(shared_cache: Path) -> Iterator[Place]:
+def places(stores: Iterable[Path]) -> Iterator[Place]:
     for variable in (*NAMING_VARIABLES, "CONDA_PREFIX", "LD_LIBRARY_PATH", "PATH"):
         for path in _paths(variable):
             yield Place(path, variable)
@@ -58,8 +58,9 @@ def places(shared_cache: Path) -> Iterator[Place]:
     for pattern in _SYSTEM:
         for path in _newest_first(glob.glob(pattern)):
             yield Place(path, "the system's folders")
-    for marker in _newest_first(glob.glob(f"{glob.escape(str(shared_cache))}/toolkits/*/.complete")):
-        yield Place(os.path.dirname(marker), "the download cache")
+    for store in stores:
+        for marker in _newest_first(glob.glob(f"{glob.escape(str(store))}/*/.complete")):
+            yield Place(os.path.dirname(marker), "the download cache")
 
 
 def nvcc_in(place: Place) -> str | None:

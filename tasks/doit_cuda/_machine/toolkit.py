@@ -55,7 +55,7 @@ def examine(nvcc: str, host_compiler: str, cache: Cache) -> Toolkit:
 def _dry_run(nvcc: str, host_compiler: str) -> tuple[dict[str, str], str]:
     """The variables that nvcc sets, and its first command."""
     command = [nvcc, "--dryrun", "-E", "-x", "cu", os.devnull]
-    result = capture(command if shutil.which("gcc") else [*command, "-ccbin", host_compiler])
+    result = capture(command if shutil.which("gcc") and shutil.which("g++") else [*command, "-ccbin", host_compiler])
     text = os.fsdecode(result.stderr + result.stdout)
     variables = {name: value.strip() for name, value in re.findall(r"^#\$ (\w+)=(.*)$", text, re.M)}
     first = re.search(r"^#\$ (?!\w+=)(.*__CUDACC_VER_MAJOR__.*)$", text, re.M)

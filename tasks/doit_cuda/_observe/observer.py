@@ -13,7 +13,7 @@ from pathlib import Path
 
 from .. import _files
 from .._log import Log
-from .._machine import compiler
+from .._machine import compiler, supplied
 from .._process import Command, Result, capture
 from .._project import Project
 from . import events
@@ -31,7 +31,7 @@ def library(project: Project) -> Path | None:
         checksum = path.with_suffix(".json")
         if _files.load(checksum) != project.cache.digest(str(path)):
             # The machine's own, as CXX may compile for another.
-            program = shutil.which("cc") or compiler.locate()
+            program = shutil.which("cc") or compiler.usual() or supplied.any_compiler(project)
             with suppress(FileNotFoundError), _files.replacing(path) as scratch:
                 capture([program, *_FLAGS, _SOURCE, "-o", scratch, "-ldl"], timeout=120)
             if not path.exists():

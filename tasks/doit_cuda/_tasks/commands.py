@@ -91,7 +91,8 @@ class Invocation:
         for name, task in session.tasks.items():
             if role_of(task) and command.config.get(f"task:{name}"):
                 raise UsageError(f"the task {name} has no options for doit's files to set.", "Use [tool.doit-cuda].")
-        session.take_console()
+        named = (role_of(session.tasks[name]) for name in command.sel_tasks or () if name in session.tasks)
+        session.take_console(spare_stdout=command.execute_tasks and any(role and role.owns_stdout for role in named))
         command.outstream = session.console.records
         if command.execute_tasks:
             if topic := selection.asks_for_help(command.sel_tasks or [], session.tasks):
@@ -129,8 +130,9 @@ class Invocation:
         command, session = self._command, self.session
         session.always, session.single = options["always"], options["single"]
         selected = command.sel_tasks = selection.checked(command.sel_tasks, session.tasks)
-        roles = map(role_of, needed_by(selected, session.tasks).values())
-        session.project.downloading = any(role and role.fills_package_dir for role in roles)
+        roles = list(filter(None, map(role_of, needed_by(selected, session.tasks).values())))
+        session.project.downloading = any(role.fills_package_dir for role in roles)
+        session.project.lock.is_being_made = any(role.makes_lock for role in roles)
         if not self._user_chose("num_process") and selection.may_overlap(selected, session.tasks):
             options |= {"num_process": min(2 * len(session.plan.recipes), _MOST_THREADS), "par_type": "thread"}
         chosen = options["reporter"]

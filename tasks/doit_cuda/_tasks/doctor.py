@@ -5,14 +5,18 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from .. import _console, _settings
+from .._build import packages
+from .._build.builders.choice import system
 from .._build.plan import Plan
 from .._errors import Error
-from .._machine import choice, compiler, driver, search, torch
+from .._machine import choice, compiler, driver, install, search, store, supplied, toolchain, torch
 from .._machine.toolkit import Toolkit
 from .._measure import nvml
 from .session import Session
@@ -28,7 +32,7 @@ class _Examination:
         self.problems: list[dict[str, str]] = []
         self.lines: list[str] = []
         self.facts: dict[str, Any] = {}
-        for name in ("toolkits", "runtimes", "compiler", "driver", "torch", "tools", "settings"):
+        for name in ("toolkits", "runtimes", "compiler", "driver", "torch", "tools", "folders", "recipes", "settings"):
             self.lines.append(name.capitalize())
             self.facts[name] = None
             with self.guard(f"the {name} could not be examined"):
@@ -53,10 +57,12 @@ class _Examination:
     def toolkits(self) -> list[dict[str, Any]]:
         requested = next(iter(self.project.settings.cuda), "")
         candidates = list(choice.candidates(self.project, requested))
-        named = bool(requested) and not choice.is_version(requested)
+        named = choice.is_folder(requested)
         if named:
             others = (each for each in choice.candidates(self.project, "") if each.toolkit != candidates[0].toolkit)
             candidates += [each._replace(objection="the cuda setting names another") for each in others]
+        if self.project.lock.in_force:
+            candidates = self._by_the_lock(requested, candidates)
         found = []
         for each in candidates:
             chosen = not (self.winner or each.objection)
@@ -83,9 +89,9 @@ class _Examination:
             )
         if not self.winner and not named:
             self.show("none that can be used")
-            action = (
-                "would download one, but offline=true forbids it" if self.project.settings.offline else "downloads one"
-            )
+            install.specs(requested, driver.remembered(self.project.cache))  # raises for one that cannot be had
+            is_cut_off = self.project.settings.offline and not install.carried(self.project, requested)
+            action = "would download one, but offline=true forbids it" if is_cut_off else "downloads one"
             self.problem("no usable CUDA toolkit was found.", f"`doit build` {action}; or name one with cuda=FOLDER.")
         for variable in search.NAMING_VARIABLES[1:]:
             if ":" in os.environ.get(variable, ""):
@@ -94,10 +100,20 @@ class _Examination:
                 )
         return found
 
+    def _by_the_lock(self, requested: str, candidates: list[choice.Candidate]) -> list[choice.Candidate]:
+        if self.project.lock.peek("toolkits", choice.lock_key(requested)) is None:
+            self.project.lock.require_open("toolkits", choice.lock_key(requested))
+        locked = []
+        with suppress(choice.Absent):
+            toolkit = choice.choose(self.project, requested)
+            locked = [choice.Candidate(search.Place(str(toolkit.root), "the lock"), toolkit, "")]
+        others = (each for each in candidates if not (locked and each.toolkit == locked[0].toolkit))
+        return [*locked, *(each._replace(objection=each.objection or "the lock names another") for each in others)]
+
     def runtimes(self) -> list[dict[str, str]]:
         found: dict[str, str] = {}
         own = [search.Place(str(self.winner.lib), "the chosen toolkit")] if self.winner else []
-        for place in (*own, *search.places(self.project.shared_cache)):
+        for place in (*own, *search.places(store.folders(self.project, "toolkits"))):
             for path in search.runtimes_in(place):
                 found.setdefault(path, place.route)
         for path, route in found.items():
@@ -115,20 +131,37 @@ class _Examination:
             )
         return [{"path": path, "route": route} for path, route in found.items()]
 
-    def compiler(self) -> dict[str, Any]:
-        cache = self.project.cache
-        host = (
-            compiler.for_nvcc(self.winner, cache)
-            if self.winner
-            else compiler.examine(compiler.locate("CUDAHOSTCXX", "CXX"), cache)
+    def compiler(self) -> dict[str, Any] | None:
+        project, toolkit = self.project, self.winner
+        path = (
+            compiler.named("CUDAHOSTCXX")
+            or (toolkit and toolkit.own_compiler)
+            or compiler.named("CXX")
+            or compiler.usual()
         )
-        accepted = False if self.winner else None
-        if self.winner:
-            with self.guard("the host compiler could not be checked"):
-                compiler.check(host, self.winner)
-                accepted = True
-        self.show(f"{host}{ {True: ': nvcc accepts it', False: ': nvcc refuses it', None: ''}[accepted] }")
-        return {**host._asdict(), "accepted": accepted}
+        found: dict[str, Any] = {"accepted": None, "chosen": None}
+        if path:
+            usual = compiler.examine(path, project.cache)
+            objection = compiler.objection(usual, toolkit, project.cache) if toolkit else ""
+            self.show(f"{usual}: {objection or 'nvcc accepts it'}" if toolkit else str(usual))
+            found |= {**usual._asdict(), "accepted": not objection if toolkit else None}
+        with self.guard("the host compiler could not be chosen"):
+            found["chosen"] = self._chosen_compiler(toolkit) if toolkit else None
+        return found
+
+    def _chosen_compiler(self, toolkit: Toolkit) -> str | None:
+        try:
+            chosen = toolchain.choose(self.project, toolkit, portable=False, download=False).host
+        except choice.Absent:
+            self.show("* the supplied one, which `doit build` downloads")
+            if not supplied.can_be_had(self.project, supplied.major_for(toolkit)):
+                fix = "Bring it with `doit download` and package_dir=FOLDER."
+                self.problem("the supplied compiler is needed, and offline=true forbids downloading it.", fix)
+            return None
+        self.show(f"* {chosen}")
+        if objection := compiler.objection(chosen, toolkit, self.project.cache):
+            self.problem(f"{objection}.", "Set compiler=supplied, or name one that fits with CUDAHOSTCXX.")
+        return chosen.path
 
     def driver(self) -> dict[str, Any]:
         here = driver.ask()
@@ -175,6 +208,42 @@ class _Examination:
         for name, path in found.items():
             self.show(f"{name}: {path or 'not installed'}")
         return found
+
+    def folders(self) -> dict[str, str]:
+        project = self.project
+        found = {"temporary": os.environ.get("TMPDIR") or "/tmp", "cache": str(project.writable_cache(""))}
+        fixes = {"temporary": "Name another with TMPDIR.", "cache": "Name another with cache_dir=."}
+        for name, folder in found.items():
+            self.show(f"{name}: {folder}")
+            existing = (
+                folder if name == "temporary" else next(filter(Path.exists, (Path(folder), *Path(folder).parents)))
+            )
+            try:
+                with tempfile.TemporaryFile(dir=existing) as file:
+                    os.posix_fallocate(file.fileno(), 0, 1 << 20)
+            except OSError as error:
+                self.problem(f"the {name} folder {folder} cannot be written: {error.strerror}.", fixes[name])
+        if not Path(found["cache"]).is_relative_to(project.shared_cache):
+            self.problem(
+                f"{project.shared_cache} cannot be written, so each project downloads for itself.", fixes["cache"]
+            )
+        return found
+
+    def recipes(self) -> list[str]:
+        settings = self.project.settings
+        for build in map(self.plan.build, self.plan.default):
+            recipe = build.recipe
+            self.show(f"{build.name}: {_console.redact(recipe.git or recipe.url or str(recipe.path))}")
+            if recipe.path and not build.origin.is_dir():
+                self.problem(f"recipe {build.name}: path {recipe.path} is not a folder.", "Correct its path.")
+            elif build.source == build.origin and recipe.path and system(build) == "make" and not shutil.which("make"):
+                self.problem(f"{build.name} needs make, which was not found.", "Install the make package.")
+            for name in recipe.packages if settings.offline and self.winner and not self.project.lock.in_force else ():
+                with suppress(choice.Absent):
+                    if not packages.is_here(name, build):
+                        fix = "Bring it with `doit download` and package_dir=FOLDER."
+                        self.problem(f"{build.name} needs {name}, which offline=true forbids downloading.", fix)
+        return list(self.plan.default)
 
     def settings(self) -> dict[str, dict[str, Any]]:
         found = {}

@@ -19,7 +19,7 @@ class _Topic(NamedTuple):
 
 
 _SOURCE = "source rev update offline"
-_TOOLKIT = "cuda offline package_dir cache_dir"
+_TOOLKIT = "cuda compiler offline package_dir cache_dir"
 _BUILD = f"arch jobs build_type build_cache build_cache_size torch cxx11_abi {_SOURCE} {_TOOLKIT}"
 _RUN = "num_runs interval timeout floors format prometheus lock_file"
 _TOPICS = {
@@ -35,7 +35,8 @@ _TOPICS = {
         "doit patch:nvbandwidth",
     ),
     "deps": _Topic(
-        "Finds or downloads a CUDA toolkit, and unpacks the packages that a recipe needs and the machine lacks.",
+        "Finds or downloads a CUDA toolkit and a compiler that works with it, "
+        "and unpacks the packages that a recipe needs and the machine lacks.",
         _TOOLKIT,
         "doit deps:nvbandwidth cuda=12",
     ),
@@ -104,13 +105,24 @@ doit bench:stream""",
     ),
     "doctor": _Topic(
         "Lists each toolkit and why it won or lost, and each setting and where it came from. It changes nothing.",
-        "cuda torch format",
+        "cuda compiler arch torch format",
         "doit doctor cuda=12",
     ),
+    "lock": _Topic(
+        "Writes doit-cuda.lock, or adds what it lacks. While that file exists, builds take exactly the commits, "
+        "toolkit, compiler and packages that it names. update=true moves it.",
+        "update cuda compiler",
+        "doit lock update=true",
+    ),
+    "env": _Topic(
+        "Prints export lines that give a shell or an IDE the toolkit, compiler and packages of the build.",
+        f"arch {_TOOLKIT}",
+        'eval "$(doit env)"',
+    ),
     "download": _Topic(
-        "Downloads each recipe's packages, archive and FetchContent files into a folder and, "
-        "if cuda is a version, a toolkit too.",
-        "package_dir cuda cache_dir",
+        "Downloads each recipe's packages, archive and FetchContent files into a folder, with the supplied compiler "
+        "unless compiler=system, and a toolkit if cuda is a version or the lock names one.",
+        "package_dir cuda compiler cache_dir",
         "doit download package_dir=carry cuda=13",
     ),
     "wheel": _Topic(

@@ -24,6 +24,9 @@ class Role(NamedTuple):
     benchmark: str = ""
     on_fleet: bool = False
     fills_package_dir: bool = False
+    makes_lock: bool = False
+    #: Its standard output is for a program to read, so all other text goes to standard error.
+    owns_stdout: bool = False
     #: When one of the tasks that it needs fails, the others still run.
     keeps_going: bool = False
     #: Tasks whose failure, with that of all that they need, this one makes up for.

@@ -19,6 +19,10 @@ def _wrote(session: Session, path: Path) -> None:
     _console.say(session.project.shown(path))
 
 
+def lock_gate(session: Session) -> list[Path]:
+    return [build.stamp("clone") for build in _lazy.locking.cloned(session.plan)]
+
+
 def sources_gate(session: Session) -> list[Path]:
     return [build.stamp("patch") for build in _lazy.download.may_fetch(session.plan)]
 

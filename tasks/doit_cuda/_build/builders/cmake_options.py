@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ..._machine import compiler
+from ..._machine.architectures import VARIABLES
 from ..._process import capture
 from .. import values
 from ..environment import ccache, supplied
 from ..plan import Build
 
 _CUDA_LAUNCHER = f"/bin/sh;{Path(__file__).with_name('ccache_cuda.sh')};"
+_STATIC = "-static-libstdc++ -static-libgcc"
 _DEVICE_DEBUG = {"Debug": "-G", "RelWithDebInfo": "-lineinfo"}
 
 
@@ -28,9 +29,9 @@ def is_ccache(name: str, value: str) -> bool:
     return name.endswith("_COMPILER_LAUNCHER") and ";" not in program and os.path.basename(program) == "ccache"
 
 
-def _has_static_runtime() -> bool:
+def _has_static_runtime(build: Build) -> bool:
     """Whether programs can carry their own C++ library, for nodes that have an older one."""
-    return capture([compiler.locate("CXX", "CUDAHOSTCXX"), "-print-file-name=libstdc++.a"]).text.startswith("/")
+    return capture([build.toolchain.cxx.path, "-print-file-name=libstdc++.a"]).text.startswith("/")
 
 
 def defines(build: Build) -> dict[str, str]:
@@ -52,22 +53,29 @@ def defines(build: Build) -> dict[str, str]:
     if generator(build).startswith("Ninja"):
         found["CMAKE_MAKE_PROGRAM"] = build.plan.ninja
     if not _variable(build, "CXX"):
-        found["CMAKE_CXX_COMPILER"] = compiler.locate("CUDAHOSTCXX")
+        found["CMAKE_CXX_COMPILER"] = build.toolchain.cxx.path
     if not toolkit.own_compiler and not _variable(build, "CUDAHOSTCXX"):
-        found["CMAKE_CUDA_HOST_COMPILER"] = values.own_environment(build).get("CXX") or compiler.locate("CXX")
+        found["CMAKE_CUDA_HOST_COMPILER"] = values.own_environment(build).get("CXX") or build.toolchain.host.path
     if build.type in _DEVICE_DEBUG:
         found[f"CMAKE_CUDA_FLAGS_{build.type.upper()}_INIT"] = _DEVICE_DEBUG[build.type]
     if build.is_pinned:  # so that it works wherever the cache restores it
         found["CMAKE_BUILD_RPATH_USE_ORIGIN"] = "ON"
     if build.portable_for is None and not toolkit.lib.is_relative_to("/usr/lib"):
         found["CMAKE_BUILD_RPATH"] = str(toolkit.lib)
-    if build.portable_for is not None and not supplied(build).libs and _has_static_runtime():
-        found["CMAKE_EXE_LINKER_FLAGS_INIT"] = "-static-libstdc++ -static-libgcc"
+    if build.portable_for is not None and not supplied(build).libs and _has_static_runtime(build):
+        found["CMAKE_EXE_LINKER_FLAGS_INIT"] = _STATIC
+        if build.toolchain.prefix:  # its C++ library is newer than the systems that it builds for
+            hidden = f"{_STATIC} -Wl,--exclude-libs,libstdc++.a:libgcc_eh.a"
+            found |= {f"CMAKE_{kind}_LINKER_FLAGS_INIT": hidden for kind in ("SHARED", "MODULE")}
     for name in (f"CMAKE_{language}_COMPILER_LAUNCHER" for language in ("C", "CXX", "CUDA")):
         asked = _variable(build, name) if name in os.environ or name in (build.recipe.env or {}) else ccache()
         if asked and is_ccache(name, asked):
             found[name] = asked
     found |= values.defines(build)
+    # first.cmake holds the project to these.
+    found["DOIT_CUDA_NVCC"] = found["CMAKE_CUDA_COMPILER"]
+    if build.project.settings.arch and build.project.places.get("arch") not in VARIABLES:
+        found["DOIT_CUDA_ARCH"] = found["CMAKE_CUDA_ARCHITECTURES"]
     if build.project.settings.build_type:
         found["CMAKE_BUILD_TYPE"] = build.type
     if is_ccache(name := "CMAKE_CUDA_COMPILER_LAUNCHER", found.get(name, "")):

@@ -47,3 +47,33 @@ function(_doit_cuda_fetch method name)
 endfunction()
 
 cmake_language(SET_DEPENDENCY_PROVIDER _doit_cuda_fetch SUPPORTED_METHODS FETCHCONTENT_MAKEAVAILABLE_SERIAL)
+
+# The user's toolkit wins over one that the project names before project().
+if(DEFINED CACHE{DOIT_CUDA_NVCC} AND NOT CMAKE_CUDA_COMPILER STREQUAL DOIT_CUDA_NVCC)
+    unset(CMAKE_CUDA_COMPILER)
+    set(CMAKE_CUDA_COMPILER "${DOIT_CUDA_NVCC}" CACHE FILEPATH "" FORCE)
+endif()
+
+# So do the user's architectures, where the project set one list for all its targets and that lacks some of them.
+# A target with a list of its own may hold code that only those can run, and is left alone.
+function(_doit_cuda_impose folder)
+    get_directory_property(common DIRECTORY "${folder}" DEFINITION CMAKE_CUDA_ARCHITECTURES)
+    string(REGEX MATCHALL "[0-9]+" lacking "${DOIT_CUDA_ARCH}")
+    string(REGEX MATCHALL "[0-9]+" present "${common}")
+    list(REMOVE_ITEM lacking ${present} "")
+    get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
+    foreach(target IN LISTS targets)
+        get_target_property(own "${target}" CUDA_ARCHITECTURES)
+        if(lacking AND own AND own STREQUAL common AND NOT common MATCHES "^all|[0-9][af]")
+            set_target_properties("${target}" PROPERTIES CUDA_ARCHITECTURES "${DOIT_CUDA_ARCH}")
+        endif()
+    endforeach()
+    get_directory_property(folders DIRECTORY "${folder}" SUBDIRECTORIES)
+    foreach(each IN LISTS folders)
+        _doit_cuda_impose("${each}")
+    endforeach()
+endfunction()
+
+if(DOIT_CUDA_ARCH)
+    cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _doit_cuda_impose "${CMAKE_SOURCE_DIR}")
+endif()

@@ -1,0 +1,107 @@
+"""After a build: whether the compilers that ran, and the device code that they made, are those that were asked for."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import re
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from .._log import Log
+from .._machine import driver
+from .._observe.seen import CONTENT, OUTPUT, Seen
+from . import values
+from .plan import Build
+
+# A fat binary starts with this number and version 1, then the sizes of its header and of its entries.
+_MAGIC = struct.pack("<IH", 0xBA55ED50, 1)
+_HEADER = struct.Struct("<6xHQ")
+# An entry: 1 for PTX or 2 for machine code, the sizes of its header and of its code, and its architecture.
+_ENTRY = struct.Struct("<H2xIQ12xI")
+
+
+class Code(NamedTuple):
+    architecture: int
+    is_ptx: bool
+
+    def __str__(self) -> str:
+        return f"{'compute' if self.is_ptx else 'sm'}_{self.architecture}"
+
+    def runs_on(self, gpu: int) -> bool:
+        return self.architecture <= gpu and (self.is_ptx or self.architecture // 10 == gpu // 10)
+
+
+def device_code(path: str) -> set[Code]:
+    found = set()
+    with (
+        suppress(OSError, ValueError, struct.error),  # an empty file cannot be mapped
+        open(path, "rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+    ):
+        start = 0
+        while (start := content.find(_MAGIC, start)) >= 0:
+            header, size = _HEADER.unpack_from(content, start)
+            entry, start = start + header, start + max(header + size, 1)
+            while entry < start:
+                kind, header, size, architecture = _ENTRY.unpack_from(content, entry)
+                if kind in (1, 2):
+                    found.add(Code(architecture, is_ptx=kind == 1))
+                entry += max(header + size, _ENTRY.size)
+    return found
+
+
+def check(build: Build, seen: Seen, log: Log) -> None:
+    for problem in (*_other_compilers(build, seen), *_other_architectures(build, seen)):
+        log.say(f"warning: {problem}")
+
+
+def _ran(seen: Seen, name: str) -> set[str]:
+    paths = (key[1:] for key in seen if key[0] == CONTENT and key.endswith(f"/{name}"))
+    return {os.path.realpath(path) for path in paths if os.path.isfile(path)}
+
+
+def _other_compilers(build: Build, seen: Seen) -> Iterator[str]:
+    """By the programs behind them, as a wrapper may have any name."""
+    toolkit, toolchain = build.toolkit, build.toolchain
+    own = (f"{os.path.realpath(toolkit.root)}/", os.path.realpath(toolkit.root / "bin/ptxas"))
+    if others := sorted(path for path in _ran(seen, "ptxas") if not path.startswith(own)):
+        root = os.path.dirname(os.path.dirname(others[0]))
+        fix = "{cuda} or {nvcc} in defines, or patch it"
+        yield f"the project compiled with the toolkit at {root}, not with {toolkit}; set its own variable to {fix}"
+    inside = f"{os.path.realpath(toolchain.prefix)}/"
+    if others := sorted(path for path in _ran(seen, "cc1plus") if toolchain.prefix and not path.startswith(inside)):
+        fix = "set its own variable to g++ in defines, or patch it"
+        yield f"the project compiled with {others[0]}, not with the supplied compiler; {fix}"
+
+
+def _all_code(paths: Iterable[str]) -> set[Code]:
+    return {code for path in paths for code in device_code(path)}
+
+
+def _other_architectures(build: Build, seen: Seen) -> Iterator[str]:
+    project = build.project
+    was_asked = bool(project.settings.arch) or build.portable_for is not None
+    if not (was_asked or driver.remembered(project.cache).gpus):
+        return
+    # Objects first, as a program also holds the code of the static libraries in it.
+    objects = (key[1:] for key in seen if key[0] == OUTPUT and key.endswith(".o"))
+    if not (found := _all_code(objects) or _all_code(map(str, build.outputs))):
+        return
+    wanted = sorted({int(re.split(r"\D", word)[0]) for word in values.numbered(build)})
+    native = [code for code in found if not code.is_ptx]
+    lacking = [
+        number
+        for number in wanted
+        if Code(number, is_ptx=True) not in found and not any(code.runs_on(number) for code in native)
+    ]
+    if lacking:
+        can_run = all(any(code.runs_on(number) for code in found) for number in lacking)
+        outcome = "the driver must compile its PTX at each first start" if can_run else "it will not run there"
+        yield (
+            f"the project chose its own architectures ({', '.join(map(str, sorted(found)))}) and has no code for "
+            f"{', '.join(f'sm_{number}' for number in lacking)}, so {outcome}; "
+            "set its own variable to {arch} or {gencode} in defines, or patch it"
+        )

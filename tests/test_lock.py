@@ -1,0 +1,128 @@
+"""doit lock and doit env, with a conda channel of our own in a folder."""
+
+import hashlib
+import io
+import json
+import subprocess
+import tarfile
+
+import pytest
+
+import doit_cuda
+from projects import commit, write
+
+MAKEFILE = "word:\n\techo $$(cat inside) $$(echo WORD | cc -E -P -include version.h -) > word\n"
+
+
+def publish(channel, version):
+    """The package `words`, whose header gives its version."""
+    index = {"name": "words", "version": version, "build": "0", "build_number": 0, "depends": [], "subdir": "noarch"}
+    files = {"include/version.h": f"#define WORD v{version}\n", "info/index.json": json.dumps(index)}
+    files["info/files"] = "include/version.h\n"
+    path = channel / f"conda-forge/noarch/words-{version}-0.tar.bz2"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path, "w:bz2") as archive:
+        for name, text in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    listing = path.with_name("repodata.json")
+    packages = json.loads(listing.read_text())["packages"] if listing.exists() else {}
+    packages[path.name] = index | {"sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
+    listing.write_text(json.dumps({"packages": packages}))
+    return path
+
+
+@pytest.fixture
+def locked(project, tmp_path):
+    publish(tmp_path, "1")
+    project.toolkit = doit_cuda.toolkit()
+    project.write({"../condarc": f"channel_alias: file://{tmp_path}\n"})
+    project.env |= {"CONDARC": str(project.root.parent / "condarc"), "DOIT_CUDA_CUDA": str(project.toolkit.root)}
+    project.with_git(Makefile=MAKEFILE, inside="old")
+    project.recipe("hello", rev=None, system="make", outputs=["word"], packages=["conda:words"])
+    # The built-in recipe's packages are not in this channel.
+    project.recipe("nvbandwidth", path=".", commands=[["true"]])
+    project.doit("lock")
+    return project
+
+
+def colleague(project, name="colleague"):
+    other = project.beside(name)
+    other.env["DOIT_CUDA_CACHE_DIR"] = str(project.root.with_name(f"{name} cache"))
+    return other
+
+
+def test_a_moved_branch_and_a_newer_package_change_nothing_until_the_lock_is_moved(locked, tmp_path):
+    before = (locked.root / "doit-cuda.lock").read_text()
+    assert str(tmp_path) not in before
+    commit(locked.upstream, {"inside": "new"})
+    publish(tmp_path, "2")
+    other = colleague(locked)
+    other.doit("lock", "build:hello")
+    assert (other.made("word"), (other.root / "doit-cuda.lock").read_text()) == ("old v1", before)
+    assert other.doit("build:hello").steps <= {"clone:hello"}
+    other.doit("lock", "update=true")
+    other.doit("build:hello")
+    assert other.made("word") == "new v2"
+    locked.doit("build:hello", "update=true")
+    assert (locked.root / "doit-cuda.lock").read_text() == (other.root / "doit-cuda.lock").read_text()
+    assert locked.made("word") == "new v2"
+
+
+@pytest.mark.parametrize("changed", ["the lock", "the package"])
+def test_a_changed_hash_is_refused(locked, tmp_path, changed):
+    path, package = locked.root / "doit-cuda.lock", tmp_path / "conda-forge/noarch/words-1-0.tar.bz2"
+    if changed == "the lock":
+        locked.doit("build:hello")
+        path.write_text(path.read_text().replace(hashlib.sha256(package.read_bytes()).hexdigest(), "0" * 64))
+    else:
+        package.write_bytes(package.read_bytes() + b"\0")
+    assert "words-1-0.tar.bz2 is refused" in locked.doit("build:hello", code=2).stderr
+
+
+def test_what_the_lock_lacks_or_contradicts_is_refused_with_the_fix(locked):
+    path = locked.root / "doit-cuda.lock"
+    good = path.read_text()
+    for text, said in (
+        (good.replace('"hello"', '"other"'), "Run `doit lock`"),
+        (good.replace('"system": "g++ ', '"system": "g++ 9'), "and this machine has g++"),
+        (good.replace(locked.toolkit.version, "12.0.1"), "names CUDA 12.0.1"),
+        ("<<<<<<< HEAD\n" + good, "is damaged"),
+    ):
+        path.write_text(text)
+        assert said in locked.doit("build:hello", code=2).stderr
+
+
+def test_the_locks_packages_are_carried_offline_and_clean_keeps_the_lock(locked, tmp_path):
+    publish(tmp_path, "2")
+    locked.doit("download", "package_dir=carried")
+    other = colleague(locked)
+    other.doit("build:hello", "offline=true", "package_dir=carried")
+    assert other.made("word") == "old v1"
+    assert "keeping" not in locked.doit("clean").stdout
+    assert (locked.root / "doit-cuda.lock").exists()
+
+
+def test_env_gives_a_shell_the_toolkit_and_the_packages(locked):
+    exports = locked.doit("env").stdout
+    assert all(line.startswith("export ") for line in exports.splitlines())
+    script = f"{exports}echo WORD | cc -E -P -include version.h -; echo $CUDA_HOME $CUDAARCHS"
+    assert subprocess.check_output(["sh", "-c", script], text=True).split()[:2] == ["v1", str(locked.toolkit.root)]
+
+
+@pytest.mark.downloads
+def test_by_default_the_lock_names_a_toolkit_and_a_compiler_that_any_machine_can_have(example):
+    example.env["DOIT_CUDA_COMPILER"] = None
+    write(
+        example.root,
+        {
+            "native/CMakeLists.txt": (example.root / "native/CMakeLists.txt").read_text()
+            + "enable_language(CXX)\nfind_package(CUDA REQUIRED)\n"
+        },
+    )
+    example.doit("lock")
+    lock = json.loads((example.root / "doit-cuda.lock").read_text())
+    assert "cuda-nvcc-tools" in [each["name"] for each in lock["toolkits"]["the default"]["archives"]]
+    said = example.doit("demo").stdout
+    assert all(part in said for part in ("(by the lock)", "/compilers/gcc-13-", "42 on the"))
