@@ -19,7 +19,7 @@ from .plan import Build, Plan
 from .recipe import Recipe
 
 # What this release or an earlier one makes.
-_STEP = "(clone|patch|deps|configure|build|install|ctest|wheel|download)"
+_STEP = "(clone|patch|deps|configure|build|install|ctest|wheel|download|lock)"
 _HALF_WRITTEN = r"\.\w+\.partial"
 _IN_WORK = re.compile(rf"\.(cache|made|state)\.json|\.(cache|jobs|lock|packages|passed)|{_HALF_WRITTEN}")
 _IN_A_RECIPE = re.compile(
