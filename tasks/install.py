@@ -6,10 +6,12 @@ uv does it several times faster than pip, but reads none of pip's settings, so t
 from __future__ import annotations
 
 import ast
+import compileall
 import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 VENV = os.path.realpath(".venv")
@@ -48,9 +50,13 @@ def pip_settings(pip: list[str]) -> dict[str, str]:
 def with_uv(requirement: str) -> bool:
     pip = [sys.executable, "-m", "pip"] if find_spec("pip") else own_pip()
     uv = shutil.which("uv") or f"{VENV}/uv/bin/uv"
-    if not (os.path.exists(uv) or (pip and works(*pip, *_INSTALL, "--retries=0", "--target", f"{VENV}/uv", "uv"))):
-        return False
-    settings = pip_settings(pip)
+    fetch = [*pip, *_INSTALL, "--retries=0", "--no-compile", "--no-deps", "--target", f"{VENV}/uv", "uv"]
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(pip_settings, pip)
+        pool.submit(compileall.compile_dir, "tasks", quiet=2)
+        if not (os.path.exists(uv) or (pip and works(*fetch))):
+            return False
+    settings = asking.result()
     env = {variable: " ".join(settings[name].split()) for name, variable in _FOR_UV.items() if name in settings}
     options = [f"--find-links={place}" for place in settings.get("find-links", "").split()]
     if settings.get("no-index", "").lower() in ("1", "true", "yes", "on"):
