@@ -70,6 +70,27 @@ def test_a_moved_branch_and_a_newer_package_change_nothing_until_the_lock_is_mov
     assert locked.made("word") == "new v2"
 
 
+def test_workers_that_are_processes_keep_each_others_entries(locked, tmp_path):
+    names = ["hello", "second", "third"]
+    for name in names[1:]:
+        locked.recipe(name, git=locked.upstream, system="make")
+    locked.doit("lock")
+    commit(locked.upstream, {"inside": "new"})
+    newest = subprocess.check_output(["git", "-C", locked.upstream, "rev-parse", "HEAD"], text=True).strip()
+    locked.doit("run", "-n", "3", "-P", "process", *(f"clone:{name}" for name in names), "update=true")
+    commits = json.loads((locked.root / "doit-cuda.lock").read_text())["commits"]
+    assert [commits[name]["commit"] for name in names] == [newest] * 3
+    publish(tmp_path, "2")
+    locked.doit("run", "-n", "3", "-P", "process", "build:hello", "update=true")
+    assert locked.made("word") == "new v2"
+    moved = (locked.root / "doit-cuda.lock").read_text()
+    (locked.root / "doit-cuda.lock").unlink()
+    locked.doit("run", "-n", "3", "-P", "process", "lock")
+    assert (locked.root / "doit-cuda.lock").read_text() == moved
+    locked.doit("clean")
+    assert not (locked.root / ".work").exists()
+
+
 @pytest.mark.parametrize("changed", ["the lock", "the package"])
 def test_a_changed_hash_is_refused(locked, tmp_path, changed):
     path, package = locked.root / "doit-cuda.lock", tmp_path / "conda-forge/noarch/words-1-0.tar.bz2"

@@ -24,7 +24,7 @@ class Project:
         self.settings, self.places = _settings.resolve(root, self.pyproject, arguments)
         #: Never part of a source, even one that is the project's own folder.
         self.own_folders = (self.work, self.outputs, self.dist, self.shared_cache, self.build_cache or self.work)
-        self.lock = Lockfile(root, update=self.settings.update)
+        self.lock = Lockfile(root, self.work, update=self.settings.update)
         #: Whether this run is to fill package_dir, and so must not rely on it.
         self.downloading = False
 

@@ -21,7 +21,9 @@ from .recipe import Recipe
 # What this release or an earlier one makes.
 _STEP = "(clone|patch|deps|configure|build|install|ctest|wheel|download|lock)"
 _HALF_WRITTEN = r"\.\w+\.partial"
-_IN_WORK = re.compile(rf"\.(cache|made|state)\.json|\.(cache|jobs|lock|packages|passed)|{_HALF_WRITTEN}")
+_IN_WORK = re.compile(
+    rf"\.(cache|made|moved|state)\.json|\.(cache|jobs|(moved\.)?lock|packages|passed)|{_HALF_WRITTEN}"
+)
 _IN_A_RECIPE = re.compile(
     rf"{_STEP}\.(stamp|names|receipt|seen|quick|log|events(\.unchanged)?)|{_HALF_WRITTEN}"
     r"|(src|pristine|build)(\.old|\.partial)?|deps|install|patching|wheel|.*-linux_\w+\.whl|\.clock|(toolchain|headers)\.txt"

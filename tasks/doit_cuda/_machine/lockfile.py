@@ -3,60 +3,91 @@
 from __future__ import annotations
 
 import json
+import os
 import threading
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from .. import _files
 from .._errors import Error
+from .._lock import Lock
 
 NAME = "doit-cuda.lock"
 _FORMAT = 1
 _SECTIONS = ("commits", "toolkits", "compilers", "packages")
 Entry = dict[str, Any]
+_Sections = dict[str, dict[str, Entry]]
+
+
+@lru_cache(maxsize=1)
+def _parse(content: bytes) -> _Sections:
+    try:
+        document = json.loads(content)
+        if document["format"] > _FORMAT:
+            raise Error(f"{NAME} is in format {document['format']}, which needs a newer doit-cuda.")
+        return {name: {key: dict(entry) for key, entry in document[name].items()} for name in _SECTIONS}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise damaged(f"{type(error).__name__}: {error}") from None
 
 
 class Lockfile:
-    def __init__(self, root: Path, *, update: bool) -> None:
+    """doit's workers may be processes, so all that they must agree on is read from files."""
+
+    def __init__(self, root: Path, work: Path, *, update: bool) -> None:
         self.path = root / NAME
         #: This run is `doit lock`, which makes the file and adds what it lacks.
         self.is_being_made = False
         self._update = update
-        self._moved: set[tuple[str, str]] = set()
-        self._writing = threading.RLock()
+        self._run = os.urandom(8).hex()
+        self._moves = work / ".moved.json"
+        self._turn = work / ".moved.lock"
+        self._threads = threading.RLock()
+        self._has_turn = False
 
     @cached_property
-    def _exists(self) -> bool:
+    def _existed(self) -> bool:
         return self.path.exists()
 
     @property
     def in_force(self) -> bool:
-        return self.is_being_made or self._exists
+        return self.is_being_made or self._existed
 
-    @cached_property
-    def _sections(self) -> dict[str, dict[str, Entry]]:
-        if not self._exists:
-            return {name: {} for name in _SECTIONS}
-        try:
-            document = json.loads(self.path.read_bytes())
-            if document["format"] > _FORMAT:
-                raise Error(f"{NAME} is in format {document['format']}, which needs a newer doit-cuda.")
-            return {name: {key: dict(entry) for key, entry in document[name].items()} for name in _SECTIONS}
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise damaged(f"{type(error).__name__}: {error}") from None
+    def _sections(self) -> _Sections:
+        return _parse(self.path.read_bytes()) if self.path.exists() else {name: {} for name in _SECTIONS}
+
+    def _moved(self) -> list[list[str]]:
+        """The sections and keys that this run has written."""
+        return list((_files.load(self._moves) or {}).get(self._run, []))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """One worker at a time, which may enter again."""
+        with self._threads:
+            if self._has_turn:
+                yield
+                return
+            with Lock(self._turn, f"another step that writes {NAME}"):
+                self._has_turn = True
+                try:
+                    yield
+                finally:
+                    self._has_turn = False
 
     def peek(self, section: str, key: str) -> Entry | None:
         """None if the lock lacks it, or if this run has yet to move it."""
-        is_due = self._update and (section, key) not in self._moved
-        return None if is_due else self._sections[section].get(key)
+        is_due = self._update and [section, key] not in self._moved()
+        return None if is_due else self._sections()[section].get(key)
 
     def settle(self, section: str, key: str, resolve: Callable[[], Entry]) -> Entry:
         """The entry, from `resolve` if this run may add or move it."""
-        with self._writing:
+        if (entry := self.peek(section, key)) is not None:
+            return entry
+        self.require_open(section, key)
+        with self._writing():
             if (entry := self.peek(section, key)) is None:
-                self.require_open(section, key)
                 self.put(section, key, entry := resolve())
         return entry
 
@@ -65,14 +96,11 @@ class Lockfile:
             raise Error(f"{NAME} does not name {key} among its {section}.", "Run `doit lock` with the same settings.")
 
     def put(self, section: str, key: str, entry: Entry) -> None:
-        with self._writing:
-            self._sections[section][key] = entry
-            self._moved.add((section, key))
-            self.save()
-
-    def save(self) -> None:
-        sections = {name: dict(sorted(entries.items())) for name, entries in self._sections.items()}
-        _files.write(self.path, json.dumps({"format": _FORMAT, **sections}, indent=2) + "\n")
+        with self._writing():
+            old = self._sections()
+            new = old | {section: dict(sorted((old[section] | {key: entry}).items()))}
+            _files.write(self.path, json.dumps({"format": _FORMAT, **new}, indent=2) + "\n")
+            _files.save(self._moves, {self._run: [*self._moved(), [section, key]]})
 
 
 def damaged(problem: str) -> Error:
