@@ -81,6 +81,7 @@ def test_the_verdict_follows_the_limits_and_how_the_program_ended(project, scrip
     project.doit("judge", "Outputs/runs", code=code)
 
 
+@pytest.mark.slow
 def test_a_pass_is_fresh_until_the_declaration_or_a_file_that_it_names_changes(project):
     keys = {"command": ["sh", "mine", "--data=input", "$HOME; x", "data"], "env": {"SPEED": 20}}
     script = 'echo "$2" > seen; echo speed $SPEED errors: 0'
@@ -151,6 +152,7 @@ def test_it_runs_beside_another_process_and_says_so(project):
     assert "also in use by python (pid 9000001)" in project.doit("bench").stdout
 
 
+@pytest.mark.slow
 def test_a_library_that_its_recipe_needs_ends_a_fresh_pass_and_travels_in_the_bundle(project, tmp_path):
     library = "cmake_minimum_required(VERSION 3.24)\nproject(w CXX)\nadd_library(words SHARED other.cpp)\n"
     user = CMAKE.replace(" other.cpp", "") + "find_library(W words)\ntarget_link_libraries(hello ${W})\n"

@@ -84,6 +84,7 @@ def test_a_binary_that_holds_its_projects_path_is_restored_only_there(project):
     assert RESTORED in project.doit("build").stdout
 
 
+@pytest.mark.slow
 def test_a_restored_library_serves_the_recipes_that_need_it(project):
     library = "cmake_minimum_required(VERSION 3.24)\nproject(words LANGUAGES CXX)\nadd_library(words other.cpp)\n"
     library += "install(TARGETS words EXPORT wordsConfig)\ninstall(EXPORT wordsConfig DESTINATION lib/cmake/words)\n"
@@ -114,6 +115,7 @@ def test_a_damaged_entry_costs_only_time(pinned, damage):
     assert RESTORED in pinned.beside("third").doit("build").stdout
 
 
+@pytest.mark.slow
 def test_a_cache_that_is_off_or_cannot_be_written_costs_only_time(pinned):
     pinned.write({"file": ""})
     pinned.doit("build", "build_cache=file/builds", "cache_dir=file/cache")
@@ -124,6 +126,7 @@ def test_a_cache_that_is_off_or_cannot_be_written_costs_only_time(pinned):
     assert RESTORED not in pinned.doit("build", "build_cache=off").stdout
 
 
+@pytest.mark.slow
 def test_many_writers_leave_whole_entries_within_the_size_and_other_files_alone(pinned):
     pinned.doit("build")
     size = entries(pinned)[0].stat().st_size
@@ -138,6 +141,7 @@ def test_many_writers_leave_whole_entries_within_the_size_and_other_files_alone(
     assert (len(names), names[-1]) == (3, "theirs.zip")
 
 
+@pytest.mark.slow
 def test_cmakes_detection_of_the_compilers_is_reused_while_it_holds(project):
     def detects(**options):
         project.doit("build", **options)

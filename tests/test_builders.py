@@ -67,6 +67,7 @@ def test_only_the_commands_that_a_change_reaches_run_again(project):
     assert "no-such-compiler" in project.doit("build", code=2).stderr
 
 
+@pytest.mark.slow
 def test_nvcc_by_a_command_builds_for_debugging_beside_the_release(project):
     write(project.root / "src", {"one.cu": KERNEL})
     project.recipe("one", path="src", commands=[["{nvcc}", "{gencode}", "-o", "one", "one.cu"]], outputs=["one"])
@@ -78,6 +79,7 @@ def test_nvcc_by_a_command_builds_for_debugging_beside_the_release(project):
     assert project.doit("build").steps == project.doit("build", "build_type=Debug").steps == set()
 
 
+@pytest.mark.slow
 def test_a_debug_build_by_cmake_has_device_debug_information(example):
     example.doit("configure", "build_type=Debug")
     commands = (example.root / ".work/saxpy/debug/build/compile_commands.json").read_text()

@@ -54,6 +54,7 @@ def test_doit_probe_measures_judges_and_records(built, device):
     assert record["verdict"] == "pass" or {each["kind"] for each in record["findings"]} <= {"GPU in use", "waived"}
 
 
+@pytest.mark.slow
 def test_bare_doit_measures_what_it_can_and_says_what_it_left_out(built):
     run = built.doit("source=/nonexistent", env={"CUDA_VISIBLE_DEVICES": ""})
     for part in ("host_memcpy", "no GPU was judged", "Left out nvbandwidth", "cannot reach /nonexistent"):

@@ -74,6 +74,7 @@ def test_an_archive_cannot_write_outside_its_folder(project, name):
     assert not (project.root / "escaped").exists()
 
 
+@pytest.mark.slow
 def test_archives_and_fetch_content_are_carried_to_a_machine_with_no_network(project, tmp_path, server):
     words = archive(tmp_path / "words", {"word": "fetched"})
     lists = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\ninclude(FetchContent)\n"
@@ -99,6 +100,7 @@ def test_archives_and_fetch_content_are_carried_to_a_machine_with_no_network(pro
 
 
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
+@pytest.mark.slow
 def test_git_lfs_files_arrive_whole_or_give_an_error(project, tmp_path):
     upstream = project.root.parent / "upstream"
     commit(upstream, {".gitattributes": "*.bin filter=lfs -text\n"})

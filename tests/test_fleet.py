@@ -49,6 +49,7 @@ def head(project, daemons, bundle):
 
 
 @pytest.mark.parametrize("via", ["ssh", "slurm"])
+@pytest.mark.slow
 def test_each_kind_of_node_gets_its_verdict_and_a_rerun_skips_the_passes(head, via):
     run = head.doit("fleet", "nodes=n[1-5]", f"via={via}", "timeout=3", "format=json", code=1)
     verdicts = {each["host"]: each["verdict"] for each in run.records}
@@ -76,6 +77,7 @@ def test_the_whole_route_works_on_cpus_inside_an_allocation(head):
     ]
 
 
+@pytest.mark.slow
 def test_host_keys_stay_checked_and_rubbish_or_silence_is_unknown(head, daemons, tmp_path):
     real = f"{daemons[0]}/bin/ssh"
     cases = (
@@ -90,6 +92,7 @@ def test_host_keys_stay_checked_and_rubbish_or_silence_is_unknown(head, daemons,
     assert "Host key verification failed" in run.stderr
 
 
+@pytest.mark.slow
 def test_the_bundle_is_sent_only_where_it_is_not_whole(head):
     def on_node(command):
         return subprocess.run(
@@ -104,6 +107,7 @@ def test_the_bundle_is_sent_only_where_it_is_not_whole(head):
     assert inodes[0] == inodes[1] != inodes[2]
 
 
+@pytest.mark.slow
 def test_a_benchmark_of_the_users_runs_on_the_fleet_and_is_judged_for_each_node(head):
     shutil.copytree(REPOSITORY / "examples/stream", head.root, dirs_exist_ok=True, ignore=lambda *_: [".work"])
     with open(head.root / "pyproject.toml", "a") as file:
@@ -169,6 +173,7 @@ def test_a_daemon_on_a_node_keeps_no_lock(one_node):
         project.doit("fleet", "max_age=0", "timeout=2")
 
 
+@pytest.mark.slow
 def test_a_fleet_run_that_was_suspended_is_not_a_time_out(one_node, tmp_path):
     project = one_node("cat good")
     wait = f"touch {tmp_path}/started; until [ -e {tmp_path}/resumed ]; do sleep 0.1; done"

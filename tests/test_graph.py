@@ -46,6 +46,7 @@ def test_a_command_that_falls_back_on_our_recipes_says_so(checkup):
     assert "the wheel of doit-cuda's probe" in checkup.doit("wheel", code=None).stderr
 
 
+@pytest.mark.slow
 def test_an_ignored_step_is_left_out_of_the_default_task_until_it_is_forgotten(checkup):
     checkup.doit("ignore", "configure:hello")
     run = checkup.doit("binary=fake")
@@ -64,6 +65,7 @@ def test_the_default_task_stops_at_a_recipe_of_the_projects_that_does_not_build(
     assert checkup.runs() == []
 
 
+@pytest.mark.slow
 def test_without_uptodate_a_changed_stamp_still_reruns_the_next_step_and_an_equal_one_does_not(project):
     stripped = """
 from doit_cuda import dodo

@@ -51,6 +51,7 @@ def test_a_file_that_a_needed_recipe_installs_under_another_name_counts(project)
         assert project.says() == f"{word} plain 0"
 
 
+@pytest.mark.slow
 def test_the_headers_of_an_old_findcuda_project_count(project):
     lists = "cmake_minimum_required(VERSION 2.8)\nproject(hello)\nfind_package(CUDA REQUIRED)\n"
     lists += "add_definitions(-DNUMBER=0)\ncuda_add_executable(hello main.cu other.cpp)\n"

@@ -1,6 +1,8 @@
 import os
 import shutil
 
+import pytest
+
 from projects import CMAKE, HELLO, commit, patch_to, write
 
 
@@ -117,6 +119,7 @@ def test_errors_give_the_cause_the_command_and_the_log_and_need_no_repair(projec
     assert project.says() == "one plain 0"
 
 
+@pytest.mark.slow
 def test_a_needed_recipe_is_installed_first_and_its_changes_flow_on(project):
     library = "cmake_minimum_required(VERSION 3.24)\nproject(words CXX)\nadd_library(words other.cpp)\n"
     library += (
@@ -170,6 +173,7 @@ def test_forget_reruns_a_step(project):
     assert project.doit("build").steps == steps("configure", "build")
 
 
+@pytest.mark.slow
 def test_the_nvbandwidth_recipe_and_patch_work_on_a_project_of_that_shape(project):
     """Like v0.5, this one tries to choose the architectures itself."""
     lists = "cmake_minimum_required(VERSION 3.20)\nproject(nvbandwidth CUDA CXX)\ninclude(detect_cuda_arch.cmake)\n"

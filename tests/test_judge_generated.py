@@ -1,5 +1,6 @@
 """Seeded properties over generated machines. benchmarks/verdicts.py reports the rates over many more."""
 
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -36,6 +37,7 @@ def test_no_healthy_machine_fails(random, form):
 
 @settings(max_examples=150)
 @given(randoms, st.sampled_from(["text", "json"]))
+@pytest.mark.slow
 def test_a_planted_fault_is_named_and_no_innocent_gpu_is(random, form):
     machine = machines.healthy(random)
     fault = random.choice(machines.faults_for(machine))

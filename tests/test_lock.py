@@ -70,6 +70,7 @@ def test_a_moved_branch_and_a_newer_package_change_nothing_until_the_lock_is_mov
     assert locked.made("word") == "new v2"
 
 
+@pytest.mark.slow
 def test_workers_that_are_processes_keep_each_others_entries(locked, tmp_path):
     names = ["hello", "second", "third"]
     for name in names[1:]:
@@ -115,6 +116,7 @@ def test_what_the_lock_lacks_or_contradicts_is_refused_with_the_fix(locked):
         assert said in locked.doit("build:hello", code=2).stderr
 
 
+@pytest.mark.slow
 def test_the_locks_packages_are_carried_offline_and_clean_keeps_the_lock(locked, tmp_path):
     publish(tmp_path, "2")
     locked.doit("download", "package_dir=carried")

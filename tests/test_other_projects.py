@@ -22,6 +22,7 @@ def cuda_project(project, **files):
     return project
 
 
+@pytest.mark.slow
 def test_the_users_toolkit_and_architecture_win_over_those_that_a_cmake_project_sets(project):
     lists = "set(CMAKE_CUDA_COMPILER /nonexistent/nvcc)\nproject(a CUDA)\nset(CMAKE_CUDA_ARCHITECTURES 75-real)\n"
     cuda_project(project, **{"CMakeLists.txt": f"{START}{lists}add_executable(a a.cu)\n"})

@@ -65,6 +65,7 @@ def test_a_file_edited_during_the_build_is_built_again(project):
     assert project.doit("build").steps == set()
 
 
+@pytest.mark.slow
 def test_damage_anywhere_in_the_work_folder_is_repaired(project):
     project.env["DOIT_CUDA_BUILD_CACHE"] = "off"
     project.with_git().doit("build")
@@ -141,6 +142,7 @@ def mounted(project):
     return run
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_a_clear_error_and_no_more(project, mounted):
     project.with_git()
     fill = "cat /dev/zero > .work/fill 2>/dev/null; truncate -s -{}K .work/fill; doit build\n".format
@@ -169,6 +171,7 @@ def test_a_full_or_read_only_disk_loses_no_earlier_result(project, mounted):
     assert "Read-only file system" in run.stderr
 
 
+@pytest.mark.slow
 def test_spaces_and_other_letters_in_the_path_work(example):
     example.root = example.root.rename(example.root.with_name("my projéct's (1), 漢"))
     commit(example.root / "native", {}, "v1")

@@ -66,6 +66,7 @@ def on_path(folder):
 
 
 @pytest.mark.parametrize("target", ["x86_64-linux", "sbsa-linux"])
+@pytest.mark.slow
 def test_the_layout_of_conda_and_of_arm(project, real, tmp_path, target):
     root = lay_out(real, tmp_path, f"targets/{target}/include", f"targets/{target}/lib")
     assert winner(doctor(project, CONDA_PREFIX=root)) == (str(root), "CONDA_PREFIX")
@@ -93,6 +94,7 @@ def test_the_hpc_sdk_a_link_and_wsl_lead_to_the_real_root_once(project, real, tm
     assert len({each["path"] for each in found["runtimes"]}) == len(found["runtimes"])
 
 
+@pytest.mark.slow
 def test_pips_layout_builds_though_it_has_no_lib64_or_plain_libcudart(example, real, tmp_path):
     root = lay_out(real, tmp_path / "nvidia/cu13", lib="lib", skip=["libcudart.so"])
     write(tmp_path, {"nvidia/cuda_runtime/lib/libcudart.so.12": ""})
@@ -106,6 +108,7 @@ def test_pips_layout_builds_though_it_has_no_lib64_or_plain_libcudart(example, r
     assert "42 on the" in example.doit("demo", f"cuda={root}").stdout
 
 
+@pytest.mark.slow
 def test_the_search_order_decides_between_two_toolkits(project, real, tmp_path):
     one, two = lay_out(real, tmp_path / "one"), lay_out(real, tmp_path / "two")
     order = {"CUDACXX": "/bin/nvcc", "CUDA_HOME": "", "CUDA_PATH": "", "CONDA_PREFIX": "", "LD_LIBRARY_PATH": "/lib64"}
@@ -120,6 +123,7 @@ def test_the_search_order_decides_between_two_toolkits(project, real, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_another_toolkit_rebuilds_but_another_route_to_the_same_one_does_not(example, real, tmp_path):
     example.doit("build", f"cuda={real.root}")
     plain = wrapper(tmp_path / "plain/nvcc", real.nvcc)
