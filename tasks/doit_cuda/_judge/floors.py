@@ -38,7 +38,7 @@ def apply(record: Record, floors: Mapping[str, float]) -> None:
         text = f"floors= has tables for {', '.join(sorted(tables))}, and none for {others[0] or 'an unnamed GPU'}."
         findings += [Finding("note", [], text, "unused floor")] if record.gpus else []
     measured = {name for cells in record.by_test().values() for name in names(cells[0])}
-    if (unused := sorted(set().union(*by_model.values()) - measured)) and not _has_metrics(record):
+    if (unused := sorted(set().union(*by_model.values()) - measured)) and not record.has_metrics:
         text = f"floors= names tests that were not measured: {', '.join(unused)}."
         findings.append(Finding("note", [], text, "unused floor"))
     # A stored record may have been held against the same floors, and say more of them since.
@@ -63,14 +63,10 @@ def _findings(record: Record, by_model: Mapping[str, Mapping[str, float]]) -> li
     return [_finding(record, gpus, *worst[gpus]) for gpus in sorted(worst)]
 
 
-def _has_metrics(record: Record) -> bool:
-    return bool(record.measurements) and record.measurements[0].is_metric
-
-
 def _is_in_doubt(record: Record) -> bool:
     """Another process slows any link, and a program that did not finish may have printed half a figure."""
     kinds = {finding.kind for finding in record.findings}
-    return "GPU in use" in kinds or ("benchmark error" in kinds and _has_metrics(record))
+    return "GPU in use" in kinds or ("benchmark error" in kinds and record.has_metrics)
 
 
 def _gpus(record: Record, each: Measurement) -> tuple[int, ...]:
