@@ -222,4 +222,5 @@ def test_a_run_with_nothing_to_do_imports_nothing_heavy(project):
     project.with_git().doit("build")
     imported = project.doit("build", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
     assert "doit_cuda.dodo" in imported
-    assert not {"git", "msgspec", "jinja2", "pynvml", "rattler", "charset_normalizer", "ClusterShell"} & set(imported)
+    heavy = {"git", "msgspec", "jinja2", "pynvml", "rattler", "charset_normalizer", "ClusterShell", "ctypes", "difflib"}
+    assert not heavy & set(imported)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import errno
 import sys
 from collections.abc import Iterable, Iterator
@@ -62,5 +61,7 @@ def explained() -> Iterator[None]:
 
 def nearest(word: str, known: Iterable[str], otherwise: str = "") -> str:
     """A 'Did you mean' sentence for a misspelt word."""
+    import difflib  # slow to load, and only an error needs it
+
     close = difflib.get_close_matches(word.lower(), list(known), n=1)
     return f"Did you mean {close[0]}?" if close else otherwise

@@ -16,7 +16,7 @@ _FOLDERS = {
     "_check": ["index", "ledger", "logs", "picture", "review", "saved", "store"],
     "_fleet": ["nodes", "remote"],
     "_machine": ["conda", "install"],
-    "_measure": ["counters", "kernel_log", "nvml_health", "record", "tidy"],
+    "_measure": ["counters", "kernel_log", "monitor", "nvml_health", "record", "tidy"],
     "_ship": ["bundle", "evidence", "half", "merge", "metadata", "wheel"],
     "_show": ["html", "publish"],
     "_tasks": ["doctor", "reading"],
@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from ._machine import install as install
     from ._measure import counters as counters
     from ._measure import kernel_log as kernel_log
+    from ._measure import monitor as monitor
     from ._measure import nvml_health as nvml_health
     from ._measure import record as record
     from ._measure import tidy as tidy

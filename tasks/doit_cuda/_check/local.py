@@ -15,7 +15,6 @@ from .._build.plan import Plan
 from .._lock import Lock
 from .._machine import driver
 from .._measure import nvml
-from .._measure.monitor import Monitor
 from .._measure.run import NOTHING, OUTPUT_LIMIT, Run, hidden_by
 from .._project import Project
 from . import fresh
@@ -57,7 +56,7 @@ class Local:
     def visit(self, nodes: Sequence[str], options: Sequence[str], done: Callable[[str, Run], None]) -> None:
         benchmark, started = self._benchmark, time.time()
         timeout = benchmark.seconds(self._project.settings.timeout, len(self._inventory.devices) or 8)
-        monitor = Monitor(self._inventory, once=benchmark.only_asks, burn=benchmark.burns)
+        monitor = _lazy.monitor.Monitor(self._inventory, once=benchmark.only_asks, burn=benchmark.burns)
         refused = benchmark.needs_idle_gpus and monitor.busy
         # The judge is imported while the program makes its CUDA context.
         if not benchmark.only_asks:
