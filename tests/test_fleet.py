@@ -139,6 +139,14 @@ def one_node(project, tmp_path):
     return install
 
 
+@pytest.mark.parametrize(
+    ("script", "timeout", "said"),
+    [("exit 124", 60, "exited with code 124"), ("trap '' TERM; sleep 60", 1, "stopped at the timeout of 1 s")],
+)
+def test_a_time_out_on_a_node_is_not_told_by_the_exit_code_alone(one_node, script, timeout, said):
+    assert said in one_node(script).doit("fleet", f"timeout={timeout}", code=2).stdout
+
+
 def test_a_node_follows_the_same_flow_as_this_machine(one_node):
     project = one_node('[ "$1" = -d ] && exec cat good; echo "NVML_ERROR: setOptimalCpuAffinity" >&2; exit 1')
     records = project.doit("fleet", "num_runs=2", "interval=0", "format=json").records

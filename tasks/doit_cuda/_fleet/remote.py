@@ -9,7 +9,7 @@ import signal
 import tarfile
 import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from .. import _console, _files, _signals
 from .._benchmarks.benchmark import Benchmark
@@ -24,8 +24,8 @@ from .connections import Answer
 from .nodes import Fleet
 
 _ATTACHMENTS = ("xml", "facts", "load.xml", "load.csv", "after", "affinity")
-# What the node's `timeout` exits with, and the `ulimit` of the first release's bundles.
-_CUTS = {124: Cut.TIMEOUT, 128 + signal.SIGXFSZ: Cut.FLOOD}
+# What `timeout` exits with when the program gave in, and when it had to be killed.
+_TIMED_OUT = (124, 128 + signal.SIGKILL)
 _GPU_IN_USE = 75
 
 
@@ -84,13 +84,14 @@ class Remote:
             return Run(said, time.time(), self._timeout, obstacles=[_no_answer(answer, share)])
         code = int(parts["code"])
         status = 128 - code if 128 < code < 160 else code  # as a shell reports a signal
-        cut = Cut.FLOOD if "flood" in parts else _CUTS.get(code)
-        result = Result(status, parts.get("txt", b""), parts.get("stderr", b""), cut)
         xml, facts, during, load, after, seconds = (
             parts.get(name, b"").decode(errors="replace")
             for name in ("xml", "facts", "load.xml", "load.csv", "after", "seconds")
         )
         elapsed = int(seconds) if re.fullmatch(r"[0-9]{1,9}\n", seconds) else 0
+        # A program may end with the same code of its own accord. The node counts whole seconds.
+        is_late = elapsed >= int(self._timeout) if seconds else code == _TIMED_OUT[0]
+        result = Result(status, parts.get("txt", b""), parts.get("stderr", b""), _cut(code, parts, is_late=is_late))
         machine = snapshot.machine(xml + facts, during, after, load=load, seconds=elapsed)
         attachments = {f".{name}": parts[name] for name in _ATTACHMENTS if name in parts}
         obstacles = in_use(machine.gpus) if code == _GPU_IN_USE and self._benchmark.needs_idle_gpus else ()
@@ -99,6 +100,12 @@ class Remote:
             return run
         is_masked = "visible" in parts and not self._benchmark.only_asks
         return _with_hidden_gpus(run, share, parts["visible"].decode(errors="replace") if is_masked else None)
+
+
+def _cut(code: int, parts: Collection[str], *, is_late: bool) -> Cut | None:
+    if "flood" in parts or code == 128 + signal.SIGXFSZ:  # the first release's bundles stop a flood by `ulimit`
+        return Cut.FLOOD
+    return Cut.TIMEOUT if code in _TIMED_OUT and is_late else None
 
 
 def _with_hidden_gpus(run: Run, share: slurm.Node, visible: str | None) -> Run:
