@@ -44,6 +44,24 @@ def test_what_someone_made_by_hand_in_the_source_is_not_taken_for_the_build(proj
     subprocess.run(["make"], cwd=project.root / "src", check=True, capture_output=True)
     project.doit("build")
     assert project.says() == "one plain 7"
+    project.write({"src/Makefile": f"{MAKEFILE}# a comment\n"})
+    project.doit("build")
+    assert project.says() == "one plain 7"
+    project.write({"src/word.h": '#define WORD "two"\n'})
+    assert (project.compiled(), project.says()) == (["main.o"], "two plain 7")
+    subprocess.run(["make", "-B", "NUMBER=3"], cwd=project.root / "src", check=True, capture_output=True)
+    project.doit("build")
+    assert project.says() == "two plain 7"
+
+
+def test_an_old_generated_file_in_the_source_is_made_again_each_time(project):
+    makefile = f"{MAKEFILE}main.o: word.h\nword.h: word.in\n\tcp word.in word.h\n"
+    project.with_make(Makefile=makefile, **{"word.in": '#define WORD "new"\n'})
+    os.utime(project.root / "src/word.h", (1000, 1000))
+    for comment in ("", "# a comment\n"):
+        project.write({"src/Makefile": makefile + comment})
+        project.doit("build")
+        assert project.says() == "new plain 0"
 
 
 def test_a_failed_make_keeps_what_it_finished_and_no_half_made_file(project):

@@ -115,12 +115,13 @@ class InCopy:
         copy.mkdir(exist_ok=True)
         for name, state in wanted.items():
             if before.get(name) != state or not os.path.lexists(copy / name):
-                self._copy(source / name, copy / name, is_first=not before)
+                # Only an edit gets a new time. With one, a file that a rule makes would pass for made already.
+                self._copy(source / name, copy / name, is_edit=bool(before) and before.get(name) != state)
         self._link_repository(copy)
         if wanted != before:
             _files.save(self._manifest, wanted)
 
-    def _copy(self, original: Path, copy: Path, *, is_first: bool) -> None:
+    def _copy(self, original: Path, copy: Path, *, is_edit: bool) -> None:
         _files.remove(copy)
         if original.is_symlink():
             # Never into the source, where the build could write through it.
@@ -136,10 +137,11 @@ class InCopy:
             with open(copy, "rb") as file:
                 is_compiled = file.read(4) in _COMPILED
             # What someone compiled by hand is made again, if there is a rule for it.
-            if is_first and is_compiled:
+            if is_compiled:
                 os.utime(copy, (1, 1))
-            elif is_first:
-                os.utime(copy, ns=(min(status.st_mtime_ns, time.time_ns() - 10**9),) * 2)
+            elif not is_edit:
+                now = time.time_ns()
+                os.utime(copy, ns=(status.st_mtime_ns if status.st_mtime_ns <= now else now - 10**9,) * 2)
 
     def in_terms_of_the_source(self, seen: Seen, world: World) -> Seen:
         copy, source = f"{self.build.build_dir}/", f"{self.build.source}/"
