@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import doit_cuda
-from projects import CMAKE, HELLO, MAKEFILE, write
+from projects import CMAKE, HELLO, MAKEFILE, git, write
 
 KERNEL = '#include <cstdio>\n__global__ void nothing(int* at) { *at = 1; }\nint main() { std::printf("cuda"); }\n'
 
@@ -62,6 +62,22 @@ def test_an_old_generated_file_in_the_source_is_made_again_each_time(project):
         project.write({"src/Makefile": makefile + comment})
         project.doit("build")
         assert project.says() == "new plain 0"
+
+
+def test_a_file_that_the_build_wrote_through_a_link_is_never_removed(project):
+    """git refreshes the user's index through the copy's .git."""
+    rule = "hello: | version\nversion: word.h\n\tgit describe --always --dirty > version; echo made > outside/note\n"
+    project.with_make(Makefile=MAKEFILE + rule).write({"elsewhere/note": ""})
+    source = project.root / "src"
+    (source / "outside").symlink_to("../elsewhere")
+    for words in (["init"], ["add", "-A"], ["commit", "-m", "first"]):
+        git(source, *words)
+    project.doit("build")
+    project.write({"src/word.h": '#define WORD "two"\n', "src/Makefile": MAKEFILE})
+    git(source, "add", "word.h")
+    project.doit("build")
+    assert git(source, "diff", "--cached", "--name-only").split() == ["word.h"]
+    assert (project.says(), (project.root / "elsewhere/note").read_text()) == ("two plain 0", "made\n")
 
 
 def test_a_failed_make_keeps_what_it_finished_and_no_half_made_file(project):

@@ -41,10 +41,14 @@ class Watch:
         self._touched: Seen = {}
         self._files_before: set[str] = set()
         self._inside = (f"{build.build_dir}/", f"{build.install_dir}/")
+        self._real = cache(os.path.realpath)
 
     def is_ours(self, path: str) -> bool:
-        """Whether it is in a folder that holds only what the build makes."""
-        return f"{path}/".startswith(self._inside)
+        """Whether it is in a folder that holds only what the build makes, and not behind a link that leaves it."""
+        if not f"{path}/".startswith(self._inside):
+            return False
+        folder, name = os.path.split(path)
+        return f"{self._real(folder)}/{name}/".startswith(tuple(f"{self._real(each)}/" for each in self._inside))
 
     def is_in_source(self, path: str) -> bool:
         """A source may be the project's own folder, with .work in it."""
@@ -63,6 +67,7 @@ class Watch:
         self._start = _files.next_tick(self._build.variant_dir)
 
     def run(self, job: str, command: Command, cwd: Path, env: Mapping[str, str] | None = None) -> Result:
+        self._real.cache_clear()  # the command may make links
         return self.observer.run(job, command, cwd, {**self.env, **(env or {})})
 
     def trace(self, until_written: str = "") -> Trace:
