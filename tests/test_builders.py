@@ -101,6 +101,22 @@ def test_only_the_commands_that_a_change_reaches_run_again(project):
     assert "no-such-compiler" in project.doit("build", code=2).stderr
 
 
+@pytest.mark.parametrize("last", ["rm made", "echo later > made", "rm -r made folder", "sed -i s/one/later/ first"])
+def test_a_command_that_runs_again_finds_what_a_later_one_removed_or_rewrote(project, last):
+    scripts = [
+        "echo early > made; mkdir folder; echo in > folder/a",
+        "echo $(cat made folder/* first second) > word",
+        last,
+    ]
+    write(project.root / "src", {"first": "one\n", "second": "two\n"})
+    project.recipe("hello", path="src", commands=[["sh", "-c", script] for script in scripts])
+    project.doit("build")
+    project.write({"src/second": "three\n"})
+    project.doit("build")
+    assert project.made("word") == "early in one three"
+    assert project.doit("build").steps == set()
+
+
 @pytest.mark.slow
 def test_nvcc_by_a_command_builds_for_debugging_beside_the_release(project):
     write(project.root / "src", {"one.cu": KERNEL})

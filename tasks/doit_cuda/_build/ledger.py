@@ -15,7 +15,7 @@ from pathlib import Path
 
 from .. import _files
 from .._cache import FOLDER, MISSING
-from .._observe.jobs import BACKEND, BACKENDS_CMAKE, Trace
+from .._observe.jobs import BACKEND, BACKENDS_CMAKE, COMMAND, Trace
 from .._observe.seen import CONTENT, EXISTENCE, OUTPUT, Seen, World
 
 _FORMAT = 3
@@ -112,9 +112,23 @@ class Ledger:
                 pending += [*children[key], *(user for path in outputs for user in users.pop(path, ()))]
         return found
 
+    def _in_the_way(self, again: Collection[str]) -> set[str]:
+        """The jobs of later commands that removed or rewrote a file which these jobs found, or could have."""
+        roots = {key: [key, *self._ancestors(key)][-1] for key in self.jobs}
+        numbers = {key: int(root.removeprefix(COMMAND)) for key, root in roots.items() if root.startswith(COMMAND)}
+        found = set()
+        for number in {numbers[key] for key in again if key in numbers}:
+            paths = {path for key in numbers if numbers[key] < number for path in self.jobs[key].outputs}
+            paths |= {each[1:] for key in again if numbers.get(key) == number for each in self.jobs[key].inputs}
+            files = {path for path in paths if self.seen.get(OUTPUT + path) != FOLDER}
+            found |= {key for key in numbers if numbers[key] > number and files & self.jobs[key].outputs}
+        return found
+
     def drop(self, stale: Collection[str], obsolete: Collection[str]) -> set[str]:
         """Forget these jobs and all that rests on them. Returns their outputs. `obsolete` ones will never run again."""
         dropped = self._with_dependents([*stale, *obsolete])
+        while more := self._in_the_way(dropped) - dropped:
+            dropped |= self._with_dependents(more)
         paths: set[str] = set()
         for key in dropped:
             made = {path: self.seen.get(OUTPUT + path) for path in self.jobs[key].outputs}

@@ -16,6 +16,8 @@ from .seen import CONTENT, EXISTENCE, GLOB, HARDWARE, LISTING, SEARCH, SOURCES, 
 
 #: The job of a Python backend, and that of the CMake that it has configure.
 BACKEND, BACKENDS_CMAKE = "backend", "backend's cmake"
+#: With its number, the job of one of a recipe's commands.
+COMMAND = "command "
 _MAKE, _NINJA = ("make", "gmake"), ("ninja", "ninja-build")
 # They have a server do the work, which we do not see.
 _CLIENTS = ("sccache", "docker", "podman", "bazel", "ssh", "icecc")

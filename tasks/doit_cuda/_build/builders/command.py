@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..._log import Log
+from ..._observe.jobs import COMMAND
 from .. import values
 from ..ledger import Ledger
 from ..watch import Watch
@@ -19,7 +20,7 @@ class Commands(InCopy):
         budget = self.build.plan.budget
         values.note_one_architecture(self.build, log)
         for number, command in enumerate(values.commands(self.build)):
-            if ledger.is_finished(job := f"command {number}"):
+            if ledger.is_finished(job := f"{COMMAND}{number}"):
                 continue
             with budget.claim(most=budget.jobs if values.JOBS in " ".join(command) else 1) as jobs:
                 words = [word.replace(values.JOBS, str(jobs)) for word in command]
