@@ -168,6 +168,12 @@ def task_late(): return {"actions": [lambda: print(get_var("colour"))], "verbosi
     project.doit("late", "color=red", code=3)
 
 
+def test_doits_strace_runs_our_steps_and_shows_their_errors(project):
+    assert "build:hello" in project.with_path().doit("strace", "build").steps
+    project.write({"src/word.h": "#error not now\n"})
+    assert "not now" in project.doit("strace", "build", code=2).stderr
+
+
 def test_a_wildcard_selects_no_portable_build(project):
     project.with_path()
     assert project.doit("clone:[he]*").steps == {"clone:hello", "clone:extension"}

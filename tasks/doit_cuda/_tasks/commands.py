@@ -24,7 +24,7 @@ from .._errors import UNHEALTHY, UNKNOWN, Error, UsageError
 from .._measure import nvml
 from . import explain, graph, selection
 from . import session as sessions
-from .reporter import Overseer
+from .reporter import Overseer, Reporter
 from .role import needed_by, role_of
 from .session import Session
 from .variables import Variables
@@ -106,6 +106,8 @@ class Invocation:
         if command.name in ("forget", "ignore", "reset-dep"):
             session.lock()
         around = {"clean": self._clean, "forget": self._forget, "info": self._info, "help": self._help}
+        if command.name == "strace":  # it runs tasks, and always with this reporter
+            command.reporters["console"] = Overseer(session, Reporter, None, {"failure_verbosity": 0})
         try:
             with _console.using(session.console):
                 if "reporter" in options:
