@@ -219,6 +219,12 @@ def test_a_wrong_declaration_is_refused_with_its_place(project, keys, line, mess
     assert message in error
 
 
+def test_a_floor_that_no_value_could_meet_is_refused(project):
+    declare(project, "echo speed 15", metrics={"speed": SPEED | {"most": 20}})
+    assert "no value could pass" in project.doit("bench", "floors=speed:21", code=3).stderr
+    project.doit("bench", "floors=speed:16", code=1)
+
+
 def test_with_no_benchmark_or_a_misspelt_one_it_says_what_to_do(project):
     assert "[tool.doit-cuda.benchmarks.NAME]" in project.doit("bench", code=3).stderr
     declare(project, "")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from .. import _lazy
@@ -43,6 +43,15 @@ class Metric:
         if self.unit in _TIMES:
             return "lower"
         return "higher" if self.unit.endswith("/s") else "neither"
+
+    @property
+    def can_pass(self) -> bool:
+        return self.least is None or self.most is None or self.least <= self.most
+
+    def with_floor(self, floor: float | None) -> Metric:
+        if floor is None:
+            return self
+        return replace(self, most=floor) if self.direction == "lower" else replace(self, least=floor)
 
 
 class Retry(NamedTuple):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import islice
 
 from .._judge import health
@@ -43,7 +42,7 @@ def from_text(benchmark: Benchmark, text: str, floors: Mapping[str, float], mish
     if mishap:
         record.add(Finding("unknown", [], f"{benchmark.name} did not finish: {mishap.rstrip('.')}.", "benchmark error"))
     for name, metric in (benchmark.metrics or {}).items():
-        metric = _with_floor(metric, floors.get(name))
+        metric = metric.with_floor(floors.get(name))
         try:
             values = _values(metric, text)
         except _Unreadable as problem:
@@ -59,12 +58,6 @@ def from_text(benchmark: Benchmark, text: str, floors: Mapping[str, float], mish
             record.add(finding)
     record.checks = ["metrics"] if record.measurements else []
     return record
-
-
-def _with_floor(metric: Metric, floor: float | None) -> Metric:
-    if floor is None:
-        return metric
-    return replace(metric, most=floor) if metric.direction == "lower" else replace(metric, least=floor)
 
 
 def _values(metric: Metric, text: str) -> list[float]:

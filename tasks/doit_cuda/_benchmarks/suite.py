@@ -59,9 +59,15 @@ class Suite:
         return {name: nearest(name, known, otherwise) for name in tests if name not in known}
 
     def check_floors(self, measured: Collection[str] = ()) -> None:
-        """A misspelt floor would hold nothing back."""
+        """A misspelt floor would hold nothing back, and an impossible one would fail healthy hardware."""
         for name, hint in self.unknown_floors(measured).items():
             raise UsageError(f"floors= names {name}, which is no test or metric.", hint)
+        for name, floor in (self._settings.floors or {}).items():
+            for benchmark in self.own:
+                metric = (benchmark.metrics or {}).get(name.rpartition("/")[2])
+                if metric and not metric.with_floor(floor).can_pass:
+                    problem = f"floors={name}:{floor:g} is beyond that metric's other limit, so no value could pass."
+                    raise UsageError(problem, f"Change it, or the limits in benchmark {benchmark.name}.")
 
     @property
     def chosen(self) -> list[Benchmark]:
@@ -164,7 +170,7 @@ def _metric_problem(name: str, metric: object) -> _Problem | None:
     for key, limit in (("least", metric.least), ("most", metric.most)):
         if not (limit is None or _is_number(limit)):
             return _Problem((key,), f"{key} must be a number, without quotes")
-    if metric.least is not None and metric.most is not None and metric.least > metric.most:
+    if not metric.can_pass:
         return _Problem(("least",), "least is above most, so no value could pass")
     if metric.better not in (None, "higher", "lower"):
         return _Problem(("better",), 'better must be "higher" or "lower"')
