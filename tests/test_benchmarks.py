@@ -225,6 +225,22 @@ def test_a_floor_that_no_value_could_meet_is_refused(project):
     project.doit("bench", "floors=speed:16", code=1)
 
 
+def test_a_debug_builds_run_says_so(project):
+    table = """
+[tool.doit-cuda.recipes.word]
+path = "src"
+commands = [["sh", "-c", "echo {build_type} | sed 's/Release/speed 20/; s/Debug/speed 1/' > word"]]
+[tool.doit-cuda.benchmarks.word]
+recipe = "word"
+command = ["cat", "{build}/word"]
+metrics.speed = { pattern = 'speed (.+)', least = 10 }
+"""
+    project.write({"src/empty": "", "pyproject.toml": table})
+    assert "built as Debug" in project.doit("bench", "build_type=Debug", code=1).stdout
+    project.doit("bench")
+    assert [each["settings"].get("build_type") for each in project.runs()] == ["Debug", "Debug", None]
+
+
 def test_with_no_benchmark_or_a_misspelt_one_it_says_what_to_do(project):
     assert "[tool.doit-cuda.benchmarks.NAME]" in project.doit("bench", code=3).stderr
     declare(project, "")

@@ -171,6 +171,8 @@ def _read(project: Project, benchmark: Benchmark, node: str, run: Run, *, retrie
     record.settings = recorded_settings(project, benchmark)
     record.hidden_gpus = run.hidden_gpus or msgspec.UNSET
     record.add(*run.findings)
+    if record.settings.get("build_type") == "Debug":
+        record.add(Finding("note", [], "It was built as Debug, so it may be slow on healthy hardware.", "debug build"))
     if retried and benchmark.retry:
         record.add(Finding("note", [], benchmark.retry.note, benchmark.retry.kind))
     return record

@@ -23,6 +23,8 @@ from .index import Index
 def recorded_settings(project: Project, benchmark: Benchmark) -> dict[str, Any]:
     values = {name: getattr(project.settings, name) for name in benchmark.settings}
     values |= {"gpus": project.settings.gpus, "strict": project.settings.strict or None}
+    if benchmark.recipe and project.settings.build_type != "Release":
+        values["build_type"] = project.settings.build_type
     if benchmark.metrics:  # for our own, the settings say it all
         values["command"] = shown(benchmark.command)
     return {
