@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import gpus
-from projects import CMAKE, HELLO, REPOSITORY, toml
+from projects import CMAKE, DATA, HELLO, REPOSITORY, toml
 
 SPEED = {"pattern": r"speed (\S+)", "unit": "GB/s", "least": 10}
 ERRORS = {"pattern": r"errors: (\d+)", "most": 0}
@@ -239,6 +239,15 @@ metrics.speed = { pattern = 'speed (.+)', least = 10 }
     assert "built as Debug" in project.doit("bench", "build_type=Debug", code=1).stdout
     project.doit("bench")
     assert [each["settings"].get("build_type") for each in project.runs()] == ["Debug", "Debug", None]
+
+
+def test_a_whole_output_folder_is_judged_by_its_runs_and_by_the_logs_that_a_user_put_there(project):
+    declare(project, "echo speed 15; echo errors: 0").doit("bench")
+    project.doit("report")
+    run = project.doit("judge", "Outputs", "format=json")
+    assert ([each["benchmark"] for each in run.records], "hidden" in run.stderr) == (["mine"], False)
+    project.write({"Outputs/NVBandwidth_other.txt": (DATA / "three-tests.txt").read_text()})
+    assert len(project.doit("judge", "Outputs", "format=json").records) == 2
 
 
 def test_with_no_benchmark_or_a_misspelt_one_it_says_what_to_do(project):

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import re
 import time
+from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from .. import _files
@@ -13,6 +16,7 @@ from .. import _files
 #: NAME.again.json is the repeat of NAME.json. NAME.fleet.json adds what a later run of other nodes showed.
 #: The longest name has the last word.
 AGAIN, REVISED = ".again", ".fleet"
+_SUMMARIES = ("log.txt", "report.html", ".index")
 _OURS = re.compile(r"(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)_\d{6}Z-([^.]*?)(?:-[0-9a-f]{6})?(\..*)")
 
 
@@ -82,6 +86,27 @@ def walk(folder: str, endings: tuple[str, ...] = ("",)) -> Listing:
             found.problems.append((current, f"cannot be read: {error.strerror}"))
     found.files.sort()
     return found
+
+
+def less_summaries(found: Listing) -> Listing:
+    """Without what we keep beside a runs/ folder: the log, the report, the index, and copies of the latest outputs."""
+    runs = defaultdict(list)
+    for path in reversed(found.files):
+        above, is_in_runs, name = path.rpartition("/runs/")
+        if is_in_runs and run_file(name):
+            runs[above].append(path)
+
+    def is_summary(path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        if folder not in runs:
+            return False
+        outputs = (each for each in runs[folder] if each.endswith(".txt") and name.endswith(".txt"))
+        with suppress(OSError):  # reading it will say why
+            return name in _SUMMARIES or any(filecmp.cmp(path, each, shallow=False) for each in outputs)
+        return False
+
+    files, hidden = ([path for path in paths if not is_summary(path)] for paths in (found.files, found.hidden))
+    return Listing(files, found.problems, hidden)
 
 
 def last_words(paths: Iterable[str]) -> list[str]:

@@ -137,7 +137,7 @@ def files(paths: Sequence[str]) -> Iterator[str | Record]:
         if not os.path.isdir(path):
             yield path
             continue
-        found = listing.walk(path)
+        found = listing.less_summaries(listing.walk(path))
         if hidden := sorted(found.hidden):
             more = f" and {len(hidden) - 3} more" if len(hidden) > 3 else ""
             _console.warn(f"note: hidden files are not judged unless you name them: {', '.join(hidden[:3])}{more}.")
