@@ -64,6 +64,7 @@ def _naming_the_compiler(build: Build) -> Iterator[None]:
 
 def _start_from_nothing(build: Build) -> None:
     build.receipt("build").unlink(missing_ok=True)
+    build.log("build").unlink(missing_ok=True)  # with no receipt, it would tell of a build that was cut off
     for name in ("ledger.json", "copied.json", "build.events", "build.old", "build", "install"):
         _files.remove(build.variant_dir / name)
 
