@@ -29,6 +29,14 @@ def test_make_builds_in_a_copy_and_follows_its_variables(project):
     assert not (project.root / ".work").exists()
 
 
+def test_a_variable_may_extend_itself_and_no_other_is_expanded(project):
+    env = {"PATH": "{source}/tools:$PATH", "EMPTY": "a:${EMPTY}", "OTHER": "$ORIGIN $PATH"}
+    write(project.root / "src", {"tools/note": '#!/bin/sh\necho "$EMPTY $OTHER" | cat > word\n'})
+    project.recipe("hello", path="src", commands=[["note"]], env=env)
+    project.doit("build")
+    assert project.made("word") == "a $ORIGIN $PATH"
+
+
 def test_a_file_that_comes_or_goes_reaches_a_makefile_with_a_wildcard(project):
     project.with_make(Makefile=MAKEFILE.replace("main.o other.o", "$(patsubst %.cpp,%.o,$(wildcard *.cpp))"))
     project.write({"src/new.cpp": '#include <cstdio>\nint early = std::printf("new ");\n'})

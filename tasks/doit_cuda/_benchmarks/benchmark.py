@@ -82,7 +82,7 @@ class Benchmark:
     )
     recipe: str | None = key(None, "The recipe that is built first.")
     metrics: Mapping[str, Metric] | None = key(None, "The figures to read, by name.")
-    env: Mapping[str, str] | None = key(None, "Variables for the program.")
+    env: Mapping[str, str] | None = key(None, "Variables for the program. A `$` in a value stays text.")
     timeout: float = key(600, "Seconds for one run; the `timeout` setting overrides it.")
 
     # The rest is not for users; builtin.py shows it in use.

@@ -41,7 +41,9 @@ class Recipe:
     sha256: str | None = key(None, "The checksum that the archive must have.")
     system: str | None = key(None, "`cmake`, `make`, `python` or `command`; by default, the first that fits.")
     commands: Sequence[Sequence[str]] = key((), "Argument lists, run in order, instead of CMake or make.")
-    env: Mapping[str, str | int | float] | None = key(None, "Variables for the build's programs.")
+    env: Mapping[str, str | int | float] | None = key(
+        None, 'Variables for the build\'s programs. Each may extend itself: `PATH = "/opt/bin:$PATH"`.'
+    )
     torch: str | Mapping[str, str | Mapping[str, str]] | None = key(
         None, "The torch to build against: a version or an index, or a table of them by `cu12` and `cu13`."
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable
 
@@ -72,7 +73,15 @@ def defines(build: Build, *, true: str = "ON", false: str = "OFF", separator: st
 
 
 def own_environment(build: Build) -> dict[str, str]:
-    return {name: _filled(build, value) for name, value in (build.recipe.env or {}).items()}
+    return {name: _extended(name, _filled(build, value)) for name, value in (build.recipe.env or {}).items()}
+
+
+def _extended(name: str, value: str) -> str:
+    """In a variable's value, its own name stands for what it held, as in PATH = "tools:$PATH"."""
+    own = rf"\$(?:{re.escape(name)}\b|\{{{re.escape(name)}\}})"
+    if held := os.environ.get(name):
+        return re.sub(own, lambda _: held, value)
+    return re.sub(f"{own}:|:?{own}", "", value)  # in a search path, an empty entry would be the current folder
 
 
 def commands(build: Build) -> list[list[str]]:
