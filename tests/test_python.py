@@ -117,6 +117,12 @@ def test_a_broken_project_is_refused_before_anything_compiles(project, files, me
     assert message in run.stderr and "build:demo" not in run.steps
 
 
+def test_setup_py_can_read_a_link_that_leaves_the_source(project):
+    with_setuptools(project, **{"setup.py": 'open("README.md").read()\n' + SETUP}).write({"README.md": "Words.\n"})
+    (project.root / "src/README.md").symlink_to("../README.md")
+    assert "configure:demo" in project.doit("configure").steps
+
+
 def test_bad_usage_is_refused(project):
     assert "no recipe of this project is a Python package" in project.with_path().doit("develop", code=2).stderr
     assert "such as 3.10" in project.doit("wheel", "python=310", code=3).stderr

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -82,13 +81,9 @@ class Python(InCopy):
         build = self.build
         scratch = build.variant_dir / "build.old"
         _files.remove(scratch)
-        kept = {entry.path for entry in self._entries(build.source)}
-        shutil.copytree(
-            build.source,
-            scratch,
-            symlinks=True,
-            ignore=lambda folder, names: [name for name in names if f"{folder}/{name}" not in kept],
-        )
+        scratch.mkdir()
+        for entry in self._entries(build.source):
+            self._copy(Path(entry), scratch / Path(entry).relative_to(build.source), is_edit=False)
         self._link_repository(scratch)
         folder, env = scratch / build.recipe.subdir, self.environment()
 
