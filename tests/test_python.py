@@ -109,6 +109,7 @@ def test_a_torch_for_another_cuda_is_refused_before_anything_compiles(project, t
         ({"pyproject.toml": TABLE.replace("1.0", "one")}, "project.version"),
         ({"pyproject.toml": '[build-system]\nrequires = ["a b"]\n'}, "requirement that is not valid"),
         ({"pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "absent"\n'}, "[build-system] requires"),
+        ({"pyproject.toml": TABLE + 'requires-python = ">=3.99"\n'}, "requires Python >=3.99, and"),
         ({"setup.py": "import absent\n"}, "package that gives absent"),
     ],
 )

@@ -37,6 +37,11 @@ def choose(
             f"recipe {build.name} needs Python.h, which {python.path} lacks.",
             "Install python3-dev (python3-devel on Red Hat).",
         )
+    if system == "python" and python.version not in declared.pythons:
+        raise Error(
+            f"recipe {build.name} requires Python {declared.pythons}, and {python.path} is {python.version}.",
+            "Run doit with such a Python or, for a wheel, name one with python=.",
+        )
     torch = None
     if declared.torch or build.recipe.torch:
         python, torch = torches.supply(build, base, declared.torch or Requirement("torch"), log)

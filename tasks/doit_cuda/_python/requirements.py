@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from .._config import Pyproject
 from .._errors import Error
@@ -25,6 +26,7 @@ class Declared(NamedTuple):
     requires: list[Requirement]
     #: None if it is not built against torch.
     torch: Requirement | None
+    pythons: SpecifierSet
 
 
 def parse(texts: Iterable[object], place: str) -> list[Requirement]:
@@ -38,12 +40,20 @@ def _text(path: Path) -> str:
     return path.read_text(errors="replace") if path.is_file() else ""
 
 
+def _pythons(document: Mapping[str, Any]) -> SpecifierSet:
+    try:
+        return SpecifierSet(str(document["project"]["requires-python"]))
+    except (KeyError, TypeError, InvalidSpecifier):  # what is wrong with it is the backend's to say
+        return SpecifierSet()
+
+
 def declared(folder: Path, system: str) -> Declared:
     place = f"{folder}/pyproject.toml"
     try:
-        table = Pyproject(folder).document.get("build-system", {})
+        document = Pyproject(folder).document
     except Error as error:
         raise Error(f"{folder}: {error}") from None
+    table = document.get("build-system", {})
     if not isinstance(table, dict) or not isinstance(table.get("requires", []), list):
         raise Error(f'{place}: [build-system] needs a list, such as requires = ["setuptools"].')
     found_by_cmake = {name.lower() for name in _FOUND_BY_CMAKE.findall(_text(folder / "CMakeLists.txt"))}
@@ -56,4 +66,4 @@ def declared(folder: Path, system: str) -> Declared:
     if not torch and (imports_torch or "torch" in found_by_cmake):
         torch = Requirement("torch")
     others = [each for each in requires if each is not torch]
-    return Declared(str(table.get("build-backend", "setuptools.build_meta")), others, torch)
+    return Declared(str(table.get("build-backend", "setuptools.build_meta")), others, torch, _pythons(document))
