@@ -124,6 +124,16 @@ def test_setup_py_can_read_a_link_that_leaves_the_source(project):
     assert "configure:demo" in project.doit("configure").steps
 
 
+def test_a_debug_build_by_setuptools_is_not_optimised(project):
+    check = "#if defined(__OPTIMIZE__) || defined(NDEBUG)\n#error built for speed\n#endif\n"
+    setup = (
+        'from setuptools import Extension, setup\nsetup(packages=[], ext_modules=[Extension("a", ["a.c", "b.cpp"])])\n'
+    )
+    with_setuptools(project, **{"setup.py": setup, "a.c": check, "b.cpp": check})
+    project.doit("build", "build_type=Debug")
+    assert "built for speed" in project.doit("build", code=2).stderr
+
+
 def test_bad_usage_is_refused(project):
     assert "no recipe of this project is a Python package" in project.with_path().doit("develop", code=2).stderr
     assert "such as 3.10" in project.doit("wheel", "python=310", code=3).stderr

@@ -20,6 +20,7 @@ VARIABLES = (
 )
 _DROPPED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CUDAARCHS", "DESTDIR", "CCACHE_DIRECT")
 _DEBUG_FLAGS = {"Debug": "-g -G", "RelWithDebInfo": "-g -lineinfo"}
+_HOST_DEBUG_FLAGS = "-g -O0 -UNDEBUG"
 
 
 def ccache() -> str | None:
@@ -116,6 +117,9 @@ def with_tools(build: Build, system: str, env: dict[str, str], others: Sequence[
 
     if system == "python" and is_linked_in and toolchain.prefix:
         append("LDFLAGS", "-static-libstdc++ -Wl,--exclude-libs,libstdc++.a")
+    if system == "python" and build.type == "Debug":  # setuptools takes Python's own flags, -O3 among them
+        append("CFLAGS", _HOST_DEBUG_FLAGS)
+        append("CXXFLAGS", _HOST_DEBUG_FLAGS)
     # A Makefile may ignore LDFLAGS, but the compiler and the linker read these themselves.
     libs: list[str | Path] = [*(folder / name for folder in needed for name in ("lib", "lib64", "")), *packages.libs]
     prepend("CPATH", *(folder / name for folder in needed for name in ("include", "")))
