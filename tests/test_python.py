@@ -75,6 +75,8 @@ def test_an_edited_kernel_is_all_that_a_backend_compiles_again(project, name, fi
     assert project.compiled("arch=90") == ["kernel.cu.o"]
     assert prints(project, code) == "9"
     assert project.doit("build", "arch=90").steps == set()
+    kernel.write_text(kernel.read_text().replace(" = 9;", " = 3;"))
+    assert "warning" not in project.doit("build", "arch=90").text
 
 
 def test_cmake_finds_our_python_and_its_packages_and_torch_gets_the_architectures(project):

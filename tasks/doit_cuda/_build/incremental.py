@@ -19,6 +19,8 @@ from .builders.builder import Builder
 from .ledger import Ledger
 from .watch import Watch, fewest, sees_nothing
 
+# They are no job's outputs, and Meson reads them.
+_NINJAS_OWN = ("/.ninja_log", "/.ninja_deps")
 _NOT_FOUND = re.compile(r".*(?:No such file|No rule to make|no known rule|cannot find).*")
 
 
@@ -71,7 +73,7 @@ class Incremental:
         read = (key[1:] for key in self._ledger.seen if key.startswith(f"{CONTENT}{folder}/"))
         for real in sorted(os.path.realpath(path) for path in read if path not in outputs and os.path.isfile(path)):
             path = str(folder) + real.removeprefix(real_folder)
-            is_made = path in outputs or not real.startswith(f"{real_folder}/")
+            is_made = path in outputs or path.endswith(_NINJAS_OWN) or not real.startswith(f"{real_folder}/")
             if not (is_made or self._builder.is_as_laid_out(path, world)):
                 shown = self._build.project.shown
                 self._log.say(
