@@ -10,7 +10,7 @@ import pytest
 
 import doit_cuda
 from doit_cuda._errors import Error
-from doit_cuda._machine import supplied
+from doit_cuda._machine import driver, install, supplied
 from doit_cuda._project import Project as Settings
 from projects import commit, write
 
@@ -151,6 +151,16 @@ def test_by_default_the_lock_names_a_toolkit_and_a_compiler_that_any_machine_can
     assert "cuda-nvcc-tools" in [each["name"] for each in lock["toolkits"]["the default"]["archives"]]
     said = example.doit("demo").stdout
     assert all(part in said for part in ("(by the lock)", "/compilers/gcc-13-", "42 on the"))
+
+
+def test_the_lock_says_when_it_cannot_name_the_release_that_is_here(project, tmp_path):
+    major = doit_cuda.toolkit().major
+    for spec in install.specs(str(major), driver.Driver()):
+        publish(tmp_path, f"{major}.99", spec.split()[0])
+    project.write({"../condarc": f"channel_alias: file://{tmp_path}\n"})
+    project.with_path().recipe("nvbandwidth", path=".", commands=[["true"]])
+    run = project.doit("lock", env={"CONDARC": str(project.root.parent / "condarc")}, code=2)  # they hold no nvcc
+    assert f"so the lock names {major}.99" in run.stdout
 
 
 def test_a_damaged_entry_is_named_and_never_builds_unlocked(locked):

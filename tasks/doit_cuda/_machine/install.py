@@ -75,7 +75,11 @@ def _to_lock(project: Project, requested: str) -> lockfile.Entry:
     try:
         return _solve(project, toolkit.release)
     except _lazy.conda.NotThere:  # a mirror may lack it
-        return _solve(project, requested or str(toolkit.major))
+        entry = _solve(project, requested or str(toolkit.major))
+        _console.say(
+            f"note: conda-forge does not offer CUDA {toolkit.release} here, so the lock names {entry['version']}."
+        )
+        return entry
 
 
 def lock(project: Project, requested: str) -> lockfile.Entry:
