@@ -27,6 +27,13 @@ def pinned(project):
     return project
 
 
+def test_a_restore_over_a_finished_build_does_not_say_that_it_was_cut_off(pinned):
+    for word in ("a", "b", "a"):
+        run = pinned.doit("build", env={"WORD": word})
+        pinned.doit("forget", "configure")
+    assert RESTORED in run.stdout and "did not finish" not in run.stdout
+
+
 @pytest.mark.parametrize("system", ["cmake", "make"])
 def test_a_build_is_restored_in_another_project_and_works_without_the_first(project, system):
     tests = "enable_testing()\nadd_test(greets hello)\n"
