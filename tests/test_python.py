@@ -35,6 +35,14 @@ def test_after_develop_a_py_file_shows_at_once_and_a_header_after_a_build(projec
     assert not (project.root / ".work").exists()
 
 
+@pytest.mark.parametrize("system", [with_cmake, pytest.param(with_setuptools, marks=pytest.mark.slow)])
+def test_develop_imports_from_the_folder_that_was_packed_and_not_from_a_copy_of_it(project, system):
+    own_environment(system(project, **{".worktrees/feature/demo/__init__.py": DEMO["demo/__init__.py"]}))
+    project.doit("develop")
+    write(project.root / "src", {"demo/__init__.py": 'WORD = "edited"\n'})
+    assert prints(project, "import demo; print(demo.WORD)") == "edited"
+
+
 @pytest.mark.slow
 def test_a_backends_build_follows_each_kind_of_change(project):
     own_environment(with_setuptools(project))

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from .. import _console, _files
+from .._build.ledger import Ledger
 from .._build.plan import Build
 from .._log import Log
-from .._observe.seen import OUTPUT, Seen, World
+from .._observe.seen import CONTENT, OUTPUT, Seen, World
 from .._project import Project
 from .._ship import archive, binaries, contents
 from . import environments
@@ -26,13 +27,24 @@ def _shared_ending(first: str, second: str) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
-def _sources(build: Build, tree: Path) -> tuple[dict[str, str], list[str]]:
-    """The source of each folder, found by its files' contents; and the files that the build changed."""
-    digest = build.project.cache.digest
+def _candidates(build: Build, seen: Seen) -> dict[str, list[str]]:
+    """The source's .py files by name, the likeliest first. It may hold a second copy of the package, as in a worktree."""
+    read = seen.keys() | Ledger(build.ledger).seen.keys()
+
+    def is_read(name: str) -> bool:
+        return any(f"{CONTENT}{top}/{name}" in read for top in (build.source, build.build_dir))
+
+    names = (name for name in build.listing(build.source) if name.endswith(".py"))
     by_name = defaultdict(list)
-    for name in build.listing(build.source):
-        if name.endswith(".py") and not re.search(r"(^|/)build/lib", name):
+    for name in sorted(names, key=lambda name: (not is_read(name), name.count("/"))):
+        if not re.search(r"(^|/)build/lib", name):
             by_name[os.path.basename(name)].append(f"{build.source}/{name}")
+    return by_name
+
+
+def _sources(build: Build, tree: Path, seen: Seen) -> tuple[dict[str, str], list[str]]:
+    """The source of each folder, found by its files' contents; and the files that the build changed."""
+    digest, by_name = build.project.cache.digest, _candidates(build, seen)
     modules = [name for name in contents.names(tree) if name.endswith(".py") and contents.is_importable(name)]
     votes: dict[str, Counter[str]] = defaultdict(Counter)
     for name in modules:
@@ -57,7 +69,7 @@ def refresh(build: Build, log: Log) -> Seen:
     if build.configuration.system == "cmake":  # its install drops the run paths of the build
         for name, binary in binaries.of(fresh).items():
             binaries.set_run_path(fresh / name, binary, [*binary.run_path, *contents.library_folders(build)], log)
-    _files.save(tree.with_suffix(".json"), _sources(build, fresh))
+    _files.save(tree.with_suffix(".json"), _sources(build, fresh, seen))
     names = contents.names(fresh)
     _files.remove(old := tree.with_suffix(".old"))
     tree.rename(old)
