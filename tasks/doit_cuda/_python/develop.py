@@ -28,7 +28,7 @@ def _shared_ending(first: str, second: str) -> int:
 
 
 def _candidates(build: Build, seen: Seen) -> dict[str, list[str]]:
-    """The source's .py files by name, the likeliest first. It may hold a second copy of the package, as in a worktree."""
+    """The source's .py files by name, the likeliest first. A git worktree in it holds them all again."""
     read = seen.keys() | Ledger(build.ledger).seen.keys()
 
     def is_read(name: str) -> bool:

@@ -69,7 +69,8 @@ def wheel_gate(session: Session) -> list[Path]:
     if plan.own and wheels[0][0].recipe.name not in plan.own:
         _console.warn(
             "note: no recipe of this project is a Python project or has a `wheel` key, "
-            'so this is the wheel of doit-cuda\'s probe. A Python project with a CMakeLists.txt needs system = "python".'
+            "so this is the wheel of doit-cuda's probe. "
+            'A Python project with a CMakeLists.txt needs system = "python".'
         )
     majors = [plan.toolkit(cuda, download=True).major for cuda in plan.portable_for]
     if len(set(majors)) < len(majors):
