@@ -88,6 +88,20 @@ def test_a_file_that_the_build_wrote_through_a_link_is_never_removed(project):
     assert (project.says(), (project.root / "elsewhere/note").read_text()) == ("two plain 0", "made\n")
 
 
+def test_nothing_is_copied_through_a_link_that_the_build_put_in_a_folders_place(project):
+    mine = {"a": "mine", "b": "mine"}
+    write(project.root / "mine", mine)
+    write(project.root / "src", {"vendor/a": "theirs", "vendor/b": "theirs", "vendor/c": "theirs"})
+    commands = [["rm", "-r", "vendor"], ["ln", "-s", f"{project.root}/mine", "vendor"], ["cp", "vendor/a", "word"]]
+    project.recipe("hello", path="src", commands=commands)
+    project.doit("build")
+    project.write({"src/vendor/a": "edited"})
+    (project.root / "src/vendor/b").unlink()
+    project.doit("build")
+    assert {path.name: path.read_text() for path in (project.root / "mine").iterdir()} == mine
+    assert project.made("word") == "mine"
+
+
 def test_a_failed_make_keeps_what_it_finished_and_no_half_made_file(project):
     rule = "word: hello\n\techo half > word\n\ttest -e ready\n\techo whole > word\n"
     project.with_make(Makefile=rule + MAKEFILE)

@@ -97,7 +97,9 @@ class World:
 
     def _look(self, kind: str, subject: str) -> str:
         if kind in (CONTENT, OUTPUT):
-            return self._content(subject)
+            state = self._content(subject)
+            # A folder is shared by the jobs that fill it. A link to one is the work of one job.
+            return self._existence(subject) if (kind, state) == (OUTPUT, FOLDER) else state
         if kind == EXISTENCE:
             return self._existence(subject)
         if kind == PRESENCE:
