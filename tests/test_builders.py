@@ -102,6 +102,17 @@ def test_nothing_is_copied_through_a_link_that_the_build_put_in_a_folders_place(
     assert project.made("word") == "mine"
 
 
+def test_a_link_in_the_middle_of_a_chain_may_lead_elsewhere(project):
+    write(project.root / "src", {"one/text": "one", "two/text": "two"})
+    (project.root / "src/text").symlink_to("current/text")
+    project.recipe("hello", path="src", commands=[["cp", "text", "word"]])
+    for name in ("one", "two"):
+        (project.root / "src/current").unlink(missing_ok=True)
+        (project.root / "src/current").symlink_to(name)
+        project.doit("build")
+        assert project.made("word") == name
+
+
 def test_a_failed_make_keeps_what_it_finished_and_no_half_made_file(project):
     rule = "word: hello\n\techo half > word\n\ttest -e ready\n\techo whole > word\n"
     project.with_make(Makefile=rule + MAKEFILE)

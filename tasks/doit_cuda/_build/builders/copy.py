@@ -110,6 +110,8 @@ class InCopy:
             if not is_document(entry.name):
                 self._source[key] = world.state(key)
             wanted[name] = "folder" if is_folder else world.state(key)
+            if entry.is_symlink():  # its copy skips the links on the way
+                wanted[name] += f" to {os.path.realpath(entry)}"
         # A job may have put a link in a folder's place, and nothing is to be written or removed through it.
         for name in sorted(name for name, state in before.items() if state == "folder"):
             if (copy / name).is_symlink() or (copy / name).is_file():
