@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import doit_cuda
-from projects import CMAKE, HELLO, MAKEFILE, git, write
+from projects import CMAKE, HELLO, MAKEFILE, commit, git, write
 
 KERNEL = '#include <cstdio>\n__global__ void nothing(int* at) { *at = 1; }\nint main() { std::printf("cuda"); }\n'
 
@@ -111,6 +111,15 @@ def test_a_link_in_the_middle_of_a_chain_may_lead_elsewhere(project):
         (project.root / "src/current").symlink_to(name)
         project.doit("build")
         assert project.made("word") == name
+
+
+def test_git_in_a_submodule_speaks_of_that_repository(project):
+    inner = commit(project.root / "inner", {"a": ""})
+    commit(project.root / "src", {"b": ""})
+    git(project.root / "src", "-c", "protocol.file.allow=always", "submodule", "add", "../inner")
+    project.recipe("hello", path="src", commands=[["sh", "-c", "git -C inner rev-parse HEAD > word"]])
+    project.doit("build")
+    assert project.made("word") == inner
 
 
 def test_a_failed_make_keeps_what_it_finished_and_no_half_made_file(project):

@@ -78,10 +78,10 @@ class InCopy:
     def _is_copied(self, entry: os.DirEntry[str]) -> bool:
         return True
 
-    def _link_repository(self, copy: Path) -> None:
-        """So that `git describe` finds the source's repository, and not the project's."""
-        if (self.build.source / ".git").exists() and not os.path.lexists(copy / ".git"):
-            (copy / ".git").symlink_to(self.build.source / ".git")
+    def _link_repository(self, original: Path, copy: Path) -> None:
+        """So that `git describe` finds the repository of the source or the submodule, and not the one around it."""
+        if (original / ".git").exists() and not os.path.lexists(copy / ".git"):
+            (copy / ".git").symlink_to(original / ".git")
 
     def _entries(self, folder: Path) -> Iterator[os.DirEntry[str]]:
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
@@ -123,7 +123,7 @@ class InCopy:
             if before.get(name) != state or not os.path.lexists(copy / name):
                 # Only an edit gets a new time. With one, a file that a rule makes would pass for made already.
                 self._copy(source / name, copy / name, is_edit=bool(before) and before.get(name) != state)
-        self._link_repository(copy)
+        self._link_repository(source, copy)
         if wanted != before:
             _files.save(self._manifest, wanted)
 
@@ -136,6 +136,7 @@ class InCopy:
             copy.symlink_to(os.path.relpath(target, original.parent.resolve()) if inside else target)
         elif original.is_dir():
             copy.mkdir()
+            self._link_repository(original, copy)
         elif original.is_file():
             status = original.stat()
             shutil.copyfile(original, copy)

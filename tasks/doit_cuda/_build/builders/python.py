@@ -84,7 +84,7 @@ class Python(InCopy):
         scratch.mkdir()
         for entry in self._entries(build.source):
             self._copy(Path(entry), scratch / Path(entry).relative_to(build.source), is_edit=False)
-        self._link_repository(scratch)
+        self._link_repository(build.source, scratch)
         folder, env = scratch / build.recipe.subdir, self.environment()
 
         def run(command: Command, more: Mapping[str, str]) -> Result:
