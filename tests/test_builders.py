@@ -122,6 +122,15 @@ def test_git_in_a_submodule_speaks_of_that_repository(project):
     assert project.made("word") == inner
 
 
+def test_a_line_that_wrote_nothing_runs_again_when_what_it_read_changes(project):
+    rule = "word:\n\tif grep -q on feature; then touch have; fi\n\techo $$(ls have) made > word\n"
+    project.with_make(Makefile=rule, feature="off").recipe("hello", outputs=["word"])
+    project.doit("build")
+    project.write({"src/feature": "on"})
+    project.doit("build")
+    assert project.made("word") == "have made"
+
+
 def test_a_failed_make_keeps_what_it_finished_and_no_half_made_file(project):
     rule = "word: hello\n\techo half > word\n\ttest -e ready\n\techo whole > word\n"
     project.with_make(Makefile=rule + MAKEFILE)

@@ -134,7 +134,9 @@ class Ledger:
             made = {path: self.seen.get(OUTPUT + path) for path in self.jobs[key].outputs}
             own = [path for path, state in made.items() if state not in (FOLDER, MISSING)]
             outermost = [each for each in (key, *self._ancestors(key)) if each in dropped][-1]
-            if own and outermost not in obsolete:
+            # One that wrote nothing may write something now, or fail.
+            is_due = key in stale and self.jobs[key].finished and not made
+            if (own or is_due) and outermost not in obsolete:
                 self.owed.setdefault(outermost, []).extend(own)
             paths.update(path for path, state in made.items() if state != MISSING)
             for ancestor in self._ancestors(key):
