@@ -131,6 +131,19 @@ def test_a_line_that_wrote_nothing_runs_again_when_what_it_read_changes(project)
     assert project.made("word") == "have made"
 
 
+@pytest.mark.parametrize("link", ["-Llib -lother", "lib/*.o"])
+def test_a_stamp_file_does_not_hide_that_its_rule_must_run_again(project, link):
+    makefile = (
+        f"hello: main.cpp .stamp\n\tg++ -DNUMBER=0 -o hello main.cpp {link}\n.stamp:\n\t$(MAKE) -C lib\n\ttouch $@\n"
+    )
+    inner = "libother.a: ../other.cpp\n\tg++ -DNUMBER=0 -c $<\n\tar rc $@ other.o\n"
+    project.with_make(**{"Makefile": makefile, "lib/Makefile": inner})
+    project.doit("build")
+    project.write({"src/other.cpp": HELLO["other.cpp"].replace("plain", "edited")})
+    project.doit("build")
+    assert project.says() == "one edited 0"
+
+
 def test_a_failed_make_keeps_what_it_finished_and_no_half_made_file(project):
     rule = "word: hello\n\techo half > word\n\ttest -e ready\n\techo whole > word\n"
     project.with_make(Makefile=rule + MAKEFILE)

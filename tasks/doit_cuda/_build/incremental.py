@@ -53,7 +53,7 @@ class Incremental:
             try:
                 self._run_once()
             except Error as error:
-                if not self._is_for_want_of_a_removed_file(error):
+                if not (ledger.failed_too_early() or self._is_for_want_of_a_removed_file(error)):
                     raise
             if ledger.owed:
                 self._log.say("the build tool does not know of a change, so all is built again")

@@ -47,6 +47,8 @@ class Ledger:
         self.known: Seen = saved.get("known", {})
         #: Jobs whose outputs we removed, with those. If the tool does not run one again, it does not know that it must.
         self.owed: dict[str, list[str]] = saved.get("owed", {})
+        #: For a job that was undone, the owed jobs whose outputs it had read.
+        self._waiting: dict[str, list[str]] = saved.get("waiting", {})
         keys = list(self.seen)
         self.jobs = {
             key: Entry(parent, command, {keys[index] for index in inputs}, set(outputs), finished, spoilt)
@@ -69,7 +71,9 @@ class Ledger:
             for key, job in self.jobs.items()
         }
         parts = {"basis": self.basis, "configuration": self.configuration, "seen": self.seen, "known": self.known}
-        _files.save(self._path, {"format": _FORMAT, **parts, "owed": self.owed, "jobs": jobs})
+        self._waiting = {key: owed for key, owed in self._waiting.items() if self.owed.keys() & owed}
+        debts = {"owed": self.owed, "waiting": self._waiting}
+        _files.save(self._path, {"format": _FORMAT, **parts, **debts, "jobs": jobs})
 
     def reset(self, basis: str) -> None:
         self.basis, self.seen, self.known, self.owed, self.jobs = basis, {}, {}, {}, {}
@@ -130,10 +134,10 @@ class Ledger:
         while more := self._in_the_way(dropped) - dropped:
             dropped |= self._with_dependents(more)
         paths: set[str] = set()
-        for key in dropped:
+        outermost_of = {key: [each for each in (key, *self._ancestors(key)) if each in dropped][-1] for key in dropped}
+        for key, outermost in outermost_of.items():
             made = {path: self.seen.get(OUTPUT + path) for path in self.jobs[key].outputs}
             own = [path for path, state in made.items() if state not in (FOLDER, MISSING)]
-            outermost = [each for each in (key, *self._ancestors(key)) if each in dropped][-1]
             # One that wrote nothing may write something now, or fail.
             is_due = key in stale and self.jobs[key].finished and not made
             if (own or is_due) and outermost not in obsolete:
@@ -141,8 +145,17 @@ class Ledger:
             paths.update(path for path, state in made.items() if state != MISSING)
             for ancestor in self._ancestors(key):
                 self.jobs[ancestor].finished = False
+        makers = {CONTENT + path: key for key, owed in self.owed.items() for path in owed}
+        for key, outermost in outermost_of.items():
+            read = {makers[each] for each in makers.keys() & self.jobs[key].inputs} - {outermost}
+            self._waiting[outermost] = sorted(read.union(self._waiting.get(outermost, ())))
         self.jobs = {key: job for key, job in self.jobs.items() if key not in dropped}
         return paths
+
+    def failed_too_early(self) -> bool:
+        """Whether a job failed that the tool started without first running one whose outputs it needs."""
+        failed = (key for key, job in self.jobs.items() if not job.finished)
+        return any(self.owed.keys() & self._waiting.get(key, ()) for key in failed)
 
     def enter(self, trace: Trace) -> None:
         """Add a run's jobs. Call `settle` next."""
