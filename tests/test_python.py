@@ -144,6 +144,16 @@ def test_a_debug_build_by_setuptools_is_not_optimised(project):
     assert "built for speed" in project.doit("build", code=2).stderr
 
 
+def test_clean_in_a_copy_leaves_the_originals_install(project):
+    own_environment(with_cmake(project))
+    project.doit("develop")
+    copy = project.beside("copy")
+    copy.command = project.command
+    shutil.copytree(project.root / ".work", copy.root / ".work", symlinks=True)
+    copy.doit("clean")
+    assert prints(project, NUMBER) == "1"
+
+
 def test_bad_usage_is_refused(project):
     assert "no recipe of this project is a Python package" in project.with_path().doit("develop", code=2).stderr
     assert "such as 3.10" in project.doit("wheel", "python=310", code=3).stderr

@@ -80,7 +80,13 @@ def refresh(build: Build, log: Log) -> Seen:
 
 
 def _installed(project: Project) -> dict[str, Any]:
-    return _files.load(project.developed) or {}
+    """A copied project's list also has the installs of the original, which are not its own."""
+
+    def is_anothers(tree: str) -> bool:
+        return os.path.isdir(tree) and not Path(tree).resolve().is_relative_to(project.work.resolve())
+
+    listed = _files.load(project.developed) or {}
+    return {key: entry for key, entry in listed.items() if not is_anothers(entry.get("tree", ""))}
 
 
 def _is_in_place(entry: dict[str, Any]) -> bool:
@@ -105,6 +111,7 @@ def install(build: Build) -> None:
     entry = {
         "name": name,
         "python": PYTHON,
+        "tree": str(tree),
         "files": [f"{site}/{each}" for each in (f"{module}.pth", f"{module}.py", f"{stem}.dist-info")],
         "hook": _files.digest(hook.encode()),
         "content": _files.digest(ascii([(each, entry.digest) for each, entry in files.items()]).encode()),
