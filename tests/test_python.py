@@ -29,6 +29,7 @@ def test_after_develop_a_py_file_shows_at_once_and_a_header_after_a_build(projec
     assert prints(project, NUMBER) == "7"
     beside = "import demo, pathlib; print(len(list(pathlib.Path(demo.__file__).resolve().parent.glob('*.so'))))"
     assert prints(project, beside) == "1"
+    assert prints(project, "import importlib.resources as r; print(len(list(r.files('demo').glob('*.so'))))") == "1"
 
     project.doit("clean")
     assert [name for name in os.listdir(packages) if name != "__pycache__"] == ["base.pth"]

@@ -45,7 +45,10 @@ class Finder:
             return built
         for file in (f"{name}/__init__.py", f"{name}.py"):
             if source := self._source(file):
-                spec = ModuleSpec(fullname, SourceFileLoader(fullname, source), origin=f"{self._tree}/{file}")
+                loader, origin = SourceFileLoader(fullname, source), f"{self._tree}/{file}"
+                # For importlib.resources, which is to find the built files too.
+                vars(loader)["get_resource_reader"] = SourceFileLoader(fullname, origin).get_resource_reader
+                spec = ModuleSpec(fullname, loader, origin=origin)
                 spec.has_location = True
                 if file != f"{name}.py":
                     spec.submodule_search_locations = [f"{self._tree}/{name}", os.path.dirname(source)]
