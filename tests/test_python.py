@@ -155,6 +155,16 @@ def test_clean_in_a_copy_leaves_the_originals_install(project):
     assert prints(project, NUMBER) == "1"
 
 
+def test_a_build_says_when_a_developed_program_is_out_of_date(project):
+    setup = 'from setuptools import setup\nsetup(packages=["demo"], scripts=["tool"])\n'
+    own_environment(with_setuptools(project, **{"setup.py": setup, "tool": "#!/bin/sh\necho old\n"}))
+    assert "warning" not in project.doit("develop").text
+    write(project.root / "src", {"tool": "#!/bin/sh\necho new\n"})
+    assert "run `doit develop` again" in project.doit("build").text
+    project.doit("develop")
+    assert "new" in project.root.with_name("env").joinpath("bin/tool").read_text()
+
+
 def test_bad_usage_is_refused(project):
     assert "no recipe of this project is a Python package" in project.with_path().doit("develop", code=2).stderr
     assert "such as 3.10" in project.doit("wheel", "python=310", code=3).stderr

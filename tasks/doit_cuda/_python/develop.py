@@ -62,6 +62,12 @@ def _sources(build: Build, tree: Path, seen: Seen) -> tuple[dict[str, str], list
     return folders, list(filter(is_generated, modules))
 
 
+def _outside_packages(build: Build, tree: Path) -> dict[str, str]:
+    """Such as the programs in bin/. pip has made copies of these."""
+    names = (name for name in contents.names(tree) if name.partition("/")[0].endswith(".data"))
+    return {name: build.project.cache.digest(f"{tree}/{name}") for name in names}
+
+
 def refresh(build: Build, log: Log) -> Seen:
     """Files are replaced and never rewritten, so that a running program keeps those that it has loaded."""
     tree, fresh = build.develop_dir, build.folder / "develop.partial"
@@ -71,6 +77,8 @@ def refresh(build: Build, log: Log) -> Seen:
             binaries.set_run_path(fresh / name, binary, [*binary.run_path, *contents.library_folders(build)], log)
     _files.save(tree.with_suffix(".json"), _sources(build, fresh, seen))
     names = contents.names(fresh)
+    if (installed := _outside_packages(build, tree)) and installed != _outside_packages(build, fresh):
+        log.say("warning: its programs or other files outside the package have changed; run `doit develop` again")
     _files.remove(old := tree.with_suffix(".old"))
     tree.rename(old)
     fresh.rename(tree)
