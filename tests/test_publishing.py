@@ -62,6 +62,19 @@ def test_a_wheel_holds_what_it_needs_and_no_path_of_this_machine(project):
 
 
 @pytest.mark.slow
+def test_a_package_may_depend_on_another_of_the_project(project):
+    table = '[project]\nname = "app"\nversion = "1"\ndependencies = ["demo"]\n'
+    write(project.root / "app", {"pyproject.toml": table, "app/__init__.py": "from demo import NUMBER\n"})
+    project.recipe("app", path="app", needs=["demo"])
+    own_environment(with_cmake(project))
+    project.env["PIP_NO_INDEX"] = "1"
+    project.doit("develop")
+    assert prints(project, "import app; print(app.NUMBER)") == "1"
+    project.doit("wheel")
+    assert sorted(name.partition("-")[0] for name in os.listdir(project.root / "dist")) == ["app", "demo"]
+
+
+@pytest.mark.slow
 def test_a_wheel_that_does_not_import_is_not_written(project):
     run = with_cmake(project, **{"demo/__init__.py": "import yaml\n"}).doit("wheel", code=2)
     assert "No module named 'yaml'" in run.stderr and not (project.root / "dist").exists()

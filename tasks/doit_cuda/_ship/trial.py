@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from importlib.metadata import Distribution
+from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -39,6 +39,25 @@ def _with_their_own(python: Interpreter, wanted: Iterable[Requirement]) -> Itera
         yield found
 
 
+def _ours_and_others(
+    requires: Iterable[Requirement], siblings: Sequence[Path], python: Interpreter, extra: str
+) -> tuple[list[str], list[Requirement]]:
+    """The siblings that it requires, as NAME==VERSION, and all else that it and they require."""
+    unused = {canonicalize_name(path.name.partition("-")[0]): path for path in siblings}
+    names, pending = set(unused), list(requires)
+    ours, others = [], []
+    while pending:
+        if not environments.applies(each := pending.pop(0), python, extra):
+            continue
+        if (name := canonicalize_name(each.name)) not in names:
+            others.append(Requirement(str(each).partition(";")[0]))
+        elif path := unused.pop(name, None):
+            (sibling,) = distributions(path=[str(path)])
+            ours.append(f"{name}=={sibling.version}")
+            pending += requirements.parse(sibling.requires or (), name)
+    return ours, others
+
+
 def _lend(distribution: Distribution, site: Path) -> None:
     """By links, as torch is gigabytes. A folder that several wheels share, such as nvidia/, is linked file by file."""
     files = [path for path in distribution.files or () if path.parts[0] not in ("..", "__pycache__", "/")]
@@ -54,16 +73,16 @@ def _lend(distribution: Distribution, site: Path) -> None:
 def check(
     build: Build,
     wheel: Path,
+    siblings: Sequence[Path],
     requires: Sequence[Requirement],
     modules: Sequence[str],
     variables: Sequence[str],
     log: Log,
 ) -> None:
-    """`build` is one half. `variables` choose it."""
+    """`build` is one half. `variables` choose it. `siblings` are the project's other wheels, which it may require."""
     project, major, folder = build.project, build.toolkit.major, build.variant_dir / "trial"
     python = interpreter.ask(python_tools(build).interpreter or PYTHON)
-    wanted = [each for each in requires if environments.applies(each, python, f"cu{major}")]
-    wanted = [Requirement(str(each).partition(";")[0]) for each in wanted]
+    ours, wanted = _ours_and_others(requires, siblings, python, f"cu{major}")
     for each in wanted:
         if each.name == "torch" and python_tools(build).torch and not environments.is_met(each, python):
             raise Error(
@@ -77,7 +96,10 @@ def check(
     try:
         empty = environments.create(python, folder, log)
         install = [*environments.pip(project, empty.path, "install"), "--no-deps", "--no-index", "--no-compile"]
-        log.run([*install, "--ignore-installed", wheel], f"pip cannot install {wheel.name}")
+        log.run(
+            [*install, "--ignore-installed", f"--find-links={project.dist}", wheel, *ours],
+            f"pip cannot install {wheel.name}",
+        )
         for distribution in _with_their_own(python, wanted):
             _lend(distribution, Path(empty.site))
         result = log.attempt([empty.path, "-IB", "-c", _IMPORT, *modules], cwd=folder, env=env, timeout=600)

@@ -140,7 +140,7 @@ def _warnings(half: _Half) -> Iterator[str]:
             yield f"{name} holds this machine's path {max(held, key=len)}, which the project itself writes there"
 
 
-def _make(builds: Sequence[Build], folder: Path) -> tuple[Path, list[str]]:
+def _make(builds: Sequence[Build], folder: Path, siblings: Sequence[Path]) -> tuple[Path, list[str]]:
     halves = [_Half(build) for build in builds]
     stem, tag = _stem(halves), _tag(halves)
     files = {half.name: _entries(half, stem, tag, is_alone=len(halves) == 1) for half in halves}
@@ -161,7 +161,7 @@ def _make(builds: Sequence[Build], folder: Path) -> tuple[Path, list[str]]:
         is_undeclared = half.links_torch and not any(each.name == "torch" for each in half.requires)
         requires = [*half.requires, *([Requirement("torch")] if is_undeclared else [])]
         variables = [layout.variable(name.replace(".", "/")) for name in (*modules, *layout.homes(found, files))]
-        trial.check(half.build, wheel, requires, modules, variables, log)
+        trial.check(half.build, wheel, siblings, requires, modules, variables, log)
     return wheel, list(dict.fromkeys(warnings))
 
 
@@ -174,7 +174,7 @@ def pack(builds: Sequence[Build], written: Sequence[Path]) -> Path:
     path = project.dist / str(last.get("name", ""))
     if last.get("key") != key or not (path in written or project.cache.digest(str(path)) == last["digest"]):
         try:
-            wheel, warnings = _make(builds, scratch)
+            wheel, warnings = _make(builds, scratch, written)
             path = project.dist / wheel.name
             last = {"key": key, "name": wheel.name, "digest": project.cache.digest(str(wheel)), "warnings": warnings}
             if path not in written:

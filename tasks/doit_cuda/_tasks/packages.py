@@ -16,6 +16,11 @@ def _is_package(build: Build) -> bool:
     return bool(build.recipe.wheel) or _lazy.choice.system(build) == "python"
 
 
+def _in_order(plan: Plan) -> list[str]:
+    """Those that may be packages, each after the ones that it needs, as it may depend on them."""
+    return sorted(plan.may_be_packages, key=lambda name: len(plan.build(name).needs))
+
+
 def _first_half(plan: Plan, name: str) -> Build:
     return plan.build(name, plan.portable_for[0], plan.pythons(name)[0])
 
@@ -25,7 +30,7 @@ def develop_sources_gate(session: Session) -> list[Path]:
 
 
 def _developed(plan: Plan) -> list[Build]:
-    builds = list(filter(_is_package, map(plan.build, plan.may_be_packages if plan.own else ["extension"])))
+    builds = list(filter(_is_package, map(plan.build, _in_order(plan) if plan.own else ["extension"])))
     if not builds:
         raise Error(
             "no recipe of this project is a Python package.",
@@ -54,7 +59,7 @@ def wheel_sources_gate(session: Session) -> list[Path]:
 
 def _wheels(plan: Plan) -> list[list[Build]]:
     """For each wheel, its builds: one for each toolkit."""
-    names = [name for name in plan.may_be_packages if _is_package(_first_half(plan, name))] or ["extension"]
+    names = [name for name in _in_order(plan) if _is_package(_first_half(plan, name))] or ["extension"]
     return [
         [plan.build(name, cuda, python) for cuda in plan.portable_for]
         for name in names
