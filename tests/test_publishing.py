@@ -8,6 +8,9 @@ from importlib.util import find_spec
 
 import pytest
 
+from doit_cuda._errors import Error
+from doit_cuda._ship import layout
+from doit_cuda._ship.binaries import Binary
 from packages import DEMO, LISTS, TABLE, own_environment, prints, unpacked, with_cmake, with_data, with_setuptools
 from projects import REPOSITORY, write
 
@@ -143,6 +146,16 @@ def test_each_kind_of_package_picks_its_half(downloading, files):
     assert "only CUDA 12 and 13" in prints(downloading, code, folder, {variable: "11"})
     loaded = "import sys, types as t; sys.modules['torch'] = t.SimpleNamespace(version=t.SimpleNamespace(cuda='12.8'))"
     assert prints(downloading, f"{loaded}; {code}", folder) == "12"
+
+
+def test_a_library_that_nothing_could_choose_is_refused(tmp_path):
+    write(tmp_path, {"acme/kern/api.py": "", "acme/kern/libk.so": ""})
+    library = Binary([], [], is_module=False, is_program=False)
+    with pytest.raises(Error, match=r"__init__\.py"):
+        layout.move_binaries(tmp_path, {"acme/kern/libk.so": library}, "cu12")
+    module = Binary(["libk.so"], [], is_module=True, is_program=False)
+    write(tmp_path, {"acme/_m.so": ""})
+    assert len(layout.move_binaries(tmp_path, {"acme/kern/libk.so": library, "acme/_m.so": module}, "cu12")) == 2
 
 
 @pytest.mark.downloads

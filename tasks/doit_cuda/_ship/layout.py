@@ -44,6 +44,7 @@ def move_binaries(tree: Path, found: Mapping[str, Binary], half: str) -> dict[st
     if is_versioned(found, half):
         return {}
     packages, moved = _packages(contents.names(tree)), {}
+    linked = {need for binary in found.values() for need in binary.needs}
     for name, binary in found.items():
         folder, file = os.path.split(name)
         if not contents.is_importable(name):
@@ -55,6 +56,11 @@ def move_binaries(tree: Path, found: Mapping[str, Binary], half: str) -> dict[st
             moved[name] = f"{package}/{half}{name.removeprefix(package)}"
         elif binary.is_module:  # it becomes a package of the same name
             moved[name] = os.path.join(folder, file.partition(".")[0], half, file)
+        elif not any(need.partition(".so")[0] == file.partition(".so")[0] for need in linked):
+            raise Error(
+                f"{name} is in no package and no module links it, so nothing could choose its CUDA version.",
+                "Put it in a folder with an __init__.py, or build a wheel for each version.",
+            )
         else:
             moved[name] = f"{folder or contents.stem(tree).partition('-')[0] + '.libs'}/{half}/{file}"
     for old, new in moved.items():
