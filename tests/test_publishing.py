@@ -11,7 +11,18 @@ import pytest
 from doit_cuda._errors import Error
 from doit_cuda._ship import layout
 from doit_cuda._ship.binaries import Binary
-from packages import DEMO, LISTS, TABLE, own_environment, prints, unpacked, with_cmake, with_data, with_setuptools
+from packages import (
+    DEMO,
+    LISTS,
+    MODULE,
+    TABLE,
+    own_environment,
+    prints,
+    unpacked,
+    with_cmake,
+    with_data,
+    with_setuptools,
+)
 from projects import REPOSITORY, write
 
 BOTH = ("cuda=12,13", "compiler=auto")
@@ -132,8 +143,14 @@ def test_a_declared_library_of_nvidias_is_left_out_and_found_at_run_time(downloa
             + "install(FILES ${CMAKE_BINARY_DIR}/made.py DESTINATION demo COMPONENT python)\n",
             "demo/__init__.py": "from .deep._core import *\nfrom .made import MAJOR\nassert MAJOR == NUMBER\n",
         },
+        {
+            "module.cpp": MODULE + 'const char* asked = "__file__";\n',
+            "demo/data.txt": "",
+            "demo/__init__.py": "import pathlib\nfrom ._core import *\nfrom . import _core\n"
+            "pathlib.Path(_core.__file__).with_name('data.txt').read_text()\n",
+        },
     ],
-    ids=["plain", "loads by path", "top-level module", "generated module"],
+    ids=["plain", "loads by path", "top-level module", "generated module", "data beside a module"],
 )
 def test_each_kind_of_package_picks_its_half(downloading, files):
     files = DEMO | {"number.cpp": "int number() { return EXTRA; }\n"} | files

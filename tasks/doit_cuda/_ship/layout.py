@@ -23,6 +23,7 @@ MOVED = ".moved"
 _INIT = re.compile(r"(^|/)__init__\.(py|.*so)$")
 # Such a package looks for its binaries beside its own files.
 _LOADS_BY_PATH = re.compile(rb"load_library|CDLL|LoadLibrary|dlopen|\.so\b|ExtensionFileLoader|EXTENSION_SUFFIXES")
+_CODE = (".py", ".pyi", "/py.typed")
 _MODULE = re.compile(r"([\w/]+)(\.py|(\.abi3|\.cpython-[\w-]+)?\.so)")
 
 
@@ -127,6 +128,12 @@ def _with_first_statement(source: bytes, statement: str) -> bytes:
     return head + b"\n" * bool(head and not head.endswith(b"\n")) + statement.encode() + b"\n" + tail
 
 
+def _asks_where_it_is(files: Mapping[str, Files], found: Mapping[str, Mapping[str, Binary]], home: str) -> bool:
+    """Whether a compiled module of the package may look for data beside itself."""
+    modules = ((half, name) for half in found for name, each in found[half].items() if each.is_module)
+    return any(b"__file__" in files[half][name].read() for half, name in modules if name.startswith(f"{home}/"))
+
+
 def add_selectors(files: Mapping[str, Files], found: Mapping[str, Mapping[str, Binary]], *, needs_torch: bool) -> None:
     """Changes each half's `files`, so that they differ in their own folders alone."""
     every, differing = homes(found, files), _differing(files)
@@ -144,6 +151,7 @@ def add_selectors(files: Mapping[str, Files], found: Mapping[str, Mapping[str, B
             or any(name.startswith(f"{home}/") for name in programs)
             or any(_INIT.search(name) or not name.endswith(".py") for name in differing & shared.keys())
             or any(_LOADS_BY_PATH.search(entry.read()) for name, entry in shared.items() if name.endswith(".py"))
+            or (any(not name.endswith(_CODE) for name in shared) and _asks_where_it_is(files, found, home))
         )
         _move(files, home, shared.keys() if is_whole else differing & shared.keys())
         variables = list(dict.fromkeys(map(variable, (home, *every))))
