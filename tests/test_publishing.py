@@ -176,6 +176,20 @@ def test_a_library_that_nothing_could_choose_is_refused(tmp_path):
 
 
 @pytest.mark.downloads
+def test_the_half_whose_extra_was_installed_is_chosen(downloading):
+    extras = '[project.optional-dependencies]\ncu12 = ["nvidia-cuda-runtime-cu12"]\ncu13 = ["nvidia-cuda-runtime"]\n'
+    files = {
+        "CMakeLists.txt": LISTS + "find_package(CUDAToolkit)\ntarget_link_libraries(_core PRIVATE CUDA::cudart)\n",
+        "number.cpp": "#include <cuda_runtime_api.h>\nint number() { cudaGetLastError(); return CUDART_VERSION / 1000; }\n",
+        "pyproject.toml": TABLE + extras,
+    }
+    folder = unpacked(downloading, with_cmake(downloading, **files).doit("wheel", *BOTH))
+    install = [sys.executable, "-m", "pip", "install", "--target", folder, "nvidia-cuda-runtime-cu12"]
+    subprocess.run(install, check=True, capture_output=True)
+    assert prints(downloading, "import demo; print(demo.NUMBER)", folder) == "12"
+
+
+@pytest.mark.downloads
 def test_each_python_gets_a_wheel(downloading):
     other = "3.12" if sys.version_info[:2] != (3, 12) else "3.13"
     hidden = {"PYENV_ROOT": "/absent"}

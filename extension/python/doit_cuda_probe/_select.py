@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 _PACKAGE = __name__.rpartition(".")[0]
@@ -21,7 +21,8 @@ def _driver_major() -> int | None:
     return None if status else version.value // 1000
 
 
-def choose(variables: Sequence[str] = (VARIABLE,)) -> int:
+def choose(variables: Sequence[str] = (VARIABLE,), lacking: Collection[int] = ()) -> int:
+    """`lacking` are the versions whose libraries pip has not installed."""
     packed = sorted(int(folder.name[2:]) for folder in Path(__file__).parent.glob("cu[0-9][0-9]"))
     if not packed:
         raise ImportError(f"{_PACKAGE} has no binaries here; install the wheel that `doit wheel` builds.")
@@ -35,4 +36,5 @@ def choose(variables: Sequence[str] = (VARIABLE,)) -> int:
         return major
     driver = _driver_major()
     # With a driver too old for any of them, the CPU path still works and the GPU path says why it cannot.
-    return max((major for major in packed if driver is None or major <= driver), default=packed[0])
+    runnable = [major for major in packed if driver is None or major <= driver] or packed[:1]
+    return max(runnable, key=lambda major: (major not in lacking, major))

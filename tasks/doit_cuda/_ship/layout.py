@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from .._errors import Error
 from .._project import data
-from . import archive, contents
+from . import archive, contents, provided
 from .archive import Entry
 from .binaries import Binary
 
@@ -134,10 +134,18 @@ def _asks_where_it_is(files: Mapping[str, Files], found: Mapping[str, Mapping[st
     return any(b"__file__" in files[half][name].read() for half, name in modules if name.startswith(f"{home}/"))
 
 
+def _from_nvidia(binaries: Mapping[str, Binary], major: int) -> list[str]:
+    """The libraries that were left out for NVIDIA's packages to bring, with their folders there."""
+    packed = set(map(os.path.basename, binaries))
+    needs = sorted({need for binary in binaries.values() for need in binary.needs} - packed)
+    return [f"{known[2]}/{need}" for need in needs if (known := provided.nvidias(need, major))]
+
+
 def add_selectors(files: Mapping[str, Files], found: Mapping[str, Mapping[str, Binary]], *, needs_torch: bool) -> None:
     """Changes each half's `files`, so that they differ in their own folders alone."""
     every, differing = homes(found, files), _differing(files)
     programs = [name for binaries in found.values() for name, each in binaries.items() if each.is_program]
+    libraries = {int(half[2:]): _from_nvidia(binaries, int(half[2:])) for half, binaries in found.items()}
     for home in every:
         init, first = f"{home}/__init__.py", next(iter(files.values()))
         shared = {
@@ -155,7 +163,8 @@ def add_selectors(files: Mapping[str, Files], found: Mapping[str, Mapping[str, B
         )
         _move(files, home, shared.keys() if is_whole else differing & shared.keys())
         variables = list(dict.fromkeys(map(variable, (home, *every))))
-        call = f'__import__(__name__ + "._cuda_import", fromlist=["Halves"]).Halves({variables!a}, {needs_torch})'
+        arguments = f"{variables!a}, {needs_torch}, {libraries!a}"
+        call = f'__import__(__name__ + "._cuda_import", fromlist=["Halves"]).Halves({arguments})'
         if is_whole:
             text = f'"""The package itself is in the cu* folders."""\n\n{call}.replace(__name__)\n'.encode()
         else:

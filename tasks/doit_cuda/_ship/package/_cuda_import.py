@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
@@ -14,8 +14,9 @@ _PACKAGE = __name__.rpartition(".")[0]
 
 
 class Halves:
-    def __init__(self, variables: Sequence[str], needs_torch: bool) -> None:
-        self._variables, self._needs_torch = variables, needs_torch
+    def __init__(self, variables: Sequence[str], needs_torch: bool, libraries: Mapping[int, Sequence[str]]) -> None:
+        """`libraries` are those that each half takes from NVIDIA's packages."""
+        self._variables, self._needs_torch, self._libraries = variables, needs_torch, libraries
         self._choose = import_module(f"{_PACKAGE}._cuda_select").choose
         self._modules: Sequence[str] = ()
 
@@ -23,7 +24,9 @@ class Halves:
     def _folder(self) -> Path:
         if self._needs_torch:  # the binaries must be for its CUDA version
             import_module("torch")
-        return Path(__file__).with_name(f"cu{self._choose(self._variables)}")
+        site = Path(__file__).parents[_PACKAGE.count(".") + 1]
+        lacking = [major for major, names in self._libraries.items() if not all((site / n).exists() for n in names)]
+        return Path(__file__).with_name(f"cu{self._choose(self._variables, lacking)}")
 
     def redirect(self, modules: Sequence[str]) -> None:
         """The half is chosen when the first of these is imported."""
