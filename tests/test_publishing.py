@@ -180,7 +180,8 @@ def test_the_half_whose_extra_was_installed_is_chosen(downloading):
     extras = '[project.optional-dependencies]\ncu12 = ["nvidia-cuda-runtime-cu12"]\ncu13 = ["nvidia-cuda-runtime"]\n'
     files = {
         "CMakeLists.txt": LISTS + "find_package(CUDAToolkit)\ntarget_link_libraries(_core PRIVATE CUDA::cudart)\n",
-        "number.cpp": "#include <cuda_runtime_api.h>\nint number() { cudaGetLastError(); return CUDART_VERSION / 1000; }\n",
+        "number.cpp": "#include <cuda_runtime_api.h>\n"
+        "int number() { cudaGetLastError(); return CUDART_VERSION / 1000; }\n",
         "pyproject.toml": TABLE + extras,
     }
     folder = unpacked(downloading, with_cmake(downloading, **files).doit("wheel", *BOTH))
