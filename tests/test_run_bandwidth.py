@@ -11,6 +11,7 @@ import pytest
 import gpus
 from doit_cuda._machine import driver
 from doit_cuda._measure import nvml
+from doit_cuda._measure.monitor import Monitor
 from machines import H2D, h100s
 from projects import DATA, Project, alive, wait_for
 
@@ -209,6 +210,6 @@ def test_one_process_that_appears_is_taken_for_the_benchmark_in_a_container_but_
 
 @pytest.mark.gpu
 def test_nvml_gives_each_gpus_link():
-    found = nvml.Monitor(nvml.inventory(os.environ)).finish().gpus
+    found = Monitor(nvml.inventory(os.environ)).finish().gpus
     assert len(found) == len(driver.ask().gpus)
     assert all(gpu.facts.pcie_width for gpu in found)
