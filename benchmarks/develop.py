@@ -85,5 +85,7 @@ def compare(project, repeats, skipped):
 
 
 if __name__ == "__main__":
+    if "CUDA_HOME" not in ENV:
+        sys.exit("Set CUDA_HOME to the toolkit's folder: torch guesses it wrong where nvcc is a link or a wrapper.")
     for each in PROJECTS:
         compare(each, int(sys.argv[1]) if sys.argv[1:] else 3, sys.argv[2:])
