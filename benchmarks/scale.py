@@ -103,7 +103,7 @@ def idle(top):
         root = project(top, f"idle{recipes}-{headers}", files, [f"r{number}" for number in range(recipes)])
         run([*DOIT, "build"], root)
         alone = bare_project(top)
-        rounds = [(timed(root, "build")[0], timed(alone)[0]) for _ in range(21)]
+        rounds = [(timed(root, "build")[0], timed(alone)[0]) for _ in range(101)]
         seconds, bare = map(median, zip(*rounds, strict=True))
         print(
             f"nothing to do, {recipes:2} recipes of {headers:5} files: {seconds:.3f} s, {seconds / bare:.2f}x bare doit"
