@@ -27,6 +27,7 @@ def pinned(project):
     return project
 
 
+@pytest.mark.slow
 def test_a_restore_over_a_finished_build_does_not_say_that_it_was_cut_off(pinned):
     for word in ("a", "b", "a"):
         run = pinned.doit("build", env={"WORD": word})
@@ -79,6 +80,7 @@ def test_an_edited_clone_is_neither_restored_nor_kept(pinned):
     assert pinned.made("word") == "one edited"
 
 
+@pytest.mark.slow
 def test_a_binary_that_holds_its_projects_path_is_restored_only_there(project):
     lists = CMAKE + 'target_compile_definitions(hello PRIVATE WORD="${CMAKE_SOURCE_DIR}")\n'
     assert (
@@ -107,6 +109,7 @@ def test_a_restored_library_serves_the_recipes_that_need_it(project):
 
 
 @pytest.mark.parametrize("damage", ["cut short", "one letter", "a folder"])
+@pytest.mark.slow
 def test_a_damaged_entry_costs_only_time(pinned, damage):
     pinned.doit("build")
     [entry] = entries(pinned)
@@ -188,6 +191,7 @@ def test_a_build_that_went_through_ccache_is_restored(project):
 
 
 @pytest.mark.parametrize(("system", "name"), [("make", "inside"), ("make", "extra.mk"), ("cmake", "made")])
+@pytest.mark.slow
 def test_an_edit_in_the_build_folder_is_named_and_never_reaches_the_cache(pinned, system, name):
     lists = (
         "cmake_minimum_required(VERSION 3.24)\nproject(p NONE)\nconfigure_file(inside made)\n"

@@ -132,6 +132,7 @@ def test_a_line_that_wrote_nothing_runs_again_when_what_it_read_changes(project)
 
 
 @pytest.mark.parametrize("link", ["-Llib -lother", "lib/*.o"])
+@pytest.mark.slow
 def test_a_stamp_file_does_not_hide_that_its_rule_must_run_again(project, link):
     makefile = (
         f"hello: main.cpp .stamp\n\tg++ -DNUMBER=0 -o hello main.cpp {link}\n.stamp:\n\t$(MAKE) -C lib\n\ttouch $@\n"
@@ -166,6 +167,7 @@ def test_only_the_commands_that_a_change_reaches_run_again(project):
 
 
 @pytest.mark.parametrize("last", ["rm made", "echo later > made", "rm -r made folder", "sed -i s/one/later/ first"])
+@pytest.mark.slow
 def test_a_command_that_runs_again_finds_what_a_later_one_removed_or_rewrote(project, last):
     scripts = [
         "echo early > made; mkdir folder; echo in > folder/a",

@@ -36,6 +36,7 @@ def real(name):
 
 
 @pytest.mark.parametrize("usual", [TOO_NEW, BREAKS_NVCC], ids=["too new", "fails the trial"])
+@pytest.mark.slow
 def test_a_versioned_compiler_is_taken_where_the_usual_one_does_not_work(machine, tmp_path, usual):
     project = machine({"g++": usual, "g++-98": TOO_NEW, "g++-9": real("g++"), "gcc-9": real("gcc")})
     project.write({"src/Makefile": "which:\n\treadlink $$(command -v g++) > which; echo $(CXX) >> which\n"})

@@ -71,6 +71,7 @@ def eight(project, tmp_path, stand_in_bundle):
     return as_fleet(project, tmp_path, stand_in_bundle, fleet)
 
 
+@pytest.mark.slow
 def test_a_retest_is_held_against_the_stored_fleet_and_updates_the_whole_picture(eight, tmp_path):
     expected = dict.fromkeys(NAMES[:8], "pass") | {"g03": "fail", "g08": "unknown"}
     assert verdicts(eight.doit("fleet", "nodes=g[01-08]", "format=json", code=1).records) == expected
@@ -129,6 +130,7 @@ def test_a_floor_may_be_for_one_model(project, model, code):
     assert ("fail:" in project.doit("judge", "log", code=code).stdout) == bool(code)
 
 
+@pytest.mark.slow
 def test_a_verdict_is_given_where_it_cannot_be_saved(eight):
     eight.write({"Outputs": "a file is in the way"})
     run = eight.doit("fleet", "nodes=g[01-07]", code=1)

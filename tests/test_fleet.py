@@ -143,6 +143,7 @@ def one_node(project, tmp_path):
     ("script", "timeout", "said"),
     [("exit 124", 60, "exited with code 124"), ("trap '' TERM; sleep 60", 1, "stopped at the timeout of 1 s")],
 )
+@pytest.mark.slow
 def test_a_time_out_on_a_node_is_not_told_by_the_exit_code_alone(one_node, script, timeout, said):
     assert said in one_node(script).doit("fleet", f"timeout={timeout}", code=2).stdout
 
@@ -158,6 +159,7 @@ def test_a_node_follows_the_same_flow_as_this_machine(one_node):
     ("process", "visible", "code"),
     [("train", None, 2), ("train", "0", 2), ("train", "1", 0), ("nvidia-cuda-mps-server", None, 0)],
 )
+@pytest.mark.slow
 def test_a_node_does_not_start_on_a_gpu_that_is_in_use(one_node, process, visible, code):
     project = one_node("cat good", f"sed s,./nvbandwidth,{process}, {DATA}/nvidia-smi-busy.xml")
     run = project.doit("fleet", env={"CUDA_VISIBLE_DEVICES": visible}, code=None)

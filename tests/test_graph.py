@@ -105,6 +105,7 @@ def test_info_gives_the_reason_in_words(project):
 
 
 @pytest.mark.parametrize("backend", ["dbm", "json", "sqlite3"])
+@pytest.mark.slow
 def test_doits_other_backends_keep_the_state_and_are_not_believed_when_out_of_date(project, backend):
     project.with_path().write({"doit.cfg": f"[GLOBAL]\nbackend = {backend}\ncheck_file_uptodate = timestamp\n"})
     assert project.doit("build").steps == ALL

@@ -16,6 +16,7 @@ WAYS = {
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.slow
 def test_a_file_that_reaches_the_program_by_a_side_door_counts(project, way):
     project.with_path(**{"CMakeLists.txt": CMAKE + WAYS[way]})
     (project.root / "src/word.h").unlink()

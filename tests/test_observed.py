@@ -135,6 +135,7 @@ def test_a_new_commit_reaches_a_version_from_git(project):
 
 
 @pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
+@pytest.mark.slow
 def test_an_upgrade_behind_the_compilers_driver_counts_with_a_warm_ccache(project):
     real = subprocess.run(
         ["g++", "-print-prog-name=cc1plus"], capture_output=True, text=True, check=True
@@ -175,6 +176,7 @@ def test_a_static_program_is_named_once_and_any_change_in_the_source_then_counts
     assert project.made("word") == "two"
 
 
+@pytest.mark.slow
 def test_where_nothing_can_be_observed_each_build_starts_from_nothing(project):
     project.with_make().write({"bin/cc": "#!/bin/sh\nexit 1\n"})
     project.env |= {"PATH": f"{project.root}/bin:{os.environ['PATH']}", "DOIT_CUDA_CACHE_DIR": "empty"}
@@ -214,6 +216,7 @@ def test_a_compiler_warning_is_shown_once_and_in_short(project):
     ],
     ids=["copied into", "a target", "a target of two commands"],
 )
+@pytest.mark.slow
 def test_a_folder_that_the_build_made_is_not_in_the_way_of_the_next(project, makefile):
     write(project.root / "src", {"Makefile": makefile, "words/word": "one"})
     project.recipe("hello", path="src", outputs=["word"])

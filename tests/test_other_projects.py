@@ -38,6 +38,7 @@ def test_the_users_toolkit_and_architecture_win_over_those_that_a_cmake_project_
         ("-gencode=arch=compute_80,code=sm_80", None),
     ],
 )
+@pytest.mark.slow
 def test_a_makefile_that_builds_for_other_gpus_is_named(project, option, said):
     cuda_project(project, Makefile=f"a:\n\tnvcc {option} -c a.cu -o a\n")
     text = project.doit("build", "arch=86").stdout
@@ -51,6 +52,7 @@ def test_a_makefile_that_takes_another_toolkit_is_named(project, tmp_path):
 
 
 @pytest.mark.parametrize("system", ["cmake", "make"])
+@pytest.mark.slow
 def test_a_program_links_a_library_that_links_the_driver(project, system):
     lists = (
         "project(a CXX)\nfind_package(CUDAToolkit REQUIRED)\nadd_library(l SHARED l.cpp)\nadd_executable(a m.cpp)\n"

@@ -48,6 +48,7 @@ def is_fit_to_publish(project):
     return all("-manylinux_2_" in name for name in os.listdir(project.root / "dist"))
 
 
+@pytest.mark.slow
 def test_a_wheel_holds_what_it_needs_and_no_path_of_this_machine(project):
     write(project.root / "base", LIBRARY)
     files = {

@@ -135,6 +135,7 @@ def test_setup_py_can_read_a_link_that_leaves_the_source(project):
     assert "configure:demo" in project.doit("configure").steps
 
 
+@pytest.mark.slow
 def test_a_debug_build_by_setuptools_is_not_optimised(project):
     check = "#if defined(__OPTIMIZE__) || defined(NDEBUG)\n#error built for speed\n#endif\n"
     setup = (
@@ -145,6 +146,7 @@ def test_a_debug_build_by_setuptools_is_not_optimised(project):
     assert "built for speed" in project.doit("build", code=2).stderr
 
 
+@pytest.mark.slow
 def test_clean_in_a_copy_leaves_the_originals_install(project):
     own_environment(with_cmake(project))
     project.doit("develop")
@@ -155,6 +157,7 @@ def test_clean_in_a_copy_leaves_the_originals_install(project):
     assert prints(project, NUMBER) == "1"
 
 
+@pytest.mark.slow
 def test_a_build_says_when_a_developed_program_is_out_of_date(project):
     setup = 'from setuptools import setup\nsetup(packages=["demo"], scripts=["tool"])\n'
     own_environment(with_setuptools(project, **{"setup.py": setup, "tool": "#!/bin/sh\necho old\n"}))

@@ -109,6 +109,7 @@ def test_a_moved_or_copied_project_builds_its_own_files(project, move):
 
 
 @pytest.mark.parametrize("shifted", [".work", "src"])
+@pytest.mark.slow
 def test_a_clock_that_jumps_changes_nothing(project, shifted):
     project.with_path().doit("build")
     for path in (project.root / shifted).rglob("*"):

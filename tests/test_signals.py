@@ -25,6 +25,7 @@ def pid_in(project, name="pid"):
 
 
 @pytest.mark.parametrize("redirection", [">&-", "2>&-", "<&- >&- 2>&-", ">&3 2>&3", ">/dev/full 2>&1"])
+@pytest.mark.slow
 def test_exit_codes_hold_when_a_stream_is_closed(logs, redirection):
     reading, writing = os.pipe()
     os.close(reading)
@@ -94,6 +95,7 @@ def test_a_daemon_that_a_benchmark_starts_keeps_no_lock(logs, killed):
     os.kill(daemon, signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_a_run_that_was_suspended_is_not_a_time_out(logs):
     logs.write({"slow": "#!/bin/sh\necho $$ > pid; until [ -e resumed ]; do sleep 0.05; done; cat good\n"})
     process = logs.start("run_bandwidth", "binary=slow", "timeout=2")
