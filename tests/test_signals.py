@@ -39,7 +39,10 @@ def test_exit_codes_hold_when_a_stream_is_closed(logs, redirection):
 
 @pytest.mark.parametrize("options", ["", "-n 2", "-n 2 -P process", "--reporter json"])
 def test_a_signal_prints_no_traceback_and_ends_the_users_commands_too(project, options):
-    project.write({"dodo.py": IMPORT + "def task_slow(): return {'actions': ['echo $$ > pid; exec sleep 200']}\n"})
+    # It prints more than a pipe holds, so doit is reading by the time of the signal. docs/doit.md gives the limit.
+    command = "head -c 70000 /dev/zero; head -c 70000 /dev/zero >&2; echo $$ > pid; exec sleep 200"
+    task = {"actions": [command], "verbosity": 0}
+    project.write({"dodo.py": f"{IMPORT}def task_slow(): return {task}\n"})
     process = project.start(*options.split(), "slow")
     pid = pid_in(project)
     process.terminate()
