@@ -52,6 +52,27 @@ def test_a_signal_prints_no_traceback_and_ends_the_users_commands_too(project, o
     wait_for(lambda: not alive(pid), 10)
 
 
+def test_a_worker_that_is_still_starting_when_doit_dies_ends_too(project):
+    slow_start = """import os, pathlib, time
+doit = os.getpid()
+def outlive_doit():
+    pathlib.Path('pid').write_text(str(os.getpid()))
+    while os.getppid() == doit:
+        time.sleep(0.01)
+os.register_at_fork(after_in_child=outlive_doit)
+"""
+    project.write({"dodo.py": slow_start + IMPORT + "def task_a(): return {'actions': ['true']}\n"})
+    process = project.start("-n", "1", "-P", "process", "a", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    worker = pid_in(project)
+    process.kill()
+    process.wait()
+    try:
+        wait_for(lambda: not alive(worker), 10)
+    finally:
+        if alive(worker):
+            os.kill(worker, signal.SIGKILL)
+
+
 def test_worker_processes_die_with_doit_and_so_free_the_project(project):
     own = (
         "def task_a(): return {'actions': ['echo $PPID > pid; sleep 5']}\ndef task_b(): return {'actions': ['true']}\n"

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
@@ -24,8 +24,8 @@ class _Watchdogs:
     def __init__(self) -> None:
         self._mutex = threading.Lock()
         self._started: dict[tuple[_lock.Lock, ...], subprocess.Popen[bytes]] = {}
-        #: Whether a fork is one of the workers of `doit -P process`.
-        self.forks_are_workers = False
+        #: While forks are the workers of `doit -P process`, what each does first.
+        self.start_worker: Callable[[], None] | None = None
 
     def pipe(self) -> IO[bytes]:
         """The input of a watchdog that has the locks which we hold now."""
@@ -57,9 +57,9 @@ class _Watchdogs:
             watchdog.stdin.close()
             watchdog.returncode = 0  # the parent's to wait for
         self._started.clear()
-        if self.forks_are_workers:
-            self.forks_are_workers = False
-            _die_with_parent()
+        if start_worker := self.start_worker:
+            self.start_worker = None
+            start_worker()
         else:
             for lock in list(_lock.held):
                 lock.disown()
@@ -70,23 +70,24 @@ atexit.register(watchdogs.dismiss)
 os.register_at_fork(after_in_child=watchdogs.after_fork)
 
 
-def _die_with_parent() -> None:
-    """A worker would wait for its next task for ever, with the project's lock in hand."""
-    import ctypes  # slow to load, and only workers need it
-
-    parent = os.getppid()
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        os._exit(1)
-
-
 @contextmanager
 def forking_workers() -> Iterator[None]:
-    watchdogs.forks_are_workers = True
+    """Workers die with us. Else one would wait for its next task for ever, with the project's lock in hand."""
+    import ctypes  # slow to load, and only workers need it
+
+    # Taken before the fork, as we may be dead by the time that a worker starts.
+    parent, prctl = os.getpid(), ctypes.CDLL(None).prctl
+
+    def die_with_parent() -> None:
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != parent:
+            os._exit(1)
+
+    watchdogs.start_worker = die_with_parent
     try:
         yield
     finally:
-        watchdogs.forks_are_workers = False
+        watchdogs.start_worker = None
 
 
 def boot_clock() -> float:
