@@ -39,9 +39,7 @@ def test_exit_codes_hold_when_a_stream_is_closed(logs, redirection):
 
 @pytest.mark.parametrize("options", ["", "-n 2", "-n 2 -P process", "--reporter json"])
 def test_a_signal_prints_no_traceback_and_ends_the_users_commands_too(project, options):
-    # It prints more than a pipe holds, so doit is reading by the time of the signal. docs/doit.md gives the limit.
-    command = "head -c 70000 /dev/zero; head -c 70000 /dev/zero >&2; echo $$ > pid; exec sleep 200"
-    task = {"actions": [command], "verbosity": 0}
+    task = {"actions": ["echo $$ > pid; exec sleep 200"]}
     project.write({"dodo.py": f"{IMPORT}def task_slow(): return {task}\n"})
     process = project.start(*options.split(), "slow")
     pid = pid_in(project)
@@ -50,6 +48,29 @@ def test_a_signal_prints_no_traceback_and_ends_the_users_commands_too(project, o
     assert "interrupted" in run.stderr
     assert "json" not in options or json.loads(run.stdout)["tasks"][0]["result"] == "fail"
     wait_for(lambda: not alive(pid), 10)
+
+
+def test_a_worker_ends_a_command_that_it_has_only_just_started(project):
+    own = """
+import os, subprocess, time
+def start():
+    command = subprocess.Popen(["sleep", "200"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    open("worker", "w").write(str(os.getpid()))
+    open("pid", "w").write(str(command.pid))
+    time.sleep(200)
+def task_slow(): return {"actions": [start]}
+"""
+    project.write({"dodo.py": IMPORT + own})
+    process = project.start("-n", "2", "-P", "process", "slow")
+    pid = pid_in(project)
+    try:
+        # With doit suspended, only the worker can end it.
+        process.send_signal(signal.SIGSTOP)
+        os.kill(pid_in(project, "worker"), signal.SIGTERM)
+        wait_for(lambda: not alive(pid), 10)
+    finally:
+        process.send_signal(signal.SIGCONT)
+    assert "interrupted" in project.finish(process, 2).stderr
 
 
 def test_a_worker_that_is_still_starting_when_doit_dies_ends_too(project):

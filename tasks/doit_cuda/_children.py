@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from . import _lock, _watchdog
+from . import _lock, _signals, _watchdog
 
 _PR_SET_PDEATHSIG = 1
 
@@ -83,7 +83,12 @@ def forking_workers() -> Iterator[None]:
         if os.getppid() != parent:
             os._exit(1)
 
-    watchdogs.start_worker = die_with_parent
+    def start_worker() -> None:
+        die_with_parent()
+        # Once a worker has gone, its commands are no descendants of ours, and we cannot find them.
+        _signals.before_interrupt.append(lambda: end_commands(since=0))
+
+    watchdogs.start_worker = start_worker
     try:
         yield
     finally:

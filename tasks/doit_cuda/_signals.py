@@ -5,12 +5,14 @@ from __future__ import annotations
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
 #: Set by a signal, which only the main thread sees. The others meet it in `pause`.
 stopping = threading.Event()
+#: What this process does at the signal itself.
+before_interrupt: list[Callable[[], None]] = []
 # Whoever reads a stopwatch does so far more often than this, unless the process was suspended.
 _LONGEST_GAP = 0.6
 
@@ -18,6 +20,8 @@ _LONGEST_GAP = 0.6
 def _stop(number: int, frame: FrameType | None) -> None:
     if not stopping.is_set():
         stopping.set()
+        for action in before_interrupt:
+            action()
         raise KeyboardInterrupt
 
 
