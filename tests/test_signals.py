@@ -157,3 +157,20 @@ def test_a_signal_as_the_benchmark_starts_prints_no_traceback(logs):
     logs.write({"kills": "#!/bin/sh\nkill $PPID; sleep 20\n"})
     for _ in range(3):
         assert "interrupted" in logs.doit("run_bandwidth", "binary=kills", code=2).stderr
+
+
+@pytest.mark.parametrize("options", ["", "-n 1 -P process"])
+def test_a_signal_that_lands_in_a_finalizer_still_interrupts(project, options):
+    own = """
+import signal, time
+class Signals:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+def work():
+    Signals()
+    time.sleep(20)
+def task_slow(): return {"actions": [work]}
+"""
+    project.write({"dodo.py": IMPORT + own})
+    run = project.doit(*options.split(), "slow", code=2)
+    assert "interrupted" in run.stderr and "ignored" not in run.stderr

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -22,7 +23,31 @@ def _stop(number: int, frame: FrameType | None) -> None:
         stopping.set()
         for action in before_interrupt:
             action()
-        raise KeyboardInterrupt
+        raise KeyboardInterrupt(signal.Signals(number))
+
+
+@contextmanager
+def _repeating_lost_interrupts() -> Iterator[None]:
+    """Python drops what is raised in a finalizer or a fork hook. We would go on, deaf to all later signals."""
+    report, timers = sys.unraisablehook, []
+
+    def hook(unraisable: sys.UnraisableHookArgs) -> None:
+        match unraisable.exc_value:
+            case KeyboardInterrupt(args=[signal.Signals() as number]):
+                stopping.clear()
+                # Later, as a signal sent from here would be dropped too.
+                timers.append(threading.Timer(0.05, signal.pthread_kill, (threading.get_ident(), number)))
+                timers[-1].start()
+            case _:
+                report(unraisable)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = report
+        for timer in timers:
+            timer.cancel()
 
 
 @contextmanager
@@ -35,7 +60,8 @@ def as_interrupts() -> Iterator[None]:
             if signal.getsignal(number) not in (signal.SIG_IGN, None):
                 before[number] = signal.signal(number, _stop)
     try:
-        yield
+        with _repeating_lost_interrupts():
+            yield
     finally:
         stopping.clear()
         for number, handler in before.items():
