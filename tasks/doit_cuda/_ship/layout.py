@@ -154,13 +154,12 @@ def add_selectors(files: Mapping[str, Files], found: Mapping[str, Mapping[str, B
             for name, entry in own.items()
             if name.startswith(f"{home}/") and name.removeprefix(f"{home}/").partition("/")[0] not in files
         }
-        is_whole = (
-            init not in first
-            or any(name.startswith(f"{home}/") for name in programs)
-            or any(_INIT.search(name) or not name.endswith(".py") for name in differing & shared.keys())
-            or any(_LOADS_BY_PATH.search(entry.read()) for name, entry in shared.items() if name.endswith(".py"))
-            or (any(not name.endswith(_CODE) for name in shared) and _asks_where_it_is(files, found, home))
-        )
+        is_namespace = init not in first
+        has_programs = any(name.startswith(f"{home}/") for name in programs)
+        cannot_redirect = any(_INIT.search(name) or not name.endswith(".py") for name in differing & shared.keys())
+        loads_by_path = any(_LOADS_BY_PATH.search(each.read()) for name, each in shared.items() if name.endswith(".py"))
+        looks_for_data = any(not name.endswith(_CODE) for name in shared) and _asks_where_it_is(files, found, home)
+        is_whole = is_namespace or has_programs or cannot_redirect or loads_by_path or looks_for_data
         _move(files, home, shared.keys() if is_whole else differing & shared.keys())
         variables = list(dict.fromkeys(map(variable, (home, *every))))
         arguments = f"{variables!a}, {needs_torch}, {libraries!a}"
