@@ -141,6 +141,15 @@ def _from_nvidia(binaries: Mapping[str, Binary], major: int) -> list[str]:
     return [f"{known[2]}/{need}" for need in needs if (known := provided.nvidias(need, major))]
 
 
+def _goes_by_paths(
+    files: Mapping[str, Files], found: Mapping[str, Mapping[str, Binary]], home: str, shared: Files
+) -> bool:
+    """Whether the package loads a library by its path, or a compiled module looks for data beside itself."""
+    if any(_LOADS_BY_PATH.search(each.read()) for name, each in shared.items() if name.endswith(".py")):
+        return True
+    return any(not name.endswith(_CODE) for name in shared) and _asks_where_it_is(files, found, home)
+
+
 def add_selectors(files: Mapping[str, Files], found: Mapping[str, Mapping[str, Binary]], *, needs_torch: bool) -> None:
     """Changes each half's `files`, so that they differ in their own folders alone."""
     every, differing = homes(found, files), _differing(files)
@@ -157,9 +166,7 @@ def add_selectors(files: Mapping[str, Files], found: Mapping[str, Mapping[str, B
         is_namespace = init not in first
         has_programs = any(name.startswith(f"{home}/") for name in programs)
         cannot_redirect = any(_INIT.search(name) or not name.endswith(".py") for name in differing & shared.keys())
-        loads_by_path = any(_LOADS_BY_PATH.search(each.read()) for name, each in shared.items() if name.endswith(".py"))
-        looks_for_data = any(not name.endswith(_CODE) for name in shared) and _asks_where_it_is(files, found, home)
-        is_whole = is_namespace or has_programs or cannot_redirect or loads_by_path or looks_for_data
+        is_whole = is_namespace or has_programs or cannot_redirect or _goes_by_paths(files, found, home, shared)
         _move(files, home, shared.keys() if is_whole else differing & shared.keys())
         variables = list(dict.fromkeys(map(variable, (home, *every))))
         arguments = f"{variables!a}, {needs_torch}, {libraries!a}"
