@@ -78,13 +78,10 @@ def forking_workers() -> Iterator[None]:
     # Taken before the fork, as we may be dead by the time that a worker starts.
     parent, prctl = os.getpid(), ctypes.CDLL(None).prctl
 
-    def die_with_parent() -> None:
+    def start_worker() -> None:
         prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != parent:
             os._exit(1)
-
-    def start_worker() -> None:
-        die_with_parent()
         # Once a worker has gone, its commands are no descendants of ours, and we cannot find them.
         _signals.before_interrupt.append(lambda: end_commands(since=0))
 
