@@ -11,7 +11,7 @@ _FOLDERS = {
     "_benchmarks": ["facts", "matrices", "patterns"],
     "_build": ["archives", "ctest", "diffs", "download", "exports", "locking", "packages", "repository", "work"],
     "_build.builders": ["choice", "python"],
-    "_python": ["develop", "preparation"],
+    "_python": ["backend", "develop", "preparation"],
     "_observe": ["observer"],
     "_check": ["index", "ledger", "logs", "picture", "review", "saved", "store"],
     "_fleet": ["nodes", "remote"],
@@ -56,6 +56,7 @@ if TYPE_CHECKING:
     from ._measure import record as record
     from ._measure import tidy as tidy
     from ._observe import observer as observer
+    from ._python import backend as backend
     from ._python import develop as develop
     from ._python import preparation as preparation
     from ._ship import bundle as bundle

@@ -13,14 +13,12 @@ from .. import _files
 from .._cache import MISSING
 from .._errors import Error
 from .._log import Log
-from .._observe.jobs import Trace, digest
+from .._observe.jobs import NINJAS_OWN, Trace, digest
 from .._observe.seen import CONTENT, EXISTENCE, OUTPUT, Seen, World
 from .builders.builder import Builder
 from .ledger import Ledger
 from .watch import Watch, fewest, sees_nothing
 
-# They are no job's outputs, and Meson reads them.
-_NINJAS_OWN = ("/.ninja_log", "/.ninja_deps")
 _NOT_FOUND = re.compile(r".*(?:No such file|No rule to make|no known rule|cannot find).*")
 
 
@@ -39,6 +37,7 @@ class Incremental:
         self._ledger = Ledger(self._build.ledger)
         self._basis = digest(ascii([builder.basis(), str(self._build.project.root)]))
         self._unseen: set[str] = set()
+        self._resumed: set[str] = set()
         self._unchanged: list[os.stat_result] = []
         self._unknown = self._used_network = False
 
@@ -58,7 +57,7 @@ class Incremental:
             if ledger.owed:
                 self._log.say("the build tool does not know of a change, so all is built again")
                 ledger.basis = ""
-            elif not any(job.spoilt for job in ledger.jobs.values()):
+            elif not (builder.has_more_to_do or any(job.spoilt for job in ledger.jobs.values())):
                 break
         world = self._watch.world(ledger.outputs)
         kept = {key: state for key, state in ledger.seen.items() if self._is_kept(key, state)}
@@ -73,7 +72,7 @@ class Incremental:
         read = (key[1:] for key in self._ledger.seen if key.startswith(f"{CONTENT}{folder}/"))
         for real in sorted(os.path.realpath(path) for path in read if path not in outputs and os.path.isfile(path)):
             path = str(folder) + real.removeprefix(real_folder)
-            is_made = path in outputs or path.endswith(_NINJAS_OWN) or not real.startswith(f"{real_folder}/")
+            is_made = path in outputs or path.endswith(NINJAS_OWN) or not real.startswith(f"{real_folder}/")
             if not (is_made or self._builder.is_as_laid_out(path, world)):
                 shown = self._build.project.shown
                 self._log.say(
@@ -137,7 +136,8 @@ class Incremental:
         if ledger.jobs and ledger.configuration != self._build.configuration.id:
             obsolete = builder.obsolete(ledger)
         ledger.configuration = self._build.configuration.id
-        self._remove(ledger.drop(ledger.stale(world), obsolete))
+        self._resumed = builder.resumed(ledger, world, self._log)
+        self._remove(ledger.drop(ledger.stale(world), obsolete, self._resumed))
         ledger.save()
         builder.lay_out()
         self._unchanged = self._unchanged_files(world)
@@ -163,6 +163,7 @@ class Incremental:
             if trace.unobserved:
                 self._builder.show_known_inputs(watch)
                 trace = watch.finish()
+            self._builder.conclude(trace, self._log, self._ledger)
         finally:  # what was finished before an error or a Ctrl-C is kept
             if trace or not _files.is_full(self._build.variant_dir):
                 self._record(trace or watch.finish(), succeeded, whole=trace is not None)
@@ -178,7 +179,7 @@ class Incremental:
         shorter = fewest(inputs, world, outputs)
         for job in trace.jobs.values():
             job.inputs = {short for key in job.inputs if (short := shorter[key])}
-        ledger.enter(trace)
+        ledger.enter(trace, self._resumed)
         ledger.settle(trace.jobs, world)
         self._used_network |= trace.used_network
         if whole:

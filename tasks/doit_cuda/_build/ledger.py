@@ -76,7 +76,8 @@ class Ledger:
         _files.save(self._path, {"format": _FORMAT, **parts, **debts, "jobs": jobs})
 
     def reset(self, basis: str) -> None:
-        self.basis, self.seen, self.known, self.owed, self.jobs = basis, {}, {}, {}, {}
+        self.basis, self.seen, self.known, self.jobs = basis, {}, {}, {}
+        self.owed, self._waiting = {}, {}
 
     @property
     def outputs(self) -> set[str]:
@@ -98,7 +99,10 @@ class Ledger:
         while key in self.jobs and (key := self.jobs[key].parent):
             yield key
 
-    def _with_dependents(self, keys: Iterable[str]) -> set[str]:
+    def root(self, key: str) -> str:
+        return [key, *self._ancestors(key)][-1]
+
+    def with_dependents(self, keys: Iterable[str], spared: Collection[str] = ()) -> set[str]:
         """These jobs, those that they started, and those that read or also wrote their outputs."""
         children, users = defaultdict(list), defaultdict(list)
         files = {path for path in self.outputs if self.seen.get(OUTPUT + path) != FOLDER}
@@ -109,7 +113,7 @@ class Ledger:
                 users[path].append(key)
         found, pending = set(), list(keys)
         while pending:
-            if (key := pending.pop()) not in found:
+            if (key := pending.pop()) not in found and key not in spared:
                 found.add(key)
                 # A backend writes most of its files again as they were. `settle` finds those that differ.
                 outputs = () if key == BACKEND else self.jobs[key].outputs
@@ -118,7 +122,7 @@ class Ledger:
 
     def _in_the_way(self, again: Collection[str]) -> set[str]:
         """The jobs of later commands that removed or rewrote a file which these jobs found, or could have."""
-        roots = {key: [key, *self._ancestors(key)][-1] for key in self.jobs}
+        roots = {key: self.root(key) for key in self.jobs}
         numbers = {key: int(root.removeprefix(COMMAND)) for key, root in roots.items() if root.startswith(COMMAND)}
         found = set()
         for number in {numbers[key] for key in again if key in numbers}:
@@ -128,11 +132,11 @@ class Ledger:
             found |= {key for key in numbers if numbers[key] > number and files & self.jobs[key].outputs}
         return found
 
-    def drop(self, stale: Collection[str], obsolete: Collection[str]) -> set[str]:
+    def drop(self, stale: Collection[str], obsolete: Collection[str], resumed: Collection[str]) -> set[str]:
         """Forget these jobs and all that rests on them. Returns their outputs. `obsolete` ones will never run again."""
-        dropped = self._with_dependents([*stale, *obsolete])
+        dropped = self.with_dependents([*stale, *obsolete], resumed)
         while more := self._in_the_way(dropped) - dropped:
-            dropped |= self._with_dependents(more)
+            dropped |= self.with_dependents(more)
         paths: set[str] = set()
         outermost_of = {key: [each for each in (key, *self._ancestors(key)) if each in dropped][-1] for key in dropped}
         for key, outermost in outermost_of.items():
@@ -157,16 +161,17 @@ class Ledger:
         failed = (key for key, job in self.jobs.items() if not job.finished)
         return any(self.owed.keys() & self._waiting.get(key, ()) for key in failed)
 
-    def enter(self, trace: Trace) -> None:
-        """Add a run's jobs. Call `settle` next."""
+    def enter(self, trace: Trace, resumed: Collection[str]) -> None:
+        """Add a run's jobs, of which those in `resumed` ran only in part. Call `settle` next."""
         for key, job in trace.jobs.items():
+            is_partial = job.runs_a_tool or key in resumed
             entry = Entry(job.parent.key if job.parent else "", job.command, job.inputs, job.outputs, job.finished)
             if old := self.jobs.get(key):
                 # A job may leave its output alone if that would not change, and a tool looks only at what it rebuilds.
                 entry.outputs |= {path for path in old.outputs if os.path.lexists(path)}
-                entry.inputs |= old.inputs if job.runs_a_tool else set()
+                entry.inputs |= old.inputs if is_partial else set()
             entry.inputs -= {kind + path for path in entry.outputs for kind in (CONTENT, EXISTENCE)}
-            entry.spoilt = not (job.finished or job.runs_a_tool)  # a tool sees to its own unfinished work
+            entry.spoilt = not (job.finished or is_partial)  # a tool sees to its own unfinished work
             if key == BACKENDS_CMAKE and old and old.command != job.command:
                 entry.spoilt = True  # a -D that is gone lives on in its cache
             self.jobs[key] = entry

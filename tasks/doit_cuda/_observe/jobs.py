@@ -18,6 +18,8 @@ from .seen import CONTENT, EXISTENCE, GLOB, HARDWARE, LISTING, SEARCH, SOURCES, 
 BACKEND, BACKENDS_CMAKE = "backend", "backend's cmake"
 #: With its number, the job of one of a recipe's commands.
 COMMAND = "command "
+#: They are no job's outputs, and Meson reads them.
+NINJAS_OWN = ("/.ninja_log", "/.ninja_deps")
 _MAKE, _NINJA = ("make", "gmake"), ("ninja", "ninja-build")
 # They have a server do the work, which we do not see.
 _CLIENTS = ("sccache", "docker", "podman", "bazel", "ssh", "icecc")
@@ -59,7 +61,7 @@ def digest(*words: str) -> str:
     return _files.digest(os.fsencode("\0".join(words)))[:16]
 
 
-def _is_tool(process: Process) -> bool:
+def is_tool(process: Process) -> bool:
     return process.name in (*_MAKE, *_NINJA)
 
 
@@ -104,20 +106,20 @@ class Trace:
         self._scripts = variables.Scripts()
         self.canonical = cache(self._canonical)
         self._real = cache(os.path.realpath)
-        self._job_of: dict[Process, Job] = {}
+        self.job_of: dict[Process, Job] = {}
         every = {event[1:] for process in log.processes for event in process.events}
         self._searched = {os.path.basename(path) for path in every if path.startswith(self._sentinel)}
         tools = []
         for process in log.processes:
-            job = self._job_of[process] = self._job(process)
+            job = self.job_of[process] = self._job(process)
             if process.name in _CLIENTS or _holds(process.program, b"Go\0\0", 4096):  # Go makes its own system calls
                 self.unobserved.append(process.start._replace(path=process.program))
-            if _is_tool(process):
+            if is_tool(process):
                 tools.append(process)
             elif not process.name.startswith("CMakeDetermineCompilerABI"):  # it lists the GPUs, which few projects use
                 self._add(process, job)
         for process in tools:
-            self._add_tool(process, self._job_of[process])
+            self._add_tool(process, self.job_of[process])
 
     @property
     def outputs(self) -> set[str]:
@@ -138,12 +140,12 @@ class Trace:
         if not parent:
             key = process.start.arguments[0]
             return self.jobs.setdefault(key, Job(key))
-        outer = self._job_of[parent]
+        outer = self.job_of[parent]
         if outer.key == BACKEND:
             return self._of_backend(process, outer)
         # What make captures, as in $(shell), becomes part of the Makefile.
         captured = parent.name in _MAKE and process.stdout != parent.stdout
-        if not _is_tool(parent) or captured or process.pid == parent.pid:
+        if not is_tool(parent) or captured or process.pid == parent.pid:
             return outer
         key = digest(outer.key, process.folder, *process.arguments)
         job = self.jobs.setdefault(key, Job(key, outer, digest(process.arguments[-1]) if parent.name in _NINJA else ""))
@@ -152,7 +154,7 @@ class Trace:
 
     def _of_backend(self, process: Process, backend: Job) -> Job:
         """A backend's job is always done again, so the tools that it starts are no part of it."""
-        if _is_tool(process):
+        if is_tool(process):
             key = digest(process.name, process.folder)
             return self.jobs.setdefault(key, Job(key))
         if process.name != "cmake" or _NOT_CONFIGURING.intersection(process.arguments):

@@ -48,13 +48,12 @@ def text_entry(text: str) -> Entry:
     return entry(partial(io.BytesIO, text.encode(errors="surrogateescape")))
 
 
-def of_tree(tree: Path, names: Iterable[str]) -> dict[str, Entry]:
-    def opened(name: str) -> IO[bytes]:
-        return open(tree / name, "rb")
+def of_file(path: Path) -> Entry:
+    return entry(lambda: open(path, "rb"), 0o755 if path.stat().st_mode & 0o111 else 0o644)
 
-    return {
-        name: entry(partial(opened, name), 0o755 if (tree / name).stat().st_mode & 0o111 else 0o644) for name in names
-    }
+
+def of_tree(tree: Path, names: Iterable[str]) -> dict[str, Entry]:
+    return {name: of_file(tree / name) for name in names}
 
 
 def info_folder(entries: Mapping[str, Entry]) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from ... import _files
 from ..._errors import Error
 from ..._log import Log
-from ..._observe.jobs import digest
+from ..._observe.jobs import Trace, digest
 from ..._observe.seen import ABOUT_PATHS, CONTENT, EXISTENCE, OUTPUT, Seen, World, path_of
 from ..._process import Command, Result, capture
 from .. import values
@@ -34,6 +34,8 @@ def _contents(folder: Path) -> list[str]:
 
 
 class CMake:
+    has_more_to_do = False
+
     def __init__(self, build: Build) -> None:
         self.build = build
         self._generator = cmake_options.generator(build)
@@ -170,6 +172,12 @@ class CMake:
             return set() if self._generator.endswith("Makefiles") else set(ledger.jobs)
         live = set(map(digest, self._ninja("commands", "--", *self.build.recipe.targets).splitlines()))
         return {key for key, job in ledger.jobs.items() if job.parent == _JOB and job.command not in live}
+
+    def resumed(self, ledger: Ledger, world: World, log: Log) -> set[str]:
+        return set()
+
+    def conclude(self, trace: Trace, log: Log, ledger: Ledger) -> None:
+        """The ledger holds all that the next run needs."""
 
     def forget(self, outputs: Collection[str]) -> None:
         """Ninja makes again what its log lacks."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from ... import _files
 from ..._cache import MISSING
 from ..._log import Log
+from ..._observe.jobs import Trace
 from ..._observe.seen import (
     ABOUT_PATHS,
     CONTENT,
@@ -32,6 +33,8 @@ _COMPILED = (b"\x7fELF", b"!<ar")
 
 
 class InCopy:
+    has_more_to_do = False
+
     def __init__(self, build: Build) -> None:
         self.build = build
         self.folder = build.build_dir / build.recipe.subdir
@@ -64,6 +67,12 @@ class InCopy:
 
     def obsolete(self, ledger: Ledger) -> set[str]:
         return set()
+
+    def resumed(self, ledger: Ledger, world: World, log: Log) -> set[str]:
+        return set()
+
+    def conclude(self, trace: Trace, log: Log, ledger: Ledger) -> None:
+        """The ledger holds all that the next run needs."""
 
     def forget(self, outputs: Collection[str]) -> None:
         """The tools never see the source."""

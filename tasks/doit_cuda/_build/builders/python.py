@@ -1,26 +1,28 @@
-"""A Python project, built into a wheel by its own backend, which starts anew each time. Its compiles are kept."""
+"""A Python project, built into a wheel by its own backend, which starts anew each time. Its compiles are kept.
+
+After `doit develop`, an edit that only the compilers read is built by replaying the backend's commands.
+"""
 
 from __future__ import annotations
 
 import os
 import re
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from build import BuildBackendException, BuildException, ProjectBuilder
-from pyproject_hooks import BuildBackendWarning
-
-from ... import _files
-from ..._errors import Error
+from ... import _files, _lazy
 from ..._log import Log
-from ..._observe.jobs import BACKEND, BACKENDS_CMAKE
+from ..._observe.jobs import BACKEND, BACKENDS_CMAKE, Trace
+from ..._observe.seen import World
 from ..._process import Command, Result
 from ..._python import environments, interpreter, preparation, requirements
 from .. import values
 from ..environment import for_tools, python_tools
 from ..ledger import Ledger
+from ..plan import Build
+from ..recording import NeedsBackend, Recorder
+from ..replay import Replay
 from ..watch import Watch
 from .builder import Configured
 from .copy import InCopy
@@ -29,11 +31,14 @@ _OURS = ".doit-cuda"
 _MESON_TYPES = {"Debug": "debug", "RelWithDebInfo": "debugoptimized", "MinSizeRel": "minsize"}
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")
 
-# It repeats on our terminal whatever the project's setup.py and its imports warn of.
-warnings.simplefilter("ignore", BuildBackendWarning)
-
 
 class Python(InCopy):
+    def __init__(self, build: Build) -> None:
+        super().__init__(build)
+        self._recording = build.build_dir / _OURS / "recording.json"
+        self._replay: Replay | None = None
+        self._jobs = 0
+
     def environment(self) -> dict[str, str]:
         return for_tools(self.build, "python")
 
@@ -59,23 +64,6 @@ class Python(InCopy):
             settings[name] = value.split("\0") if "\0" in value else value
         return settings
 
-    @contextmanager
-    def _backend(
-        self, folder: Path, log: Log, what: str, run: Callable[[Command, Mapping[str, str]], Result]
-    ) -> Iterator[ProjectBuilder]:
-        def runner(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
-            if (result := run(cmd, extra_environ or {})).code:
-                raise log.failure(cmd, result, what)
-
-        try:
-            yield ProjectBuilder(folder, self._python, runner)
-        except BuildBackendException as error:
-            if isinstance(error.exception, Error):
-                raise error.exception from None
-            raise Error(f"{what}: {error}.", "List its backend in [build-system] requires.") from None
-        except BuildException as error:
-            raise Error(f"{what}: {error}.".replace(str(folder), str(self.build.recipe.subdir))) from None
-
     def configure(self, log: Log) -> Configured:
         """Asks the backend what else it requires. setuptools runs setup.py for that, and so in a copy of its own."""
         build = self.build
@@ -91,7 +79,7 @@ class Python(InCopy):
             return log.attempt(command, cwd=folder, env={**env, **more})
 
         try:
-            with self._backend(folder, log, f"cannot configure {build.name}", run) as backend:
+            with _lazy.backend.calling(build, folder, log, f"cannot configure {build.name}", run) as backend:
                 asked = backend.get_requires_for_build("wheel", self._settings())
         finally:
             _files.remove(scratch)
@@ -113,22 +101,61 @@ class Python(InCopy):
         links = {key for key, job in ledger.jobs.items() if any(map(_LIBRARY.search, job.outputs))}
         return links | ({BACKENDS_CMAKE} & ledger.jobs.keys())
 
+    def resumed(self, ledger: Ledger, world: World, log: Log) -> set[str]:
+        self._replay = None
+        if self.build.develop_dir.exists() and not self.has_more_to_do:
+            with self._or_backend(log):
+                self._replay = Replay(self.build, self._recording, ledger, world)
+        return {BACKEND} if self._replay else set()
+
+    @contextmanager
+    def _or_backend(self, log: Log) -> Iterator[None]:
+        try:
+            yield
+        except NeedsBackend as reason:
+            log.note(f"The backend has to run, as {reason}.")
+            self._recording.unlink(missing_ok=True)
+            self.has_more_to_do = self._replay is not None
+
     def run(self, watch: Watch, log: Log, ledger: Ledger) -> Iterator[str]:
-        build, budget = self.build, self.build.plan.budget
-        _files.remove(wheels := self._wheels)
-        with budget.claim(most=budget.jobs) as jobs:
-            parallel = {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
-            settings = self._settings()
-            if "setup-args" in settings and "compile-args" not in settings:  # meson's
-                settings["compile-args"] = f"-j{jobs}"
-
-            def run(command: Command, more: Mapping[str, str]) -> Result:
-                watch.passing.append(str(command[-1]))  # the folder through which the backend is called
-                return watch.run(BACKEND, command, self.folder, {**parallel, **more})
-
-            with self._backend(self.folder, log, f"cannot build {build.name}", run) as backend:
-                backend.build("wheel", wheels, settings)
+        budget = self.build.plan.budget
+        self.has_more_to_do = False
+        with budget.claim(most=budget.jobs) as self._jobs:
+            parallel = dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(self._jobs))
+            if self._replay:
+                with self._or_backend(log):
+                    self._replay.run(watch, log, self.wheel, self._jobs, parallel)
+            else:
+                self._run_backend(watch, log, parallel)
         yield BACKEND
+
+    def _run_backend(self, watch: Watch, log: Log, parallel: Mapping[str, str]) -> None:
+        self._recording.unlink(missing_ok=True)
+        _files.remove(self._wheels)
+        settings = self._settings()
+        if "setup-args" in settings and "compile-args" not in settings:  # meson's
+            settings["compile-args"] = f"-j{self._jobs}"
+
+        def run(command: Command, more: Mapping[str, str]) -> Result:
+            watch.passing.append(str(command[-1]))  # the folder through which the backend is called
+            return watch.run(BACKEND, command, self.folder, {**parallel, **more})
+
+        with _lazy.backend.calling(self.build, self.folder, log, f"cannot build {self.build.name}", run) as backend:
+            backend.build("wheel", self._wheels, settings)
+
+    def conclude(self, trace: Trace, log: Log, ledger: Ledger) -> None:
+        build = self.build
+        if self.has_more_to_do or trace.unobserved or not build.develop_dir.exists():
+            return
+        if self._replay:
+            with self._or_backend(log):
+                self._replay.conclude(trace)
+            return
+        try:
+            recording = Recorder(trace, ledger, build.build_dir).record(self.wheel, build.configuration.id, self._jobs)
+            recording.save(self._recording, World(build.project))
+        except NeedsBackend as reason:
+            log.note(f"The backend will have to run after each edit, as {reason}.")
 
     def show_known_inputs(self, watch: Watch) -> None:
         """The backend has looked at them."""

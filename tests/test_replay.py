@@ -1,0 +1,157 @@
+"""After `doit develop`, an edit that only compilers read is built without the backend, and to the same result."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from packages import DEMO, MODULE, SETUP, own_environment, prints, with_setuptools
+from projects import write
+
+pytestmark = pytest.mark.slow
+
+NUMBER = "import demo; print(demo.NUMBER)"
+INSTALL = 'subprocess.check_call(["cmake", "--install", self.build_temp, "--prefix", self.build_lib])'
+PLAIN = """\
+import os
+from setuptools import Extension, setup
+sources = ["module.cpp", "number.cpp"]
+setup(packages=["demo"], ext_modules=[Extension("demo._core", sources, define_macros=[("EXTRA", "0")])])
+"""
+BUILT = "built = glob.glob(f'{self.build_temp}/*.so')[0]; packed = f'{self.build_lib}/demo/{os.path.basename(built)}'"
+
+
+def instead_of_the_install(*lines):
+    return "import glob, shutil\n" + SETUP.replace(INSTALL, "\n        ".join([BUILT, *lines]))
+
+
+def developed(project, **files):
+    own_environment(with_setuptools(project, **files))
+    project.doit("develop")
+    return project
+
+
+def log(project):
+    return (project.root / ".work/demo/build.log").read_text()
+
+
+def is_replayed(project, number, code=NUMBER):
+    """Edits the header and builds, which must give the new number either way."""
+    write(project.root / "src", {"number.h": f"#define NUMBER {number}\n"})
+    assert "built again" not in project.doit("build").text
+    assert prints(project, code) == str(number)
+    assert project.doit("build").steps == set()
+    return "build_wheel" not in log(project)
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        pytest.param(SETUP, id="CMake installs it"),
+        pytest.param(SETUP.replace("-GNinja", "-GUnix Makefiles"), id="make builds it"),
+        pytest.param(PLAIN, id="setuptools compiles it"),
+        pytest.param(instead_of_the_install("shutil.copy(built, packed)"), id="setup.py copies it"),
+        pytest.param(instead_of_the_install("os.symlink(os.path.abspath(built), packed)"), id="setup.py links to it"),
+    ],
+)
+def test_an_edit_and_its_undoing_are_built_without_the_backend(project, setup):
+    developed(project, **{"setup.py": setup})
+    assert is_replayed(project, 7)
+    assert is_replayed(project, 1)
+
+
+@pytest.mark.parametrize(
+    ("lines", "code"),
+    [
+        pytest.param(["os.rename(built, packed)"], NUMBER, id="moves it"),
+        pytest.param(["subprocess.check_call(['objcopy', '--strip-all', built, packed])"], NUMBER, id="converts it"),
+        pytest.param(["open(packed, 'wb').write(open(built, 'rb').read() + b'signed')"], NUMBER, id="adds to it"),
+        pytest.param(
+            [
+                "shutil.copy(built, packed); sys.path.append(self.build_temp); import _core",
+                "open(f'{self.build_lib}/demo/facts.py', 'w').write(f'NUMBER = {_core.NUMBER}')",
+            ],
+            "import demo.facts; print(demo.facts.NUMBER)",
+            id="imports it",
+        ),
+        pytest.param(
+            [INSTALL, "open(f'{self.build_lib}/demo/facts.py', 'w').write('NUMBER = ' + open('number.h').read()[15:])"],
+            "import demo.facts; print(demo.facts.NUMBER)",
+            id="reads the source",
+        ),
+    ],
+)
+def test_a_backend_that_does_more_than_to_copy_a_file_runs_again(project, lines, code):
+    developed(project, **{"setup.py": instead_of_the_install(*lines)})
+    assert not is_replayed(project, 7, code)
+
+
+def test_a_command_gets_the_variables_that_setup_py_gave_it(project):
+    lists = DEMO["CMakeLists.txt"] + "add_custom_command(TARGET _core POST_BUILD COMMAND printenv GIVEN)\n"
+    lists += 'add_custom_command(TARGET _core POST_BUILD COMMAND sh -c "! printenv CUDA_PATH" VERBATIM)\n'
+    setup = "import os\nos.environ['GIVEN'] = 'a=b c'\ndel os.environ['CUDA_PATH']\n" + SETUP
+    developed(project, **{"CMakeLists.txt": lists, "setup.py": setup})
+    assert is_replayed(project, 7)
+    assert "\na=b c\n" in log(project)
+
+
+def test_a_header_that_setup_py_has_only_while_it_builds_is_there_for_an_edit_that_includes_it(project):
+    setup = "import os\nopen('passing.h', 'w').write('#define NUMBER 4')\n"
+    setup += SETUP.replace(INSTALL, f"{INSTALL}; os.remove('passing.h')")
+    developed(project, **{"setup.py": setup})
+    write(project.root / "src", {"number.h": '#include "passing.h"\n'})
+    project.doit("build")
+    assert prints(project, NUMBER) == "4"
+
+
+def test_a_header_that_an_edit_brings_in_is_followed_from_then_on(project):
+    developed(project, **{"setup.py": PLAIN, "other.h": "#define NUMBER 3\n"})
+    for number, files in ((3, {"number.h": '#include "other.h"\n'}), (4, {"other.h": "#define NUMBER 4\n"})):
+        write(project.root / "src", files)
+        project.doit("build")
+        assert prints(project, NUMBER) == str(number)
+        assert "module.cpp" not in log(project)
+
+
+def test_a_compile_error_is_told_once_and_the_fix_is_replayed(project):
+    developed(project)
+    write(project.root / "src", {"number.h": "#error not now\n", "module.cpp": MODULE.replace("FILE", "NAME", 1)})
+    for _ in range(2):
+        assert "not now" in project.doit("build", code=2).stderr
+        assert "build_wheel" not in log(project)
+    assert prints(project, NUMBER) == "1"
+    assert is_replayed(project, 7, "import demo; print(demo.NAME and demo.NUMBER)")
+
+
+def test_the_backend_takes_up_where_a_replay_left_off(project):
+    developed(project)
+    assert is_replayed(project, 7)
+    write(project.root / "src", {"demo/new.py": ""})
+    assert project.compiled() == []
+    assert (project.root / ".work/demo/develop/demo/new.py").exists()
+    assert is_replayed(project, 8)
+    write(project.root / "src", {"number.h": "#define NUMBER 9\n"})
+    project.doit("build", env={"EXTRA": "10"})
+    assert prints(project, NUMBER) == "19"
+
+
+def test_a_temporary_folder_is_removed_again_and_anothers_of_its_name_is_left_alone(project):
+    pyproject = '[build-system]\nrequires = ["scikit-build-core"]\nbuild-backend = "scikit_build_core.build"\n'
+    developed(project, **{"pyproject.toml": pyproject + DEMO["pyproject.toml"]})
+    assert is_replayed(project, 7)
+    recording = json.loads((project.root / ".work/demo/build/.doit-cuda/recording.json").read_text())[1][1]
+    (folder,) = map(Path, recording["scratch"])
+    folder.mkdir()
+    try:
+        assert not is_replayed(project, 8)
+        assert os.listdir(folder) == []
+    finally:
+        folder.rmdir()
+
+
+def test_without_develop_the_backend_always_makes_the_wheel(project):
+    with_setuptools(project).doit("build")
+    write(project.root / "src", {"number.h": "#define NUMBER 7\n"})
+    assert project.compiled() == ["number.cpp.o"]
+    assert "build_wheel" in log(project)
