@@ -59,6 +59,7 @@ def test_an_edit_and_its_undoing_are_built_without_the_backend(project, setup):
     developed(project, **{"setup.py": setup})
     assert is_replayed(project, 7)
     assert is_replayed(project, 1)
+    assert "module.cpp.o\n" not in log(project)
 
 
 @pytest.mark.parametrize(

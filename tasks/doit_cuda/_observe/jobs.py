@@ -65,6 +65,11 @@ def is_tool(process: Process) -> bool:
     return process.name in (*_MAKE, *_NINJA)
 
 
+def _is_left_out(process: Process) -> bool:
+    """The first lists the GPUs, which few projects use. The second keeps make's lists of headers, as Ninja its own."""
+    return process.name.startswith("CMakeDetermineCompilerABI") or process.arguments[1:3] == ["-E", "cmake_depends"]
+
+
 def _finds_sources(process: Process) -> bool:
     """As in `find src -name '*.cu'`, which no document can change."""
     return process.name == "find" and bool(_BY_ENDING.fullmatch(" ".join(process.arguments[1:])))
@@ -116,7 +121,7 @@ class Trace:
                 self.unobserved.append(process.start._replace(path=process.program))
             if is_tool(process):
                 tools.append(process)
-            elif not process.name.startswith("CMakeDetermineCompilerABI"):  # it lists the GPUs, which few projects use
+            elif not _is_left_out(process):
                 self._add(process, job)
         for process in tools:
             self._add_tool(process, self.job_of[process])
