@@ -11,13 +11,13 @@ _FOLDERS = {
     "_benchmarks": ["facts", "matrices", "patterns"],
     "_build": ["archives", "ctest", "diffs", "download", "exports", "locking", "packages", "repository", "work"],
     "_build.builders": ["choice", "python"],
-    "_python": ["backend", "develop", "preparation"],
+    "_python": ["backend", "develop", "environments", "preparation"],
     "_observe": ["observer"],
     "_check": ["index", "ledger", "logs", "picture", "review", "saved", "store"],
     "_fleet": ["nodes", "remote"],
     "_machine": ["conda", "install"],
     "_measure": ["counters", "kernel_log", "monitor", "nvml_health", "record", "tidy"],
-    "_ship": ["bundle", "evidence", "half", "merge", "metadata", "wheel"],
+    "_ship": ["binaries", "bundle", "evidence", "half", "merge", "metadata", "wheel"],
     "_show": ["html", "publish"],
     "_tasks": ["doctor", "reading"],
 }
@@ -58,7 +58,9 @@ if TYPE_CHECKING:
     from ._observe import observer as observer
     from ._python import backend as backend
     from ._python import develop as develop
+    from ._python import environments as environments
     from ._python import preparation as preparation
+    from ._ship import binaries as binaries
     from ._ship import bundle as bundle
     from ._ship import evidence as evidence
     from ._ship import half as half

@@ -15,7 +15,7 @@ from .._log import Log
 from .._machine.choice import Absent
 from .._observe import fingerprint
 from .._observe.fingerprint import Fingerprint
-from .._observe.seen import CONTENT, VARIABLE, World
+from .._observe.seen import CONTENT, VARIABLE, Seen, World
 from . import clone, deps, inputs, patch, stamps
 from .environment import for_tools
 from .plan import Build
@@ -137,15 +137,23 @@ def _changed_world(build: Build, step: Step, last: Receipt, may_write: bool) -> 
         return ""
     if (seen := _files.load(path)) is None:
         return "its list of what it read is damaged"
+    # A variable or a source that the user changed says more than all that follows from it, and is found sooner.
+    users = {key: state for key, state in seen.items() if key.startswith((VARIABLE, f"{CONTENT}{build.source}/"))}
+    if reason := _first_change(users, World(build.project, env)):
+        return reason
     world = World.of(seen, build.project, env)
     taken = fingerprint.take(seen, world) if may_write else None
-    # A variable or a file that the user changed says more than all that follows from it.
-    if changed := sorted(world.changed(seen), key=lambda key: (key[0] != VARIABLE, key[0] != CONTENT, key)):
-        return world.describe(changed[0], seen[changed[0]])
+    if reason := _first_change(seen, world):
+        return reason
     if taken:
         with suppress(OSError):
             _files.save(hint, [last.run, taken])
     return ""
+
+
+def _first_change(seen: Seen, world: World) -> str:
+    key = min(world.changed(seen), key=lambda key: (key[0] != VARIABLE, key[0] != CONTENT, key), default="")
+    return key and world.describe(key, seen[key])
 
 
 def run(build: Build, step: Step) -> str:

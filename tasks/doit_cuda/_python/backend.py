@@ -1,9 +1,9 @@
-"""Calls a project's build backend, and words its errors as ours."""
+"""Calls a project's build backend, words its errors as ours, and supplies what it asks for."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +14,9 @@ from .._build.environment import python_tools
 from .._build.plan import Build
 from .._errors import Error
 from .._log import Log
+from .._observe.seen import Seen
 from .._process import Command, Result
+from . import environments, interpreter, preparation, requirements
 
 # It repeats on our terminal whatever the project's setup.py and its imports warn of.
 warnings.simplefilter("ignore", BuildBackendWarning)
@@ -36,3 +38,11 @@ def calling(
         raise Error(f"{what}: {error}.", "List its backend in [build-system] requires.") from None
     except BuildException as error:
         raise Error(f"{what}: {error}.".replace(str(folder), str(build.recipe.subdir))) from None
+
+
+def supply(build: Build, asked: Iterable[str], log: Log) -> Seen:
+    """The packages that the backend asks for beyond those that the project declares."""
+    more = requirements.parse(sorted(asked), f"the backend of {build.name}")
+    python = interpreter.ask(python_tools(build).interpreter)
+    is_met = all(environments.is_met(each, python) for each in more)
+    return {} if is_met else preparation.prepare(build, "python", log, more)

@@ -11,14 +11,13 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from .. import _console, _files
+from .. import _console, _files, _lazy
 from .._build.ledger import Ledger
 from .._build.plan import Build
 from .._log import Log
 from .._observe.seen import CONTENT, OUTPUT, Seen, World
 from .._project import Project
-from .._ship import archive, binaries, contents
-from . import environments
+from .._ship import archive, contents
 from .running import PYTHON
 
 
@@ -73,8 +72,8 @@ def refresh(build: Build, log: Log) -> Seen:
     tree, fresh = build.develop_dir, build.folder / "develop.partial"
     seen = contents.unpack(build, fresh, log)
     if build.configuration.system == "cmake":  # its install drops the run paths of the build
-        for name, binary in binaries.of(fresh).items():
-            binaries.set_run_path(fresh / name, binary, [*binary.run_path, *contents.library_folders(build)], log)
+        for name, binary in _lazy.binaries.of(fresh).items():
+            _lazy.binaries.set_run_path(fresh / name, binary, [*binary.run_path, *contents.library_folders(build)], log)
     _files.save(tree.with_suffix(".json"), _sources(build, fresh, seen))
     names = contents.names(fresh)
     if (installed := _outside_packages(build, tree)) and installed != _outside_packages(build, fresh):
@@ -133,7 +132,7 @@ def install(build: Build) -> None:
             project.developed, installed | {key: entry | {"content": ""}}
         )  # so that clean undoes half of it too
         archive.write(wheel := build.folder / "develop.partial" / f"{stem}-py3-none-any.whl", files)
-        pip, what = environments.pip(project, PYTHON, "install"), f"cannot install {name} in {sys.prefix}"
+        pip, what = _lazy.environments.pip(project, PYTHON, "install"), f"cannot install {name} in {sys.prefix}"
         advice = "Run doit from a virtual environment that you can write to."
         try:
             log.run([*pip, "--no-user", "--no-deps", "--force-reinstall", wheel], what, advice)
@@ -147,7 +146,7 @@ def install(build: Build) -> None:
 
 def _uninstall(project: Project, entry: dict[str, Any], log: Log) -> None:
     if _is_in_place(entry):
-        command = [*environments.pip(project, entry["python"], "uninstall"), "--yes", entry["name"]]
+        command = [*_lazy.environments.pip(project, entry["python"], "uninstall"), "--yes", entry["name"]]
         log.run(command, f"cannot uninstall {entry['name']}", "Remove it with pip, and run again.")
 
 

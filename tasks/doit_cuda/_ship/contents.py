@@ -10,7 +10,7 @@ from email.message import Message
 from email.parser import BytesHeaderParser
 from pathlib import Path
 
-from .. import _files
+from .. import _files, _lazy
 from .._build.builders.cmake import CMake
 from .._build.builders.python import Python
 from .._build.environment import python_tools, supplied
@@ -18,7 +18,6 @@ from .._build.plan import Build
 from .._errors import Error
 from .._log import Log
 from .._observe.seen import CONTENT, Seen, World
-from . import metadata
 
 
 def unzip(wheel: Path, tree: Path) -> None:
@@ -73,7 +72,7 @@ def _from_cmake(build: Build, tree: Path, log: Log) -> Seen:
     for link in [path for name in names(tree) if (path := tree / name).is_symlink()]:  # a wheel holds none
         with _files.replacing(link) as scratch:
             shutil.copy(link, scratch)
-    read = metadata.write(build, tree, f"linux_{os.uname().machine}")
+    read = _lazy.metadata.write(build, tree, f"linux_{os.uname().machine}")
     return seen | World(build.project).states(f"{CONTENT}{path}" for path in read)
 
 

@@ -12,11 +12,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ... import _files, _lazy
+from ..._config import Pyproject
 from ..._log import Log
 from ..._observe.jobs import BACKEND, BACKENDS_CMAKE, Trace
 from ..._observe.seen import World
 from ..._process import Command, Result
-from ..._python import environments, interpreter, preparation, requirements
 from .. import values
 from ..environment import for_tools, python_tools
 from ..ledger import Ledger
@@ -43,16 +43,13 @@ class Python(InCopy):
         return for_tools(self.build, "python")
 
     def description(self) -> object:
-        return [self._settings(), self.build.recipe.subdir, values.own_environment(self.build), self._python]
-
-    @property
-    def _python(self) -> str:
-        return python_tools(self.build).interpreter
+        build = self.build
+        return [self._settings(), build.recipe.subdir, values.own_environment(build), python_tools(build).interpreter]
 
     def _settings(self) -> dict[str, str | list[str]]:
         """The backend's config settings. Its build folder must outlast a run."""
         build, source = self.build, self.build.source / self.build.recipe.subdir
-        backend = requirements.declared(source, "python").backend
+        backend = str(Pyproject(source).document.get("build-system", {}).get("build-backend"))
         lasting, settings = str(build.build_dir / _OURS / "build"), dict[str, str | list[str]]()
         if backend.startswith("scikit_build_core.build"):
             settings["build-dir"] = lasting
@@ -83,11 +80,8 @@ class Python(InCopy):
                 asked = backend.get_requires_for_build("wheel", self._settings())
         finally:
             _files.remove(scratch)
-        more = requirements.parse(sorted(asked), f"the backend of {build.name}")
-        python = interpreter.ask(self._python)
-        is_met = all(environments.is_met(each, python) for each in more)
         # What setup.py makes of this machine is not all observed, so the build cache keeps no such build.
-        return Configured({} if is_met else preparation.prepare(build, "python", log, more), complete=False)
+        return Configured(_lazy.backend.supply(build, asked, log), complete=False)
 
     def _is_copied(self, entry: os.DirEntry[str]) -> bool:
         """setuptools would pack what the user's own builds left in build/."""
