@@ -138,7 +138,8 @@ def _changed_world(build: Build, step: Step, last: Receipt, may_write: bool) -> 
     if (seen := _files.load(path)) is None:
         return "its list of what it read is damaged"
     # A variable or a source that the user changed says more than all that follows from it, and is found sooner.
-    users = {key: state for key, state in seen.items() if key.startswith((VARIABLE, f"{CONTENT}{build.source}/"))}
+    kinds = (VARIABLE, f"{CONTENT}{build.source}/")
+    users = {key: state for key, state in seen.items() if key.startswith(kinds)}
     if reason := _first_change(users, World(build.project, env)):
         return reason
     world = World.of(seen, build.project, env)

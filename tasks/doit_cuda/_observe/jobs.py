@@ -102,10 +102,8 @@ class Trace:
         self.used_network = False
         self.unobserved = [start for start in log.unobserved if os.path.basename(start.path) not in _HARMLESS]
         self._work = (f"{os.path.realpath(work)}/", f"{work}/")
-        self._sentinel, self._path_folders = (
-            str(sentinel),
-            {os.path.normpath(folder) for folder in env["PATH"].split(":")},
-        )
+        self._sentinel, self._above_sentinel = str(sentinel), str(sentinel.parent)
+        self._path_folders = {os.path.normpath(folder) for folder in env["PATH"].split(":")}
         # nvcc opens it as if to list it, and Slurm gives each job another.
         self._temporary = {"/tmp", *(os.path.normpath(env[name]) for name in ("TMPDIR", "TMP", "TEMP") if name in env)}
         self._scripts = variables.Scripts()
@@ -190,7 +188,7 @@ class Trace:
 
     def _is_search(self, letter: str, path: str, inputs: set[str]) -> bool:
         folder, _, name = path.rpartition("/")
-        prefix = os.path.dirname(self._sentinel)
+        prefix = self._above_sentinel
         if folder == self._sentinel:
             inputs.add(SEARCH + name)
         elif path != self._sentinel and (path.startswith(f"{prefix}/") or (path, letter) == (prefix, events.LIST)):

@@ -39,6 +39,7 @@ class InCopy:
         self.build = build
         self.folder = build.build_dir / build.recipe.subdir
         self._manifest = build.variant_dir / "copied.json"
+        self._inside = f"{build.build_dir}/"
         self._source: Seen = {}
 
     def environment(self) -> dict[str, str]:
@@ -78,7 +79,7 @@ class InCopy:
         """The tools never see the source."""
 
     def keeps_times(self, path: str) -> bool:
-        return path.startswith(f"{self.build.build_dir}/")
+        return path.startswith(self._inside)
 
     def install(self, log: Log) -> Seen:
         """Its own targets or commands install to {prefix}, if at all. The build folder is searched too."""
