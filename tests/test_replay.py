@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -156,3 +157,21 @@ def test_without_develop_the_backend_always_makes_the_wheel(project):
     write(project.root / "src", {"number.h": "#define NUMBER 7\n"})
     assert project.compiled() == ["number.cpp.o"]
     assert "build_wheel" in log(project)
+
+
+@pytest.mark.parametrize(
+    ("line", "threads"),
+    [
+        pytest.param("", ["3"], id="as it is"),
+        pytest.param("target_compile_options(_core PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-t1>)", [], id="has its own"),
+        pytest.param("set_target_properties(_core PROPERTIES CUDA_SEPARABLE_COMPILATION ON)", [], id="links devices"),
+    ],
+)
+def test_nvcc_gets_the_jobs_that_no_other_file_needs(project, line, threads):
+    lists = DEMO["CMakeLists.txt"].replace("CXX)", "CXX CUDA)").replace("number.cpp", "number.cu") + line
+    lists += '\nadd_custom_command(TARGET _core POST_BUILD COMMAND sh -c "env | grep NVCC_; true" VERBATIM)\n'
+    own_environment(with_setuptools(project, **{"CMakeLists.txt": lists, "number.cu": DEMO["number.cpp"]}))
+    project.env["DOIT_CUDA_JOBS"] = "3"
+    project.doit("develop")
+    assert is_replayed(project, 7)
+    assert re.findall(r"NVCC_PREPEND_FLAGS=--threads (\d+)", log(project)) == threads

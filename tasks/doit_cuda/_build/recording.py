@@ -26,6 +26,7 @@ from .ledger import Entry, Ledger
 
 _FORMAT = 1
 _COMMANDS = re.compile(r"(.*-)?(gcc|g\+\+|cc|c\+\+|clang(\+\+)?|nvcc|ar|strip)(-[\d.]+)?|ccache|g?make|ninja(-build)?")
+THREADS = re.compile(rb"--threads|\s-t[\s=]?\d")
 _PACKAGING = re.compile(r"\.whl$|\.(dist|egg)-info(/|$)")
 
 
@@ -63,6 +64,8 @@ class Recording:
     members: dict[str, list[str]]
     #: The temporary folders that the commands installed into.
     scratch: list[str]
+    #: Whether nvcc may be given --threads.
+    takes_threads: bool
     #: The files as they were when the wheel was last written.
     states: Seen = field(default_factory=dict)
 
@@ -169,6 +172,7 @@ class Recorder:
             copies=_copies(origins, self._written.keys() - made),
             members=_members(wheel, origins, gone),
             scratch=sorted(set(map(_first_missing, gone))),
+            takes_threads=self._takes_threads(),
         )
 
     def _outside(self, heads: Iterable[Process]) -> list[Process]:
@@ -208,6 +212,20 @@ class Recorder:
                 is_move = event[0] == events.RENAMED and moment > since and process.name != "cmake"
                 if is_move and not _PACKAGING.search(event):
                     raise NeedsBackend(f"it moved a file to {event[1:]}")
+
+    def _takes_threads(self) -> bool:
+        """Not if the project gives its own, or links device code, which we have not tried with threads."""
+        processes = [process for head in self._commands for process in self._families[head]]
+        earlier = (job for command in self._commands.values() for job in self._earlier_jobs(command))
+        if any(each.name == "nvlink" for each in processes) or any(
+            key.startswith(CONTENT) and key.endswith("/nvlink") for job in earlier for key in job.inputs
+        ):
+            return False
+        read = Activity(self._trace, filter(is_tool, processes)).read
+        rules = (path for path in read if path.startswith(self._inside) and os.path.isfile(path))
+        texts = [Path(path).read_bytes() for path in rules if not path.endswith(NINJAS_OWN)]
+        texts += [os.fsencode(" ".join(command.arguments)) for command in self._commands.values()]
+        return not any(map(THREADS.search, texts))
 
     def _made(self) -> set[str]:
         paths: set[str] = set()

@@ -16,7 +16,7 @@ from .._observe.seen import CONTENT, World
 from .._ship import archive
 from .ledger import Ledger
 from .plan import Build
-from .recording import Activity, Command, NeedsBackend, Recording, changed_later, families, outermost
+from .recording import THREADS, Activity, Command, NeedsBackend, Recording, changed_later, families, outermost
 from .watch import Watch
 
 # CMake takes a file for installed if their times are less than a second apart.
@@ -41,8 +41,10 @@ class Replay:
             if not is_source or key[1:] in self._read:
                 raise NeedsBackend(world.describe(key, ledger.seen[key]))
         tools = {key for command in recording.commands for key in command.tools}
-        if any(ledger.root(key) not in tools for key in ledger.with_dependents(ledger.stale(world), [BACKEND])):
+        stale = ledger.stale(world) - {BACKEND}
+        if any(ledger.root(key) not in tools for key in ledger.with_dependents(stale, [BACKEND])):
             raise NeedsBackend("the edit reaches a program that cannot run without it")
+        self._threads = recording.jobs // max(len(stale), 1) if recording.takes_threads else 1
 
     def run(self, watch: Watch, log: Log, wheel: Path, jobs: int, parallel: Mapping[str, str]) -> None:
         recording = self._recording
@@ -97,14 +99,20 @@ class Replay:
 
     def _run(self, command: Command, watch: Watch, log: Log, parallel: Mapping[str, str]) -> None:
         self._ran.append(command)
-        result = watch.run(
-            BACKEND, command.arguments, Path(command.folder), {**parallel, **_ALWAYS, **command.variables}
-        )
+        env = {**watch.env, **parallel, **_ALWAYS, **command.variables}
+        result = watch.run(BACKEND, command.arguments, Path(command.folder), env | self._with_threads(env))
         if result.code:
             if not command.tools:  # it may be a trial, whose failure the backend takes for an answer
                 raise NeedsBackend(f"{command.arguments[0]} failed")
             self._activities(watch.trace())
             raise log.failure(command.arguments, result, f"cannot build {self._build.name}")
+
+    def _with_threads(self, env: Mapping[str, str | None]) -> dict[str, str]:
+        """The jobs that no other file needs go to nvcc, which then compiles for its architectures side by side."""
+        own = [env.get(name) or "" for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")]
+        if self._threads < 2 or THREADS.search(os.fsencode(" ".join(["", *own]))):
+            return {}
+        return {"NVCC_PREPEND_FLAGS": f"--threads {self._threads} {own[0]}".strip()}
 
     def _renew_copies(self) -> None:
         world = World(self._build.project)
