@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -109,9 +109,10 @@ class Trace:
         self._scripts = variables.Scripts()
         self.canonical = cache(self._canonical)
         self._real = cache(os.path.realpath)
+        self._meanings: dict[str, tuple[str, str] | str] = {}
         self.job_of: dict[Process, Job] = {}
-        every = {event[1:] for process in log.processes for event in process.events}
-        self._searched = {os.path.basename(path) for path in every if path.startswith(self._sentinel)}
+        every = set().union(*(process.events for process in log.processes))
+        self._searched = {os.path.basename(event[1:]) for event in every if event.startswith(self._sentinel, 1)}
         tools = []
         for process in log.processes:
             job = self.job_of[process] = self._job(process)
@@ -167,42 +168,40 @@ class Trace:
         job.command = digest(job.command, *(re.sub(temporary, "", word) for word in process.arguments[1:]))
         return job
 
-    def _paths(self, process: Process, inputs: set[str]) -> Iterator[tuple[str, str]]:
+    def _paths(self, process: Process, inputs: set[str]) -> list[tuple[str, str]]:
         """Each event that is about a file, with its canonical path. The others go to `inputs`."""
-        for event in process.events:
-            letter, subject = event[0], event[1:]
-            if letter == events.VARIABLE:
-                if variables.counts(subject):
-                    inputs.add(VARIABLE + subject)
-            elif letter == events.NETWORK:
-                self.used_network = True
-            elif _PASSING.match(path := self.canonical(subject)):
-                if path.startswith(_HARDWARE_FILES) and letter == events.READ:
-                    inputs.add(HARDWARE)
-            elif not (path in self._temporary or path.startswith(self._passing)) and not self._is_search(
-                letter, path, inputs
-            ):
-                if letter not in (events.WRITE, events.RENAMED, events.GLOB):
-                    (self.missed if letter.islower() else self.found).add(path)
-                yield letter, path
+        for event in process.events.difference(self._meanings):  # most processes repeat another's events
+            self._meanings[event] = self._meaning(event[0], event[1:])
+        meanings = [self._meanings[event] for event in process.events]
+        inputs.update(each for each in meanings if each and isinstance(each, str))
+        return [each for each in meanings if isinstance(each, tuple)]
 
-    def _is_search(self, letter: str, path: str, inputs: set[str]) -> bool:
+    def _meaning(self, letter: str, subject: str) -> tuple[str, str] | str:
+        """A letter and a path for an event about a file. For any other, the input that it stands for, or ""."""
+        if letter == events.VARIABLE:
+            return VARIABLE + subject if variables.counts(subject) else ""
+        if letter == events.NETWORK:
+            self.used_network = True
+            return ""
+        if _PASSING.match(path := self.canonical(subject)):
+            return HARDWARE if path.startswith(_HARDWARE_FILES) and letter == events.READ else ""
+        if path in self._temporary or path.startswith(self._passing) or path == self._sentinel:
+            return ""
         folder, _, name = path.rpartition("/")
-        prefix = self._above_sentinel
         if folder == self._sentinel:
-            inputs.add(SEARCH + name)
-        elif path != self._sentinel and (path.startswith(f"{prefix}/") or (path, letter) == (prefix, events.LIST)):
-            inputs.add(f"{VARIABLE}PATH")  # CMake looks for packages beside the folders of PATH
-        elif letter == events.LIST:
-            return path in self._path_folders
-        else:
-            on_the_way = letter.islower() and folder in self._path_folders and name in self._searched
-            return on_the_way or path == self._sentinel
-        return True
+            return SEARCH + name
+        if path.startswith(f"{self._above_sentinel}/") or (path, letter) == (self._above_sentinel, events.LIST):
+            return f"{VARIABLE}PATH"  # CMake looks for packages beside the folders of PATH
+        is_on_the_way = letter.islower() and folder in self._path_folders and name in self._searched
+        if is_on_the_way or (letter == events.LIST and path in self._path_folders):
+            return ""
+        if letter not in (events.WRITE, events.RENAMED, events.GLOB):
+            (self.missed if letter.islower() else self.found).add(path)
+        return letter, path
 
     def _add(self, process: Process, job: Job) -> None:
         inputs = self.inputs[process] = {CONTENT + self.canonical(process.program)}
-        paths = list(self._paths(process, inputs))
+        paths = self._paths(process, inputs)
         if process.name == "ccache":  # the rest is its own store; the compiler that it starts reads the sources
             named = set(self.named_by(process.start))
             paths = [(letter, path) for letter, path in paths if path in named or path.startswith(self._work[1])]
@@ -238,7 +237,7 @@ class Trace:
     def _add_tool(self, process: Process, job: Job) -> None:
         job.runs_a_tool = True
         inputs = self.inputs[process] = {CONTENT + self.canonical(process.program)}
-        paths = list(self._paths(process, inputs))
+        paths = self._paths(process, inputs)
         job.known |= {path for letter, path in paths if letter.upper() == events.STAT}
         if process.name in _NINJA:
             # Its own manifest is compared command by command. One that another job wrote is that job's output.
