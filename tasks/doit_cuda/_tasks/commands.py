@@ -6,8 +6,8 @@ import atexit
 import gc
 import glob
 import multiprocessing
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,17 @@ from .variables import Variables
 #: The last stage of one of doit's commands, which takes the command's options.
 Stage = Callable[..., Any]
 _MOST_THREADS = 16
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """A build's lists of files are many small objects with no cycles, which Python would search again and again."""
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and 100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 class Invocation:
@@ -59,7 +70,7 @@ class Invocation:
     def execute(self, stage: Stage, options: dict[str, Any]) -> Any:
         session, started = self.session, _children.boot_clock()
         session.running = True
-        with _signals.as_interrupts():
+        with _signals.as_interrupts(), _fewer_collections():
             try:
                 session.attempt(lambda: self._execute(stage, options))
             except SystemExit as ended:  # from one of the user's own actions
