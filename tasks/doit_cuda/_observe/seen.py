@@ -90,10 +90,12 @@ class World:
         return self._states[key]
 
     def states(self, keys: Iterable[str]) -> Seen:
-        return {key: self.state(key) for key in keys}
+        known = self._states.get
+        return {key: known(key) or self.state(key) for key in keys}
 
     def changed(self, seen: Seen) -> Iterator[str]:
-        return (key for key, state in seen.items() if self.state(key) != state)
+        known = self._states.get
+        return (key for key, state in seen.items() if (known(key) or self.state(key)) != state)
 
     def _look(self, kind: str, subject: str) -> str:
         if kind in (CONTENT, OUTPUT):
