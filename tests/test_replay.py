@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from packages import DEMO, MODULE, SETUP, own_environment, prints, with_setuptools
+from packages import DEMO, MODULE, SETUP, TABLE, own_environment, prints, with_setuptools
 from projects import write
 
 pytestmark = pytest.mark.slow
@@ -20,6 +20,7 @@ from setuptools import Extension, setup
 sources = ["module.cpp", "number.cpp"]
 setup(packages=["demo"], ext_modules=[Extension("demo._core", sources, define_macros=[("EXTRA", "0")])])
 """
+SCIKIT = '[build-system]\nrequires = ["scikit-build-core"]\nbuild-backend = "scikit_build_core.build"\n' + TABLE
 BUILT = "built = glob.glob(f'{self.build_temp}/*.so')[0]; packed = f'{self.build_lib}/demo/{os.path.basename(built)}'"
 
 
@@ -139,8 +140,7 @@ def test_the_backend_takes_up_where_a_replay_left_off(project):
 
 
 def test_a_temporary_folder_is_removed_again_and_anothers_of_its_name_is_left_alone(project):
-    pyproject = '[build-system]\nrequires = ["scikit-build-core"]\nbuild-backend = "scikit_build_core.build"\n'
-    developed(project, **{"pyproject.toml": pyproject + DEMO["pyproject.toml"]})
+    developed(project, **{"pyproject.toml": SCIKIT})
     assert is_replayed(project, 7)
     recording = json.loads((project.root / ".work/demo/build/.doit-cuda/recording.json").read_text())[1][1]
     (folder,) = map(Path, recording["scratch"])
@@ -175,3 +175,13 @@ def test_nvcc_gets_the_jobs_that_no_other_file_needs(project, line, threads):
     project.doit("develop")
     assert is_replayed(project, 7)
     assert re.findall(r"NVCC_PREPEND_FLAGS=--threads (\d+)", log(project)) == threads
+
+
+def test_a_library_is_renewed_under_each_of_its_names(project):
+    lists = DEMO["CMakeLists.txt"].replace(" number.cpp", "") + (
+        "add_library(number SHARED number.cpp)\ntarget_compile_definitions(number PRIVATE EXTRA=0)\n"
+        "set_target_properties(number PROPERTIES VERSION 1.2.3 SOVERSION 1)\ninstall(TARGETS number DESTINATION demo)\n"
+        "target_link_libraries(_core PRIVATE number)\nset_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)\n"
+    )
+    developed(project, **{"pyproject.toml": SCIKIT, "CMakeLists.txt": lists})
+    assert is_replayed(project, 7)

@@ -131,8 +131,9 @@ class Replay:
     def _renew_members(self, wheel: Path) -> None:
         recording = self._recording
         changed = self._changed(self._read.intersection(recording.made))
-        # A link has changed with the file that it leads to, which is among them.
-        changed = [path for path in changed if not (os.path.islink(path) or os.path.isdir(path))]
+        # A link has changed with the file that it leads to, which is among them. A wheel holds a copy for each.
+        changed = [path for path in changed if path in recording.members or not os.path.islink(path)]
+        changed = [path for path in changed if not os.path.isdir(path)]
         for path in changed:
             if not (os.path.isfile(path) and (path in recording.members or path in recording.copies)):
                 raise NeedsBackend(f"it does more with {path} than to copy it")
