@@ -185,3 +185,18 @@ def test_a_library_is_renewed_under_each_of_its_names(project):
     )
     developed(project, **{"pyproject.toml": SCIKIT, "CMakeLists.txt": lists})
     assert is_replayed(project, 7)
+
+
+def test_extensions_that_compile_one_source_to_one_object_each_get_their_own(project):
+    other = 'Extension("demo._other", ["other.cpp", "number.cpp"], define_macros=[("EXTRA", "10")])'
+    setup = PLAIN.replace('"0")])])', f'"0")]), {other}])')
+    developed(project, **{"setup.py": setup, "other.cpp": MODULE.replace("_core", "_other")})
+    both = "from demo import _core, _other; print(_core.NUMBER, _other.NUMBER)"
+    for files, numbers in (
+        ({"module.cpp": MODULE.replace("number())", "number() + 100)")}, "101 11"),
+        ({"number.cpp": DEMO["number.cpp"].replace("EXTRA", "10")}, "111 11"),
+    ):
+        write(project.root / "src", files)
+        project.doit("build")
+        assert prints(project, both) == numbers
+        assert "build_wheel" not in log(project)

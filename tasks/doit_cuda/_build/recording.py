@@ -40,8 +40,10 @@ class Command:
     folder: str
     #: Those that the backend changed for it, with None for one that it removed.
     variables: dict[str, str | None]
-    #: The jobs of the build tools that it runs. They know what to do, so such a command always runs.
+    #: The jobs of the build tools that it runs.
     tools: list[str]
+    #: True if it has tools, which know what to do, or uses a file that several commands write in turn.
+    always: bool = True
     #: Any other runs when one of these files, which it read or wrote, has changed.
     paths: list[str] = field(default_factory=list)
     #: How many processes of the backend's run had started before it.
@@ -154,10 +156,12 @@ class Recorder:
         made = self._made()
         read = self._of_the_build(Activity(self._trace, self._rest).read, made)
         handed_over = made & read
+        writers = Counter(path for head in self._commands for path in self._activities[head].wrote)
         for head, command in self._commands.items():
             activity = self._activities[head]
             if not command.tools:
                 command.paths = sorted(self._of_the_build(activity.looked_at | activity.wrote, handed_over))
+                command.always = any(writers[path] > 1 for path in command.paths)
         origins = {path for path in handed_over - self._used(made) if not os.path.islink(path)}
         gone = {
             path for path in origins if not (path.startswith(self._inside) or os.path.exists(os.path.dirname(path)))

@@ -52,7 +52,7 @@ class Replay:
             raise NeedsBackend("the number of jobs changed")
         with self._scratch_folders():
             for command in recording.commands:
-                if command.tools or self._changed(command.paths):
+                if command.always or self._changed(command.paths):
                     self._run(command, watch, log, parallel)
                     self._renew_copies()
             for folder in recording.scratch:
