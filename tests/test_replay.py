@@ -200,3 +200,16 @@ def test_extensions_that_compile_one_source_to_one_object_each_get_their_own(pro
         project.doit("build")
         assert prints(project, both) == numbers
         assert "build_wheel" not in log(project)
+
+
+def test_a_command_whose_output_setup_py_reads_is_not_replayed(project):
+    setup = "import subprocess\nnumber = subprocess.check_output(['make', '-s'], text=True)\n"
+    setup += "open('demo/facts.py', 'w').write(f'NUMBER = {number}')\n"
+    developed(project, **{"setup.py": setup + PLAIN, "Makefile": "all:\n\t@cut -c16- number.h\n"})
+    assert not is_replayed(project, 7, "import demo.facts; print(demo.facts.NUMBER)")
+
+
+def test_a_command_whose_failure_setup_py_puts_up_with_is_not_replayed(project):
+    setup = "import subprocess\nsubprocess.call(['make'])\n"
+    developed(project, **{"setup.py": setup + PLAIN, "Makefile": "all:\n\tcat optional.h\n"})
+    assert not is_replayed(project, 7)

@@ -123,9 +123,10 @@ def changed_later(command: Command, opened: Iterable[str], written: Mapping[str,
     return next((path for path in sorted(opened) if written.get(path, 0) > command.moment), "")
 
 
-def _is_command(process: Process) -> bool:
+def _is_command(process: Process, backend: Process) -> bool:
     name, arguments = os.path.basename(process.start.path), process.start.arguments
-    if len(arguments) > events.MOST_ARGUMENTS or {"--version", "-"} & {*arguments}:  # "-" is a pipe to the backend
+    is_piped = "-" in arguments or process.stdout != backend.stdout
+    if is_piped or "--version" in arguments or len(arguments) > events.MOST_ARGUMENTS:
         return False
     return bool(_COMMANDS.fullmatch(name) or (name == "cmake" and {"--build", "--install"} & {*arguments}))
 
@@ -143,7 +144,7 @@ class Recorder:
         self._trace, self._ledger, self._inside = trace, ledger, f"{build_dir}/"
         self._backend = outermost(trace)[0]
         children = (each for each in trace.processes if each.start.parent is self._backend)
-        self._families = families(trace, filter(_is_command, children))
+        self._families = families(trace, (each for each in children if _is_command(each, self._backend)))
         self._activities = {head: Activity(trace, family) for head, family in self._families.items()}
         self._written = self._written_by(self._outside(self._families))
         self._commands = {head: command for head in self._families if (command := self._command(head))}
@@ -152,6 +153,8 @@ class Recorder:
     def record(self, wheel: Path, configuration: str, jobs: int) -> Recording:
         if not (commands := list(self._commands.values())):
             raise NeedsBackend("it started no build command that can run alone")
+        if any(job.parent and not job.finished for job in self._trace.jobs.values()):
+            raise NeedsBackend("it went on after a command had failed")
         self._refuse_moves(since=commands[0].moment)
         made = self._made()
         read = self._of_the_build(Activity(self._trace, self._rest).read, made)
