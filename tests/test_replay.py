@@ -213,3 +213,15 @@ def test_a_command_whose_failure_setup_py_puts_up_with_is_not_replayed(project):
     setup = "import subprocess\nsubprocess.call(['make'])\n"
     developed(project, **{"setup.py": setup + PLAIN, "Makefile": "all:\n\tcat optional.h\n"})
     assert not is_replayed(project, 7)
+
+
+@pytest.mark.parametrize("pyproject", [TABLE, SCIKIT], ids=["into the build folder", "into a temporary folder"])
+def test_a_file_that_is_no_longer_installed_leaves_the_package(project, pyproject):
+    code = "file(STRINGS ${CMAKE_SOURCE_DIR}/number.h one REGEX 1)\nif(one)\n"
+    code += "file(WRITE \\${CMAKE_INSTALL_PREFIX}/demo/one.txt one)\nendif()"
+    lists = DEMO["CMakeLists.txt"] + f'install(CODE "{code}")\n'
+    developed(project, **{"pyproject.toml": pyproject, "CMakeLists.txt": lists})
+    path = project.root / ".work/demo/develop/demo/one.txt"
+    assert path.exists()
+    assert not is_replayed(project, 7)
+    assert not path.exists()

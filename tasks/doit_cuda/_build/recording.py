@@ -46,6 +46,8 @@ class Command:
     always: bool = True
     #: Any other runs when one of these files, which it read or wrote, has changed.
     paths: list[str] = field(default_factory=list)
+    #: The files for the rest that it must write again whenever it runs.
+    results: list[str] = field(default_factory=list)
     #: How many processes of the backend's run had started before it.
     moment: int = 0
 
@@ -159,16 +161,17 @@ class Recorder:
         made = self._made()
         read = self._of_the_build(Activity(self._trace, self._rest).read, made)
         handed_over = made & read
-        writers = Counter(path for head in self._commands for path in self._activities[head].wrote)
-        for head, command in self._commands.items():
-            activity = self._activities[head]
-            if not command.tools:
-                command.paths = sorted(self._of_the_build(activity.looked_at | activity.wrote, handed_over))
-                command.always = any(writers[path] > 1 for path in command.paths)
         origins = {path for path in handed_over - self._used(made) if not os.path.islink(path)}
         gone = {
             path for path in origins if not (path.startswith(self._inside) or os.path.exists(os.path.dirname(path)))
         }
+        writers = Counter(path for head in self._commands for path in self._activities[head].wrote)
+        for head, command in self._commands.items():
+            activity = self._activities[head]
+            command.results = sorted(activity.wrote & (gone if command.tools else handed_over))
+            if not command.tools:
+                command.paths = sorted(self._of_the_build(activity.looked_at | activity.wrote, handed_over))
+                command.always = any(writers[path] > 1 for path in command.paths)
         return Recording(
             configuration=configuration,
             jobs=jobs,

@@ -64,6 +64,8 @@ class Replay:
         recording = self._recording
         self._refuse_new(filter(os.path.isfile, (path for path in trace.outputs if path.startswith(self._inside))))
         for command, activity in self._activities(trace):
+            if lost := set(command.results) - activity.wrote:
+                raise NeedsBackend(f"a command no longer makes {min(lost)}")
             if not command.tools:
                 command.paths = sorted(
                     {*command.paths, *(each for each in activity.looked_at if each.startswith(self._inside))}
