@@ -139,7 +139,10 @@ class Python(InCopy):
 
     def conclude(self, trace: Trace, log: Log, ledger: Ledger) -> None:
         build = self.build
-        if self.has_more_to_do or trace.unobserved or not build.develop_dir.exists():
+        if self.has_more_to_do or not build.develop_dir.exists():
+            return
+        if trace.unobserved:
+            log.note(f"The backend will have to run after each edit, as {trace.unobserved[0].path} cannot be observed.")
             return
         if self._replay:
             with self._or_backend(log):
