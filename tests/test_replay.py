@@ -225,3 +225,9 @@ def test_a_file_that_is_no_longer_installed_leaves_the_package(project, pyprojec
     assert path.exists()
     assert not is_replayed(project, 7)
     assert not path.exists()
+
+
+def test_a_check_that_fails_while_cmake_configures_is_no_failed_command(project):
+    check = "include(CheckIncludeFileCXX)\ncheck_include_file_cxx(absent.h HAS_IT)\n"
+    developed(project, **{"CMakeLists.txt": DEMO["CMakeLists.txt"] + check})
+    assert is_replayed(project, 7)

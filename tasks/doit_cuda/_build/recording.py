@@ -155,7 +155,8 @@ class Recorder:
     def record(self, wheel: Path, configuration: str, jobs: int) -> Recording:
         if not (commands := list(self._commands.values())):
             raise NeedsBackend("it started no build command that can run alone")
-        if any(job.parent and not job.finished for job in self._trace.jobs.values()):
+        started = (self._trace.job_of[process] for head in self._commands for process in self._families[head])
+        if any(job.parent and not job.finished for job in started):
             raise NeedsBackend("it went on after a command had failed")
         self._refuse_moves(since=commands[0].moment)
         made = self._made()
