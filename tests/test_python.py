@@ -148,6 +148,20 @@ def test_a_debug_build_by_setuptools_is_not_optimised(project):
 
 
 @pytest.mark.slow
+def test_cleaning_a_recipe_uninstalls_the_packages_that_need_it_and_no_others(project):
+    own_environment(with_cmake(project))
+    for name in ("library", "other"):
+        write(project.root / name, {"Makefile": "all:\n\ttouch made\n"})
+        project.recipe(name, path=name)
+    project.recipe("demo", path="src", wheel="python", needs=["library"])
+    project.doit("develop", "build")
+    project.doit("clean", "build:other")
+    assert prints(project, NUMBER) == "1"
+    assert "uninstalling demo" in project.doit("clean", "build:library").text
+    assert "No module named 'demo'" in prints(project, NUMBER)
+
+
+@pytest.mark.slow
 def test_clean_in_a_copy_leaves_the_originals_install(project):
     own_environment(with_cmake(project))
     project.doit("develop")

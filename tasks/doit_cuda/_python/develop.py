@@ -13,7 +13,7 @@ from typing import Any
 
 from .. import _console, _files, _lazy
 from .._build.ledger import Ledger
-from .._build.plan import Build
+from .._build.plan import Build, Plan
 from .._log import Log
 from .._observe.seen import CONTENT, OUTPUT, Seen, World
 from .._project import Project
@@ -150,11 +150,14 @@ def _uninstall(project: Project, entry: dict[str, Any], log: Log) -> None:
         log.run(command, f"cannot uninstall {entry['name']}", "Remove it with pip, and run again.")
 
 
-def uninstall(project: Project, only: str | None, *, dry_run: bool) -> None:
-    """From every environment that it was installed in."""
+def uninstall(plan: Plan, only: str | None, *, dry_run: bool) -> None:
+    """From every environment that it was installed in. A package goes with a recipe that it needs."""
+    project = plan.project
     installed = _installed(project)
     for key, entry in list(installed.items()):
-        if only in (None, recipe := key.partition(" ")[0]):
+        recipe = key.partition(" ")[0]
+        needs = plan.build(recipe).needs if only and recipe in plan.recipes else []
+        if only in (None, recipe, *(need.recipe.name for need in needs)):
             if _is_in_place(entry):
                 _console.say(f"{'would uninstall' if dry_run else 'uninstalling'} {entry['name']}")
             if not dry_run:
