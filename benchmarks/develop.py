@@ -1,7 +1,8 @@
-"""From one edited .cu file to a working import: python benchmarks/develop.py [REPEATS [WAY...]]
+"""From one edited .cu file to a working import: python benchmarks/develop.py [REPEATS [NAME...]]
 
 Run it with a Python that has a CUDA torch, scikit-build-core and pybind11. Each way has its own environment and copy
-of the project, and has built it once. They take turns, and each figure is a median. WAY names a way to leave out.
+of the project, and has built it once. They take turns, and each figure is a median.
+NAME is a way or project to leave out. CUDAARCHS and TORCH_CUDA_ARCH_LIST choose other architectures than sm_90.
 """
 
 import os
@@ -36,8 +37,8 @@ PROJECTS = {
         },
     ),
 }
-ENV = os.environ | {"CCACHE_DISABLE": "1", "TORCH_NO_COMPILER_WRAPPER": "1"}
-ENV |= {"CUDAARCHS": "90", "TORCH_CUDA_ARCH_LIST": "9.0+PTX", "PATH": f"{Path(sys.executable).parent}:{ENV['PATH']}"}
+ENV = {"CUDAARCHS": "90", "TORCH_CUDA_ARCH_LIST": "9.0+PTX"} | os.environ
+ENV |= {"CCACHE_DISABLE": "1", "TORCH_NO_COMPILER_WRAPPER": "1", "PATH": f"{Path(sys.executable).parent}:{ENV['PATH']}"}
 # A toolkit without cuBLAS lacks headers that torch's include. doit-cuda finds those that came with torch; pip does not.
 ENV["CPLUS_INCLUDE_PATH"] = ":".join(map(str, Path(site.getsitepackages()[0]).glob("nvidia/*/include")))
 
@@ -88,4 +89,5 @@ if __name__ == "__main__":
     if "CUDA_HOME" not in ENV:
         sys.exit("Set CUDA_HOME to the toolkit's folder: torch guesses it wrong where nvcc is a link or a wrapper.")
     for each in PROJECTS:
-        compare(each, int(sys.argv[1]) if sys.argv[1:] else 3, sys.argv[2:])
+        if each not in sys.argv[2:]:
+            compare(each, int(sys.argv[1]) if sys.argv[1:] else 3, sys.argv[2:])
