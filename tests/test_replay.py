@@ -209,10 +209,12 @@ def test_a_command_whose_output_setup_py_reads_is_not_replayed(project):
     assert not is_replayed(project, 7, "import demo.facts; print(demo.facts.NUMBER)")
 
 
-def test_a_command_whose_failure_setup_py_puts_up_with_is_not_replayed(project):
-    setup = "import subprocess\nsubprocess.call(['make'])\n"
-    developed(project, **{"setup.py": setup + PLAIN, "Makefile": "all:\n\tcat optional.h\n"})
-    assert not is_replayed(project, 7)
+@pytest.mark.parametrize("command", [["make"], ["g++", "-MMD", "-c", "trial.cpp"]], ids=["make", "a compiler"])
+def test_a_command_whose_failure_setup_py_takes_for_an_answer_is_not_replayed(project, command):
+    setup = f"import subprocess\nopen('demo/facts.py', 'w').write(f\"WORKS = {{not subprocess.call({command})}}\")\n"
+    trial = '#include "number.h"\nstatic_assert(NUMBER == 7);\n'
+    developed(project, **{"setup.py": setup + PLAIN, "Makefile": "all: trial.o\n", "trial.cpp": trial})
+    assert not is_replayed(project, 7, "import demo.facts; print(demo.facts.WORKS and demo.NUMBER)")
 
 
 @pytest.mark.parametrize("pyproject", [TABLE, SCIKIT], ids=["into the build folder", "into a temporary folder"])

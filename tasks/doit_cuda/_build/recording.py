@@ -128,7 +128,8 @@ def changed_later(command: Command, opened: Iterable[str], written: Mapping[str,
 def _is_command(process: Process, backend: Process) -> bool:
     name, arguments = os.path.basename(process.start.path), process.start.arguments
     is_piped = "-" in arguments or process.stdout != backend.stdout
-    if is_piped or "--version" in arguments or len(arguments) > events.MOST_ARGUMENTS:
+    has_failed = process.pid not in backend.reaped  # and the backend took that for an answer
+    if is_piped or has_failed or "--version" in arguments or len(arguments) > events.MOST_ARGUMENTS:
         return False
     return bool(_COMMANDS.fullmatch(name) or (name == "cmake" and {"--build", "--install"} & {*arguments}))
 
@@ -155,9 +156,6 @@ class Recorder:
     def record(self, wheel: Path, configuration: str, jobs: int) -> Recording:
         if not (commands := list(self._commands.values())):
             raise NeedsBackend("it started no build command that can run alone")
-        started = (self._trace.job_of[process] for head in self._commands for process in self._families[head])
-        if any(job.parent and not job.finished for job in started):
-            raise NeedsBackend("it went on after a command had failed")
         self._refuse_moves(since=commands[0].moment)
         made = self._made()
         read = self._of_the_build(Activity(self._trace, self._rest).read, made)

@@ -40,7 +40,7 @@ class Process:
     arguments: list[str]
     #: Each is a letter, small if the thing was not found, and then a path or a name.
     events: set[str] = field(default_factory=set)
-    #: The pids of its children that exited with 0, if it is a build tool.
+    #: The pids of its children that exited with 0, if it is a build tool or Python.
     reaped: set[str] = field(default_factory=set)
     #: Its shared libraries, which are among its READ events too.
     loaded: set[str] = field(default_factory=set)

@@ -556,12 +556,12 @@ void* popen(const char* command, const char* mode) {
     return call.stream;
 }
 
-// Tells which of a build tool's commands finished, for when the build as a whole does not.
+// Tells which commands of a build tool or of Python succeeded. Either may go on after one that failed.
 int wait4(int pid, int* status, int options, void* usage) {
     int own = 0, result = NEXT("wait4", int, int, int*, int, void*)(pid, &own, options, usage);
     char text[20];
     if (result > 0 && status) *status = own;
-    if (result > 0 && !own && is_build_tool && hex(text, result)) note_text(REAPED, text);
+    if (result > 0 && !own && (is_build_tool || inherited) && hex(text, result)) note_text(REAPED, text);
     return result;
 }
 
