@@ -233,3 +233,12 @@ def test_a_check_that_fails_while_cmake_configures_is_no_failed_command(project)
     check = "include(CheckIncludeFileCXX)\ncheck_include_file_cxx(absent.h HAS_IT)\n"
     developed(project, **{"CMakeLists.txt": DEMO["CMakeLists.txt"] + check})
     assert is_replayed(project, 7)
+
+
+def test_a_command_that_reads_a_temporary_file_of_setup_py_is_not_replayed(project):
+    setup = "import tempfile\nfolder = tempfile.TemporaryDirectory()\n"
+    setup += "open(f'{folder.name}/extra.h', 'w').write('#define EXTRA 0')\n"
+    setup += PLAIN.replace('define_macros=[("EXTRA", "0")]', "include_dirs=[folder.name]") + "folder.cleanup()\n"
+    number = '#if __has_include("extra.h")\n#include "extra.h"\n#else\n#define EXTRA 50\n#endif\n' + DEMO["number.cpp"]
+    developed(project, **{"setup.py": setup, "number.cpp": number})
+    assert not is_replayed(project, 7)

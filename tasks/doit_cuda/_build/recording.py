@@ -61,7 +61,7 @@ class Recording:
     made: list[str]
     #: The files of the build folder or of `made` that the rest read.
     read: list[str]
-    #: The files of the build folder that the rest wrote, each with the moment at which it last did.
+    #: The files that the rest wrote or removed, each with the moment at which it last did.
     written: dict[str, int]
     #: For a file that a command made: the copies that the rest made of it, and its names in the wheel.
     copies: dict[str, list[str]]
@@ -178,7 +178,7 @@ class Recorder:
             made=sorted(made),
             read=sorted(read),
             written=self._written,
-            copies=_copies(origins, self._written.keys() - made),
+            copies=_copies(origins, self._of_the_build(self._written, ()) - made),
             members=_members(wheel, origins, gone),
             scratch=sorted(set(map(_first_missing, gone))),
             takes_threads=self._takes_threads(),
@@ -193,7 +193,7 @@ class Recorder:
         for process in processes:
             for event, moment in process.moments.items():
                 path = self._trace.canonical(event[1:])
-                if path.startswith(self._inside) and not (os.path.isdir(path) or path.endswith(NINJAS_OWN)):
+                if not (path.startswith("/dev/") or os.path.isdir(path) or path.endswith(NINJAS_OWN)):
                     found[path] = max(moment, found.get(path, 0))
         return found
 
@@ -255,7 +255,8 @@ class Recorder:
         paths = programs.read | set(map(self._trace.canonical, self._backend.loaded))
         for head, command in self._commands.items():
             outputs = self._activities[head].wrote.union(*(job.outputs for job in self._earlier_jobs(command)))
-            paths |= {path for path in outputs if self._written.get(path, 0) > command.moment}
+            lasting = (path for path in outputs if path.startswith(self._inside) or os.path.exists(path))
+            paths |= {path for path in lasting if self._written.get(path, 0) > command.moment}
         return self._of_the_build(paths, made)
 
 
