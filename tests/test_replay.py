@@ -79,6 +79,16 @@ def test_an_edit_and_its_undoing_are_built_without_the_backend(project, setup):
             id="imports it",
         ),
         pytest.param(
+            [INSTALL, "open(f'{self.build_lib}/demo/facts.py', 'w').write(f'SUM = {sum(open(built, \"rb\").read())}')"],
+            "from demo import facts, _core; assert facts.SUM == sum(open(_core.__file__, 'rb').read()); " + NUMBER,
+            id="sums it",
+        ),
+        pytest.param(
+            ["shutil.copy(built, 'debug'); shutil.copy(built, packed)", "subprocess.check_call(['strip', packed])"],
+            NUMBER,
+            id="strips one of its copies",
+        ),
+        pytest.param(
             [INSTALL, "open(f'{self.build_lib}/demo/facts.py', 'w').write('NUMBER = ' + open('number.h').read()[15:])"],
             "import demo.facts; print(demo.facts.NUMBER)",
             id="reads the source",
@@ -242,3 +252,13 @@ def test_a_command_that_reads_a_temporary_file_of_setup_py_is_not_replayed(proje
     number = '#if __has_include("extra.h")\n#include "extra.h"\n#else\n#define EXTRA 50\n#endif\n' + DEMO["number.cpp"]
     developed(project, **{"setup.py": setup, "number.cpp": number})
     assert not is_replayed(project, 7)
+
+
+def test_a_file_that_setup_py_builds_twice_and_copies_each_time_is_not_replayed(project):
+    setup = "import shutil, subprocess\nfrom setuptools import setup\nfor extra in 0, 10:\n"
+    setup += "    subprocess.check_call(['g++', '-shared', f'-DEXTRA={extra}', 'number.cpp', '-o', 'it.so'])\n"
+    setup += "    shutil.copy('it.so', f'demo/{extra}.so')\nsetup(packages=['demo'], package_data={'demo': ['*.so']})\n"
+    developed(project, **{"setup.py": setup, "demo/__init__.py": ""})
+    assert not is_replayed(
+        project, 7, "import ctypes, demo; print(ctypes.CDLL(demo.__path__[0] + '/0.so')._Z6numberv())"
+    )

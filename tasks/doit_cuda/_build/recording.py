@@ -13,7 +13,7 @@ import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from .. import _files
@@ -158,13 +158,16 @@ class Recorder:
             raise NeedsBackend("it started no build command that can run alone")
         self._refuse_moves(since=commands[0].moment)
         made = self._made()
-        read = self._of_the_build(Activity(self._trace, self._rest).read, made)
+        read_anywhere = Activity(self._trace, self._rest).read
+        read = self._of_the_build(read_anywhere, made)
         handed_over = made & read
-        origins = {path for path in handed_over - self._used(made) if not os.path.islink(path)}
+        writers = Counter(path for head in self._commands for path in self._activities[head].wrote)
+        origins = {path for path in handed_over - self._used(made) if writers[path] < 2 and not os.path.islink(path)}
         gone = {
             path for path in origins if not (path.startswith(self._inside) or os.path.exists(os.path.dirname(path)))
         }
-        writers = Counter(path for head in self._commands for path in self._activities[head].wrote)
+        not_late = (path for path in read_anywhere | read if self._written.get(path, 0) <= commands[0].moment)
+        _refuse_other_members(wheel, [*_by_content(wheel, not_late), *_by_path(wheel, gone)])
         for head, command in self._commands.items():
             activity = self._activities[head]
             command.results = sorted(activity.wrote & (gone if command.tools else handed_over))
@@ -179,7 +182,7 @@ class Recorder:
             read=sorted(read),
             written=self._written,
             copies=_copies(origins, self._of_the_build(self._written, ()) - made),
-            members=_members(wheel, origins, gone),
+            members=_unambiguous([*_by_content(wheel, origins), *_by_path(wheel, gone)]),
             scratch=sorted(set(map(_first_missing, gone))),
             takes_threads=self._takes_threads(),
         )
@@ -273,23 +276,39 @@ def _copies(origins: Iterable[str], candidates: Iterable[str]) -> dict[str, list
     )
 
 
-def _members(wheel: Path, origins: Iterable[str], gone: Iterable[str]) -> dict[str, list[str]]:
-    """A file is known in the wheel by its content or, if it is gone, by its path."""
+def _by_content(wheel: Path, paths: Iterable[str]) -> list[tuple[str, str]]:
+    """Each file with each member of the wheel that is a copy of it."""
     pairs = []
     with zipfile.ZipFile(wheel) as opened:
-        names, by_size = set(opened.namelist()), defaultdict(list)
+        by_size = defaultdict(list)
         for member in opened.infolist():
             by_size[member.file_size].append(member.filename)
-        for origin in filter(os.path.isfile, origins):
-            if (size := os.path.getsize(origin)) and by_size[size]:
-                digest = archive.of_file(Path(origin)).digest
-                alike = (name for name in by_size[size] if archive.entry(partial(opened.open, name)).digest == digest)
-                pairs += [(origin, name) for name in alike]
-    for origin in gone:
-        parts = origin.split("/")
+        digest_of = cache(lambda name: archive.entry(partial(opened.open, name)).digest)
+        for path in filter(os.path.isfile, paths):
+            if (size := os.path.getsize(path)) and by_size[size]:
+                digest = archive.of_file(Path(path)).digest
+                pairs += [(path, name) for name in by_size[size] if digest_of(name) == digest]
+    return pairs
+
+
+def _by_path(wheel: Path, gone: Iterable[str]) -> list[tuple[str, str]]:
+    """The same for files that are gone, by the longest end of their path."""
+    with zipfile.ZipFile(wheel) as opened:
+        names = set(opened.namelist())
+    pairs = []
+    for path in gone:
+        parts = path.split("/")
         endings = ("/".join(parts[count:]) for count in range(len(parts)))
-        pairs += [(origin, name) for name in endings if name in names][:1]
-    return _unambiguous(pairs)
+        pairs += [(path, name) for name in endings if name in names][:1]
+    return pairs
+
+
+def _refuse_other_members(wheel: Path, known: Iterable[tuple[str, str]]) -> None:
+    """What the rest wrote after a command had run may be derived from that command's files."""
+    with zipfile.ZipFile(wheel) as opened:
+        names = {each.filename for each in opened.infolist() if each.file_size and not _PACKAGING.search(each.filename)}
+    if others := names - {name for _, name in known}:
+        raise NeedsBackend(f"it made {min(others)} itself, after its first build command")
 
 
 def _unambiguous(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:

@@ -137,14 +137,14 @@ class Replay:
         changed = [path for path in changed if path in recording.members or not os.path.islink(path)]
         changed = [path for path in changed if not os.path.isdir(path)]
         for path in changed:
-            if not (os.path.isfile(path) and (path in recording.members or path in recording.copies)):
+            if not (os.path.isfile(path) and path in recording.members):
                 raise NeedsBackend(f"it does more with {path} than to copy it")
         self._path.unlink()  # until `conclude`, it does not describe the wheel
         with zipfile.ZipFile(wheel) as opened:
             entries = archive.read(opened)
             for path in changed:
                 new = archive.of_file(Path(path))
-                for name in recording.members.get(path, ()):
+                for name in recording.members[path]:
                     if new.digest != entries[name].digest and not self._was_packed_as_it_was(path):
                         raise NeedsBackend(f"it may rewrite {name}")
                     entries[name] = new._replace(mode=entries[name].mode)
