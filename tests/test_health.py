@@ -197,3 +197,12 @@ def test_the_memorys_temperature_is_held_against_the_drivers_limit_or_ours(proje
 def test_a_fabric_that_is_wrongly_configured_fails(project):
     facts = [gpu(fabric=[3, 0, cause << 8 | 0b10101010]) for cause in (0, 1, 2, 4)]
     assert found(health(project, *facts, code=1)) == [("fail", "NVLink fabric", [2, 3])]
+
+
+def test_an_early_error_waits_for_nvml_to_load_but_not_for_a_driver_that_hangs(project):
+    """Python can crash if it shuts down while a thread imports."""
+    gpus.pretend(project, gpu())
+    slow = "import time\ntime.sleep(0.5)\nopen('loaded', 'w').close()\ndef nvmlInit(): time.sleep(3600)\n"
+    project.write({"nvml/pynvml.py": slow})
+    project.doit("run_bandwidth", "floors=no_such_test:30", code=3)
+    assert (project.root / "loaded").exists()

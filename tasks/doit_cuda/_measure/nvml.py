@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 from .gpus import pci_address, visible
 
 PATIENCE = 20  # seconds; NVML hangs on a GPU that has fallen off the bus
+_PATIENCE_AT_EXIT = 2
 # From nvml.h
 _GONE, _UNKNOWN_ERROR = (15, 16), 999  # GPU_IS_LOST and RESET_REQUIRED
 _CAUSES = {8: " (a power cable is not properly attached)", 11: " (its interrupts do not work)"}
@@ -68,8 +70,10 @@ def lost_gpus(count: int) -> list[str]:
 
 
 def in_background(work: Callable[[], None]) -> threading.Thread:
+    """The exit waits for it, as Python can crash if it shuts down during an import, but only briefly: NVML may hang."""
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
+    atexit.register(thread.join, _PATIENCE_AT_EXIT)
     return thread
 
 
