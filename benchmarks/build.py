@@ -18,7 +18,7 @@ from timing import DOIT, bare_project, median_seconds, run
 
 from doit_cuda._build import environment, values
 from doit_cuda._build.plan import Plan
-from doit_cuda._project import Project
+from doit_cuda._project.project import Project
 
 # Added to dodo.py: the same build with no observer, and nothing done to make up for that.
 UNOBSERVED = """

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from timing import DOIT, REPOSITORY, run
 
-sys.path.insert(0, str(REPOSITORY / "tests"))
+sys.path.insert(0, str(REPOSITORY / "tests/support"))
 NODES, RUNS_A_DAY = 256, 4
 SINKING, FLAPPING = "g017", "g201"
 #: What a fleet's run leaves beside its record. Only their number matters here.

@@ -15,7 +15,7 @@ from statistics import median
 
 from timing import DOIT, run
 
-from doit_cuda._settings import DEFAULT_TESTS
+from doit_cuda._project.settings import DEFAULT_TESTS
 
 ROUNDS = 15
 PAIRS = {

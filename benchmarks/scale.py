@@ -12,7 +12,7 @@ from statistics import median
 
 from timing import DOIT, RELEASED, REPOSITORY, bare_project, median_seconds, run
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 import doit_cuda
 import machines
 from projects import write

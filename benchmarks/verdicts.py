@@ -9,7 +9,7 @@ from pathlib import Path
 import doit_cuda
 
 REPOSITORY = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(REPOSITORY / "tests"))
+sys.path.insert(0, str(REPOSITORY / "tests/support"))
 import cloud  # noqa: E402
 import machines  # noqa: E402
 

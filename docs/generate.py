@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from doit_cuda import Benchmark, Metric, Recipe
-from doit_cuda._config import keys_of
-from doit_cuda._judge import health_rules, policy, xids
-from doit_cuda._settings import DEFAULT_TESTS, TABLE, default, meaning
+from doit_cuda._judge import health_rules, limits, xids
+from doit_cuda._project.pyproject import keys_of
+from doit_cuda._project.settings import DEFAULT_TESTS, TABLE, default, meaning
 
 
 def keys(kind):
@@ -68,10 +68,10 @@ def rule(each):
 
 
 def rules():
-    links = "\n\n".join(map(rule, policy.RULES))
-    figures = "\n".join(f"- {each.meaning.format(each.value)} {each.reason}" for each in policy.FIGURES)
+    links = "\n\n".join(map(rule, limits.RULES))
+    figures = "\n".join(f"- {each.meaning.format(each.value)} {each.reason}" for each in limits.FIGURES)
     return f"""\
-<!-- Made by docs/generate.py; edit tasks/doit_cuda/_judge/policy.py. -->
+<!-- Made by docs/generate.py; edit tasks/doit_cuda/_judge/limits.py. -->
 # The limits for each kind of link
 
 [Verdicts](verdicts.md#how-links-are-judged) says how these are used. What is called healthy here was seen on

@@ -18,6 +18,14 @@ settings.load_profile("seeded")
 os.environ["GIT_ALLOW_PROTOCOL"] = "file"
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_sessionstart():
+    """The user's own settings must not reach the tests' projects. The plugin has read DOIT_CUDA_DEVICE by now."""
+    for name in list(os.environ):
+        if name.startswith("DOIT_CUDA_"):
+            del os.environ[name]
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("downloads") and not os.environ.get("TEST_DOWNLOADS"):
         pytest.skip("downloads packages; set TEST_DOWNLOADS=1")

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _lazy
-from ._benchmarks.benchmark import Benchmark, Metric
-from ._build.recipe import Recipe
-from ._errors import Error, UsageError, nearest
-from ._machine.toolkit import Toolkit
+from ._core.errors import Error, UsageError, nearest
+from ._project.benchmark import Benchmark, Metric
+from ._project.recipe import Recipe
 from ._tasks import session as _session
+from ._toolchain.toolkit import Toolkit
 
 if TYPE_CHECKING:
-    from ._measure.record import Finding, Measurement, Record
+    from ._model.record import Finding, Measurement, Record
 
 __all__ = [
     "Benchmark",

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from doit.doit_cmd import DoitMain
 
-from ._config import Pyproject
-from ._errors import UsageError
+from ._core.errors import UsageError
+from ._project.pyproject import Pyproject
 
 
 def main(arguments: list[str]) -> int:

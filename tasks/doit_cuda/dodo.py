@@ -20,7 +20,7 @@ from ._build import steps as _steps
 from ._tasks import checkup as _checkup
 from ._tasks import graph as _graph
 from ._tasks import measuring as _measuring
-from ._tasks import packages as _packages
+from ._tasks import python_packages as _packages
 from ._tasks import shipping as _shipping
 from ._tasks import wrapper as _wrapper
 from ._tasks.graph import Spec as _Spec

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from ._build.environment import VARIABLES
-from ._machine import driver
-from ._settings import PREFIX
+from ._core import cuda_driver
+from ._project.settings import PREFIX
 from ._tasks import session
 
 _LIBRARY_PATHS = (
@@ -38,7 +38,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @cache
 def _no_gpu() -> str:
-    return driver.ask().problem
+    return cuda_driver.ask().problem
 
 
 def _device(config: pytest.Config) -> str:

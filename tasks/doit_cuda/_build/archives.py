@@ -7,12 +7,12 @@ import shutil
 import urllib.request
 from pathlib import Path
 
-from .. import _console, _files
-from .._errors import Error
-from .._log import Log
-from .._process import capture
+from .._core import console, fs
+from .._core.errors import Error
+from .._core.log import Log
+from .._core.process import capture
+from .._project.recipe import leaves
 from .plan import Build
-from .recipe import leaves
 
 _PATIENCE = 60  # seconds of silence from the server
 
@@ -28,19 +28,19 @@ def fetch(build: Build, url: str, log: Log) -> Path:
     checksum = (build.recipe.sha256 or "").lower()
     kept = build.project.writable_cache("sources") / checksum
     for path in filter(None, (carried(build), kept)):
-        if path.is_file() and _files.sha256(path) == checksum:
+        if path.is_file() and fs.sha256(path) == checksum:
             return path
-    shown = _console.redact(url)
+    shown = console.redact(url)
     if build.project.settings.offline and not url.startswith(("/", "file://")):
         raise Error(f"cannot download {shown}: offline=true.", "Bring it with `doit download` and package_dir=FOLDER.")
-    with _files.replacing(kept) as scratch:
+    with fs.replacing(kept) as scratch:
         with open(scratch, "wb") as file:
             try:
                 with urllib.request.urlopen(Path(url).as_uri() if url[0] == "/" else url, timeout=_PATIENCE) as source:
                     shutil.copyfileobj(source, file)
             except (OSError, ValueError, http.client.HTTPException) as error:
                 raise Error(f"cannot download {shown}: {error}.", f"Check url in recipe {build.name}.") from None
-        if (found := _files.sha256(scratch)) != checksum:
+        if (found := fs.sha256(scratch)) != checksum:
             raise Error(f"{shown} has the sha256 {found}, not {checksum}.", "Find out why, before you change sha256.")
     log.say(f"downloaded {shown} ({kept.stat().st_size / 1e6:.1f} MB)")
     return kept
@@ -49,21 +49,21 @@ def fetch(build: Build, url: str, log: Log) -> Path:
 def unpack(build: Build, url: str, log: Log) -> None:
     """Into `build.origin`. A folder that holds all else is left out, as in NAME-1.0/."""
     archive, scratch = fetch(build, url, log), build.folder / "pristine.partial"
-    _files.remove(scratch)
+    fs.remove(scratch)
     scratch.mkdir()
     # CMake's tar reads every format, zip too, and keeps modes, times and links.
     tar, env = [build.plan.cmake, "-E", "tar"], {"LC_ALL": "C.UTF-8"}
-    what = f"cannot unpack {_console.redact(url)}"
+    what = f"cannot unpack {console.redact(url)}"
     names = capture([*tar, "tf", archive], env=env, timeout=None).text.splitlines()
     not_folders = {Path(name) for name in names if not name.endswith("/")}
     if outside := [name for name in names if leaves(name) or not not_folders.isdisjoint(Path(name).parents)]:
         raise Error(f"{what}: {outside[0]} would land outside its folder.")
     log.run([*tar, "xf", archive], what, "It must be a tar or zip file.", cwd=scratch, env=env)
-    _files.remove(scratch / "__MACOSX")
+    fs.remove(scratch / "__MACOSX")
     top, *others = [*scratch.iterdir()] or [scratch]
-    _files.remove(build.origin)
+    fs.remove(build.origin)
     (top if top.is_dir() and not top.is_symlink() and not others else scratch).rename(build.origin)
-    _files.remove(scratch)
+    fs.remove(scratch)
 
 
 def carry(build: Build, url: str, log: Log) -> None:
@@ -71,5 +71,5 @@ def carry(build: Build, url: str, log: Log) -> None:
     place = carried(build)
     assert place
     if (archive := fetch(build, url, log)) != place:
-        with _files.replacing(place) as scratch:
+        with fs.replacing(place) as scratch:
             shutil.copyfile(archive, scratch)

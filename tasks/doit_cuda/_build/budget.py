@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
-from .. import _signals
-from .._machine.cpus import default_jobs
-from .._project import Project
+from .._core import signals
+from .._project.project import Project
+from .._toolchain.cpus import default_jobs
 
 _MOST_JOBS = 4096  # what a pipe is sure to hold
 
@@ -46,7 +46,7 @@ class Budget:
         while not tokens:
             with suppress(BlockingIOError):
                 tokens = os.read(reading, most)
-            _signals.pause(0 if tokens else 0.01)
+            signals.pause(0 if tokens else 0.01)
         try:
             yield len(tokens)
         finally:

@@ -7,14 +7,14 @@ import sysconfig
 from functools import cache
 from typing import TYPE_CHECKING
 
-from .. import _console
-from .._errors import Error
-from .._machine.torch import installed
-from .._project import Project, data
-from .recipe import Defines, Recipe
+from .._core import console
+from .._core.errors import Error
+from .._project.project import Project, data
+from .._project.recipe import Defines, Recipe
+from .._toolchain.torch import installed
 
 if TYPE_CHECKING:
-    from .._machine.toolkit import Toolkit
+    from .._toolchain.toolkit import Toolkit
 
 UPSTREAM = "https://github.com/NVIDIA/nvbandwidth"
 REV = "v0.8"
@@ -57,6 +57,6 @@ def _torch(project: Project, toolkit: Toolkit) -> dict[str, str]:
     if not torch:
         return {}
     if objection:
-        _console.warn(f"warning: the PyTorch operator is left out: {objection}. torch=false silences this.")
+        console.warn(f"warning: the PyTorch operator is left out: {objection}. torch=false silences this.")
         return {}
     return {"PROBE_TORCH_DIR": torch.folder, "PROBE_CXX11_ABI": str(int(torch.cxx11_abi if abi is None else abi))}

@@ -9,14 +9,15 @@ from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
-from .. import _console, _files, _lazy
-from .._process import shown
-from .._project import Project
-from .._settings import BUILD_TYPES
+from .. import _lazy
+from .._core import console, fs
+from .._core.process import shown
+from .._project.project import Project
+from .._project.recipe import Recipe
+from .._project.settings import BUILD_TYPES
 from . import edits
 from .environment import ccache
 from .plan import Build, Plan
-from .recipe import Recipe
 
 # What this release or an earlier one makes.
 _STEP = "(clone|patch|deps|configure|build|install|ctest|wheel|trial|develop|download|lock)"
@@ -45,8 +46,8 @@ def _made_path(project: Project) -> Path:
 def note_made(project: Project, path: Path) -> None:
     """Remember a file in dist/ as ours to remove."""
     if path.parent.resolve() == project.dist.resolve():
-        made = _files.load(_made_path(project)) or {}
-        _files.save(_made_path(project), {**made, path.name: _files.sha256(path)})
+        made = fs.load(_made_path(project)) or {}
+        fs.save(_made_path(project), {**made, path.name: fs.sha256(path)})
 
 
 def _doomed_in(plan: Plan, folder: Path) -> Iterator[Path]:
@@ -54,10 +55,10 @@ def _doomed_in(plan: Plan, folder: Path) -> Iterator[Path]:
     edited = edits.find(Build(plan, Recipe(folder.name), None))
     kept = sorted(folder.glob(f"{edits.KEPT}*"))
     for path in kept:
-        _console.say(f"keeping {plan.project.shown(path)}: it holds your edits; remove it when you are done with them")
+        console.say(f"keeping {plan.project.shown(path)}: it holds your edits; remove it when you are done with them")
     if edited:
         more = f" and {len(edited) - 3} more" if len(edited) > 3 else ""
-        _console.say(f"keeping {plan.project.shown(folder)}/src: it holds your edits ({', '.join(edited[:3])}{more})")
+        console.say(f"keeping {plan.project.shown(folder)}/src: it holds your edits ({', '.join(edited[:3])}{more})")
         kept += [folder / name for name in ("src", "pin.json", "written.json", "generated.json")]
     yield from _ours_in(plan.project, folder, kept)
 
@@ -86,7 +87,7 @@ def _is_of_a_recipe(folder: Path) -> bool:
 
 
 def _keep(project: Project, path: Path) -> None:
-    _console.say(f"keeping {project.shown(path)}: the build did not make it")
+    console.say(f"keeping {project.shown(path)}: the build did not make it")
 
 
 def _remove(path: Path) -> None:
@@ -95,7 +96,7 @@ def _remove(path: Path) -> None:
             _remove(part)
     elif path.name == "src" and not os.path.lexists(old := path.with_name("src.old")):
         path = path.rename(old)  # one step, so that no half-removed tree is ever taken for a checkout
-    _files.remove(path)
+    fs.remove(path)
 
 
 def _in_short(project: Project, path: Path) -> str:
@@ -111,9 +112,9 @@ def _name_caches(project: Project) -> None:
     if (builds := project.build_cache) and builds.is_dir() and builds.parent != project.shared_cache:
         parts.append(builds)
     if parts:
-        _console.say(f"The caches that projects share remain. To empty them: {shown(['rm', '-rf', *parts])}")
+        console.say(f"The caches that projects share remain. To empty them: {shown(['rm', '-rf', *parts])}")
     if ccache():
-        _console.say("ccache's own remains too. To empty it: ccache --clear")
+        console.say("ccache's own remains too. To empty it: ccache --clear")
 
 
 def clean(plan: Plan, *, dry_run: bool, only: str | None = None, spare: Collection[Path] = ()) -> None:
@@ -124,10 +125,10 @@ def clean(plan: Plan, *, dry_run: bool, only: str | None = None, spare: Collecti
         _lazy.develop.uninstall(plan, only, dry_run=dry_run)
     for folder in (project.work, project.dist):
         if folder.is_symlink():
-            _console.say(f"keeping {folder.name}: it is a symbolic link, and what it leads to is left alone")
+            console.say(f"keeping {folder.name}: it is a symbolic link, and what it leads to is left alone")
     if not only and not project.dist.is_symlink():
-        for name, checksum in (_files.load(_made_path(project)) or {}).items():
-            if (path := project.dist / name).is_file() and _files.sha256(path) == checksum:
+        for name, checksum in (fs.load(_made_path(project)) or {}).items():
+            if (path := project.dist / name).is_file() and fs.sha256(path) == checksum:
                 doomed.append(path)
     if project.work.is_dir() and not project.work.is_symlink():
         for folder in sorted(project.work.iterdir()):
@@ -140,7 +141,7 @@ def clean(plan: Plan, *, dry_run: bool, only: str | None = None, spare: Collecti
             else:
                 _keep(project, folder)
     for name, paths in groupby(doomed, lambda path: _in_short(project, path)):
-        _console.say(f"{'would remove' if dry_run else 'removing'} {name}")
+        console.say(f"{'would remove' if dry_run else 'removing'} {name}")
         for path in () if dry_run else paths:
             _remove(path)
     if not dry_run and any(path.parent == project.dist for path in doomed):

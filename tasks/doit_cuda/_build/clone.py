@@ -6,10 +6,11 @@ import os
 import re
 from typing import NamedTuple
 
-from .. import _console, _files, _lazy
-from .._errors import Error
-from .._log import Log
-from .._observe.seen import CONTENT, EXISTENCE, PRESENCE, World
+from .. import _lazy
+from .._core import console, fs
+from .._core.errors import Error
+from .._core.log import Log
+from .._trace.seen import CONTENT, EXISTENCE, PRESENCE, World
 from . import edits
 from .edits import Pin
 from .plan import Build
@@ -32,7 +33,7 @@ class Inputs(NamedTuple):
 
 def inputs(build: Build) -> Inputs:
     recipe = build.recipe
-    source = str(build.origin) if recipe.path else _console.redact(location(build))
+    source = str(build.origin) if recipe.path else console.redact(location(build))
     return Inputs(source, recipe.rev, _pinned(build), recipe.sha256)
 
 
@@ -66,7 +67,7 @@ def run(build: Build, log: Log) -> Outcome:
             raise Error(f"recipe {build.name}: path {build.recipe.path} is not a folder.", "Correct its path.")
         if pin:  # it was a git recipe before
             edits.discard_tree(build, log)
-        unpacked = _files.walk(build.origin) if build.recipe.url else []
+        unpacked = fs.walk(build.origin) if build.recipe.url else []
         keys = [f"{EXISTENCE}{build.origin}", *(f"{CONTENT}{build.origin}/{name}" for name in unpacked)]
         return Outcome(Checkout(id=(build.recipe.sha256 or "").lower()), World(build.project).states(keys))
 
@@ -96,7 +97,7 @@ def run(build: Build, log: Log) -> Outcome:
 def _fetch(build: Build, log: Log, commit: str, old: Pin | None) -> Pin:
     """Check out beside the old tree and then swap, so that a failure or a kill costs nothing."""
     scratch = build.folder / "src.partial"
-    _files.remove(scratch)
+    fs.remove(scratch)
     scratch.mkdir()
     try:
         fresh = _lazy.repository.Repository(scratch, log, build)
@@ -112,4 +113,4 @@ def _fetch(build: Build, log: Log, commit: str, old: Pin | None) -> Pin:
         scratch.rename(build.source)
         return pin
     finally:
-        _files.remove(scratch)
+        fs.remove(scratch)

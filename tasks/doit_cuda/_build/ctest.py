@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 
-from .. import _console
-from .._errors import Error
-from .._log import Log
+from .._core import console
+from .._core.errors import Error
+from .._core.log import Log
 from .environment import for_tools
 from .plan import Build
 
@@ -42,7 +42,7 @@ def _run(build: Build) -> int:
     if result.code:
         failed = re.findall(r"^\s+\d+ - (.+? \([\w ]+\))", output.rpartition("The following tests FAILED:")[2], re.M)
         lines = [line for line in output.splitlines()[2:] if not re.search(r"Start +\d+:|\. +Passed ", line)]
-        _console.warn("\n".join(lines[-200:]))
+        console.warn("\n".join(lines[-200:]))
         raise Error(
             f"the tests of {build.name} failed: {', '.join(failed[:10]) or result.complaint}.",
             f"Full log: {build.project.shown(log.path)}",

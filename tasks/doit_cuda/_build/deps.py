@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .. import _console, _files, _lazy
-from .._cache import signature
-from .._log import Log
-from .._machine import choice
-from .._machine.architectures import VARIABLES
-from .._machine.toolkit import Toolkit
-from .._observe.seen import EXISTENCE, World
+from .. import _lazy
+from .._core import console, fs
+from .._core.cache import signature
+from .._core.log import Log
+from .._project.architectures import VARIABLES
+from .._toolchain import choice
+from .._toolchain.toolkit import Toolkit
+from .._trace.seen import EXISTENCE, World
 from . import links, values
 from .environment import compilers, sentinel
 from .plan import Build
@@ -39,7 +40,7 @@ def inputs(build: Build) -> Inputs:
         compiler=[[*each, _size_and_time(each.path)] for each in (toolchain.host, toolchain.cxx)],
         c_compiler=_size_and_time(toolchain.cc),
         list_of_packages=list(build.recipe.packages),
-        lock=_files.digest(ascii(locked).encode()),
+        lock=fs.digest(ascii(locked).encode()),
     )
 
 
@@ -63,16 +64,16 @@ def prepare(build: Build) -> None:
 def run(build: Build, log: Log) -> Outcome:
     toolkit, toolchain = build.toolkit, build.toolchain
     if build.project.lock.in_force and build.plan.once(f"name {toolkit}"):
-        _console.say(f"   using {toolkit} (by the lock)")
+        console.say(f"   using {toolkit} (by the lock)")
     elif build.plan.once(f"name {toolkit}"):
         found = list(choice.candidates(build.project, build.requested_cuda))
         lines = [f"   {'using' if each.toolkit == toolkit else 'also found'} {each}" for each in found]
-        _console.say("\n".join(sorted(lines, key=lambda line: "using" not in line[:9])))
+        console.say("\n".join(sorted(lines, key=lambda line: "using" not in line[:9])))
     if toolchain.programs and build.plan.once(f"name {toolchain.cxx}"):
-        _console.say(f"   using {toolchain.cxx}")
+        console.say(f"   using {toolchain.cxx}")
     if (place := build.project.places.get("arch")) in VARIABLES and build.plan.once("name the architectures"):
-        _console.say(f"   building for {', '.join(values.architectures(build))} (by {place})")
-    _files.remove(build.deps_dir)
+        console.say(f"   building for {', '.join(values.architectures(build))} (by {place})")
+    fs.remove(build.deps_dir)
     sentinel(build).mkdir(parents=True)
     compilers(build).mkdir()
     for name, path in toolchain.programs:
@@ -84,7 +85,7 @@ def run(build: Build, log: Log) -> Outcome:
     includes = [folder for each in supplied for folder in each.includes]
     made = links.make(build, log, includes)
     result = Supplies(
-        id=_files.digest(ascii([inputs(build)._replace(lock=""), supplied]).encode()),
+        id=fs.digest(ascii([inputs(build)._replace(lock=""), supplied]).encode()),
         prefixes=[prefix for each in supplied for prefix in each.prefixes],
         includes=includes,
         libs=[folder for each in supplied for folder in each.libs],

@@ -13,10 +13,12 @@ from itertools import product
 from pathlib import Path
 from urllib.parse import unquote
 
-from .. import _console, _files, _lazy, _process
-from .._errors import Error, UsageError
-from .._log import Log
-from .._machine import install, lockfile, store, supplied, toolchain
+from .. import _lazy
+from .._core import console, fs, process
+from .._core.errors import Error, UsageError
+from .._core.log import Log
+from .._project import lockfile
+from .._toolchain import install, store, supplied, toolchain
 from . import archives, clone
 from .builders import fetched
 from .plan import Build, Plan
@@ -42,14 +44,14 @@ def _apt(name: str, folder: Path, build: Build, log: Log) -> None:
             if private[0] in options:
                 log.attempt(["apt-get", *options, "update"], env=env, timeout=300)
             simulate = ["apt-get", *options, "install", "--simulate", "--reinstall", "--no-install-recommends", name]
-            result = _process.capture(simulate, env=env)
+            result = process.capture(simulate, env=env)
             if names := name.split() if "=" in name else re.findall(r"^Inst (\S+)", result.text, re.M):
                 result = log.attempt(["apt-get", *options, "download", *names], cwd=folder, env=env, timeout=3600)
                 if not result.code:
                     return
         raise Error(result.complaint)
     finally:
-        _files.remove(state)
+        fs.remove(state)
 
 
 def _pip(requirement: str, folder: Path, build: Build, log: Log) -> None:
@@ -79,17 +81,17 @@ def fetch(name: str, sources: Sources, advice: str, into: Path, build: Build, lo
     """Put the archives in `into`/`name`, all or none, and return them."""
     failures: dict[str, str] = {}
     # A name of its own, as two recipes or projects may want one package at the same moment.
-    scratch = into / f".{name}.{_files.digest(os.fsencode(f'{os.uname().nodename} {build.folder}'))[:12]}.partial"
+    scratch = into / f".{name}.{fs.digest(os.fsencode(f'{os.uname().nodename} {build.folder}'))[:12]}.partial"
     allowed = [] if build.project.settings.offline else sources
     for kind, spec in allowed:
-        _files.remove(scratch)
-        _files.remove(scratch.with_name(f"{scratch.name}.apt"))
+        fs.remove(scratch)
+        fs.remove(scratch.with_name(f"{scratch.name}.apt"))
         scratch.mkdir(parents=True)
         try:
             _DOWNLOADERS[kind](spec, scratch, build, log)
         except Error as error:
             failures.setdefault(kind, f"{kind}: {error}")
-            _files.remove(scratch)
+            fs.remove(scratch)
             continue
         size = sum(path.stat().st_size for path in scratch.iterdir()) / 1e6
         log.say(f"downloaded {name} with {kind} ({spec}, {size:.1f} MB)")
@@ -98,7 +100,7 @@ def fetch(name: str, sources: Sources, advice: str, into: Path, build: Build, lo
         except OSError:
             if not (into / name).is_dir():
                 raise
-            _files.remove(scratch)
+            fs.remove(scratch)
         return sorted((into / name).iterdir())
     raise Error(
         f"{build.name} needs {name}, which is not installed and could not be downloaded.",
@@ -124,13 +126,13 @@ def exactly(name: str, locked: Sequence[store.Archive], folder: Path, build: Bui
             store.gather(build.project, missing, folder / name, name)
         else:
             pinned = " ".join(f"{each.name}={unquote(each.version)}" for each in locked)
-            _files.remove(folder / name)
+            fs.remove(folder / name)
             fetch(name, [("apt", pinned)], pinned, folder, build, log)
             try:
                 for each in locked:
                     each.check(folder / name / each.file_name)
             except Error:
-                _files.remove(folder / name)
+                fs.remove(folder / name)
                 raise
     return [found.get(each) or folder / name / each.file_name for each in locked]
 
@@ -199,5 +201,5 @@ def everything(plan: Plan) -> Path:
             archives.carry(build, clone.location(build), log)
     for build in with_fetch_content(plan):
         if names := fetched.carry(build):
-            _console.say(f"   download:{build.name}: took {', '.join(names)} from FetchContent")
+            console.say(f"   download:{build.name}: took {', '.join(names)} from FetchContent")
     return folder

@@ -8,10 +8,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import _files, _lazy
-from .._cache import MISSING
-from .._errors import Error
-from .._log import Log
+from .. import _lazy
+from .._core import fs
+from .._core.cache import MISSING
+from .._core.errors import Error
+from .._core.log import Log
 from .plan import Build
 
 KEPT = "edited-"
@@ -36,7 +37,7 @@ def pin_path(build: Build) -> Path:
 
 
 def pin(build: Build) -> Pin | None:
-    if not (saved := _files.load(pin_path(build))):
+    if not (saved := fs.load(pin_path(build))):
         return None
     if asked := saved.pop("asked", None):  # as the first release wrote it
         saved |= {"source": asked["the source"], "revision": asked["the revision"][0]}
@@ -44,7 +45,7 @@ def pin(build: Build) -> Pin | None:
 
 
 def save_pin(build: Build, pin: Pin) -> None:
-    _files.save(pin_path(build), pin._asdict())
+    fs.save(pin_path(build), pin._asdict())
 
 
 def manifest_path(build: Build) -> Path:
@@ -53,24 +54,24 @@ def manifest_path(build: Build) -> Path:
 
 def manifest(build: Build) -> dict[str, list[str]]:
     """For each file that the patch step wrote, the digests that are ours; the newest is last."""
-    return _files.load(manifest_path(build)) or {}
+    return fs.load(manifest_path(build)) or {}
 
 
 def generated(build: Build) -> dict[str, str]:
     """The digests of the files that the project's own build wrote into the tree."""
-    return _files.load(build.folder / "generated.json") or {}
+    return fs.load(build.folder / "generated.json") or {}
 
 
 def note_generated(build: Build, names: Collection[str]) -> None:
     if names and build.source != build.origin:
         digests = {name: build.project.cache.digest(str(build.source / name)) for name in names}
-        _files.save(build.folder / "generated.json", generated(build) | digests)
+        fs.save(build.folder / "generated.json", generated(build) | digests)
 
 
 def not_generated(build: Build) -> set[str]:
     """The tree's files, less those that are as the project's own build wrote them."""
     made, digest = generated(build), build.project.cache.digest
-    names = _files.walk(build.source)
+    names = fs.walk(build.source)
     return {name for name in names if name not in made or made[name] != digest(str(build.source / name))}
 
 
@@ -93,9 +94,9 @@ def find(build: Build) -> list[str]:
             if repository.has_own_commits(pinned.tips if pinned else ["HEAD"]):
                 found.append("your commits")
         except Error:
-            return ["files that git cannot compare"] if _files.walk(tree) else []
+            return ["files that git cannot compare"] if fs.walk(tree) else []
     else:
-        names = _files.walk(tree)
+        names = fs.walk(tree)
     ours, made = manifest(build), generated(build)
     for name in names:
         now = {version(build, tree / name), build.project.cache.digest(str(tree / name))}
@@ -110,7 +111,7 @@ def backup_folder(build: Build) -> Path:
 
 def discard_tree(build: Build, log: Log) -> None:
     tree, doomed = build.folder / "src", build.folder / "src.old"
-    _files.remove(doomed)
+    fs.remove(doomed)
     if edited := find(build):
         target = backup_folder(build)
         tree.rename(target)
@@ -119,4 +120,4 @@ def discard_tree(build: Build, log: Log) -> None:
         tree.rename(doomed)  # one step, so that no half-removed tree is ever taken for a checkout
     manifest_path(build).unlink(missing_ok=True)
     pin_path(build).unlink(missing_ok=True)
-    _files.remove(doomed)
+    fs.remove(doomed)

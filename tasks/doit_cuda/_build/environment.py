@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from .. import _files
+from .._core import fs
 from . import values
 from .plan import Build
 from .stamps import PythonTools, Supplies
@@ -63,7 +63,7 @@ def outside(build: Build) -> dict[str, str]:
 
 def python_tools(build: Build) -> PythonTools:
     """Empty for a recipe that is given no Python."""
-    return PythonTools(**_files.load(build.python_dir / "tools.json") or {})
+    return PythonTools(**fs.load(build.python_dir / "tools.json") or {})
 
 
 def for_tools(build: Build, system: str) -> dict[str, str]:

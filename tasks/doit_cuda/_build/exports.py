@@ -6,7 +6,7 @@ import os
 import shlex
 from collections.abc import Sequence
 
-from .. import _console
+from .._core import console
 from . import values
 from .environment import outside, sentinel, with_tools
 from .plan import Build
@@ -23,4 +23,4 @@ def show(builds: Sequence[Build]) -> None:
         if name.endswith("PATH") and name != "CUDA_PATH":
             value = ":".join(dict.fromkeys(value.split(":")))
         if value != os.environ.get(name):
-            _console.emit(f"export {name}={shlex.quote(value)}")
+            console.emit(f"export {name}={shlex.quote(value)}")

@@ -9,12 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import _files
-from .._cache import MISSING
-from .._errors import Error
-from .._log import Log
-from .._observe.jobs import NINJAS_OWN, Trace, digest
-from .._observe.seen import CONTENT, EXISTENCE, OUTPUT, Seen, World
+from .._core import fs
+from .._core.cache import MISSING
+from .._core.errors import Error
+from .._core.log import Log
+from .._trace.jobs import NINJAS_OWN, Trace, digest
+from .._trace.seen import CONTENT, EXISTENCE, OUTPUT, Seen, World
 from .builders.builder import Builder
 from .ledger import Ledger
 from .watch import Watch, fewest, sees_nothing
@@ -123,7 +123,7 @@ class Incremental:
                 with suppress(OSError):  # other jobs have files in it
                     os.rmdir(path)
             else:
-                _files.remove(Path(path))
+                fs.remove(Path(path))
         self._builder.forget([path for path in paths if not self._watch.is_ours(path)])
 
     def _undo_stale(self) -> None:
@@ -165,7 +165,7 @@ class Incremental:
                 trace = watch.finish()
             self._builder.conclude(trace, self._log, self._ledger)
         finally:  # what was finished before an error or a Ctrl-C is kept
-            if trace or not _files.is_full(self._build.variant_dir):
+            if trace or not fs.is_full(self._build.variant_dir):
                 self._record(trace or watch.finish(), succeeded, whole=trace is not None)
                 watch.observer.close()
 

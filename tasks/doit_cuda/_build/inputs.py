@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from .. import _files
+from .._core import fs
 from .._python.running import PYTHON
 from . import values
 from .environment import VARIABLES, ccache
@@ -43,7 +43,7 @@ class OfConfigure(NamedTuple):
 
 def _digests(texts: Mapping[str, str]) -> dict[str, str]:
     """Values may hold passwords, which a receipt must not."""
-    return {name: _files.digest(os.fsencode(value)) for name, value in texts.items()}
+    return {name: fs.digest(os.fsencode(value)) for name, value in texts.items()}
 
 
 def of_build(build: Build) -> OfBuild:
@@ -63,10 +63,10 @@ def of_configure(build: Build) -> OfConfigure:
         build_type=build.type,
         build_tools=[build.plan.cmake, build.plan.ninja],
         python=[build.python or PYTHON, build.recipe.wheel or ""] if build.recipe.name in build.plan.own else [],
-        choice_of_torch=_files.digest(ascii(build.recipe.torch).encode()),
+        choice_of_torch=fs.digest(ascii(build.recipe.torch).encode()),
         architectures=values.architectures(build),
         defines=_digests(values.defines(build)),
-        commands=_files.digest(ascii(values.commands(build)).encode()),
+        commands=fs.digest(ascii(values.commands(build)).encode()),
         compiler_cache=ccache(),
         list_of_things_to_build=of_build(build)._replace(need_to_develop=False) if build.is_pinned else None,
     )

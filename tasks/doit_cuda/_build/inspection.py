@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from .._log import Log
-from .._machine import driver
-from .._observe.seen import CONTENT, OUTPUT, Seen
+from .._core import cuda_driver
+from .._core.log import Log
+from .._trace.seen import CONTENT, OUTPUT, Seen
 from . import values
 from .plan import Build
 
@@ -84,7 +84,7 @@ def _all_code(paths: Iterable[str]) -> set[Code]:
 def _other_architectures(build: Build, seen: Seen) -> Iterator[str]:
     project = build.project
     was_asked = bool(project.settings.arch) or build.portable_for is not None
-    if not (was_asked or driver.remembered(project.cache).gpus):
+    if not (was_asked or cuda_driver.remembered(project.cache).gpus):
         return
     # Objects first, as a program also holds the code of the static libraries in it.
     objects = (key[1:] for key in seen if key[0] == OUTPUT and key.endswith(".o"))

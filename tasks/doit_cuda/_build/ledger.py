@@ -13,10 +13,10 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import _files
-from .._cache import FOLDER, MISSING
-from .._observe.jobs import BACKEND, BACKENDS_CMAKE, COMMAND, Trace
-from .._observe.seen import CONTENT, EXISTENCE, OUTPUT, Seen, World
+from .._core import fs
+from .._core.cache import FOLDER, MISSING
+from .._trace.jobs import BACKEND, BACKENDS_CMAKE, COMMAND, Trace
+from .._trace.seen import CONTENT, EXISTENCE, OUTPUT, Seen, World
 
 _FORMAT = 3
 _BINARY = re.compile(r"\.(o|d|a|so(\.\d+)*)$")
@@ -36,7 +36,7 @@ class Entry:
 class Ledger:
     def __init__(self, path: Path) -> None:
         self._path = path
-        saved = _files.load(path)
+        saved = fs.load(path)
         saved = saved if saved and saved.get("format") == _FORMAT else {}
         #: Stands for all that no job shows, such as the compilers behind ccache. Another basis starts from nothing.
         self.basis: str = saved.get("basis", "")
@@ -73,7 +73,7 @@ class Ledger:
         parts = {"basis": self.basis, "configuration": self.configuration, "seen": self.seen, "known": self.known}
         self._waiting = {key: owed for key, owed in self._waiting.items() if self.owed.keys() & owed}
         debts = {"owed": self.owed, "waiting": self._waiting}
-        _files.save(self._path, {"format": _FORMAT, **parts, **debts, "jobs": jobs})
+        fs.save(self._path, {"format": _FORMAT, **parts, **debts, "jobs": jobs})
 
     def reset(self, basis: str) -> None:
         self.basis, self.seen, self.known, self.jobs = basis, {}, {}, {}

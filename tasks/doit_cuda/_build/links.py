@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from .._log import Log
+from .._core.log import Log
 from .plan import Build
 
 # library: header, the start of its functions' names, and the error that the stub returns

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from .. import _console
-from .._log import Log
-from .._machine import install, lockfile, toolchain
+from .._core import console
+from .._core.log import Log
+from .._project import lockfile
+from .._toolchain import install, toolchain
 from . import packages
 from .plan import Build, Plan
 
@@ -29,4 +30,4 @@ def write(plan: Plan) -> None:
             log = Log(project.work / build.recipe.name / "lock.log", f"lock:{build.recipe.name}")
             for name in build.recipe.packages:
                 packages.lock(name, build, log)
-    _console.say(f"Wrote {lockfile.NAME}. Commit it: builds now take exactly what it names, until update=true.")
+    console.say(f"Wrote {lockfile.NAME}. Commit it: builds now take exactly what it names, until update=true.")

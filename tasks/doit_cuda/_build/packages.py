@@ -11,11 +11,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import _files, _lazy, _process
-from .._errors import Error
-from .._lock import Lock
-from .._log import Log
-from .._machine import lockfile, store
+from .. import _lazy
+from .._core import fs, process
+from .._core.errors import Error
+from .._core.locks import Lock
+from .._core.log import Log
+from .._project import lockfile
+from .._toolchain import store
 from . import deps, download
 from .plan import Build
 
@@ -91,7 +93,7 @@ def _lookup(name: str, release: str) -> Package:
     kind, _, bare = name.rpartition(":")
     sources = [(kind, bare)] if kind else [("apt", bare), *(("conda", each) for each in _conda_names(bare))]
     return Package(
-        _files.safe_name(bare).replace(" ", "").replace("*", "").replace(",", "_"),
+        fs.safe_name(bare).replace(" ", "").replace("*", "").replace(",", "_"),
         sources,
         lambda build: _installed_deb(bare) if kind in ("", "apt") and not build.toolchain.cxx.has_sysroot else None,
         loose=(f"{glob.escape(bare)}_*", f"{glob.escape(bare)}-[0-9]*"),
@@ -100,7 +102,7 @@ def _lookup(name: str, release: str) -> Package:
 
 
 def _installed_deb(name: str) -> Supplied | None:
-    status = _process.capture(["dpkg-query", "--show", "--showformat=${db:Status-Status}", "--", name])
+    status = process.capture(["dpkg-query", "--show", "--showformat=${db:Status-Status}", "--", name])
     lists = glob.glob(f"/var/lib/dpkg/info/{glob.escape(name)}[.:]*list")
     return Supplied(tuple(lists)) if status.text == "installed" else None
 
@@ -135,7 +137,7 @@ def _boost_in(prefix: str, evidence: tuple[str, ...], build: Build) -> Supplied:
         return Supplied(evidence, () if prefix == "/usr" else (prefix,))
     detour = build.deps_dir / "shared-boost"
     for name, line in (("BoostConfig.cmake", "set(Boost_USE_STATIC_LIBS OFF)\n"), ("BoostConfigVersion.cmake", "")):
-        _files.write(detour / name, f"{line}include([==[{os.path.dirname(configs[-1])}/{name}]==])\n")
+        fs.write(detour / name, f"{line}include([==[{os.path.dirname(configs[-1])}/{name}]==])\n")
     # conda's Boost needs the newer C++ library that lies beside it.
     libs = () if prefix == "/usr" else tuple(map(os.path.dirname, _in_libs(prefix, "libstdc++.so")))
     return Supplied(evidence, (str(detour), prefix), libs=libs)
@@ -174,22 +176,22 @@ def supply(name: str, build: Build, log: Log) -> Supplied:
         )
     # Unpacked once for all projects, and in one place, so that a build against it can be restored anywhere.
     contents = sorted(project.cache.digest(str(archive)) for archive in archives)
-    prefix = project.writable_cache("packages") / f"{package.name}-{_files.digest(ascii(contents).encode())[:12]}"
+    prefix = project.writable_cache("packages") / f"{package.name}-{fs.digest(ascii(contents).encode())[:12]}"
     prefix.mkdir(parents=True, exist_ok=True)
     listing = prefix.with_name(f"{prefix.name}.json")
     if not _is_whole(prefix, listing):
         with Lock(prefix.with_name(f"{prefix.name}.lock"), f"another doit that unpacks {package.name}"):
             if not _is_whole(prefix, listing):
                 listing.unlink(missing_ok=True)
-                _files.remove(prefix)
+                fs.remove(prefix)
                 _unpack(archives, prefix, log)
-                _files.save(listing, [str(prefix), _files.folders(prefix)])
+                fs.save(listing, [str(prefix), fs.folders(prefix)])
     return _describe(package, prefix, build)
 
 
 def _is_whole(prefix: Path, listing: Path) -> bool:
     """conda writes the prefix into some files, so a cache that was moved is unpacked again."""
-    place, folders = _files.load(listing) or ("", {})
+    place, folders = fs.load(listing) or ("", {})
     try:
         return place == str(prefix) and all(
             set(names) <= set(os.listdir(prefix / each)) for each, names in folders.items()
@@ -209,9 +211,7 @@ def _download_folder(package: Package, build: Build) -> Path:
     cache = build.project.cache
     system = [package.sources, build.toolkit.release, os.uname().machine, cache.digest("/etc/os-release")]
     installed = cache.digest("/var/lib/dpkg/status")[:12] if package.sources[0][0] == "apt" else "any"
-    return (
-        build.project.writable_cache("packages") / "archives" / _files.digest(ascii(system).encode())[:12] / installed
-    )
+    return build.project.writable_cache("packages") / "archives" / fs.digest(ascii(system).encode())[:12] / installed
 
 
 def _at_hand(package: Package, build: Build) -> list[Path]:

@@ -11,14 +11,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from .. import _files, _lazy, _process
-from .._cache import FOLDER, MISSING
-from .._errors import Error
-from .._log import Log
-from .._observe.seen import CONTENT, EXISTENCE, LISTING, Seen, World, is_litter
+from .. import _lazy
+from .._core import fs, process
+from .._core.cache import FOLDER, MISSING
+from .._core.errors import Error
+from .._core.log import Log
+from .._project.recipe import leaves
+from .._trace.seen import CONTENT, EXISTENCE, LISTING, Seen, World, is_litter
 from . import edits
 from .plan import Build
-from .recipe import leaves
 from .stamps import Outcome, Patched
 
 if TYPE_CHECKING:
@@ -49,8 +50,8 @@ def run(build: Build, log: Log) -> Outcome:
         wanted[name] = scratch.tree / name
         scratch.lay(name, as_link=True)
     ours = _write(build, log, wanted, scratch)
-    _files.save(edits.manifest_path(build), {name: [ours[name]] for name in (*copied, *patched)})
-    _files.remove(scratch.folder)
+    fs.save(edits.manifest_path(build), {name: [ours[name]] for name in (*copied, *patched)})
+    fs.remove(scratch.folder)
     seen |= World(build.project).states(_key(build.source / name) for name in (*copied, *patched))
     return Outcome(Patched({name: ours[name] for name in patched}), seen, patched)
 
@@ -61,7 +62,7 @@ def _key(path: Path) -> str:
 
 def _to_copy(build: Build) -> tuple[list[str], Seen]:
     world, skipped = World(build.project), frozenset(map(str, build.project.own_folders))
-    seen = world.states(f"{LISTING}{build.origin / folder}" for folder in _files.folders(build.origin, skipped))
+    seen = world.states(f"{LISTING}{build.origin / folder}" for folder in fs.folders(build.origin, skipped))
     names = [name for name in build.listing(build.origin) if not is_litter(os.path.basename(name))]
     return names, seen | world.states(_key(build.origin / name) for name in names)
 
@@ -75,7 +76,7 @@ class _Scratch:
         self.folder = build.folder / "patching"
         self.tree = self.folder / "tree"
         self.laid: set[str] = set()
-        _files.remove(self.folder)
+        fs.remove(self.folder)
         self.tree.mkdir(parents=True)
 
     def pristine(self, name: str) -> bytes | None:
@@ -100,7 +101,7 @@ class _Scratch:
             (self.tree / name).parent.mkdir(parents=True, exist_ok=True)
             (self.tree / name).symlink_to(target)
         elif (content := self.pristine(name)) is not None:
-            _files.write(self.tree / name, content)
+            fs.write(self.tree / name, content)
             if os.access(self._unpatched / name, os.X_OK):
                 (self.tree / name).chmod(0o755)
 
@@ -133,7 +134,7 @@ class _Scratch:
         env = _lazy.repository.environment(self.tree)
         command: list[str | Path] = ["git", "-c", "core.autocrlf=false", "apply", "--unidiff-zero"]
         command += ["--whitespace=nowarn", strip, tidy]
-        listing = _process.capture([*command, "--numstat", "-z"], cwd=self.tree, env=env).text
+        listing = process.capture([*command, "--numstat", "-z"], cwd=self.tree, env=env).text
         targets = [entry.split("\t", 2)[2] for entry in listing.split("\0") if entry]
         sources = [each.source_of_a_copy or name for each, name in zip(sections, targets, strict=False)]
         if outside := [name for name in (*targets, *sources) if leaves(name) or ".git" in Path(name).parts]:
@@ -174,7 +175,7 @@ def _write(build: Build, log: Log, wanted: dict[str, Path], scratch: _Scratch) -
     tree, before = build.source, edits.manifest(build)
     ours = {name: _version(build, name, path) for name, path in wanted.items()}
     # Noted first: after a kill, either version of a file is known to be ours.
-    _files.save(edits.manifest_path(build), before | {name: [ours[name], *before.get(name, ())] for name in ours})
+    fs.save(edits.manifest_path(build), before | {name: [ours[name], *before.get(name, ())] for name in ours})
     backup = edits.backup_folder(build)
     tree.mkdir(exist_ok=True)
     for name, path in sorted(wanted.items(), key=lambda item: ours[item[0]] != MISSING):
@@ -182,8 +183,8 @@ def _write(build: Build, log: Log, wanted: dict[str, Path], scratch: _Scratch) -
         now = edits.version(build, target)
         is_link = ours[name].startswith(edits.LINK)
         mode = 0o755 if os.access(path, os.X_OK) else 0o644
-        if now == FOLDER and not _files.walk(target):  # its files went
-            _files.remove(target)
+        if now == FOLDER and not fs.walk(target):  # its files went
+            fs.remove(target)
             now = MISSING
         if now == ours[name]:
             if now != MISSING and not is_link and os.access(target, os.X_OK) != (mode == 0o755):
@@ -193,15 +194,15 @@ def _write(build: Build, log: Log, wanted: dict[str, Path], scratch: _Scratch) -
             raise Error(f"cannot patch {name}: a symbolic link leads it out of the source.", "Patch the real file.")
         if now not in (MISSING, FOLDER, *before.get(name, ())) and not target.is_symlink():
             original = scratch.pristine(name)
-            if original is None or now != _files.digest(original):
+            if original is None or now != fs.digest(original):
                 if before.get(name, [""])[-1] == ours[name]:
                     continue  # the user's edit of a file that we have no reason to touch
-                _files.write(backup / name, target.read_bytes())
+                fs.write(backup / name, target.read_bytes())
                 log.say(f"your edit of {name} was moved to {build.project.shown(backup / name)}")
         if ours[name] == MISSING:
             target.unlink()
             continue
-        with _files.replacing(target) as fresh:
+        with fs.replacing(target) as fresh:
             if is_link:
                 fresh.symlink_to(ours[name].removeprefix(edits.LINK))
             else:

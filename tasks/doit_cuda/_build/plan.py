@@ -11,16 +11,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from .. import _files, _lazy
-from .._config import own_declarations
-from .._errors import Error, UsageError
-from .._machine import choice, toolchain
-from .._machine.toolchain import Toolchain
-from .._machine.toolkit import Toolkit
-from .._project import Project, data
-from . import builtin, recipe, stamps
+from .. import _lazy
+from .._core import fs
+from .._core.errors import Error, UsageError
+from .._project import recipe
+from .._project.project import Project, data
+from .._project.pyproject import own_declarations
+from .._project.recipe import Recipe
+from .._toolchain import choice, toolchain
+from .._toolchain.toolchain import Toolchain
+from .._toolchain.toolkit import Toolkit
+from . import builtin, stamps
 from .budget import Budget
-from .recipe import Recipe
 
 #: The steps that each build type has for itself.
 BY_TYPE = ("configure", "build", "ctest", "wheel", "trial")
@@ -139,7 +141,7 @@ def _program(name: str, folders: list[str]) -> str:
 
 
 def _label(requested: str) -> str:
-    return requested if choice.is_version(requested) else _files.digest(os.fsencode(requested))[:8]
+    return requested if choice.is_version(requested) else fs.digest(os.fsencode(requested))[:8]
 
 
 class Build:
@@ -243,7 +245,7 @@ class Build:
 
     def listing(self, tree: Path) -> list[str]:
         """The files of a source tree, which may be the project's own folder."""
-        return _files.walk(tree, frozenset(map(str, self.project.own_folders)))
+        return fs.walk(tree, frozenset(map(str, self.project.own_folders)))
 
     def _of_step(self, step: str, ending: str) -> Path:
         return (self.variant_dir if step in BY_TYPE else self.folder) / f"{step}.{ending}"

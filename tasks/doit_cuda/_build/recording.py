@@ -16,12 +16,12 @@ from dataclasses import asdict, dataclass, field
 from functools import cache, partial
 from pathlib import Path
 
-from .. import _files
-from .._observe import events
-from .._observe.events import Process
-from .._observe.jobs import NINJAS_OWN, Trace, is_tool
-from .._observe.seen import CONTENT, Seen, World
-from .._ship import archive
+from .._core import fs
+from .._trace import events
+from .._trace.events import Process
+from .._trace.jobs import NINJAS_OWN, Trace, is_tool
+from .._trace.seen import CONTENT, Seen, World
+from .._wheel import archive
 from .ledger import Entry, Ledger
 
 _FORMAT = 1
@@ -77,11 +77,11 @@ class Recording:
         handed_over = {*self.read} & {*self.made}
         paths = handed_over.union(*(command.paths for command in self.commands))
         self.states = world.states(CONTENT + path for path in paths)
-        _files.save(path, [_FORMAT, asdict(self)])
+        fs.save(path, [_FORMAT, asdict(self)])
 
     @classmethod
     def load(cls, path: Path) -> Recording | None:
-        version, fields = _files.load(path) or (None, None)
+        version, fields = fs.load(path) or (None, None)
         if not fields or version != _FORMAT:
             return None
         return cls(**fields | {"commands": [Command(**each) for each in fields["commands"]]})

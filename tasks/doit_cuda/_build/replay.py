@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from .. import _files
-from .._log import Log
-from .._observe.jobs import BACKEND, NINJAS_OWN, Trace
-from .._observe.seen import CONTENT, World
-from .._ship import archive
+from .._core import fs
+from .._core.log import Log
+from .._trace.jobs import BACKEND, NINJAS_OWN, Trace
+from .._trace.seen import CONTENT, World
+from .._wheel import archive
 from .ledger import Ledger
 from .plan import Build
 from .recording import THREADS, Activity, Command, NeedsBackend, Recording, changed_later, families, outermost
@@ -56,7 +56,7 @@ class Replay:
                     self._run(command, watch, log, parallel)
                     self._renew_copies()
             for folder in recording.scratch:
-                self._refuse_new(f"{folder}/{name}" for name in _files.walk(Path(folder)))
+                self._refuse_new(f"{folder}/{name}" for name in fs.walk(Path(folder)))
             self._renew_members(wheel)
 
     def conclude(self, trace: Trace) -> None:
@@ -92,7 +92,7 @@ class Replay:
                     folder.mkdir(mode=0o700)
                 except OSError as error:
                     raise NeedsBackend(f"{folder} cannot be made again ({error.strerror})") from None
-                stack.callback(_files.remove, folder)
+                stack.callback(fs.remove, folder)
             yield
 
     def _changed(self, paths: Iterable[str]) -> list[str]:
@@ -121,7 +121,7 @@ class Replay:
         for origin, copies in self._recording.copies.items():
             for copy in copies:
                 if os.path.isfile(origin) and world.state(CONTENT + origin) != world.state(CONTENT + copy):
-                    with _files.replacing(Path(copy)) as scratch:
+                    with fs.replacing(Path(copy)) as scratch:
                         shutil.copy(origin, scratch)
 
     def _refuse_new(self, paths: Iterable[str]) -> None:

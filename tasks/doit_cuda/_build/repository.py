@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from .. import _console, _process
-from .._errors import Error, nearest
-from .._log import Log
-from .._process import Result
+from .._core import console, process
+from .._core.errors import Error, nearest
+from .._core.log import Log
+from .._core.process import Result
 from .plan import Build
 
 if not shutil.which("git"):
@@ -56,7 +56,7 @@ class _Git(git.Git):
     def execute(self, command: Any, with_stdout: bool = True, **_: Any) -> Result:  # type: ignore[override]
         self.last = [command[0], "-c", "gc.auto=0", "-c", "maintenance.auto=false", *command[1:]]
         if with_stdout or not self.log:
-            return _process.capture(self.last, cwd=self.tree, env=self.env, timeout=120)
+            return process.capture(self.last, cwd=self.tree, env=self.env, timeout=120)
         return self.log.attempt(self.last, cwd=self.tree, env=self.env)
 
 
@@ -81,7 +81,7 @@ class Repository:
         if not self._git.log:
             raise Error(f"{what}: {result.complaint}", advice)
         if result.stderr:
-            self._git.log.note(f"$ {_process.shown(self._git.last)}\n{_console.redact(os.fsdecode(result.stderr))}")
+            self._git.log.note(f"$ {process.shown(self._git.last)}\n{console.redact(os.fsdecode(result.stderr))}")
         raise self._git.log.failure(
             self._git.last, result._replace(stdout=result.stderr or result.stdout), what, advice
         )

@@ -20,11 +20,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import _files
-from .._observe.seen import ABOUT_PATHS, CONTENT, EXISTENCE, LISTINGS, OUTPUT, Seen, World
+from .._core import fs
+from .._project.recipe import leaves
+from .._trace.seen import ABOUT_PATHS, CONTENT, EXISTENCE, LISTINGS, OUTPUT, Seen, World
 from . import places
 from .plan import Build
-from .recipe import leaves
 
 _FORMAT = 1
 _MANIFEST = "manifest.json"
@@ -70,7 +70,7 @@ class Shelf:
 
     def _name(self, key: object) -> str:
         text = json.dumps([_FORMAT, os.uname().machine, key], sort_keys=True, ensure_ascii=False)
-        return _files.digest(os.fsencode(self._to_labels(text)))
+        return fs.digest(os.fsencode(self._to_labels(text)))
 
     def _portable(self, key: str) -> str:
         return key[0] + self._to_labels(key[1:]) if key[0] in ABOUT_PATHS else key

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from .. import _files
+from .._core import fs
 
 # Raise it when a step stores something else: every step then simply runs again.
 _FORMAT = 3
@@ -95,13 +95,13 @@ class Receipt(NamedTuple):
 def save(path: Path, fields: Fields | Sequence[str]) -> None:
     """Leaves the file alone if it would not change."""
     value = [_FORMAT, fields._asdict() if hasattr(fields, "_asdict") else fields]
-    if _files.load(path) != _files.as_loaded(value):
+    if fs.load(path) != fs.as_loaded(value):
         before = path.stat().st_mtime_ns if path.exists() else None
-        _files.save(path, value)
+        fs.save(path, value)
         if path.stat().st_mtime_ns == before:  # on a file system that counts seconds, doit would see no change
             os.utime(path, ns=(before + 10**9,) * 2)
 
 
 def load(path: Path) -> dict[str, Any] | None:
-    saved = _files.load(path)
+    saved = fs.load(path)
     return saved[1] if saved and saved[0] == _FORMAT else None

@@ -8,14 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import _files, _lazy
-from .._cache import MISSING, small_digest
-from .._errors import Error
-from .._log import Log
-from .._machine.choice import Absent
-from .._observe import fingerprint
-from .._observe.fingerprint import Fingerprint
-from .._observe.seen import CONTENT, VARIABLE, Seen, World
+from .. import _lazy
+from .._core import fs
+from .._core.cache import MISSING, small_digest
+from .._core.errors import Error
+from .._core.log import Log
+from .._toolchain.choice import Absent
+from .._trace import fingerprint
+from .._trace.fingerprint import Fingerprint
+from .._trace.seen import CONTENT, VARIABLE, Seen, World
 from . import clone, deps, inputs, patch, stamps
 from .environment import for_tools
 from .plan import Build
@@ -115,7 +116,7 @@ def why_stale(build: Build, step: Step, last: Receipt | None, *, may_write: bool
 
 
 def _changed_inputs(build: Build, step: Step, last: Receipt) -> Iterator[str]:
-    for field, now in _files.as_loaded(step.inputs(build)._asdict()).items():
+    for field, now in fs.as_loaded(step.inputs(build)._asdict()).items():
         then = last.inputs.get(field)
         if isinstance(now, Mapping) and isinstance(then, Mapping):
             yield from (f"{name} changed" for name in {**now, **then} if now.get(name) != then.get(name))
@@ -132,10 +133,10 @@ def _changed_world(build: Build, step: Step, last: Receipt, may_write: bool) -> 
 
     path = build.seen(step.name)
     hint = path.with_suffix(".quick")
-    run_id, fields = _files.load(hint) or ("", ())
+    run_id, fields = fs.load(hint) or ("", ())
     if run_id == last.run and Fingerprint(*fields).holds(World(build.project, env)):
         return ""
-    if (seen := _files.load(path)) is None:
+    if (seen := fs.load(path)) is None:
         return "its list of what it read is damaged"
     # A variable or a source that the user changed says more than all that follows from it, and is found sooner.
     kinds = (VARIABLE, f"{CONTENT}{build.source}/")
@@ -148,7 +149,7 @@ def _changed_world(build: Build, step: Step, last: Receipt, may_write: bool) -> 
         return reason
     if taken:
         with suppress(OSError):
-            _files.save(hint, [last.run, taken])
+            fs.save(hint, [last.run, taken])
     return ""
 
 
@@ -167,7 +168,7 @@ def run(build: Build, step: Step) -> str:
     outcome = step.run(build, Log(build.log(step.name), f"{step.name}:{build.name}"))
     stamps.save(build.stamp(step.name), outcome.result)
     stamps.save(build.names(step.name), outcome.names)
-    _files.save(build.seen(step.name), outcome.seen)
+    fs.save(build.seen(step.name), outcome.seen)
     own = build.project.cache.digests([build.stamp(step.name), build.names(step.name)])
     done = Receipt(os.urandom(8).hex(), str(build.project.root), asked, own, outcome.unknown)
     stamps.save(build.receipt(step.name), done)

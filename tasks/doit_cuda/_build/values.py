@@ -6,8 +6,8 @@ import os
 import re
 from collections.abc import Callable
 
-from .._log import Log
-from .._machine import choice
+from .._core.log import Log
+from .._toolchain import choice
 from .plan import Build
 
 #: Filled in last, as the number of jobs is no input.

@@ -12,15 +12,15 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from .. import _files
-from .._cache import MISSING
-from .._errors import Error
-from .._log import Log
-from .._observe import events, variables
-from .._observe.jobs import Trace
-from .._observe.observer import Observer
-from .._observe.seen import CONTENT, EXISTENCE, LISTING, LISTINGS, VARIABLE, Seen, World, is_litter, path_of
-from .._process import Command, Result
+from .._core import fs
+from .._core.cache import MISSING
+from .._core.errors import Error
+from .._core.log import Log
+from .._core.process import Command, Result
+from .._trace import events, variables
+from .._trace.jobs import Trace
+from .._trace.observer import Observer
+from .._trace.seen import CONTENT, EXISTENCE, LISTING, LISTINGS, VARIABLE, Seen, World, is_litter, path_of
 from . import edits
 from .environment import sentinel
 from .plan import Build
@@ -64,7 +64,7 @@ class Watch:
         if self._build.source != self._build.origin:
             self._files_before = edits.not_generated(self._build)
         self.observer = Observer(self._build.project, self.events, self._log)
-        self._start = _files.next_tick(self._build.variant_dir)
+        self._start = fs.next_tick(self._build.variant_dir)
 
     def run(self, job: str, command: Command, cwd: Path, env: Mapping[str, str | None] | None = None) -> Result:
         """A variable that is None in `env` is left out."""
@@ -78,7 +78,7 @@ class Watch:
 
     def finish(self) -> Trace:
         """An output that the run only opened or tried to remove becomes an input."""
-        if _files.is_full(self._build.variant_dir):  # events are lost, and tools can exit 0 with files missing
+        if fs.is_full(self._build.variant_dir):  # events are lost, and tools can exit 0 with files missing
             raise Error(f"cannot build {self._build.name}: no space is left on the disk.", "Free some and run again.")
         trace = self.trace()
         untouched = {path for path in trace.outputs if not self._written(path)}
@@ -159,8 +159,8 @@ class Watch:
 
     def _say_once(self, programs: list[str], trace: Trace) -> None:
         said = self._build.variant_dir / "unobserved.json"
-        if new := [name for name in programs if name not in (_files.load(said) or ())]:
-            _files.save(said, [*(_files.load(said) or ()), *new])
+        if new := [name for name in programs if name not in (fs.load(said) or ())]:
+            fs.save(said, [*(fs.load(said) or ()), *new])
             what = (
                 "it is built from nothing each time" if sees_nothing(trace) else "any change in the source rebuilds all"
             )

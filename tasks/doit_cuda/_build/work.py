@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .. import _files, _lazy
-from .._errors import Error, nearest
-from .._log import Log
-from .._observe.seen import ABOUT_PATHS, CONTENT, EXISTENCE, OUTPUT, Seen, World, path_of
+from .. import _lazy
+from .._core import fs
+from .._core.errors import Error, nearest
+from .._core.log import Log
+from .._trace.seen import ABOUT_PATHS, CONTENT, EXISTENCE, OUTPUT, Seen, World, path_of
 from . import edits, inspection, places, stamps
 from .builders.builder import Builder
 from .builders.choice import SIGNS, builder_for, system
@@ -36,7 +37,7 @@ def configure(build: Build, log: Log) -> Outcome:
     if name in ("cmake", "python") and build.recipe.name in build.plan.own:
         seen |= _lazy.preparation.prepare(build, name, log)
     else:
-        _files.remove(build.python_dir)
+        fs.remove(build.python_dir)
     builder = builder_for(build, name)
     if restored := _restore(builder, name, log):
         return Outcome(Configuration(os.urandom(8).hex(), name, restored=True), seen | restored)
@@ -66,7 +67,7 @@ def _start_from_nothing(build: Build) -> None:
     build.receipt("build").unlink(missing_ok=True)
     build.log("build").unlink(missing_ok=True)  # with no receipt, it would tell of a build that was cut off
     for name in ("ledger.json", "copied.json", "build.events", "build.old", "build", "install"):
-        _files.remove(build.variant_dir / name)
+        fs.remove(build.variant_dir / name)
 
 
 def _key(builder: Builder, name: str) -> object:
@@ -74,7 +75,7 @@ def _key(builder: Builder, name: str) -> object:
     pin = edits.pin(build)
     revision = [pin.commit, pin.version] if pin else build.recipe.sha256
     recipe = [build.recipe.outputs, build.is_needed, build.type]
-    return [name, builder.description(), revision, _files.load(build.stamp("patch")), recipe]
+    return [name, builder.description(), revision, fs.load(build.stamp("patch")), recipe]
 
 
 def _may_share(build: Build) -> bool:
@@ -130,7 +131,7 @@ def build(build: Build, log: Log) -> Outcome:
         seen = built.seen | (builder.install(log) if is_needed else {})
     _find_outputs(build, seen)
     inspection.check(build, seen if built else _configured(build), log)
-    installed = _files.walk(build.install_dir) if is_needed else []
+    installed = fs.walk(build.install_dir) if is_needed else []
     if is_needed and not installed and configuration.system == "cmake":
         log.say("warning: it installs no files, so the recipes that need it will find nothing")
     results = [*build.outputs, *(build.install_dir / name for name in installed)]
@@ -140,11 +141,11 @@ def build(build: Build, log: Log) -> Outcome:
     made = sorted(item for item in (seen if built else seen | _configured(build)).items() if item[0][0] == OUTPUT)
     if build.develop_dir.exists():
         seen |= _lazy.develop.refresh(build, log)
-    return Outcome(Made(_files.digest(ascii(made).encode())), seen, installed, unknown=bool(built and built.unknown))
+    return Outcome(Made(fs.digest(ascii(made).encode())), seen, installed, unknown=bool(built and built.unknown))
 
 
 def _configured(build: Build) -> Seen:
-    return _files.load(build.seen("configure")) or {}
+    return fs.load(build.seen("configure")) or {}
 
 
 def _find_outputs(build: Build, seen: Seen) -> None:

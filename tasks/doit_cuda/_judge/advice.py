@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from .case import Case
-from .links import Basis, Fault
-from .policy import NEWEST_HOST, Part
+from .limits import NEWEST_HOST, Part
+from .slow_links import Basis, Fault
 
 NVLINKS = "check `nvidia-smi nvlink -s` and the fabric manager's log"
 PEER_ACCESS = "check `nvidia-smi topo -p2p r`, the kernel log for Xid errors, and the ACS and IOMMU settings"

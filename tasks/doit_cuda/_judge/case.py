@@ -7,10 +7,10 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from .._measure.gpus import Machine
-from .._measure.output import Output
-from .._measure.record import Facts, Gpu
-from . import models
+from .._model.machine import Machine
+from .._model.output import Output
+from .._model.record import Facts, Gpu
+from . import gpu_models
 
 _NO_FACTS = Facts()
 
@@ -31,7 +31,7 @@ class Case:
         ]
         for gpu in self.gpus:
             gpu.name = gpu.name or model
-        self.models = [models.lookup(gpu.name) for gpu in self.gpus]
+        self.models = [gpu_models.lookup(gpu.name) for gpu in self.gpus]
         self.facts = [gpu.facts or _NO_FACTS for gpu in self.gpus]
         self.confidential = output.confidential or any(facts.confidential for facts in self.facts)
         #: The GPUs of each model.
@@ -62,7 +62,7 @@ class Case:
 @cache
 def _board(name: str) -> Hashable:
     """One board may mix memory sizes."""
-    model = models.lookup(name)
+    model = gpu_models.lookup(name)
     return (model.fabric, model.nvlink) if model.soldered else name
 
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from .._measure.catalogue import Link, Test
-from .._measure.output import Matrix
-from .._measure.record import Measurement
-from . import policy
+from .._model.catalogue import Link, Test
+from .._model.output import Matrix
+from .._model.record import Measurement
+from . import limits
 from .case import Case
-from .models import C2C, Model, pcie_ceiling
+from .gpu_models import C2C, Model, pcie_ceiling
 
 
 def over_nvlink(model: Model) -> float:
     """The figure above which a pair cannot be joined by PCIe alone."""
-    return policy.OVER_PCIE.value * (model.pcie or pcie_ceiling(int(policy.NEWEST_HOST.value)))
+    return limits.OVER_PCIE.value * (model.pcie or pcie_ceiling(int(limits.NEWEST_HOST.value)))
 
 
 def memory(case: Case, index: int, test: Test) -> float:
@@ -59,11 +59,11 @@ def measurements(case: Case, matrix: Matrix, fits: bool) -> list[Measurement]:
 
 def impossible(case: Case, test: Test, found: list[Measurement]) -> Measurement | None:
     output = case.output
-    slack = policy.ABOVE_LINK.value
+    slack = limits.ABOVE_LINK.value
     if test.link is Link.LOCAL:
         if output.small_buffer or (output.benchmark == "nvbandwidth" and output.release < (0, 7)):
             return None  # a small buffer stays in the cache
-        slack = policy.ABOVE_MEMORY.value
+        slack = limits.ABOVE_MEMORY.value
     for each in found:
         if each.ceiling and each.value > slack * each.ceiling:
             return each

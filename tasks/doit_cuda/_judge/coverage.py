@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from .._measure import catalogue
-from .._measure.catalogue import Link
-from .._measure.output import Matrix, Output
-from .._measure.record import Finding
+from .._model import catalogue
+from .._model.catalogue import Link
+from .._model.output import Matrix, Output
+from .._model.record import Finding
 from . import hardware
 from .case import Case
 from .pairs import Pairs
-from .peers import fan_row
+from .peer_links import fan_row
 
 _ADVICE = {
     "not found!": "Check the name against `nvbandwidth --list`.",

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from .._measure.catalogue import Link
-from .._measure.record import Finding, Measurement, Record
+from .._model.catalogue import Link
+from .._model.record import Finding, Measurement, Record
 from .case import named
 
 _KIND = "beyond the site's floor"

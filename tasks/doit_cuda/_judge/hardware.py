@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from .._measure.catalogue import PROBE
-from .._measure.gpus import Machine, Nvlinks
-from .._measure.record import CORRUPT_DATA, LOST_GPU, UNCORRECTABLE, WRONG_RESULT, Finding
-from . import health, policy
+from .._model.catalogue import PROBE
+from .._model.machine import Machine, Nvlinks
+from .._model.record import CORRUPT_DATA, LOST_GPU, UNCORRECTABLE, WRONG_RESULT, Finding
+from . import health, limits
 from .case import Case
 from .health_rules import INFOROM
 
@@ -114,7 +114,7 @@ def _lost_nvlinks(case: Case, group: list[int]) -> Iterator[Finding]:
     counts = {index: links + max(unseen.get(index, 0), 0) for index, links in counts.items()}
     lacking = {expected - links for links in counts.values() if links < expected}
     if lacking and (model.fabric == "mesh" or case.present(group) <= 4):  # there a link ends at another GPU
-        lacking = {each for each in lacking if each >= policy.DEEPEST.value * max(lacking)}
+        lacking = {each for each in lacking if each >= limits.DEEPEST.value * max(lacking)}
     for links in sorted(expected - each for each in lacking):
         gpus = [index for index in counts if counts[index] == links]
         bound = "at most " if any(unseen.get(index, 0) > 0 for index in gpus) else ""

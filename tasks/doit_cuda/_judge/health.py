@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from .._measure.gpus import Machine
-from .._measure.record import Finding, Gpu, Health
+from .._model.machine import Machine
+from .._model.record import Finding, Gpu, Health
 from . import xids
 from .case import named
 from .health_rules import RULES, Rule

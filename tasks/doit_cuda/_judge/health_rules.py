@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._measure.counters import BAD_INFOROM, HARDWARE, NEEDS_RESET, POWER_BRAKE, THERMAL, UNKNOWN_ERROR
-from .._measure.record import ERRORS_COUNTED, FABRIC, REMAP_FAILED, RESET, UNCORRECTABLE, WORN, Health, Severity
+from .._model.counters import BAD_INFOROM, HARDWARE, NEEDS_RESET, POWER_BRAKE, THERMAL, UNKNOWN_ERROR
+from .._model.record import ERRORS_COUNTED, FABRIC, REMAP_FAILED, RESET, UNCORRECTABLE, WORN, Health, Severity
 
 MEMORY_GUIDE, DCGM, SMI = "GPU Memory Error Management", "DCGM's health watches", "nvidia-smi's manual"
 XID_CATALOG, FABRIC_GUIDE = "Xid catalog", "Fabric Manager User Guide"

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
-from .._measure.output import Matrix
-from . import ceilings, policy
+from .._model.output import Matrix
+from . import ceilings, limits
 from .case import Case
-from .links import Ends, Speeds
-from .policy import Part
+from .limits import Part
+from .slow_links import Ends, Speeds
 
 _FABRICS = {"switch": Part.SWITCH, "mesh": Part.MESH, "bridge": Part.BRIDGE, "": Part.PCIE_PATH}
 
@@ -48,7 +48,7 @@ class Pairs:
             self.model.board_of_four
             and max(len(group), self.present) <= 4
             and not self.test.latency
-            and 0 < max(self.speeds.values(), default=0) <= policy.BOARD_OF_FOUR.value * self.model.nvlink
+            and 0 < max(self.speeds.values(), default=0) <= limits.BOARD_OF_FOUR.value * self.model.nvlink
         )
         #: The holes are pairs that were not chosen, rather than pairs with no peer access.
         self.sampled = bool(self.holes and self.speeds) and self._is_sampled(case)

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from .._measure.catalogue import Link, test_of
-from .._measure.gpus import NO_AFFINITY
-from .._measure.record import Finding, Measurement, Record, timestamp, weakest
+from .._model.catalogue import Link, test_of
+from .._model.machine import NO_AFFINITY
+from .._model.record import Finding, Measurement, Record, timestamp, weakest
 from .case import named
-from .fleet import has_slow_link, is_steady
+from .like_nodes import has_slow_link, is_steady
 
 SUNK, FLAPPING, MEASURED_AGAIN = "slower than it was", "often needs a second try", "measured again"
 NOT_RETESTED = "failure not retested"

@@ -1,182 +1,99 @@
-"""Every figure that a verdict on one machine rests on, with its reason. docs/rules.md is made from this file."""
+"""The site's policy: its floors, its number of GPUs, its waivers and strict=. It has the last word on a record."""
 
 from __future__ import annotations
 
-from enum import Enum, auto
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Container
+
+from msgspec import UNSET
+
+from .. import _lazy
+from .._model.record import Finding, Record
+from .._project.settings import Settings
+from .._project.waivers import Waiver
+from .like_nodes import MISSING
+
+_STRICT, _WAIVED = " With strict=true, this warning fails.", " Waived"
 
 
-class Part(Enum):
-    """What a slow figure is blamed on."""
+class Policy:
+    """Applying it twice changes nothing, so it serves stored records too."""
 
-    HOST_LINK = auto()
-    MEMORY = auto()
-    COMPUTE = auto()
-    SWITCH = auto()
-    MESH = auto()
-    BRIDGE = auto()
-    PCIE_PATH = auto()
+    def __init__(self, settings: Settings) -> None:
+        self.floors = settings.floors or {}
+        self._gpus, self._strict = settings.gpus, settings.strict
+        self._waivers: list[tuple[Waiver, Container[str] | None]] = [
+            (each, None if each.nodes == "*" else set(_lazy.nodes.expand(each.nodes, "a waiver's nodes = ")))
+            for each in settings.waivers
+        ]
+
+    def apply(self, record: Record) -> None:
+        _undo_waivers(record)
+        if self._gpus:
+            self._count(record, self._gpus)
+        for waiver in self._waivers_of(record.node):
+            _waive(record, waiver)
+        if self._strict:
+            for finding in [each for each in record.findings if each.severity == "warn"]:
+                finding.severity, finding.was = "fail", finding.own_severity
+                finding.message += _STRICT
+                record.weigh_again()
+
+    def _waivers_of(self, node: str) -> list[Waiver]:
+        names = {node, node.partition(".")[0]}
+        return [each for each, nodes in self._waivers if nodes is None or any(name in nodes for name in names)]
+
+    def waives(self, node: str, kind: str) -> bool:
+        return any(each.kind.casefold() == kind.casefold() and not each.has_ended for each in self._waivers_of(node))
+
+    def _count(self, record: Record, required: int) -> None:
+        if not (record.gpus and (record.checks or record.measurements)):
+            if record.verdict != "unknown":
+                _note(record, f"gpus={required} was not checked, as this run lists no GPU.", "GPUs not counted")
+            return
+        count = min(Counter(gpu.host for gpu in record.gpus).values()) + (record.hidden_gpus or 0)
+        text = f"This node shows {count} GPU(s), and this site requires {required}"
+        text += ": check `nvidia-smi -L`, `lspci` and Xid 79."
+        if count < required and not any(each.message.startswith(text) for each in record.findings):
+            record.add(Finding("fail", [], text, MISSING))
+        elif count == required and record.has(MISSING):
+            record.findings = [
+                each for each in record.findings if each.kind != MISSING or "like nodes" not in each.message
+            ]
+            record.weigh_again()
 
 
-class Limit(NamedTuple):
-    share: float
-    reason: str
+def _note(record: Record, text: str, kind: str) -> None:
+    if all(each.message != text for each in record.findings):
+        record.add(Finding("note", [], text, kind))
 
 
-class Rule(NamedTuple):
-    """A link is slow below a share of the best link in its class (its like), or of its ceiling."""
-
-    links: str
-    fail_like: Limit | None = None
-    warn_like: Limit | None = None
-    fail_ceiling: Limit | None = None
-    warn_ceiling: Limit | None = None
-
-
-class Figure(NamedTuple):
-    value: float
-    #: A sentence with a place for the value.
-    meaning: str
-    reason: str
+def _undo_waivers(record: Record) -> None:
+    """Only today's waivers hold. A run that failed under strict= still does."""
+    record.findings = [each for each in record.findings if each.kind != "waiver"]
+    for finding in [each for each in record.findings if each.severity == "note" and each.was]:
+        finding.message = finding.message.partition(_WAIVED)[0]
+        if finding.message.endswith(_STRICT):
+            finding.severity = "fail"
+        else:
+            finding.severity, finding.was = finding.own_severity, UNSET
+        record.weigh_again()
 
 
-HOST = Rule(
-    "To or from the host, one way, by the copy engine",
-    fail_like=Limit(0.62, "A link with half the lanes, or of the generation before, gives 50%."),
-    warn_like=Limit(0.75, "A GPU behind another socket, or on a busy host, stays above 76%."),
-    fail_ceiling=Limit(
-        0.3,
-        "This ceiling is what the host offers. Healthy machines with x8 slots, or an older switch "
-        "that the GPU cannot see, get 39%.",
-    ),
-    warn_ceiling=Limit(0.55, "A healthy copy engine reaches 55 to 91% of PCIe, and a halved link at most 46%."),
-)
-HOST_NARROWED = Rule(
-    "The same, for an SXM module whose driver reports a narrowed link",
-    fail_ceiling=Limit(0.55, "A board wires every lane, so no slot explains it."),
-)
-HOST_SUPPORTING = Rule(
-    "To or from the host, by kernels or both ways",
-    warn_like=Limit(0.56, "Healthy GPUs that share a switch get 60% of each other both ways."),
-    warn_ceiling=Limit(0.25, "Most healthy machines get a third of the link or more; a virtual one may not."),
-)
-HOST_TOGETHER = Rule(
-    "All GPUs with the host at once, one way",
-    warn_like=Limit(0.47, "Two GPUs that share an uplink get half of what one alone gets."),
-    warn_ceiling=Limit(0.25, "This ceiling is one link's, divided among all the GPUs."),
-)
-HOST_TOGETHER_BOTH_WAYS = Rule(
-    "All GPUs with the host at once, both ways",
-    warn_like=Limit(0.3, "Healthy GPUs on different sockets differ by a little over two times."),
-    warn_ceiling=HOST_TOGETHER.warn_ceiling,
-)
-MEMORY = Rule(
-    "Within a GPU, by the copy engine or the memory check",
-    fail_like=Limit(0.72, "Healthy siblings agree within 1%; ECC can cost one of them 18%."),
-    fail_ceiling=Limit(0.3, "No healthy GPU was seen near this."),
-    warn_ceiling=Limit(0.45, "Healthy GPUs reach 72 to 89%, but an H20 only 56%, and less with faster memory."),
-)
-MEMORY_KERNEL = Rule(
-    "Within a GPU, by kernels",
-    warn_like=MEMORY.fail_like,
-    warn_ceiling=MEMORY.warn_ceiling,
-)
-COMPUTE = Rule(
-    "The tensor cores' throughput, among GPUs of one model",
-    fail_like=Limit(0.7, "A hardware slowdown at least halves the clock."),
-    warn_like=Limit(0.8, "GPUs at their power limit settle at different clocks. No siblings were measured for this."),
-)
-NVLINK = Rule(
-    "Between two GPUs over NVLink, one way, by the copy engine",
-    fail_like=Limit(0.85, "Healthy pairs stay above 92% of the best; two lost links of 12 give 83%."),
-    fail_ceiling=Limit(0.68, "A healthy copy engine reaches 80 to 92% of NVLink."),
-)
-NVLINK_GPU = Rule(
-    "The same, for each GPU's best pair on a switch",
-    warn_like=Limit(0.95, "One lost link of 18 gives 94%."),
-)
-NVLINK_BOTH_WAYS = Rule(
-    "Between two GPUs over NVLink, both ways, by the copy engine",
-    fail_like=Limit(0.75, "Healthy A100 pairs get as little as 83% of each other."),
-    fail_ceiling=Limit(0.55, "Half of the links give at most 46%."),
-    warn_ceiling=Limit(0.62, "Healthy A100s reach as little as 64%."),
-)
-NVLINK_KERNEL = Rule(
-    "Between two GPUs over NVLink, by kernels",
-    warn_like=Limit(0.75, "Healthy pairs stay above 93% of the best."),
-    warn_ceiling=Limit(0.45, "Healthy A100s reach as little as 50% both ways."),
-)
-MESH = Rule(
-    "All NVLinks of a GPU on a board with no switch (P100, V100), added up",
-    fail_ceiling=Limit(0.87, "A healthy link carries 97% of its rate; one lost link of six leaves 81%."),
-)
-MESH_PART = Rule(
-    "The best pair of a GPU, where only part of such a board is visible",
-    warn_ceiling=Limit(0.7, "This ceiling is one link's. The GPUs may just not be neighbours."),
-)
-FAN = Rule(
-    "One GPU with all its peers at once, over a switch",
-    warn_like=Limit(0.6, "Healthy GPUs differ by up to 20%."),
-    warn_ceiling=Limit(0.2, "A board with no switch may give what one pair gets, about 30%."),
-)
-PCIE = Rule(
-    "Between neighbours over PCIe, and each GPU's best pair; one way, by the copy engine",
-    warn_like=Limit(0.58, "A halved path gives 50%. It only warns, as switches and sockets slow pairs by design."),
-)
-PCIE_SUPPORTING = Rule(
-    "The same, by kernels or both ways",
-    warn_like=Limit(0.4, "Neighbours that share an uplink get 50% both ways."),
-)
-PCIE_ANY = Rule(
-    "Between any two GPUs over PCIe, one way, by the copy engine",
-    warn_ceiling=Limit(0.08, "The slowest healthy pair seen gets 31%; pairs across sockets may get far less."),
-)
-PCIE_ANY_SUPPORTING = Rule(
-    "Between any two GPUs over PCIe, by kernels or both ways",
-    warn_ceiling=Limit(0.04, "These can be half of the one-way figure."),
-)
-LATENCY = Rule(
-    "Latency to the host, or to a peer over a switch, as round trips a second",
-    warn_like=Limit(0.55, "Healthy GPUs differ by up to 15%; this is 1.8 times the best latency."),
-)
-
-#: Where several rules find the same part slow, the first one here speaks.
-RULES = [rule for rule in tuple(globals().values()) if isinstance(rule, Rule)]
-
-ABOVE_LINK = Figure(
-    1.06,
-    "A figure above {:.0%} of its link's ceiling is `unknown`.",
-    "No working clock gives more than the link carries.",
-)
-ABOVE_MEMORY = Figure(1.15, "Within a GPU, that is {:.0%}.", "Part of a large buffer stays in the cache.")
-NEWEST_HOST = Figure(
-    5, "No host link is expected to beat PCIe Gen{}.", "A B300 links at Gen6, but to a switch whose CPU has Gen5."
-)
-USUAL_SLOT = Figure(
-    4,
-    "Without the driver's facts, a card's host is taken to offer at most Gen{}.",
-    "New cards are often put in older servers.",
-)
-OVER_PCIE = Figure(
-    1.05,
-    "A pair above {:.0%} of what PCIe carries is joined by NVLink.",
-    "Bridges are optional, and no log lists them.",
-)
-BOARD_OF_FOUR = Figure(
-    0.34,
-    "Up to four SXM modules that get at most {:.0%} of NVLink are on a board with no switch.",
-    "There each pair has a third of the links.",
-)
-MESH_LINK = Figure(0.7, "In a mesh, a pair counts as linked above {:.0%} of one link.", "PCIe gives about 40% of one.")
-DEEPEST = Figure(
-    0.75,
-    "On a board with no switch, a GPU is blamed if it lacks at least {:.0%} of what the worst one lacks.",
-    "The links that one GPU loses are also missing at its neighbours.",
-)
-NEIGHBOURS = Figure(
-    0.85,
-    "Over PCIe, GPUs that reach each other, or a common peer, at {:.0%} of the best pair are a class.",
-    "Other pairs cross a switch or a socket, and may be much slower.",
-)
-
-FIGURES = [figure for figure in tuple(globals().values()) if isinstance(figure, Figure)]
+def _waive(record: Record, waiver: Waiver) -> None:
+    problems = [each for each in record.findings if each.severity != "note"]
+    covered = [each for each in problems if each.kind.casefold() == waiver.kind.casefold()]
+    if not covered:
+        is_used = any(each.kind.casefold() == waiver.kind.casefold() for each in record.findings)
+        if problems and not (is_used or waiver.has_ended or waiver.nodes == "*"):
+            kinds = ", ".join(dict.fromkeys(repr(each.kind) for each in problems))
+            _note(record, f"The waiver for {waiver.kind!r} fits none of this run's findings: {kinds}.", "waiver")
+    elif waiver.has_ended:
+        _note(record, f"The waiver for {waiver.kind!r} ended on {waiver.until} ({waiver.reason}).", "waiver")
+    elif not record.measurements and any(each.severity == "unknown" for each in covered):
+        _note(record, f"A waiver gives no pass where nothing was measured ({waiver.reason}).", "waiver")
+    else:
+        for finding in covered:
+            finding.severity, finding.was = "note", finding.own_severity
+            finding.message += f"{_WAIVED}{f' until {waiver.until}' if waiver.until else ''}: {waiver.reason}"
+        record.weigh_again()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._measure.record import CERTAIN, Finding, Record
-from .fleet import ONE_OF_TWO
+from .._model.record import CERTAIN, Finding, Record
+from .like_nodes import ONE_OF_TWO
 from .past import MEASURED_AGAIN
 
 

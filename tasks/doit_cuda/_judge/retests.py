@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from .._measure.catalogue import test_of
-from .._measure.record import Finding, Record
+from .._model.catalogue import test_of
+from .._model.record import Finding, Record
 from .past import NOT_RETESTED, RECENT_RUNS, Entry, before
-from .site import Policy
+from .policy import Policy
 
 
 def apply(record: Record, now: Entry, past: Iterable[Entry], policy: Policy) -> None:

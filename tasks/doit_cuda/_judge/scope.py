@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .._measure.catalogue import MEMORY_CHECK, Link
-from .._measure.gpus import Machine
-from .._measure.record import Record
+from .._model.catalogue import MEMORY_CHECK, Link
+from .._model.machine import Machine
+from .._model.record import Record
 
 _BY_LINK = {
     Link.HOST: "host links",

@@ -4,11 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from .._measure.catalogue import Link
-from .._measure.gpus import HEALTH, Machine
-from .._measure.output import Matrix, Output
-from .._measure.record import Finding, Gpu, Measurement, Record, in_use
-from . import access, ceilings, coverage, floors, hardware, health, host, links, peers, scope, wording
+from .._model.catalogue import Link
+from .._model.machine import HEALTH, Machine
+from .._model.output import Matrix, Output
+from .._model.record import Finding, Gpu, Measurement, Record, in_use
+from . import (
+    ceilings,
+    coverage,
+    floors,
+    hardware,
+    health,
+    own_links,
+    peer_access,
+    peer_links,
+    scope,
+    slow_links,
+    wording,
+)
 from .case import Case
 from .pairs import Pairs
 
@@ -37,11 +49,11 @@ def judge(
         Pairs(case, matrix, group) for matrix in sound if matrix.meaning.link is Link.PEER for group in case.peer_groups
     ]
     tests = coverage.Tests(output, requested)
-    cut_off = list(access.findings(case, squares, waived=tests.waived_for_no_peers))
-    classes = (*host.classes(case, sound), *peers.classes(case, squares, sound))
-    faults = links.gravest(
-        (fault for each in classes for fault in links.faults(each)),
-        lost_access=any(finding.kind == access.LOST for finding in cut_off),
+    cut_off = list(peer_access.findings(case, squares, waived=tests.waived_for_no_peers))
+    classes = (*own_links.classes(case, sound), *peer_links.classes(case, squares, sound))
+    faults = slow_links.gravest(
+        (fault for each in classes for fault in slow_links.faults(each)),
+        lost_access=any(finding.kind == peer_access.LOST for finding in cut_off),
     )
     record.add(
         *hardware.findings(case),

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
-from .._measure.catalogue import Link
-from .._measure.record import Finding
-from . import advice, policy
+from .._model.catalogue import Link
+from .._model.record import Finding
+from . import advice, limits
 from .case import Case
-from .links import Basis, Fault
-from .policy import Part
+from .limits import Part
+from .slow_links import Basis, Fault
 
 _MOST_PAIRS = 8
 
@@ -54,7 +54,7 @@ def _where(fault: Fault) -> str:
         return "in its tensor cores"
     if links.part is Part.HOST_LINK:
         return "to the host" if test.to_host or test.latency else "from the host"
-    if links.rule is policy.MESH:
+    if links.rule is limits.MESH:
         return "over all its NVLinks together"
     if test.link is not Link.PEER:
         return "with all its peers at once"

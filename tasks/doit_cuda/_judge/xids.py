@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .._measure.gpus import Machine, Xid
-from .._measure.kernel_log import FALLEN_OFF, NOT_STARTED
-from .._measure.record import LOST_GPU, RANK, XID, Finding, Gpu, Health, Severity
+from .._model.machine import Machine, Xid
+from .._model.record import LOST_GPU, RANK, XID, Finding, Gpu, Health, Severity
+from .._readers.kernel_log import FALLEN_OFF, NOT_STARTED
 from .health_rules import DRAIN_AND_RESET, FABRIC_GUIDE, XID_CATALOG
 
 

@@ -12,10 +12,10 @@ from pyproject_hooks import BuildBackendWarning
 
 from .._build.environment import python_tools
 from .._build.plan import Build
-from .._errors import Error
-from .._log import Log
-from .._observe.seen import Seen
-from .._process import Command, Result
+from .._core.errors import Error
+from .._core.log import Log
+from .._core.process import Command, Result
+from .._trace.seen import Seen
 from . import environments, interpreter, preparation, requirements
 
 # It repeats on our terminal whatever the project's setup.py and its imports warn of.

@@ -11,13 +11,14 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from .. import _console, _files, _lazy
+from .. import _lazy
 from .._build.ledger import Ledger
 from .._build.plan import Build, Plan
-from .._log import Log
-from .._observe.seen import CONTENT, OUTPUT, Seen, World
-from .._project import Project
-from .._ship import archive, contents
+from .._core import console, fs
+from .._core.log import Log
+from .._project.project import Project
+from .._trace.seen import CONTENT, OUTPUT, Seen, World
+from .._wheel import archive, contents
 from .running import PYTHON
 
 
@@ -74,14 +75,14 @@ def refresh(build: Build, log: Log) -> Seen:
     if build.configuration.system == "cmake":  # its install drops the run paths of the build
         for name, binary in _lazy.binaries.of(fresh).items():
             _lazy.binaries.set_run_path(fresh / name, binary, [*binary.run_path, *contents.library_folders(build)], log)
-    _files.save(tree.with_suffix(".json"), _sources(build, fresh, seen))
+    fs.save(tree.with_suffix(".json"), _sources(build, fresh, seen))
     names = contents.names(fresh)
     if (installed := _outside_packages(build, tree)) and installed != _outside_packages(build, fresh):
         log.say("warning: its programs or other files outside the package have changed; run `doit develop` again")
-    _files.remove(old := tree.with_suffix(".old"))
+    fs.remove(old := tree.with_suffix(".old"))
     tree.rename(old)
     fresh.rename(tree)
-    _files.remove(old)
+    fs.remove(old)
     made = [tree.with_suffix(".json"), *(tree / name for name in names)]
     return seen | World(build.project).states(f"{OUTPUT}{path}" for path in made)
 
@@ -92,14 +93,14 @@ def _installed(project: Project) -> dict[str, Any]:
     def is_anothers(tree: str) -> bool:
         return os.path.isdir(tree) and not Path(tree).resolve().is_relative_to(project.work.resolve())
 
-    listed = _files.load(project.developed) or {}
+    listed = fs.load(project.developed) or {}
     return {key: entry for key, entry in listed.items() if not is_anothers(entry.get("tree", ""))}
 
 
 def _is_in_place(entry: dict[str, Any]) -> bool:
     """pip may have replaced it since."""
     path = Path(entry["files"][0])
-    return path.is_file() and _files.digest(path.read_bytes()) == entry["hook"]
+    return path.is_file() and fs.digest(path.read_bytes()) == entry["hook"]
 
 
 def install(build: Build) -> None:
@@ -120,17 +121,15 @@ def install(build: Build) -> None:
         "python": PYTHON,
         "tree": str(tree),
         "files": [f"{site}/{each}" for each in (f"{module}.pth", f"{module}.py", f"{stem}.dist-info")],
-        "hook": _files.digest(hook.encode()),
-        "content": _files.digest(ascii([(each, entry.digest) for each, entry in files.items()]).encode()),
+        "hook": fs.digest(hook.encode()),
+        "content": fs.digest(ascii([(each, entry.digest) for each, entry in files.items()]).encode()),
     }
     key, installed = f"{build.name} {site}", _installed(project)
     if installed.get(key) != entry or not _is_in_place(entry):
         log = Log(build.log("develop"), f"develop:{build.name}")
         if key in installed:
             _uninstall(project, installed[key], log)
-        _files.save(
-            project.developed, installed | {key: entry | {"content": ""}}
-        )  # so that clean undoes half of it too
+        fs.save(project.developed, installed | {key: entry | {"content": ""}})  # so that clean undoes half of it too
         archive.write(wheel := build.folder / "develop.partial" / f"{stem}-py3-none-any.whl", files)
         pip, what = _lazy.environments.pip(project, PYTHON, "install"), f"cannot install {name} in {sys.prefix}"
         advice = "Run doit from a virtual environment that you can write to."
@@ -139,9 +138,9 @@ def install(build: Build) -> None:
             if contents.headers(tree, "METADATA")["Requires-Dist"]:
                 log.run([*pip, "--no-user", wheel], f"cannot install the dependencies of {name}")
         finally:
-            _files.remove(wheel.parent)
-        _files.save(project.developed, installed | {key: entry})
-    _console.say(f"{name} is installed in {project.shown(sys.prefix)}: import {', '.join(tops)}")
+            fs.remove(wheel.parent)
+        fs.save(project.developed, installed | {key: entry})
+    console.say(f"{name} is installed in {project.shown(sys.prefix)}: import {', '.join(tops)}")
 
 
 def _uninstall(project: Project, entry: dict[str, Any], log: Log) -> None:
@@ -159,8 +158,8 @@ def uninstall(plan: Plan, only: str | None, *, dry_run: bool) -> None:
         needs = plan.build(recipe).needs if only and recipe in plan.recipes else []
         if only in (None, recipe, *(need.recipe.name for need in needs)):
             if _is_in_place(entry):
-                _console.say(f"{'would uninstall' if dry_run else 'uninstalling'} {entry['name']}")
+                console.say(f"{'would uninstall' if dry_run else 'uninstalling'} {entry['name']}")
             if not dry_run:
                 _uninstall(project, entry, Log(project.work / recipe / "develop.log", f"develop:{recipe}"))
                 del installed[key]
-                _files.save(project.developed, installed)
+                fs.save(project.developed, installed)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from .. import _files
-from .._errors import Error
-from .._lock import Lock
-from .._log import Log
-from .._machine import store
-from .._project import Project
+from .._core import fs
+from .._core.errors import Error
+from .._core.locks import Lock
+from .._core.log import Log
+from .._project.project import Project
+from .._toolchain import store
 from .interpreter import Interpreter, ask
 
 
@@ -49,7 +49,7 @@ def pip(project: Project, python: str | Path, action: str) -> list[str]:
 
 def create(base: Interpreter, folder: Path, log: Log) -> Interpreter:
     """An empty one."""
-    _files.remove(folder)
+    fs.remove(folder)
     log.run([base.path, "-Im", "venv", "--without-pip", folder], f"{base.path} cannot make a virtual environment")
     return ask(folder / "bin/python")
 
@@ -60,7 +60,7 @@ def filled(
     """One with these requirements. It is made once, for all projects."""
     seen = base.sites if sees_base else []
     key = [os.path.realpath(base.path), base.version, seen, sorted(wanted), index]
-    name = f"python-{base.release}-{_files.digest(ascii(key).encode())[:12]}"
+    name = f"python-{base.release}-{fs.digest(ascii(key).encode())[:12]}"
     if found := store.find(project, "environments", name):
         return ask(found / "bin/python")
     folder = project.writable_cache("environments") / name
@@ -70,13 +70,13 @@ def filled(
             log.say(f"installing {', '.join(wanted)} for Python {base.release}, in a private environment")
             made = create(base, folder, log)
             lines = (f"import site; site.addsitedir({site!a})\n" for site in seen)
-            _files.write(Path(made.site, "base.pth"), "".join(lines))
+            fs.write(Path(made.site, "base.pth"), "".join(lines))
             command = [*pip(project, made.path, "install"), *([f"--index-url={index}"] if index else []), "--", *wanted]
             try:
                 advice = f"With no package index, fill package_dir with `pip download -d FOLDER {wanted[0]!r}`."
                 log.run(command, f"cannot install {', '.join(wanted)}", advice)
             except Error:
-                _files.remove(folder)
+                fs.remove(folder)
                 raise
             (folder / store.COMPLETE).touch()
     return ask(folder / "bin/python")

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import _lazy
-from .._errors import Error, UsageError
-from .._machine import store
-from .._process import capture
-from .._project import Project
+from .._core.errors import Error, UsageError
+from .._core.process import capture
+from .._project.project import Project
+from .._toolchain import store
 from .running import PYTHON
 
 _QUERY = """

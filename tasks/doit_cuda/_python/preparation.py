@@ -13,14 +13,14 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from .. import _files
 from .._build import values
 from .._build.plan import Build
 from .._build.stamps import PythonTools
-from .._errors import Error
-from .._log import Log
-from .._machine.torch import Torch
-from .._observe.seen import CONTENT, EXISTENCE, OUTPUT, Seen, World
+from .._core import fs
+from .._core.errors import Error
+from .._core.log import Log
+from .._toolchain.torch import Torch
+from .._trace.seen import CONTENT, EXISTENCE, OUTPUT, Seen, World
 from . import environments, interpreter, requirements, torches
 from .interpreter import Interpreter
 from .running import PYTHON
@@ -52,7 +52,7 @@ def choose(
 
 
 def _script(path: Path, program: str, *last: str) -> None:
-    _files.write(path, os.fsencode(f'#!/bin/sh\nexec {shlex.quote(program)} "$@" {shlex.join(last)}\n'))
+    fs.write(path, os.fsencode(f'#!/bin/sh\nexec {shlex.quote(program)} "$@" {shlex.join(last)}\n'))
     path.chmod(0o755)
 
 
@@ -127,7 +127,7 @@ def prepare(build: Build, system: str, log: Log, more: Sequence[Requirement] = (
     source, folder = build.source / build.recipe.subdir, build.python_dir
     python, torch = choose(build, system, source, log, more)
     declared = requirements.declared(source, system)
-    _files.remove(folder)
+    fs.remove(folder)
     for name in ("python", "python3"):
         _script(folder / "bin" / name, python.path)
     # first.cmake reads these two, and only in a project that looks for a package.
@@ -156,7 +156,7 @@ def prepare(build: Build, system: str, log: Log, more: Sequence[Requirement] = (
         last["LD_RUN_PATH"] = [f"{torch.folder}/lib", *_link_torchs_libraries(build, torch)]
         last |= {name: [str(folder / "link")] for name in ("LIBRARY_PATH", "CMAKE_LIBRARY_PATH")}
     tools = PythonTools(python.path, torch.folder if torch else "", variables, last)
-    _files.save(folder / "tools.json", tools._asdict())
+    fs.save(folder / "tools.json", tools._asdict())
     keys = [f"{OUTPUT}{folder}/tools.json", *(f"{OUTPUT}{path}" for path in (folder / "bin").iterdir())]
     keys += [f"{CONTENT}{torch.folder}/version.py"] if torch else []
     if system == "python":

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from .._config import Pyproject
-from .._errors import Error
+from .._core.errors import Error
+from .._project.pyproject import Pyproject
 
 #: The files that are read here.
 FILES = ("pyproject.toml", "setup.py", "setup.cfg", "CMakeLists.txt")

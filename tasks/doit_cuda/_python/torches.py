@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from packaging.requirements import Requirement
 
 from .._build.plan import Build
-from .._errors import Error
-from .._log import Log
-from .._machine import torch
-from .._machine.torch import Torch
+from .._core.errors import Error
+from .._core.log import Log
+from .._toolchain import torch
+from .._toolchain.torch import Torch
 from . import environments, requirements
 from .interpreter import Interpreter
 from .running import PYTHON

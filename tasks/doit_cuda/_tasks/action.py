@@ -9,9 +9,9 @@ from typing import Any
 from doit.action import BaseAction
 from doit.exceptions import BaseFail, TaskError, TaskFailed
 
-from .. import _console
-from .._console import Console, Stream
-from .._errors import UNHEALTHY, Error, explained
+from .._core import console
+from .._core.console import Console, Stream
+from .._core.errors import UNHEALTHY, Error, explained
 from .session import Session
 
 #: The value that doit's result_dep compares.
@@ -24,7 +24,7 @@ class Failure(TaskError):  # type: ignore[misc]
     """Our reporter prints it, once, in doit's main process."""
 
     def __init__(self, error: Error) -> None:
-        super().__init__(_console.redact(str(error)), report=False)
+        super().__init__(console.redact(str(error)), report=False)
         self.error = error
 
 
@@ -69,9 +69,9 @@ class Action(BaseAction):  # type: ignore[misc]
             )
         shared = self._session.console
         text, errors = _Tee(shared.text if out else None), _Tee(shared.errors if err else None)
-        console = Console(text, errors, shared.records, shared.progress if err else Stream(None))
+        own = Console(text, errors, shared.records, shared.progress if err else Stream(None))
         try:
-            with self._session.working(), _console.using(console), explained():
+            with self._session.working(), console.using(own), explained():
                 result = self._work()
         except Error as error:
             return Failure(error)

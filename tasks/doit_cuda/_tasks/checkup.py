@@ -13,11 +13,10 @@ from pathlib import Path
 
 from doit.task import Task
 
-from .. import _console
-from .._benchmarks import builtin
-from .._errors import Error
-from .._machine import driver
-from .._settings import DEFAULT_TESTS
+from .._core import console, cuda_driver
+from .._core.errors import Error
+from .._project.settings import DEFAULT_TESTS
+from .._run import builtin_benchmarks
 from . import graph, measuring
 from .graph import HIDDEN
 from .role import Role, role_of
@@ -48,18 +47,18 @@ def _on_gpus(session: Session) -> bool:
     settings = session.project.settings
     if settings.device != "cuda":
         return False
-    return bool(settings.binary or driver.remembered(session.project.cache).gpus) or measuring.has_lost_gpus()
+    return bool(settings.binary or cuda_driver.remembered(session.project.cache).gpus) or measuring.has_lost_gpus()
 
 
 def _wanted(session: Session) -> list[Path]:
     names = [*session.plan.default, "extension"]
-    driver.remembered(session.project.cache, again_if_empty=True)
+    cuda_driver.remembered(session.project.cache, again_if_empty=True)
     if _on_gpus(session) and not session.project.settings.binary:
         names.append("nvbandwidth")
     if session.suite.own:
-        _console.warn("note: bare `doit` measures with doit-cuda's benchmarks; `doit bench` runs this project's.")
+        console.warn("note: bare `doit` measures with doit-cuda's benchmarks; `doit bench` runs this project's.")
     elif session.plan.own:
-        _console.warn("note: bare `doit` builds this project's recipes, and then measures with doit-cuda's benchmarks.")
+        console.warn("note: bare `doit` builds this project's recipes, and then measures with doit-cuda's benchmarks.")
     return [session.plan.build(name).stamp("build") for name in dict.fromkeys(names)]
 
 
@@ -96,12 +95,12 @@ def _probe(session: Session) -> int:
     # Its record says how it really ran.
     project.settings = replace(asked, device="cuda" if _on_gpus(session) else "cpu", tests=DEFAULT_TESTS)
     try:
-        return measuring.measure(session, builtin.probe(project.settings))
+        return measuring.measure(session, builtin_benchmarks.probe(project.settings))
     finally:
         project.settings = asked
 
 
 def conclude(session: Session) -> None:
     if not _on_gpus(session):
-        reason = driver.remembered(session.project.cache).problem or "device=cpu"
-        _console.say(f"Left out the GPU links, so no GPU was judged: {reason}.")
+        reason = cuda_driver.remembered(session.project.cache).problem or "device=cpu"
+        console.say(f"Left out the GPU links, so no GPU was judged: {reason}.")

@@ -17,11 +17,12 @@ from doit.cmdparse import CmdParseError
 from doit.exceptions import InvalidCommand, InvalidDodoFile, InvalidTask
 from doit.loader import generate_tasks
 
-from .. import _children, _console, _settings, _signals
 from .._build.clean import clean
-from .._check import fresh
-from .._errors import UNHEALTHY, UNKNOWN, Error, UsageError
-from .._measure import nvml
+from .._core import children, console, signals
+from .._core.errors import UNHEALTHY, UNKNOWN, Error, UsageError
+from .._devices import nvml
+from .._project import settings
+from .._run import passes
 from . import explain, graph, selection
 from . import session as sessions
 from .reporter import Overseer, Reporter
@@ -68,19 +69,19 @@ class Invocation:
         return self._variables.is_theirs(name, self.namespace.values())
 
     def execute(self, stage: Stage, options: dict[str, Any]) -> Any:
-        session, started = self.session, _children.boot_clock()
+        session, started = self.session, children.boot_clock()
         session.running = True
-        with _signals.as_interrupts(), _fewer_collections():
+        with signals.as_interrupts(), _fewer_collections():
             try:
                 session.attempt(lambda: self._execute(stage, options))
             except SystemExit as ended:  # from one of the user's own actions
                 self._note_exit(ended.code)
             except KeyboardInterrupt:
-                _signals.stopping.set()
-                _children.end_commands(started)
+                signals.stopping.set()
+                children.end_commands(started)
                 session.complain(Error("interrupted. Run again to go on from here."))
             finally:
-                _signals.stopping.set()  # for threads that are still at work after an error
+                signals.stopping.set()  # for threads that are still at work after an error
                 session.wait_for_work()
                 session.close()
                 sessions.process.session = self._outer if self._outer and self._outer.running else None
@@ -111,16 +112,16 @@ class Invocation:
                 session.console.records.write(explain.help(topic))
                 return
             command.sel_tasks = selection.take_files(session, command.sel_tasks, self._words, self._variables)
-        for name in sorted(self._variables.keys() - _settings.TABLE.keys()):
+        for name in sorted(self._variables.keys() - settings.TABLE.keys()):
             if not self._is_theirs(name):
-                raise _settings.unknown(name, "the command line")
+                raise settings.unknown(name, "the command line")
         if command.name in ("forget", "ignore", "reset-dep"):
             session.lock()
         around = {"clean": self._clean, "forget": self._forget, "info": self._info, "help": self._help}
         if command.name == "strace":  # it runs tasks, and always with this reporter
             command.reporters["console"] = Overseer(session, Reporter, None, {"failure_verbosity": 0})
         try:
-            with _console.using(session.console):
+            with console.using(session.console):
                 if "reporter" in options:
                     self._run(stage, options)
                 elif command.name in around:
@@ -161,7 +162,7 @@ class Invocation:
             elif outstream is cmd_run.opt_outfile["default"]:
                 outstream = None
             if options["num_process"] and options["par_type"] == "process":
-                stack.enter_context(_children.forking_workers())
+                stack.enter_context(children.forking_workers())
                 if not multiprocessing.get_start_method(allow_none=True):
                     multiprocessing.set_start_method("fork")  # our actions cannot be pickled
             elif any(role.benchmark and session.suite.all[role.benchmark].uses_gpus for role in roles):
@@ -217,9 +218,9 @@ class Invocation:
                 continue
             command.dep_manager.remove(task.name)
             if role.benchmark:
-                fresh.forget_all(session.project, session.suite.all[role.benchmark], fresh.HERE)
+                passes.forget_all(session.project, session.suite.all[role.benchmark], passes.HERE)
             for benchmark in session.suite.all.values() if role.on_fleet else ():
-                fresh.forget_all(session.project, benchmark, fresh.FLEET)
+                passes.forget_all(session.project, benchmark, passes.FLEET)
         stage(**options)
 
     def _info(self, stage: Stage, options: dict[str, Any]) -> None:

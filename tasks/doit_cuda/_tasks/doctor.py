@@ -11,14 +11,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .. import _console, _settings
 from .._build import clone, deps, packages
 from .._build.builders.choice import system
 from .._build.plan import Build, Plan
-from .._errors import Error
-from .._machine import choice, compiler, driver, install, search, store, supplied, toolchain, torch
-from .._machine.toolkit import Toolkit
-from .._measure import nvml
+from .._core import console, cuda_driver
+from .._core.errors import Error
+from .._devices import nvml
+from .._project import settings
+from .._toolchain import choice, compiler, install, search, store, supplied, toolchain, torch
+from .._toolchain.toolkit import Toolkit
 from .session import Session
 
 
@@ -89,7 +90,7 @@ class _Examination:
             )
         if not self.winner and not named:
             self.show("none that can be used")
-            install.specs(requested, driver.remembered(self.project.cache))  # raises for one that cannot be had
+            install.specs(requested, cuda_driver.remembered(self.project.cache))  # raises for one that cannot be had
             is_cut_off = self.project.settings.offline and not install.carried(self.project, requested)
             action = "would download one, but offline=true forbids it" if is_cut_off else "downloads one"
             self.problem("no usable CUDA toolkit was found.", f"`doit build` {action}; or name one with cuda=FOLDER.")
@@ -112,7 +113,7 @@ class _Examination:
             self.show(f"for cuda={requested}: {choice.choose(project, requested)}")
         except choice.Absent:
             self.show(f"for cuda={requested}: none is here")
-            install.specs(requested, driver.remembered(project.cache))  # raises for one that cannot be had
+            install.specs(requested, cuda_driver.remembered(project.cache))  # raises for one that cannot be had
             if project.settings.offline and not install.carried(project, requested):
                 fix = f"Bring it with `doit download cuda={requested}` and package_dir=FOLDER."
                 self.problem(f"CUDA {requested} is needed, and offline=true forbids downloading it.", fix)
@@ -141,7 +142,7 @@ class _Examination:
                     f"LD_LIBRARY_PATH offers the CUDA {major} runtime, but we build with {self.winner}.",
                     f"Load one CUDA only, or set cuda={major}.",
                 )
-        for folder in filter(driver.is_stubs, os.environ.get("LD_LIBRARY_PATH", "").split(":")):
+        for folder in filter(cuda_driver.is_stubs, os.environ.get("LD_LIBRARY_PATH", "").split(":")):
             self.problem(
                 f"LD_LIBRARY_PATH holds the stubs folder {folder}, which can hide the real driver.",
                 "Remove it; we leave it out when we measure.",
@@ -184,7 +185,7 @@ class _Examination:
         return chosen.path
 
     def driver(self) -> dict[str, Any]:
-        here = driver.ask()
+        here = cuda_driver.ask()
         cuda = f"{here.cuda // 1000}.{here.cuda % 1000 // 10}" if here.cuda else None
         version = None
         if cuda:
@@ -253,7 +254,7 @@ class _Examination:
         settings = self.project.settings
         for build in map(self.plan.build, self.plan.default):
             recipe = build.recipe
-            self.show(f"{build.name}: {_console.redact(recipe.git or recipe.url or str(recipe.path))}")
+            self.show(f"{build.name}: {console.redact(recipe.git or recipe.url or str(recipe.path))}")
             if recipe.path and not build.origin.is_dir():
                 self.problem(f"recipe {build.name}: path {recipe.path} is not a folder.", "Correct its path.")
             elif build.source == build.origin and recipe.path and system(build) == "make" and not shutil.which("make"):
@@ -283,7 +284,7 @@ class _Examination:
 
     def settings(self) -> dict[str, dict[str, Any]]:
         found = {}
-        for name, setting in _settings.TABLE.items():
+        for name, setting in settings.TABLE.items():
             value = self.plan.budget.jobs if name == "jobs" else getattr(self.project.settings, name)
             place = self.project.places.get(name, "default")
             text = (
@@ -301,7 +302,7 @@ class _Examination:
 def doctor(session: Session) -> None:
     found = _Examination(session.plan)
     if session.project.settings.format == "json":
-        _console.emit(_console.redact(json.dumps({**found.facts, "problems": found.problems})))
+        console.emit(console.redact(json.dumps({**found.facts, "problems": found.problems})))
         return
     problems = [f"  {each['problem']}\n    Fix: {each['fix']}" for each in found.problems]
-    _console.say("\n".join([*found.lines, "Problems", *(problems or ["  none"])]))
+    console.say("\n".join([*found.lines, "Problems", *(problems or ["  none"])]))

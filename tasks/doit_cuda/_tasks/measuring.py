@@ -8,13 +8,13 @@ from itertools import chain
 from pathlib import Path
 
 from .. import _lazy
-from .._benchmarks.benchmark import Benchmark
-from .._check import local
-from .._check.flow import Flow
-from .._check.fresh import HERE, Passes
-from .._errors import UNKNOWN, Error, UsageError, from_os_error
-from .._machine import driver
-from .._measure import nvml
+from .._core import cuda_driver
+from .._core.errors import UNKNOWN, Error, UsageError, from_os_error
+from .._devices import nvml
+from .._project.benchmark import Benchmark
+from .._run import local
+from .._run.flow import Flow
+from .._run.passes import HERE, Passes
 from . import graph
 from .role import Role
 from .session import Session
@@ -52,7 +52,7 @@ def has_lost_gpus() -> bool:
 
 def gpus_gate(session: Session) -> list[Path]:
     session.suite.check_floors()
-    if not (here := driver.remembered(session.project.cache, again_if_empty=True)).gpus and not has_lost_gpus():
+    if not (here := cuda_driver.remembered(session.project.cache, again_if_empty=True)).gpus and not has_lost_gpus():
         raise _no_gpu(here.problem)
     return [session.plan.build("nvbandwidth").stamp("build")]
 
@@ -74,7 +74,7 @@ def measure(session: Session, benchmark: Benchmark) -> int:
         raise
     code = flow.ledger.store.close(code)
     needs_driver = benchmark.needs_idle_gpus and benchmark.recipe
-    if code == UNKNOWN and needs_driver and not first.measurements and (problem := driver.ask().problem):
+    if code == UNKNOWN and needs_driver and not first.measurements and (problem := cuda_driver.ask().problem):
         raise _no_gpu(problem)
     return code
 

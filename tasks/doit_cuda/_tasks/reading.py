@@ -9,21 +9,22 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing
 from itertools import chain
 
-from .. import _console, _lazy
-from .._check import listing, saved
-from .._check.picture import Picture
-from .._check.review import Review
-from .._check.store import Store
-from .._errors import UNKNOWN, Error, UsageError, nearest
-from .._judge import floors, models
-from .._judge.compare import Side, changes
-from .._judge.differences import differences
+from .. import _lazy
+from .._core import console
+from .._core.errors import UNKNOWN, Error, UsageError, nearest
+from .._evidence import listing, saved
+from .._evidence.fleet_status import Picture
+from .._evidence.review import Review
+from .._evidence.runs import Store
+from .._judge import floors, gpu_models
 from .._judge.past import Entry, Key
-from .._judge.site import Policy
-from .._measure.record import Record, exit_code
-from .._project import Project
-from .._show import table, terminal
-from .._show.publish import publish
+from .._judge.policy import Policy
+from .._model.record import Record, exit_code
+from .._project.project import Project
+from .._report import csv_rows, terminal
+from .._report.changes import Side, changes
+from .._report.fleet_changes import differences
+from .._report.publish import publish
 from .session import Session
 
 _FULL_TABLES = 10
@@ -44,8 +45,8 @@ def _rules(session: Session) -> saved.Rules:
     own = [each for each in session.suite.own if each.name in settings.benchmark]
     if own and len(settings.benchmark) > 1:
         raise UsageError("benchmark= names several, but a log is read with the patterns of one.", "Name just that one.")
-    if settings.model and not models.lookup(settings.model).name:
-        known = (row["model"].lower() for row in models.table())
+    if settings.model and not gpu_models.lookup(settings.model).name:
+        known = (row["model"].lower() for row in gpu_models.table())
         advice = nearest(settings.model, known, "Give the name that `nvidia-smi -L` prints, such as model='NVIDIA L4'.")
         raise UsageError(f"model={settings.model} is not a GPU model that doit-cuda knows.", advice)
     return saved.Rules(settings.floors or {}, own[0] if own else None, settings.model or "")
@@ -78,19 +79,19 @@ def compare(session: Session) -> int:
         raise UsageError("doit compare takes two runs, or two folders of runs.", "Run `doit compare OLD NEW`.")
     old, new = (Side(_checked(session, _review(session, [path]))) for path in paths)
     for problem in (*old.problems, *new.problems):
-        _console.warn(f"left out {problem}")
+        console.warn(f"left out {problem}")
     for path, side in zip(paths, (old, new), strict=True):
         if not side.values:
             raise Error(f"{path} holds no measurement that can be compared.")
     if old.drivers != new.drivers:
-        _console.say(f"Driver: {', '.join(sorted(old.drivers))} -> {', '.join(sorted(new.drivers))}")
-    _console.say(f"Verdict: {old.verdict} -> {new.verdict}")
+        console.say(f"Driver: {', '.join(sorted(old.drivers))} -> {', '.join(sorted(new.drivers))}")
+    console.say(f"Verdict: {old.verdict} -> {new.verdict}")
     found = list(changes(old, new))
     for change in found:
         if session.project.settings.format == "json":
-            _console.emit(json.dumps(change._asdict()))
+            console.emit(json.dumps(change._asdict()))
         elif session.project.settings.format == "csv":
-            _console.emit(table.lines([change]), ",".join(change._fields))
+            console.emit(csv_rows.lines([change]), ",".join(change._fields))
     if max(len(old.values), len(new.values)) >= _FLEET:
         lines = terminal.fleets(differences(found))
     else:
@@ -99,13 +100,13 @@ def compare(session: Session) -> int:
     outcomes = Counter(change.outcome for change in found)
     same = outcomes.pop("same", 0)
     changed = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()) or "No change"
-    _console.say("\n".join([*lines, f"{changed}; {same} within noise."]))
+    console.say("\n".join([*lines, f"{changed}; {same} within noise."]))
     return 0 if same or outcomes["better"] or outcomes["worse"] or outcomes["changed"] else UNKNOWN
 
 
 def _write_report(project: Project, records: Iterable[Record], past: Callable[[Key], Sequence[Entry]]) -> int:
     summary = _lazy.html.write(path := project.outputs / "report.html", records, past, project.settings)
-    _console.say(f"Wrote {project.shown(path)}. Verdict: {summary.verdict} ({summary.counts()})")
+    console.say(f"Wrote {project.shown(path)}. Verdict: {summary.verdict} ({summary.counts()})")
     return exit_code(summary.verdict)
 
 
@@ -147,7 +148,7 @@ def evidence(session: Session) -> None:
             own = {project.runs / each.file for key in by_node[node] for each in picture.index.past(key)}
             own.update(files.get(listing.in_names(node), ()))
             path, verdict = _lazy.evidence.pack(project, picture, by_node[node], sorted(own))
-            _console.say(f"{project.shown(path)}: {verdict}")
+            console.say(f"{project.shown(path)}: {verdict}")
     if missing := [name for name, nodes in named.items() if not nodes]:
         known = f"It has runs of {_lazy.nodes.fold(by_node)}: name some with nodes=." if by_node else ""
         raise Error(

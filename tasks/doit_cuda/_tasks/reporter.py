@@ -11,9 +11,9 @@ from doit.exceptions import BaseFail, TaskError, UnmetDependency
 from doit.reporter import ConsoleReporter
 from doit.task import Task
 
-from .. import _signals
-from .._console import Stream
-from .._errors import UNKNOWN, Error, UsageError
+from .._core import signals
+from .._core.console import Stream
+from .._core.errors import UNKNOWN, Error, UsageError
 from . import measuring, shipping
 from .action import Failure, Verdict
 from .role import needed_by, role_of
@@ -137,7 +137,7 @@ class Overseer:
     def complete_run(self) -> None:
         for task in list(self._running.values()):  # doit's JSON reporter cannot end with a task under way
             self._reporter.add_failure(task, TaskError("interrupted", report=False))
-        if self._session.exit_code and not _signals.stopping.is_set():
+        if self._session.exit_code and not signals.stopping.is_set():
             self._record_what_never_started()
         self._reporter.complete_run()
         self._session.console = self._console

@@ -9,8 +9,8 @@ from typing import Any
 
 from doit.task import Task
 
-from .. import _settings
-from .._errors import UsageError, nearest
+from .._core.errors import UsageError, nearest
+from .._project import settings
 from .role import needed_by, role_of
 from .session import Session
 
@@ -55,7 +55,7 @@ def take_files(session: Session, selected: list[str], words: list[str], variable
                 key, equals, _ = word.partition("=")
                 if equals and word[0] != "-":
                     is_path = "/" in key or session.arguments[-1:] in (["-o"], ["--output-dir"])
-                    if key in _settings.TABLE or not (is_path or os.path.lexists(session.path(word))):
+                    if key in settings.TABLE or not (is_path or os.path.lexists(session.path(word))):
                         continue
                     variables.pop(key, None)
                 session.arguments.append(word)

@@ -13,14 +13,15 @@ from typing import Generic, TypeVar
 import doit
 from doit.task import Task
 
-from .. import _children, _console, _settings
-from .._benchmarks.benchmark import Benchmark
-from .._benchmarks.suite import Suite
 from .._build.plan import Plan
-from .._build.recipe import Recipe
-from .._errors import UNHEALTHY, UNKNOWN, USAGE, Error, UsageError, explained
-from .._lock import Lock
-from .._project import Project
+from .._core import children, console
+from .._core.errors import UNHEALTHY, UNKNOWN, USAGE, Error, UsageError, explained
+from .._core.locks import Lock
+from .._project import settings
+from .._project.benchmark import Benchmark
+from .._project.project import Project
+from .._project.recipe import Recipe
+from .._run.suite import Suite
 
 # Tells a doit that one of the project's own tasks starts not to wait for its parent.
 _HOLDER = "_DOIT_CUDA_HOLDS"
@@ -76,7 +77,7 @@ class Session:
         self.built: set[str] = set()
         self.first_error: Error | None = None
         self.tasks: Mapping[str, Task] = {}
-        self.console = _console.Console.standard()
+        self.console = console.Console.standard()
         self._lock: Lock | None = None
         self._outer_holder: str | None = None
         self._codes: set[int] = set()
@@ -86,11 +87,11 @@ class Session:
     def _read_project(self, *, tentative: bool = False) -> Project:
         """`tentative` is for when the user's tasks are still loading, and may yet ask for a name=value."""
         values = dict(self.given)
-        for name in _settings.TABLE:
-            if name in _settings.YIELDING and self._is_theirs(name):
+        for name in settings.TABLE:
+            if name in settings.YIELDING and self._is_theirs(name):
                 continue
             value = _get_var(name)
-            if value is not None and not (tentative and name in _settings.YIELDING and not _settings.fits(name, value)):
+            if value is not None and not (tentative and name in settings.YIELDING and not settings.fits(name, value)):
                 values[name] = value
         return Project(Path.cwd(), values)
 
@@ -115,7 +116,7 @@ class Session:
             raise UsageError(f"{what} was added too late.", "Add it at the top level of dodo.py.")
 
     def take_console(self, *, spare_stdout: bool = False) -> None:
-        self.console = _console.Console.standard(json=spare_stdout or self.project.settings.format != "text")
+        self.console = console.Console.standard(json=spare_stdout or self.project.settings.format != "text")
 
     def lock(self) -> None:
         """Wait for any other doit that writes in this project."""
@@ -155,7 +156,7 @@ class Session:
         if self.locked:
             self.plan.budget.close()
         if self._lock:
-            _children.watchdogs.dismiss()
+            children.watchdogs.dismiss()
             self._lock.release()
             del os.environ[_HOLDER]
             os.environ |= {_HOLDER: self._outer_holder} if self._outer_holder else {}
@@ -181,7 +182,7 @@ class Session:
     def attempt(self, work: Callable[[], object]) -> None:
         """The boundary for what happens outside a task."""
         try:
-            with _console.using(self.console), explained():
+            with console.using(self.console), explained():
                 work()
         except Error as error:
             self.complain(error)

@@ -7,21 +7,22 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import _console, _lazy
+from .. import _lazy
 from .._build.clean import note_made
-from .._check.flow import Flow
-from .._check.fresh import FLEET, Passes
-from .._errors import Error
+from .._core import console
+from .._core.errors import Error
+from .._run.flow import Flow
+from .._run.passes import FLEET, Passes
 from .session import Session
 
 if TYPE_CHECKING:
-    from .._check.picture import Held
-    from .._check.store import Store
+    from .._evidence.fleet_status import Held
+    from .._evidence.runs import Store
 
 
 def _wrote(session: Session, path: Path) -> None:
     note_made(session.project, path)
-    _console.say(session.project.shown(path))
+    console.say(session.project.shown(path))
 
 
 def lock_gate(session: Session) -> list[Path]:
@@ -38,7 +39,7 @@ def download_gate(session: Session) -> list[Path]:
 
 def download(session: Session) -> None:
     folder = session.project.shown(_lazy.download.everything(session.plan))
-    _console.say(f"Filled {folder}. Copy it to the other machine, and build there with package_dir={folder}.")
+    console.say(f"Filled {folder}. Copy it to the other machine, and build there with package_dir={folder}.")
 
 
 def merge_wheels(session: Session) -> None:
@@ -49,9 +50,7 @@ def merge_wheels(session: Session) -> None:
 
 def _note_fallback(session: Session) -> None:
     if session.plan.own and not session.suite.chosen:
-        _console.warn(
-            "note: this project declares no benchmark, so this takes doit-cuda's own and none of its recipes."
-        )
+        console.warn("note: this project declares no benchmark, so this takes doit-cuda's own and none of its recipes.")
 
 
 def bundle_gate(session: Session) -> list[Path]:
@@ -71,7 +70,7 @@ def fleet_gate(session: Session) -> list[Path]:
     settings = session.project.settings
     _lazy.nodes.fleet(settings)
     if session.suite.own and not settings.benchmark:
-        _console.warn("note: this runs the project's own benchmarks; benchmark=nvbandwidth checks the links.")
+        console.warn("note: this runs the project's own benchmarks; benchmark=nvbandwidth checks the links.")
     if settings.bundle:
         _note_fallback(session)
     return [] if settings.bundle else [session.project.bundle]

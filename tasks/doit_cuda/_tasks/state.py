@@ -9,10 +9,10 @@ from typing import Any
 
 from doit.dependency import DatabaseException, JsonDB
 
-from .. import _files
 from .._build.plan import BY_TYPE
-from .._errors import Error, from_os_error
-from .._settings import BUILD_TYPES
+from .._core import fs
+from .._core.errors import Error, from_os_error
+from .._project.settings import BUILD_TYPES
 from .role import role_of
 from .session import Session
 
@@ -32,7 +32,7 @@ class JsonFile(JsonDB):  # type: ignore[misc]
         self._db, self._as_read = codec.decode(text), codec.decode(text)
 
     def _text(self) -> str:
-        return _files.load(Path(self.name)) or "{}"
+        return fs.load(Path(self.name)) or "{}"
 
     def dump(self) -> None:
         """Writes only what this run changed: a task may have started another doit, which wrote too."""
@@ -42,7 +42,7 @@ class JsonFile(JsonDB):  # type: ignore[misc]
         merged = {name: value for name, value in self.codec.decode(self._text()).items() if name not in changed}
         merged |= {name: self._db[name] for name in changed if name in self._db}
         if merged:
-            _files.save(Path(self.name), self.codec.encode(merged))
+            fs.save(Path(self.name), self.codec.encode(merged))
         else:
             Path(self.name).unlink(missing_ok=True)
 

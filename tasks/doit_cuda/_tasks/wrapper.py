@@ -18,7 +18,7 @@ from typing import Any
 import doit
 from doit import cmd_base, doit_cmd
 
-from .._errors import UsageError
+from .._core.errors import UsageError
 from . import session as sessions
 from .commands import Invocation
 from .reporter import Reporter

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import NamedTuple, Protocol
 
-from ..._log import Log
-from ..._observe.jobs import Trace
-from ..._observe.seen import Seen, World
+from ..._core.log import Log
+from ..._trace.jobs import Trace
+from ..._trace.seen import Seen, World
 from ..ledger import Ledger
 from ..plan import Build
 from ..watch import Watch

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ... import _lazy
-from ..._config import Pyproject
-from ..._errors import Error
+from ..._core.errors import Error
+from ..._project.pyproject import Pyproject
 from ..plan import Build
 from .builder import Builder
 from .cmake import CMake

@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from ... import _files
-from ..._errors import Error
-from ..._log import Log
-from ..._observe.jobs import Trace, digest
-from ..._observe.seen import ABOUT_PATHS, CONTENT, EXISTENCE, OUTPUT, Seen, World, path_of
-from ..._process import Command, Result, capture
+from ..._core import fs
+from ..._core.errors import Error
+from ..._core.log import Log
+from ..._core.process import Command, Result, capture
+from ..._trace.jobs import Trace, digest
+from ..._trace.seen import ABOUT_PATHS, CONTENT, EXISTENCE, OUTPUT, Seen, World, path_of
 from .. import values
 from ..environment import for_tools, supplied
 from ..ledger import Ledger
@@ -44,7 +44,7 @@ class CMake:
 
     def environment(self) -> dict[str, str]:
         # ccache looks at the compiler's driver alone, and not at the programs behind it.
-        _files.write(toolchain := self.build.toolchain_file, self.build.configuration.toolchain)
+        fs.write(toolchain := self.build.toolchain_file, self.build.configuration.toolchain)
         env = for_tools(self.build, "cmake")
         return env | {"CCACHE_EXTRAFILES": ":".join(filter(None, [str(toolchain), env.get("CCACHE_EXTRAFILES")]))}
 
@@ -85,7 +85,7 @@ class CMake:
         watch.observer.close()
         self._warn_of_unused(result, log)
         made = _contents(build.build_dir)
-        _files.save(self._configured, made)
+        fs.save(self._configured, made)
         seen |= world.states(self._to_keep_whole(made, outputs, watch))
         self._take_back_outputs()
         complete = not (trace.unobserved or fetched.came_by_network(build, trace))
@@ -102,7 +102,7 @@ class CMake:
         source = build.source / build.recipe.subdir
         for quickly in (True, False):
             fetched.set_aside(build, self._previous)
-            _files.remove(build.build_dir)
+            fs.remove(build.build_dir)
             build.build_dir.mkdir()
             options = self._defines | fetched.lay_out(build, self._previous) | detection.lay_out()
             options = {"CMAKE_PROJECT_TOP_LEVEL_INCLUDES": str(Path(__file__).with_name("first.cmake")), **options}
@@ -142,13 +142,13 @@ class CMake:
             if path.startswith(f"{folder}/") and is_wanted and (old.is_symlink() or old.is_file()):
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 old.replace(path)
-        _files.remove(self._previous)
+        fs.remove(self._previous)
 
     def lay_out(self) -> None:
         """The configure step has."""
 
     def given(self) -> Collection[str]:
-        if (made := _files.load(self._configured)) is None:
+        if (made := fs.load(self._configured)) is None:
             self.build.receipt("configure").unlink(missing_ok=True)
             raise Error(f"{self.build.project.shown(self._configured)} is damaged.", "Run again; it is made anew.")
         return set(made)
@@ -162,7 +162,7 @@ class CMake:
         given = self.given()
         for path in _contents(self.build.build_dir):
             if path not in given:
-                _files.remove(Path(path))
+                fs.remove(Path(path))
 
     def _ninja(self, *arguments: str) -> str:
         return capture([self.build.plan.ninja, "-t", *arguments], cwd=self.build.build_dir).text
@@ -185,7 +185,7 @@ class CMake:
         if outputs and log.is_file():
             lines = os.fsdecode(log.read_bytes()).splitlines(keepends=True)
             kept = (line for line in lines if not set(line.split("\t")[3:4]).intersection(outputs))
-            _files.write(log, os.fsencode("".join(kept)))
+            fs.write(log, os.fsencode("".join(kept)))
 
     def keeps_times(self, path: str) -> bool:
         return False
@@ -223,7 +223,7 @@ class CMake:
     def install_to(self, prefix: Path, log: Log, *options: str) -> Seen:
         """Returns what it read, outside the build folder."""
         build = self.build
-        _files.remove(prefix)
+        fs.remove(prefix)
         prefix.mkdir()
         command: Command = [build.plan.cmake, "--install", build.build_dir, "--prefix", prefix, *options]
         watch = Watch(build, log, "install", for_tools(build, "cmake"))

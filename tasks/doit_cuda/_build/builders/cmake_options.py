@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ..._machine.architectures import VARIABLES
-from ..._process import capture
+from ..._core.process import capture
+from ..._project.architectures import VARIABLES
 from .. import values
 from ..environment import ccache, python_tools, supplied
 from ..plan import Build

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..._log import Log
-from ..._observe.jobs import COMMAND
+from ..._core.log import Log
+from ..._trace.jobs import COMMAND
 from .. import values
 from ..ledger import Ledger
 from ..watch import Watch

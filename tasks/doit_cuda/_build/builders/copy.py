@@ -8,11 +8,11 @@ import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from ... import _files
-from ..._cache import MISSING
-from ..._log import Log
-from ..._observe.jobs import Trace
-from ..._observe.seen import (
+from ..._core import fs
+from ..._core.cache import MISSING
+from ..._core.log import Log
+from ..._trace.jobs import Trace
+from ..._trace.seen import (
     ABOUT_PATHS,
     CONTENT,
     EXISTENCE,
@@ -63,8 +63,8 @@ class InCopy:
 
     def empty(self) -> None:
         self._manifest.unlink(missing_ok=True)
-        _files.remove(self.build.build_dir)
-        _files.remove(self.build.install_dir)
+        fs.remove(self.build.build_dir)
+        fs.remove(self.build.install_dir)
 
     def obsolete(self, ledger: Ledger) -> set[str]:
         return set()
@@ -102,7 +102,7 @@ class InCopy:
                 or not self._is_copied(entry)
             ):
                 continue
-            if not (is_folder and _files.is_no_source(os.listdir(entry.path))):
+            if not (is_folder and fs.is_no_source(os.listdir(entry.path))):
                 yield entry
                 yield from self._entries(Path(entry.path)) if is_folder else ()
 
@@ -110,7 +110,7 @@ class InCopy:
         """A file is copied when its content changes or its copy is gone, so that make sees no other new time."""
         source, copy = self.build.source, self.build.build_dir
         world = World(self.build.project)
-        before = _files.load(self._manifest) or {}
+        before = fs.load(self._manifest) or {}
         self._source = world.states([f"{SOURCES}{source}"])
         wanted = {}
         for entry in self._entries(source):
@@ -127,7 +127,7 @@ class InCopy:
             if (copy / name).is_symlink() or (copy / name).is_file():
                 (copy / name).unlink()
         for name in sorted(before.keys() - wanted.keys(), reverse=True):
-            _files.remove(copy / name)
+            fs.remove(copy / name)
         copy.mkdir(exist_ok=True)
         for name, state in wanted.items():
             if before.get(name) != state or not os.path.lexists(copy / name):
@@ -135,10 +135,10 @@ class InCopy:
                 self._copy(source / name, copy / name, is_edit=bool(before) and before.get(name) != state)
         self._link_repository(source, copy)
         if wanted != before:
-            _files.save(self._manifest, wanted)
+            fs.save(self._manifest, wanted)
 
     def _copy(self, original: Path, copy: Path, *, is_edit: bool) -> None:
-        _files.remove(copy)
+        fs.remove(copy)
         if original.is_symlink():
             # Never into the source, where the build could write through it.
             target, source = original.resolve(), self.build.source.resolve()

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ..._cache import MISSING
-from ..._machine import driver
-from ..._observe.jobs import Trace, digest
-from ..._observe.seen import ABOUT_PATHS, CONTENT, VARIABLE, World, path_of
+from ..._core import cuda_driver
+from ..._core.cache import MISSING
+from ..._trace.jobs import Trace, digest
+from ..._trace.seen import ABOUT_PATHS, CONTENT, VARIABLE, World, path_of
 from ..plan import Build
 from ..shelf import Shelf
 from ..watch import Watch, fewest
@@ -44,7 +44,7 @@ class Detection:
         }:
             before = plain[1]
             defines = {name: value for name, value in defines.items() if name.startswith(("CMAKE_", "CUDA"))}
-        gpus = driver.remembered(self._build.project.cache).architectures  # for CMAKE_CUDA_ARCHITECTURES_NATIVE
+        gpus = cuda_driver.remembered(self._build.project.cache).architectures  # for CMAKE_CUDA_ARCHITECTURES_NATIVE
         return ["detection", before, languages, defines, cmake_options.generator(self._build), gpus]
 
     def lay_out(self) -> dict[str, str]:

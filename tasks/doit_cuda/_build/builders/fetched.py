@@ -6,9 +6,9 @@ import re
 import shutil
 from pathlib import Path
 
-from ... import _files
-from ..._errors import Error
-from ..._observe.jobs import Trace
+from ..._core import fs
+from ..._core.errors import Error
+from ..._trace.jobs import Trace
 from ..plan import Build
 
 _DOWNLOADS = ("_deps/*-src", "_deps/*-declared")
@@ -25,7 +25,7 @@ def _carried(build: Build) -> Path | None:
 def _move(old: Path, new: Path) -> None:
     for path in (path for pattern in (*_DOWNLOADS, *_RECORDS, _BY_NETWORK) for path in old.glob(pattern)):
         target = new / path.relative_to(old)
-        _files.remove(target)
+        fs.remove(target)
         target.parent.mkdir(parents=True, exist_ok=True)
         path.rename(target)
 
@@ -52,7 +52,7 @@ def lay_out(build: Build, previous: Path) -> dict[str, str]:
         return {}
     carried = _carried(build)
     if carried and carried.is_dir():
-        _files.remove(build.build_dir / "_deps")
+        fs.remove(build.build_dir / "_deps")
         shutil.copytree(carried, build.build_dir / "_deps", symlinks=True)
     return {"FETCHCONTENT_FULLY_DISCONNECTED": "ON"}
 
@@ -82,14 +82,14 @@ def carry(build: Build) -> list[str]:
     folder = _carried(build)
     paths = [path for pattern in _DOWNLOADS for path in build.build_dir.glob(pattern)]
     assert folder
-    _files.remove(scratch := folder.with_name(f".{folder.name}.partial"))
+    fs.remove(scratch := folder.with_name(f".{folder.name}.partial"))
     for path in paths:
         scratch.mkdir(parents=True, exist_ok=True)
         if path.is_dir():
             shutil.copytree(path, scratch / path.name, symlinks=True)
         else:
             shutil.copy(path, scratch)
-    _files.remove(folder)
+    fs.remove(folder)
     if paths:
         scratch.rename(folder)
     return sorted(path.name.removesuffix("-src") for path in paths if path.is_dir())

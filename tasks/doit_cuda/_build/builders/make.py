@@ -6,8 +6,8 @@ import re
 import shutil
 from collections.abc import Iterator
 
-from ..._errors import Error
-from ..._log import Log
+from ..._core.errors import Error
+from ..._core.log import Log
 from .. import values
 from ..ledger import Ledger
 from ..watch import Watch

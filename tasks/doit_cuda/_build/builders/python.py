@@ -11,12 +11,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from ... import _files, _lazy
-from ..._config import Pyproject
-from ..._log import Log
-from ..._observe.jobs import BACKEND, BACKENDS_CMAKE, Trace
-from ..._observe.seen import World
-from ..._process import Command, Result
+from ... import _lazy
+from ..._core import fs
+from ..._core.log import Log
+from ..._core.process import Command, Result
+from ..._project.pyproject import Pyproject
+from ..._trace.jobs import BACKEND, BACKENDS_CMAKE, Trace
+from ..._trace.seen import World
 from .. import values
 from ..environment import for_tools, python_tools
 from ..ledger import Ledger
@@ -65,7 +66,7 @@ class Python(InCopy):
         """Asks the backend what else it requires. setuptools runs setup.py for that, and so in a copy of its own."""
         build = self.build
         scratch = build.variant_dir / "build.old"
-        _files.remove(scratch)
+        fs.remove(scratch)
         scratch.mkdir()
         for entry in self._entries(build.source):
             self._copy(Path(entry), scratch / Path(entry).relative_to(build.source), is_edit=False)
@@ -79,7 +80,7 @@ class Python(InCopy):
             with _lazy.backend.calling(build, folder, log, f"cannot configure {build.name}", run) as backend:
                 asked = backend.get_requires_for_build("wheel", self._settings())
         finally:
-            _files.remove(scratch)
+            fs.remove(scratch)
         # What setup.py makes of this machine is not all observed, so the build cache keeps no such build.
         return Configured(_lazy.backend.supply(build, asked, log), complete=False)
 
@@ -125,7 +126,7 @@ class Python(InCopy):
 
     def _run_backend(self, watch: Watch, log: Log, parallel: Mapping[str, str]) -> None:
         self._recording.unlink(missing_ok=True)
-        _files.remove(self._wheels)
+        fs.remove(self._wheels)
         settings = self._settings()
         if "setup-args" in settings and "compile-args" not in settings:  # meson's
             settings["compile-args"] = f"-j{self._jobs}"

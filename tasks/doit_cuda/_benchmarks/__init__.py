@@ -1,1 +1,0 @@
-"""What a benchmark declares, our own two, and the readers of their output."""

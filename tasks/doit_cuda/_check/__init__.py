@@ -1,1 +1,0 @@
-"""Measuring and judging put together, for this machine and for saved logs."""

@@ -1,0 +1,89 @@
+"""Locks that the kernel releases when their holder dies.
+
+Plain flock rather than the filelock package: other users must be able to lock a file that they
+cannot write, the descriptor is handed to the watchdog, and importing it slows every run.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from . import console, signals
+from .errors import Error
+
+#: The locks that this process has open.
+held: list[Lock] = []
+
+
+def _open(path: Path, machine_wide: bool) -> int:
+    if not machine_wide:
+        path.parent.mkdir(exist_ok=True)
+        return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    # O_CREAT on another user's file in /tmp is refused (fs.protected_regular), so it is made apart.
+    with suppress(FileExistsError):
+        made = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        os.fchmod(made, 0o666)
+        os.close(made)
+    mode = os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY
+    return os.open(path, mode | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
+def _try_to_lock(path: Path, machine_wide: bool) -> int | None:
+    try:
+        descriptor = _open(path, machine_wide)
+    except FileNotFoundError:
+        if not path.parent.parent.is_dir() or machine_wide or path.parent.is_symlink():
+            raise
+        return None  # `doit clean` removed the folder just now
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+            return descriptor
+    except (BlockingIOError, FileNotFoundError):
+        pass
+    except OSError as error:
+        os.close(descriptor)
+        raise Error(
+            f"cannot lock {path}: {error.strerror}.", "Use a file system with locks (on Lustre, mount with flock)."
+        ) from None
+    os.close(descriptor)
+    return None
+
+
+class Lock:
+    """Held from its making until `release`, or the end of its `with` block."""
+
+    def __init__(self, path: Path, holder: str, *, machine_wide: bool = False, patience: float | None = None) -> None:
+        """Says so if `holder` has to be waited for."""
+        waited, told = signals.Stopwatch(), False
+        while (descriptor := _try_to_lock(path, machine_wide)) is None:
+            if patience is not None and waited.read() > patience:
+                raise Error(
+                    f"gave up waiting for {holder} after {patience:.0f} s.", f"`fuser {path}` names the process."
+                )
+            if not told:
+                console.warn(f"Waiting for {holder} to finish.")
+                told = True
+            signals.pause(0.05)
+        self.descriptor = descriptor
+        held.append(self)
+
+    def release(self) -> None:
+        if self in held:
+            # Closing is not enough while a watchdog has a copy of the descriptor.
+            fcntl.flock(self.descriptor, fcntl.LOCK_UN)
+            self.disown()
+
+    def disown(self) -> None:
+        """Close this process's copy, and leave the lock with the others that have one."""
+        held.remove(self)
+        os.close(self.descriptor)
+
+    def __enter__(self) -> Lock:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()

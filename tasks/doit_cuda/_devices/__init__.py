@@ -1,0 +1,1 @@
+"""Asks this machine's driver and kernel about its GPUs."""

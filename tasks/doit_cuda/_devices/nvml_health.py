@@ -1,0 +1,150 @@
+"""A GPU's counters and states, from NVML. None of these questions makes a context or starts work."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from .._model import counters
+from .._model.record import Health
+from .nvml import answer_or_error, ask
+
+# From nvml.h: the NVML_FI_DEV_ fields
+_CORRECTED, _UNCORRECTED, _LIFETIME_UNCORRECTED = 3, 4, 6
+_RETIRED, _RETIREMENT_PENDING = (29, 30), 31
+_MEMORY_TEMPERATURE, _REPLAYS = 82, 94
+_REMAPPED, _REMAPPED_UNCORRECTABLE, _REMAP_PENDING, _REMAP_FAILED = 142, 143, 144, 145
+_RECOVERY = 230
+_FAULTS = (_UNCORRECTED, _RETIREMENT_PENDING, _REMAP_PENDING, _REMAP_FAILED, _RECOVERY)
+_FIELDS = (
+    *_FAULTS, *_RETIRED, _CORRECTED, _LIFETIME_UNCORRECTED, _MEMORY_TEMPERATURE, _REPLAYS, _REMAPPED,
+    _REMAPPED_UNCORRECTABLE,
+)  # fmt: skip
+# CRC errors, replays, recoveries and packet errors: of all links up to Ampere, and of one link on Hopper and Blackwell
+_NVLINK_TOTALS = ((38, 45), (52,), (59,), ())
+_NVLINK_EACH = ((163, 219), (161,), (162, 215), (*range(206, 212), 221))
+_VALUE_TYPES = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
+# In nvidia-smi's words
+_RECOVERIES = (
+    *("none", "reset", "reboot", "drain p2p", "drain and reset"),
+    *("recover imex domain", "bus reset", "system reboot"),
+)
+_FABRIC_STATES = {1: "not started", 2: "in progress", 3: "completed"}
+_ERRORS = {14: counters.BAD_INFOROM, 16: counters.NEEDS_RESET, 999: counters.UNKNOWN_ERROR}
+_GPU_SENSOR, _HIGHEST_OPERATING, _HIGHEST_FOR_MEMORY, _SM_CLOCK = 0, 3, 2, 1
+_WARM_MEMORY = 80  # degrees; below it, the limit is not worth a question
+
+
+def _fields_and_errors(handle: Any, wanted: Sequence[int | tuple[int, int]]) -> tuple[dict[int, int], list[str]]:
+    """Those that the GPU has, and the errors that stand for any of _FAULTS. One of several links is added up."""
+    found: dict[int, int] = {}
+    fields, code = answer_or_error("DeviceGetFieldValues", handle, list(wanted))
+    codes = {code}
+    for field in fields or ():
+        if not field.nvmlReturn:
+            found[field.fieldId] = found.get(field.fieldId, 0) + getattr(field.value, _VALUE_TYPES[field.valueType])
+        elif field.fieldId in _FAULTS:
+            codes.add(field.nvmlReturn)
+    return found, [error for code, error in _ERRORS.items() if code in codes]
+
+
+def _fields(handle: Any, wanted: Sequence[int | tuple[int, int]]) -> dict[int, int]:
+    return _fields_and_errors(handle, wanted)[0]
+
+
+def _filled(function: str, handle: Any, struct: str) -> Any:
+    """An answer that comes in a struct; None also where nvidia-ml-py is too old to have it."""
+    answer = getattr(import_module("pynvml"), struct, type(None))()
+    return None if answer is None or ask(function, handle, ctypes.byref(answer)) is None else answer
+
+
+def _flag(value: int | None) -> bool | None:
+    return None if value is None else bool(value)
+
+
+def _watts(milliwatts: int | None) -> int | None:
+    return None if milliwatts is None else round(milliwatts / 1000)
+
+
+def faults(handle: Any) -> list[int | None]:
+    """Cheap to ask, and it changes when the driver learns of a fault."""
+    return list(map(_fields(handle, _FAULTS).get, _FAULTS))
+
+
+def slowdowns(handle: Any) -> list[str]:
+    return counters.slowdowns(ask("DeviceGetCurrentClocksThrottleReasons", handle) or 0)
+
+
+def load(handle: Any) -> list[int]:
+    """MHz, watts and degrees."""
+    megahertz, milliwatts = ask("DeviceGetClockInfo", handle, _SM_CLOCK), ask("DeviceGetPowerUsage", handle)
+    return [megahertz or 0, _watts(milliwatts) or 0, ask("DeviceGetTemperature", handle, _GPU_SENSOR) or 0]
+
+
+def _margin(handle: Any, temperature: int | None) -> int | None:
+    if (margin := ask("DeviceGetMarginTemperature", handle)) is not None:
+        return int(margin)
+    highest = ask("DeviceGetTemperatureThreshold", handle, _HIGHEST_OPERATING)
+    return highest - temperature if highest and temperature is not None else None
+
+
+def _fabric(handle: Any) -> str | None:
+    info = _filled("DeviceGetGpuFabricInfoV", handle, "c_nvmlGpuFabricInfo_v2_t")
+    if info is None or (state := _FABRIC_STATES.get(info.state)) != "completed":
+        return None if info is None else state
+    unwell = (name for place, name in enumerate(counters.FABRIC_FAULTS) if info.healthMask >> 2 * place & 3 == 1)
+    is_misconfigured = info.healthMask >> 8 & 0xF > 1  # 0 is "not supported", 1 is "none", and the rest are causes
+    return "failed" if info.status else counters.MISCONFIGURED if is_misconfigured else next(unwell, state)
+
+
+def _nvlink_errors(handle: Any, links: Sequence[int]) -> list[int | None]:
+    totals = [field for fields in _NVLINK_TOTALS for field in fields]
+    each = [(field, link) for fields in _NVLINK_EACH for field in fields for link in links]
+    for kinds, wanted in ((_NVLINK_TOTALS, totals), (_NVLINK_EACH, each)) if links else ():
+        if found := _fields(handle, wanted):
+            return [counters.total(map(found.get, fields)) for fields in kinds]
+    return [None] * 4
+
+
+def read(handle: Any, links: Sequence[int]) -> Health | None:
+    """`links` are the NVLinks that are up."""
+    values, errors = _fields_and_errors(handle, _FIELDS)
+    field = values.get
+    ecc, repairs = ask("DeviceGetEccMode", handle), ask("DeviceGetRepairStatus", handle)
+    sram = _filled("DeviceGetSramEccErrorStatus", handle, "c_nvmlEccSramErrorStatus_v1_t")
+    temperature, recovery = ask("DeviceGetTemperature", handle, _GPU_SENSOR), field(_RECOVERY)
+    is_warm = (field(_MEMORY_TEMPERATURE) or 0) >= _WARM_MEMORY
+    crc_errors, replays, recoveries, packet_errors = _nvlink_errors(handle, links)
+    health = Health(
+        ecc=bool(ecc[0]) if ecc else None,
+        corrected=field(_CORRECTED),
+        uncorrected=field(_UNCORRECTED),
+        lifetime_uncorrected=field(_LIFETIME_UNCORRECTED),
+        sram_worn=None if sram is None else bool(sram.bThresholdExceeded),
+        unrepairable=_flag(ask("DeviceGetUnrepairableMemoryFlag_v1", handle)),
+        repair_pending=any(repairs) if repairs else None,
+        rows_remapped=field(_REMAPPED),
+        rows_remapped_uncorrectable=field(_REMAPPED_UNCORRECTABLE),
+        remap_pending=_flag(field(_REMAP_PENDING)),
+        remap_failed=_flag(field(_REMAP_FAILED)),
+        pages_retired=counters.total(map(field, _RETIRED)),
+        retirement_pending=_flag(field(_RETIREMENT_PENDING)),
+        recovery=None if recovery is None else dict(enumerate(_RECOVERIES)).get(recovery, f"action {recovery}"),
+        slowdowns=slowdowns(handle),
+        temperature=temperature,
+        memory_temperature=field(_MEMORY_TEMPERATURE) or None,
+        memory_temperature_limit=ask("DeviceGetTemperatureThreshold", handle, _HIGHEST_FOR_MEMORY) if is_warm else None,
+        temperature_margin=_margin(handle, temperature),
+        power_limit=_watts(ask("DeviceGetEnforcedPowerLimit", handle)),
+        default_power_limit=_watts(ask("DeviceGetPowerManagementDefaultLimit", handle)),
+        pcie_replays=field(_REPLAYS),
+        nvlink_crc_errors=crc_errors,
+        nvlink_replays=replays,
+        nvlink_recoveries=recoveries,
+        nvlink_packet_errors=packet_errors,
+        fabric=_fabric(handle),
+        errors=errors,
+    )
+    return counters.if_known(health)

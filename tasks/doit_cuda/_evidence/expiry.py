@@ -1,0 +1,53 @@
+"""keep_days: removes old runs that passed. A run that did not pass at any try stays, and so does a node's latest."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import defaultdict
+
+from .._core import fs
+from .._model.record import timestamp
+from .._project.project import Project
+from . import listing, saved
+from .index import Index
+
+_DAY = 24 * 3600
+#: Pruning lists the folder, so it waits for this share of keep_days to go by, and for a day at most.
+_PAUSE = 0.05
+
+
+def prune(project: Project, index: Index) -> None:
+    keep, now = (project.settings.keep_days or 0) * _DAY, time.time()
+    marker = project.outputs / ".index" / "pruned"
+    last_keep, last_time = fs.load(marker) or (None, 0)
+    if last_keep == keep and 0 <= now - last_time < min(_PAUSE * keep, _DAY):
+        return
+    oldest = timestamp(max(now - keep, 0))
+    runs: dict[str, list[str]] = defaultdict(list)
+    for name in os.listdir(project.runs):
+        if (ours := listing.run_file(name)) and ours.time <= oldest:
+            runs[ours.stem].append(name)
+    if runs:
+        index.verify()
+        index.catch_up()
+    latest = {entry.file for each in index.standing().values() for entry in each.entries}
+    removed = []
+    try:
+        for names in runs.values():
+            if latest.isdisjoint(names) and _passed(project, names, oldest):
+                # The record goes last: raw output that is left without one would stay for ever.
+                for name in sorted(names, key=lambda each: each.endswith(".json")):
+                    (project.runs / name).unlink(missing_ok=True)
+                    removed.append(name)
+    finally:
+        index.change((), [name for name in removed if name.endswith((".json", ".txt"))])
+    fs.save(marker, [keep, now])
+
+
+def _passed(project: Project, names: list[str], oldest: str) -> bool:
+    records = [each for name in names if name.endswith(".json") for each in saved.from_file(f"{project.runs}/{name}")]
+    is_waived = any(finding.was for each in records for finding in each.findings)
+    return (
+        bool(records) and not is_waived and all(each.verdict == "pass" and "" < each.time <= oldest for each in records)
+    )

@@ -1,1 +1,0 @@
-"""Running a bundle on many nodes."""

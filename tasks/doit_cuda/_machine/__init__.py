@@ -1,1 +1,0 @@
-"""What this machine has: toolkits, compilers, GPUs and CPUs."""

@@ -1,1 +1,0 @@
-"""Running a benchmark and reading its output."""

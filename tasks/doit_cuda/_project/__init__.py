@@ -1,0 +1,1 @@
+"""What the user declares: settings, recipes, benchmarks and the lock file."""

@@ -1,0 +1,120 @@
+"""What a benchmark declares: the program to run, and how to read what it prints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from .. import _lazy
+from .pyproject import key
+
+if TYPE_CHECKING:
+    from .._core.process import Result
+    from .._model.record import Better, Record
+    from .._run.attempt import Run
+
+#: In a command, it stands for the recipe's build folder.
+BUILD = "{build}"
+_TIMES = ("ns", "us", "µs", "ms", "s")
+
+Reader = Callable[["Benchmark", "Run", Mapping[str, float]], "Record"]
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A figure that a benchmark prints."""
+
+    pattern: str = key("", "A regular expression with one group, the number. Each match is a measurement.")
+    unit: str = key("", "Shown beside the number, such as `GB/s`.")
+    least: float | None = key(None, "A value below this is `fail`.")
+    most: float | None = key(None, "A value above this is `fail`. `most = 0` marks a count of errors.")
+    after: str | None = key(None, "A regular expression: only the text after its last match is read.")
+    better: Literal["higher", "lower"] | None = key(
+        None, "`higher` or `lower`, for `compare`. By default the limit tells, or a unit that is a rate or a time."
+    )
+
+    @property
+    def direction(self) -> Better:
+        if self.better:
+            return self.better
+        if (self.least is None) != (self.most is None):
+            return "higher" if self.most is None else "lower"
+        if self.unit in _TIMES:
+            return "lower"
+        return "higher" if self.unit.endswith("/s") else "neither"
+
+    @property
+    def can_pass(self) -> bool:
+        return self.least is None or self.most is None or self.least <= self.most
+
+    def with_floor(self, floor: float | None) -> Metric:
+        if floor is None:
+            return self
+        return replace(self, most=floor) if self.direction == "lower" else replace(self, least=floor)
+
+
+class Retry(NamedTuple):
+    """A known way of failing, and the options that get round it."""
+
+    applies: Callable[[Result], bool]
+    options: tuple[str, ...]
+    #: The ending of the file that keeps the first attempt's output.
+    evidence: str
+    #: The note that the record gets, and its kind.
+    note: str
+    kind: str
+
+
+def _by_patterns(benchmark: Benchmark, run: Run, floors: Mapping[str, float]) -> Record:
+    return _lazy.patterns.read(benchmark, run, floors)
+
+
+@dataclass(frozen=True, eq=False)
+class Benchmark:
+    """A program that measures something. It runs in the folder of dodo.py."""
+
+    name: str
+    command: Sequence[str] = key(
+        (),
+        "An argument list. With a recipe, the first word is one of its outputs, and `{build}` is its build folder; "
+        "without one, the program is looked up as a shell would.",
+    )
+    recipe: str | None = key(None, "The recipe that is built first.")
+    metrics: Mapping[str, Metric] | None = key(None, "The figures to read, by name.")
+    env: Mapping[str, str] | None = key(None, "Variables for the program. A `$` in a value stays text.")
+    timeout: float = key(600, "Seconds for one run; the `timeout` setting overrides it.")
+
+    # The rest is not for users; builtin.py shows it in use.
+    read: Reader = _by_patterns
+    #: The tests that the output must hold.
+    tests: Sequence[str] = ()
+    #: The names of the settings that bear on a run, which its record keeps.
+    settings: Sequence[str] = ("num_runs", "interval", "timeout", "machine", "floors", "cuda", "arch")
+    #: Replaces `timeout` with one for that many GPUs.
+    time_allowed: Callable[[int], float] | None = None
+    uses_gpus: bool = True
+    #: It judges the GPUs themselves, so it does not start while another process has one.
+    needs_idle_gpus: bool = False
+    #: On this machine it is measured each time, as that takes no longer than to show that a pass is fresh.
+    quick: bool = False
+    #: It sustains a load, during which clocks, power and temperature are followed.
+    burns: bool = False
+    retry: Retry | None = None
+    #: Its name in records and in a bundle's bin/, and the flag that has the bundle's `run` start it.
+    program: str | None = None
+    bundle_flag: str | None = None
+    #: Outputs/PREFIX_<machine>.txt holds its latest output. By default the prefix is its name; "" writes none.
+    latest_prefix: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.program or self.name
+
+    @property
+    def only_asks(self) -> bool:
+        """It starts no program, and judges what the driver knows."""
+        return not self.command
+
+    def seconds(self, setting: float | None, gpus: int) -> float:
+        return setting or (self.time_allowed(gpus) if self.time_allowed else self.timeout)

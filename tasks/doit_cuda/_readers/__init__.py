@@ -1,0 +1,1 @@
+"""Turns text into facts, with a file for each format."""

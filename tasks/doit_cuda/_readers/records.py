@@ -1,0 +1,104 @@
+"""Our own records, as stored or as someone saved them again: indented, sorted, in a list, or among other text."""
+
+from __future__ import annotations
+
+import datetime
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from .. import _lazy
+from .._model.record import FORMAT, Finding, Record
+
+_AS_STORED = re.compile(rb'\s*\{\s*"format"\s*:\s*\d')
+_FORMAT = re.compile(r'"format"\s*:\s*\d')
+_START = re.compile(rf'\{{(?=\s*"(?:{"|".join(Record.__struct_fields__)})")')
+#: In the text around the whole records: a key of one in any quotes, its first bytes, or the zeros that a crash leaves.
+_REMNANT = re.compile(r"""\b(?:verdict|measurements|findings|source)\\*["'\u201d]\s*:|\{\s*(?:"\w*)?\s*\Z|\0""")
+#: What stands in place of a node's record, from us, ssh or srun.
+_ERROR = re.compile(r"^(?:\S+: ){0,3}(?:error|ssh): .*", re.M)
+#: Each costs a pass over the text.
+_MOST_ERRORS = 100
+_LINES, _ANY = msgspec.json.Decoder(Record), json.JSONDecoder()
+
+
+class Found(NamedTuple):
+    records: list[Record]
+    #: The text that is no record.
+    around: str = ""
+    #: The first damage, as words that follow the file's name.
+    problem: str = ""
+
+
+def starts_as_stored(content: bytes) -> bool:
+    return bool(_AS_STORED.match(content))
+
+
+def are_in(text: str) -> bool:
+    return ('"verdict"' in text or '"findings"' in text) and bool(_FORMAT.search(_lazy.tidy.as_shown(text)))
+
+
+def from_stored(content: bytes) -> Found:
+    try:
+        records = _LINES.decode_lines(content)
+    except (msgspec.MsgspecError, UnicodeDecodeError):
+        records = []
+    if not records or any(record.format > FORMAT for record in records):
+        return from_text(content.decode(errors="surrogateescape"))
+    return Found([_with_valid_time(record) for record in records])
+
+
+def from_text(text: str) -> Found:
+    text = _lazy.tidy.as_shown(text)
+    records, around, problems = [], [], []
+    position = 0
+    for start in _START.finditer(text):
+        if start.start() < position:
+            continue
+        try:
+            document, end = _ANY.raw_decode(text, start.start())
+            if not (list(document)[:1] == ["format"] or {"format", "verdict"} <= document.keys()):
+                continue
+            around.append(text[position : start.start()])
+            position = end
+            if isinstance(version := document["format"], int) and version > FORMAT:
+                problems.append(f"is a record in format {version}, which needs a newer doit-cuda")
+            else:
+                records.append(_with_valid_time(_LINES.decode(text[start.start() : end].encode())))
+        except (ValueError, RecursionError, msgspec.MsgspecError) as error:
+            line = text.count("\n", 0, getattr(error, "pos", start.start())) + 1
+            problems.append(f"is a damaged record (line {line}: {getattr(error, 'msg', error)})")
+        if len(problems) > _MOST_ERRORS:
+            records += _on_whole_lines(text[max(position, start.end()) :])
+            break
+    rest = "\n".join([*around, text[position:]])
+    if _REMNANT.search(rest) or not records:
+        problems.append("holds a record that is not whole")
+    if said := _ERROR.search(rest):
+        problems.append(f"holds an error beside its records: {said[0][:200].rstrip('. ')}")
+    return Found(records, rest, problems[0] if problems else "")
+
+
+def _on_whole_lines(text: str) -> Iterator[Record]:
+    for line in text.split("\n"):
+        with suppress(ValueError, RecursionError, msgspec.MsgspecError):
+            if (record := _LINES.decode(line)).format <= FORMAT:
+                yield _with_valid_time(record)
+
+
+def _with_valid_time(record: Record) -> Record:
+    if record.time and not is_time(record.time):
+        record.add(Finding("note", [], f"This record's time, {record.time!r}, is none.", "no time"))
+        record.time = ""
+    return record
+
+
+def is_time(text: str) -> bool:
+    try:
+        return f"{datetime.datetime.fromisoformat(text[:19]).isoformat()}Z" == text and text >= "1970"
+    except ValueError:
+        return False

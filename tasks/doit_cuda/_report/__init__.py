@@ -1,0 +1,1 @@
+"""Records as terminal text, CSV, HTML, Prometheus metrics and archives."""

@@ -1,0 +1,158 @@
+"""What a report says of all its runs together: dates, criteria, inventory, findings and distributions."""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from statistics import median
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from .. import _lazy
+from .._judge import limits
+from .._model.record import RANK, Finding, Record, weakest
+from .._project.settings import Settings
+from . import charts
+from .charts import Point
+from .heatmap import is_about
+
+
+class Trouble(NamedTuple):
+    """A node's gravest finding."""
+
+    node: str
+    #: The run's place in the report.
+    run: int
+    finding: Finding
+    serials: list[str]
+    #: The kinds of its other findings.
+    others: list[str]
+
+
+class Distribution(NamedTuple):
+    test: str
+    caption: str
+    chart: Markup
+
+
+class _Figures:
+    """Each node's weakest figure in one test, and the gravest finding that rests on that test."""
+
+    def __init__(self) -> None:
+        self.nodes: list[str] = []
+        self.values: array[float] = array("d")
+        self.verdicts: dict[int, str] = {}
+
+    def points(self) -> list[Point]:
+        return [Point(node, self.values[at], self.verdicts.get(at, "pass")) for at, node in enumerate(self.nodes)]
+
+
+class Overview:
+    def __init__(self) -> None:
+        self.first = self.last = ""
+        self.checks: dict[str, None] = {}
+        self.benchmarks: dict[str, None] = {}
+        self._nodes: set[str] = set()
+        self._kits: dict[str, tuple[str, str, str]] = {}
+        self._troubles: dict[str, Trouble] = {}
+        self._figures: dict[tuple[str, str, str], _Figures] = defaultdict(_Figures)
+
+    def add(self, record: Record, run: int) -> None:
+        self._nodes.add(record.node)
+        if record.time:
+            self.first, self.last = min(self.first or record.time, record.time), max(self.last, record.time)
+        self.checks |= dict.fromkeys(record.checks)
+        if record.measurements or (record.checks and record.verdict != "unknown"):
+            self.benchmarks[f"{record.benchmark} {record.version}".strip()] = None
+        self._add_kit(record)
+        problems = [each for each in record.findings if each.severity != "note"]
+        if problems:
+            self._add_trouble(record, run, problems)
+        model = " + ".join(sorted({gpu.name or "GPU" for gpu in record.gpus}))
+        for test, cells in record.by_test().items() if record.verdict != "unknown" else ():
+            if cells[0].meaning.part not in ("", "total"):
+                continue
+            figures = self._figures[model, test, cells[0].unit]
+            if about := [each for each in problems if is_about(each, test)]:
+                figures.verdicts[len(figures.nodes)] = about[0].severity
+            figures.nodes.append(record.node)
+            figures.values.append(weakest(cells))
+
+    def _add_kit(self, record: Record) -> None:
+        models = ", ".join(f"{count} x {name or 'GPU'}" for name, count in Counter(g.name for g in record.gpus).items())
+        kit = (models, record.driver, ", ".join(sorted({gpu.vbios for gpu in record.gpus} - {""})))
+        known = self._kits.get(record.node, ("", "", ""))
+        self._kits[record.node] = (kit[0] or known[0], kit[1] or known[1], kit[2] or known[2])
+
+    def _add_trouble(self, record: Record, run: int, problems: list[Finding]) -> None:
+        worst, known = problems[0], self._troubles.get(record.node)
+        kinds = [each.kind for each in problems] + ([known.finding.kind, *known.others] if known else [])
+        if known is None or RANK[worst.severity] > RANK[known.finding.severity]:
+            serials = [
+                f"GPU {gpu.index}: {gpu.serial}" for gpu in record.gpus if gpu.serial and gpu.index in worst.gpus
+            ]
+            known = Trouble(record.node, run, worst, serials, [])
+        others = [kind for kind in dict.fromkeys(kinds) if kind != known.finding.kind]
+        self._troubles[record.node] = known._replace(others=others)
+
+    @property
+    def nodes(self) -> int:
+        return len(self._nodes)
+
+    def inventory(self) -> list[tuple[tuple[str, str, str], int, str]]:
+        """The GPUs, driver and VBIOS; how many nodes have them, and which."""
+        groups: dict[tuple[str, str, str], set[str]] = defaultdict(set)
+        for node, kit in self._kits.items():
+            groups[kit].add(node)
+        rows = [(kit, len(nodes), _lazy.nodes.fold(nodes)) for kit, nodes in groups.items()]
+        return sorted(rows, key=lambda row: -row[1])
+
+    def findings(self) -> list[tuple[str, str, str, list[Trouble]]]:
+        """The severity, the kind, its node set and its nodes; gravest first. Each node is there once."""
+        groups: dict[tuple[str, str], list[Trouble]] = defaultdict(list)
+        for each in self._troubles.values():
+            groups[each.finding.severity, each.finding.kind].append(each)
+        ordered = sorted(groups.items(), key=lambda item: (-RANK[item[0][0]], item[0][1]))
+        return [(*key, _lazy.nodes.fold({each.node for each in troubles}), troubles) for key, troubles in ordered]
+
+    def healthy(self) -> tuple[int, str]:
+        nodes = self._nodes - self._troubles.keys()
+        return len(nodes), _lazy.nodes.fold(nodes)
+
+    def distributions(self) -> Iterator[Distribution]:
+        for (model, test, unit), figures in self._figures.items():
+            if len(set(figures.nodes)) < 2:
+                continue
+            points = figures.points()
+            lowest, highest = min(points, key=lambda each: each.value), max(points, key=lambda each: each.value)
+            caption = (
+                f"{model + ', ' if model else ''}{unit}: median {median(figures.values):.4g}, "
+                f"from {lowest.value:.4g} ({lowest.label}) to {highest.value:.4g} ({highest.label})"
+            )
+            yield Distribution(test, caption, charts.distribution(test, points))
+
+
+def site_criteria(settings: Settings) -> list[str]:
+    lines = [f"A node must have {settings.gpus} GPUs."] if settings.gpus else []
+    if settings.strict:
+        lines.append("A warning fails.")
+    lines += [f"{name} must reach {floor:g}." for name, floor in (settings.floors or {}).items()]
+    for each in settings.waivers:
+        until = f" until {each.until}" if each.until else ""
+        lines.append(f"“{each.kind}” is waived for {each.nodes}{until}: {each.reason}")
+    return lines
+
+
+def link_criteria() -> list[list[str]]:
+    """For each kind of link: below what it fails, and below what it warns."""
+
+    def in_words(like: limits.Limit | None, ceiling: limits.Limit | None) -> str:
+        bases = ((like, "the best like link"), (ceiling, "the ceiling"))
+        return ", or ".join(f"{limit.share:.0%} of {basis}" for limit, basis in bases if limit)
+
+    return [
+        [rule.links, in_words(rule.fail_like, rule.fail_ceiling), in_words(rule.warn_like, rule.warn_ceiling)]
+        for rule in limits.RULES
+    ]

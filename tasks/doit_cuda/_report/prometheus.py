@@ -1,0 +1,131 @@
+"""Records as a text file for node_exporter's textfile collector."""
+
+from __future__ import annotations
+
+import calendar
+import os
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from .._core import fs
+from .._model.machine import HEALTH
+from .._model.record import Measurement, Record, worst
+
+_HELP = {
+    "verdict": "1 for the verdict of the latest check, 0 for the other three.",
+    "last_run_timestamp_seconds": "When the latest measurement started.",
+    "bandwidth_bytes_per_second": "Measured bandwidth.",
+    "ceiling_bytes_per_second": "What the link could carry.",
+    "latency_seconds": "Measured latency.",
+    "tensor_flops": "Measured throughput of the tensor cores.",
+    "metric": "A figure of one of the project's own benchmarks, in the unit that it printed.",
+}
+_SERIES = re.compile(
+    r'doit_cuda_(?P<gauge>\w+)\{(?P<labels>(?:benchmark="(?P<benchmark>[^"]*)",)?host="(?P<host>[^"]*)".*)\}'
+    r" (?P<value>[-+.\de]+)"
+)
+
+
+def _labels(benchmark: str, **labels: object) -> str:
+    labels = {"benchmark": benchmark, **labels} if benchmark else labels
+    quoted = (str(value).replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n") for value in labels.values())
+    return ",".join(f'{name}="{value}"' for name, value in zip(labels, quoted, strict=True))
+
+
+def _series_in(path: Path) -> Iterator[re.Match[str]]:
+    return _SERIES.finditer(path.read_text(errors="replace") if path.is_file() else "")
+
+
+class Gauges:
+    """The series of `doit health` and the project's own benchmarks carry their name; the links' carry none."""
+
+    def __init__(self, own_benchmarks: Collection[str]) -> None:
+        self._own = {*own_benchmarks, HEALTH}
+        self._nodes: set[str] = set()
+        self._verdicts: dict[tuple[str, str], str] = {}
+        self._times: dict[str, float] = {}
+        self._figures: dict[str, dict[str, float]] = defaultdict(dict)
+
+    def _key(self, record: Record) -> tuple[str, str]:
+        is_own = record.benchmark in self._own or record.has_metrics
+        return record.benchmark if is_own else "", record.node
+
+    def _add_verdict(self, record: Record) -> None:
+        benchmark, node = self._key(record)
+        self._verdicts[benchmark, node] = worst([record.verdict, self._verdicts.get((benchmark, node), "pass")])
+        if record.time:
+            moment = calendar.timegm(time.strptime(record.time, "%Y-%m-%dT%H:%M:%SZ"))
+            self._times[_labels(benchmark, host=node)] = moment
+
+    def add(self, record: Record) -> None:
+        self._add_verdict(record)
+        benchmark, node = self._key(record)
+        self._nodes.add(node)
+        if len(self._nodes) > 1:  # a fleet's links would be millions of series
+            self._figures.clear()
+            return
+        for each in record.measurements:
+            self._add_figure(each, _labels(benchmark, host=node, test=each.test, row=each.row, column=each.column))
+
+    def _add_figure(self, each: Measurement, labels: str) -> None:
+        if each.is_metric:
+            self._figures["metric"][f"{labels},{_labels('', unit=each.unit)}"] = each.value
+        elif each.unit == "ns":
+            self._figures["latency_seconds"][labels] = each.value / 1e9
+        elif each.unit == "TFLOP/s":
+            self._figures["tensor_flops"][labels] = each.value * 1e12
+        else:
+            self._figures["bandwidth_bytes_per_second"][labels] = each.value * 1e9
+        if each.ceiling:
+            self._figures["ceiling_bytes_per_second"][labels] = each.ceiling * 1e9
+
+    def rest_of_fleet(self, path: Path) -> set[tuple[str, str]]:
+        """The benchmarks and nodes that `write` would take out of a file that has several nodes for a benchmark."""
+        listed = {(found["benchmark"] or "", found["host"]) for found in _series_in(path)}
+        nodes = Counter(benchmark for benchmark, _ in listed)
+        fleets = {benchmark for benchmark, _ in self._verdicts if nodes[benchmark] > 1}
+        return {key for key in listed - self._verdicts.keys() if key[0] in fleets}
+
+    def keep(self, keys: Collection[tuple[str, str]], records: Iterable[Record]) -> None:
+        for record in records:
+            if self._key(record) in keys:
+                self._add_verdict(record)
+
+    def write(self, path: Path) -> None:
+        """What the file says of the project's other benchmarks stays."""
+        series = defaultdict(dict, self._figures, last_run_timestamp_seconds=self._times)
+        for (benchmark, node), verdict in self._verdicts.items():
+            for each in ("pass", "warn", "unknown", "fail"):
+                series["verdict"][_labels(benchmark, host=node, verdict=each)] = each == verdict
+        others = {"", *self._own} - {benchmark for benchmark, _ in self._verdicts}
+        for found in _series_in(path):
+            if (found["benchmark"] or "") in others:
+                series[found["gauge"]][found["labels"]] = float(found["value"])
+        lines = []
+        for name, text in _HELP.items():
+            if series[name]:
+                lines += [f"# HELP doit_cuda_{name} {text}", f"# TYPE doit_cuda_{name} gauge"]
+                lines += [f"doit_cuda_{name}{{{labels}}} {value:.12g}" for labels, value in series[name].items()]
+        _deliver(path, ("\n".join(lines) + "\n").encode(errors="backslashreplace"))
+
+
+def _deliver(path: Path, content: bytes) -> None:
+    """Where the file cannot be replaced, as on a full disk, it must not go on showing an old pass."""
+    try:
+        with fs.delivering(path) as scratch:
+            scratch.write_bytes(content)
+    except OSError:
+        if not path.is_file():
+            raise
+        try:
+            path.write_bytes(content)
+        except OSError:
+            with suppress(OSError):
+                os.truncate(path, 0)
+            with suppress(OSError):
+                path.resolve().unlink()
+            raise

@@ -1,0 +1,1 @@
+"""Runs benchmarks, on this machine or on a fleet."""

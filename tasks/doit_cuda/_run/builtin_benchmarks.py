@@ -1,0 +1,116 @@
+"""The benchmarks that come with doit-cuda."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from .. import _lazy
+from .._build.builtin import PROBE
+from .._core.errors import USAGE, UsageError
+from .._core.process import Result
+from .._model import catalogue
+from .._model.catalogue import Link
+from .._model.machine import HEALTH, NO_AFFINITY
+from .._project.benchmark import BUILD, Benchmark, Retry
+from .._project.settings import DEFAULT_TESTS, Settings
+
+if TYPE_CHECKING:
+    from .._model.record import Record
+    from .attempt import Run
+
+_SETTINGS = (*Benchmark.settings, "tests", "device", "binary", "source", "rev")
+
+
+def _matrices(benchmark: Benchmark, run: Run, floors: Mapping[str, float]) -> Record:
+    return _lazy.matrices.read(benchmark, run, floors)
+
+
+def _affinity_failed(result: Result) -> bool:
+    complaint = result.stderr[-4096:] + result.stdout[-4096:]
+    return bool(result.code) and not result.cut and (b"affinity" in complaint.lower() or b"HandleByUUID" in complaint)
+
+
+def _nvbandwidth_seconds(tests: tuple[str, ...], gpus: int) -> float:
+    """Far above a healthy run: the slowest peer test takes about ten seconds a pair over PCIe."""
+    single = sum(catalogue.lookup(test).link in (Link.HOST, Link.LOCAL) for test in tests)
+    by_gpu, by_pair = (single, len(tests) - single) if tests else (20, 20)
+    return 60 + 15 * (by_gpu * gpus + by_pair * gpus * gpus)
+
+
+def _own_binary(binary: str) -> str:
+    """A file of the project's comes before one on PATH."""
+    on_path = "/" not in binary and not os.path.exists(binary) and shutil.which(binary)
+    return os.path.abspath(on_path or binary)
+
+
+def nvbandwidth(settings: Settings) -> Benchmark:
+    tests = () if settings.tests == ("all",) else settings.tests
+    program = _own_binary(settings.binary) if settings.binary else f"{BUILD}/nvbandwidth"
+    return Benchmark(
+        "nvbandwidth",
+        command=[program, "-t", *tests] if tests else [program],
+        recipe=None if settings.binary else "nvbandwidth",
+        read=_matrices,
+        tests=tests,
+        settings=_SETTINGS,
+        time_allowed=partial(_nvbandwidth_seconds, tests),
+        needs_idle_gpus=True,
+        retry=Retry(
+            _affinity_failed,
+            options=("-d",),
+            evidence=".affinity",
+            note="CPU affinity could not be set, so host buffers may be on a far NUMA node.",
+            kind=NO_AFFINITY,
+        ),
+        program="nvbandwidth",
+        bundle_flag="--all",
+        latest_prefix="NVBandwidth",
+    )
+
+
+def _probe_matrices(benchmark: Benchmark, run: Run, floors: Mapping[str, float]) -> Record:
+    if run.result.code == USAGE:
+        raise UsageError(f"tests=: {run.result.complaint.removeprefix('ERROR: ')}.")
+    return _matrices(benchmark, run, floors)
+
+
+def probe(settings: Settings) -> Benchmark:
+    tests = () if settings.tests is DEFAULT_TESTS else settings.tests  # it has a quick set of its own
+    burn = settings.burn if settings.device == "cuda" else 0
+    program = _own_binary(settings.probe_binary) if settings.probe_binary else f"{BUILD}/{PROBE}"
+    on_gpus = Benchmark(
+        "probe",
+        command=[program, *(("--burn", f"{burn:g}") if burn else ()), *tests],
+        recipe=None if settings.probe_binary else "extension",
+        timeout=120 + burn,
+        read=_probe_matrices,
+        tests=[test for test in tests if test != "all"],
+        settings=(*_SETTINGS, "burn") if burn else _SETTINGS,
+        burns=bool(burn),
+        needs_idle_gpus=True,
+        quick=True,
+        program="doit-cuda-probe",
+        bundle_flag="--probe",
+        latest_prefix="",
+    )
+    if settings.device == "cuda":
+        return on_gpus
+    return replace(on_gpus, command=[program, "--cpu"], tests=(), uses_gpus=False, needs_idle_gpus=False)
+
+
+def health(name: str) -> Benchmark:
+    return Benchmark(
+        name,
+        timeout=60,
+        read=lambda _benchmark, run, _floors: _lazy.facts.read(run.machine),
+        settings=(),
+        quick=True,
+        program=HEALTH,
+        bundle_flag="--health",
+        latest_prefix="",
+    )

@@ -1,0 +1,198 @@
+"""One archive that runs on a node with only a driver. The same programs give the same bytes."""
+
+from __future__ import annotations
+
+import gzip
+import hashlib
+import io
+import os
+import re
+import shlex
+import tarfile
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from .._build.plan import Build, Plan
+from .._core import fs
+from .._core.errors import Error
+from .._core.process import capture
+from .._project.benchmark import BUILD, Benchmark
+from .._project.project import BUNDLE, Project
+from .._toolchain import choice
+from . import program
+
+_SCRIPTS = Path(__file__).with_name("node")
+# The oldest Linux driver for each major version, by CUDA's minor version compatibility.
+_LEAST_DRIVER = {11: "450.80.02", 12: "525.60.13", 13: "580.65.06"}
+_ON_EVERY_NODE = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|util|cuda|nvidia-ml))\.so")
+_NOTICE = """\
+doit-cuda-probe, if it is here, is built from the extension/ folder of doit-cuda.
+nvbandwidth, if it is here, is NVIDIA's, under the Apache License 2.0 (https://github.com/NVIDIA/nvbandwidth).
+It holds Boost.Program_options, under the Boost Software License 1.0.
+Both programs hold the CUDA runtime, under NVIDIA's CUDA Toolkit EULA (https://docs.nvidia.com/cuda/eula/),
+and GCC's runtime libraries, under the GPL 3 with the GCC Runtime Library Exception.
+What is in recipes/, project/ and lib/ keeps the licence that it came with.
+"""
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    """manifest.json, a released format: keys may be added, never changed."""
+
+    format: int = 1
+    #: Those in bin/.
+    programs: list[str]
+    #: nvbandwidth's.
+    commit: str | None = None
+    toolkit: str = ""
+    architectures: list[str] = []
+    least_driver: str = ""
+    least_glibc: str
+    machine: str
+    #: The command of each of the project's own benchmarks.
+    benchmarks: dict[str, list[str]] = {}
+
+
+class _Contents:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self.files: dict[str, bytes] = {}
+        self.executable: set[str] = set()
+        self.with_device_code: set[str] = set()
+
+    def add_text(self, name: str, text: str, *, executable: bool = False) -> None:
+        self.files[name] = os.fsencode(text)
+        if executable:
+            self.executable.add(name)
+
+    def add_file(self, name: str, path: Path) -> None:
+        """With the shared libraries that it needs and a bare node may lack."""
+        self.files[name] = content = path.read_bytes()
+        if os.access(path, os.X_OK):
+            self.executable.add(name)
+        if content.startswith(b"\x7fELF"):
+            for library, place in re.findall(r"^\s*(\S+) => (/.*) \(0x", capture(["ldd", path]).text, re.M):
+                if not _ON_EVERY_NODE.match(os.path.basename(library)):
+                    self.files[f"lib/{library}"] = Path(place).read_bytes()
+
+    def add_built_in(self, benchmark: Benchmark, build: Build | None) -> None:
+        path = program.locate(self._project, benchmark, program.words(benchmark, build)[0], os.environ)
+        self.add_file(f"bin/{benchmark.program}", path)
+
+    def add_own(self, benchmark: Benchmark, build: Build | None) -> None:
+        """Its recipe's outputs, the project's files that its command names, and a script that starts it."""
+        made = f"recipes/{benchmark.recipe}"
+        for name, path in (_outputs(build) if build else {}).items():
+            self.add_file(f"{made}/{name}", path)
+            if b".nv_fatbin" in self.files[f"{made}/{name}"]:
+                self.with_device_code.add(benchmark.name)
+        root = self._project.root
+        for path in program.named_files(self._project, benchmark):
+            if path.is_relative_to(root):
+                self.add_file(f"project/{path.relative_to(root)}", path)
+        places = {BUILD: f'"$here"/{shlex.quote(made)}', f"{root}/": '"$here"/project/'}
+
+        def on_node(word: str) -> str:
+            parts = re.split(f"({'|'.join(map(re.escape, places))})", word)
+            return "".join(places.get(part) or shlex.quote(part) for part in parts)
+
+        lines = [
+            "#!/bin/sh",
+            'here=$(dirname -- "$0")/.. libraries=$LD_LIBRARY_PATH',
+            *(f"export {name}={on_node(value)}" for name, value in (benchmark.env or {}).items()),
+            '[ "$LD_LIBRARY_PATH" = "$libraries" ] || LD_LIBRARY_PATH=$LD_LIBRARY_PATH:$here/lib',
+            'mkdir -p "$here/project" && cd "$here/project" || exit 2',
+            f"exec {' '.join(map(on_node, benchmark.command))}",
+        ]
+        self.add_text(f"benchmarks/{benchmark.name}", "\n".join(lines) + "\n", executable=True)
+
+    def add_licences(self, build: Build) -> None:
+        places = {
+            build.recipe.name: (build.source, ("LICEN[CS]E*", "Licen[cs]es*")),
+            "cuda": (build.toolkit.root, ("EULA.txt", "LICENSE", "dist-info/*runtime*/**/License.txt")),
+        }
+        for owner, (folder, patterns) in places.items():
+            for path in (path for pattern in patterns for path in folder.glob(pattern) if path.is_file()):
+                self.files[f"licences/{owner}-{path.name}"] = path.read_bytes()
+
+    def least_glibc(self) -> str:
+        needed = (found for content in self.files.values() for found in re.findall(rb"\0GLIBC_(\d+)\.(\d+)", content))
+        return ".".join(map(str, max(((int(major), int(minor)) for major, minor in needed), default=(2, 17))))
+
+
+def _outputs(build: Build) -> dict[str, Path]:
+    """By their names in the build folder. An output may be a folder."""
+    paths = [path for path in build.outputs if path.is_file()]
+    paths += [folder / name for folder in build.outputs if folder.is_dir() for name in fs.walk(folder)]
+    return {os.path.relpath(path, build.build_dir): path for path in paths if path.is_file()}
+
+
+def pack(plan: Plan, benchmarks: Sequence[Benchmark], path: Path) -> None:
+    contents = _Contents(plan.project)
+    benchmarks = [each for each in benchmarks if not each.only_asks]  # every bundle can do that
+    builds = {each.recipe: plan.build(each.recipe, plan.requested_cuda) for each in benchmarks if each.recipe}
+    for benchmark in benchmarks:
+        add = contents.add_built_in if benchmark.program else contents.add_own
+        add(benchmark, builds.get(benchmark.recipe or ""))
+    manifest = Manifest(
+        programs=sorted(each.program for each in benchmarks if each.program),
+        commit=builds["nvbandwidth"].checkout.commit if "nvbandwidth" in builds else None,
+        least_glibc=contents.least_glibc(),
+        machine=os.uname().machine,
+        benchmarks={each.name: list(each.command) for each in benchmarks if not each.program},
+    )
+    for build in builds.values():
+        contents.add_licences(build)
+        manifest.toolkit = build.toolkit.version
+        manifest.architectures = choice.architectures(plan.project, build.toolkit, portable=True)
+        manifest.least_driver = _LEAST_DRIVER.get(build.toolkit.major, _LEAST_DRIVER[13])
+    variables = {
+        "machine": manifest.machine,
+        "least_glibc": manifest.least_glibc,
+        "least_driver": manifest.least_driver,
+        "architectures": " ".join(manifest.architectures) or "all",
+        "benchmarks": " ".join(manifest.benchmarks),
+        "gpu_benchmarks": " ".join(sorted(contents.with_device_code)),
+    }
+    contents.add_text("licences/NOTICE.txt", _NOTICE)
+    contents.add_text("manifest.json", msgspec.json.format(msgspec.json.encode(manifest)).decode() + "\n")
+    contents.add_text("manifest.sh", "".join(f"{name}={shlex.quote(value)}\n" for name, value in variables.items()))
+    for name in ("run", "collect", "facts"):
+        contents.add_text(name, (_SCRIPTS / f"{name}.sh").read_text(), executable=True)
+    sums = (f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in sorted(contents.files.items()))
+    contents.add_text("SHA256SUMS", "".join(sums))
+    _write(path, contents)
+
+
+def _write(path: Path, contents: _Contents) -> None:
+    with (
+        fs.replacing(path) as scratch,
+        open(scratch, "wb") as raw,
+        gzip.GzipFile("", "wb", 6, raw, mtime=0) as compressed,
+        tarfile.open(fileobj=compressed, mode="w") as archive,
+    ):
+        for name, content in sorted(contents.files.items()):
+            member = tarfile.TarInfo(f"{BUNDLE}/{name}")
+            member.size = len(content)
+            member.mode = 0o755 if name in contents.executable else 0o644
+            archive.addfile(member, io.BytesIO(content))
+
+
+def read(project: Project, path: Path, benchmarks: Iterable[Benchmark]) -> bytes:
+    """A bundle, once it is known to hold those of `benchmarks` that are the project's own."""
+    content, shown = path.read_bytes(), project.shown(path)
+    try:
+        with tarfile.open(fileobj=io.BytesIO(content)) as archive:
+            file = archive.extractfile(f"{BUNDLE}/manifest.json")
+            manifest = msgspec.json.decode(file.read() if file else b"", type=Manifest)
+    except (KeyError, EOFError, OSError, zlib.error, tarfile.TarError, msgspec.MsgspecError):
+        raise Error(f"{shown} is not a bundle, or is damaged.", "Make one with `doit bundle`.") from None
+    for benchmark in benchmarks:
+        if not benchmark.program and manifest.benchmarks.get(benchmark.name) != list(benchmark.command):
+            raise Error(
+                f"{shown} does not hold the benchmark {benchmark.name} with the command that it has now.",
+                "Make it again with `doit bundle`, or choose what it does hold, such as benchmark=nvbandwidth.",
+            )
+    return content

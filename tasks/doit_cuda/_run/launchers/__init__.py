@@ -1,0 +1,1 @@
+"""The ways to start a command on a node."""

@@ -1,1 +1,0 @@
-"""Wheels and bundles."""

@@ -1,1 +1,0 @@
-"""Records as terminal text, HTML and Prometheus metrics."""

@@ -1,0 +1,1 @@
+"""Finds or downloads CUDA toolkits and host compilers."""

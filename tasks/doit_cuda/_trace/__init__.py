@@ -1,0 +1,1 @@
+"""Observes what a build reads, and tells whether that has changed."""

@@ -1,0 +1,1 @@
+"""Python packages from finished builds: wheels, and editable installs."""

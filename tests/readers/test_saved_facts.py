@@ -1,0 +1,115 @@
+"""What saved logs are judged with: nvidia-smi's XML beside them, model= and floors=."""
+
+import re
+
+import pytest
+
+import doit_cuda
+from doit_cuda._readers import nvidia_smi_xml
+from machines import H2D, h100s
+from projects import DATA, write
+
+IDLE, BUSY = ((DATA / name).read_text() for name in ("nvidia-smi.xml", "nvidia-smi-busy.xml"))
+H100 = "NVIDIA H100 80GB HBM3"
+
+
+def xml(count, text=IDLE):
+    """Our one GPU's answer, for a machine with several."""
+    gpu = re.search(r"<gpu id.*</gpu>", text, re.S)[0]
+    return text.replace(gpu, "".join(gpu.replace("00:06.0", f"{index + 16:02x}:00.0") for index in range(count)))
+
+
+def unnamed(machine):
+    return re.sub("Device .*", "", machine.text([H2D], "v0.10.0"))
+
+
+def judged(folder, log, facts):
+    write(folder, {"node.txt": log, "node.xml": facts})
+    (record,) = doit_cuda.judge(folder / "node.txt")
+    return record
+
+
+def test_a_log_and_its_xml_are_one_record_however_they_are_named(project):
+    project.write({"logs/a.json": unnamed(h100s(2)), "logs/a.xml": xml(2)})
+    ways = (["logs/a.json"], ["logs"], ["logs/a.json", "logs/a.xml"])
+    ((record,), *others) = (project.doit("judge", *paths, "format=json").records for paths in ways)
+    assert others == [[record], [record]]
+    assert [(gpu["name"], gpu["pci"]) for gpu in record["gpus"]] == [(H100, "0000:10:00.0"), (H100, "0000:11:00.0")]
+    assert "Checked: counters\n" in project.doit("judge", "logs/a.xml").stdout
+
+
+@pytest.mark.parametrize(
+    "saved", [lambda text: text.replace("\n", "\r\n").encode("utf-16"), lambda text: f"$ nvidia-smi -q -x\n{text}$ "]
+)
+def test_xml_as_people_keep_it_gives_the_same_record(tmp_path, saved):
+    assert judged(tmp_path, unnamed(h100s(2)), saved(xml(2))) == judged(tmp_path, unnamed(h100s(2)), xml(2))
+
+
+def test_gpus_are_joined_by_address_and_the_others_were_hidden(tmp_path):
+    narrow = "<current_link_width>8x".join(xml(4).rsplit("<current_link_width>16x", 1))
+    record = judged(tmp_path, h100s(2).scale_host(0, 0.5).text().replace(":10:", ":13:"), narrow)
+    assert [finding.kind for finding in record.findings] == ["slow host link", "hidden GPUs"]
+    assert "x8 of x16" in record.findings[0].message
+
+
+def test_the_generation_of_an_idle_link_is_no_cause(tmp_path):
+    asleep = xml(2).replace("<current_link_gen>5", "<current_link_gen>1")
+    assert "Gen1" not in judged(tmp_path, h100s(2).scale_host(0, 0.5).text(), asleep).findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("facts", "verdict", "said"),
+    [
+        (xml(1)[:3000], "warn", "node.xml is not the whole output"),
+        (xml(1).replace(H100, "NVIDIA L4"), "pass", "NVIDIA L4 GPUs that cannot be matched"),
+        (xml(1, BUSY), "pass", ""),
+        (xml(1, BUSY).replace("./nvbandwidth", "train"), "unknown", "in use by train"),
+        (xml(1).replace("<vbios_version>", "<vbios_version>GPU is lost"), "fail", "the GPU at 0000:10:00.0"),
+        ("Unable to determine the device handle for GPU0000:11:00.0: GPU is lost.\n" + xml(1), "fail", "GPU0000:11"),
+    ],
+    ids=["cut", "other machine", "taken during the run", "busy", "lost", "lost and unlisted"],
+)
+def test_what_the_xml_says_or_lacks_is_stated(tmp_path, facts, verdict, said):
+    record = judged(tmp_path, h100s(1).text([H2D]), facts)
+    assert record.verdict == verdict
+    assert said in " ".join(finding.message for finding in record.findings)
+
+
+def test_a_fleets_facts_come_from_before_the_run_and_during_it():
+    (gpu,) = nvidia_smi_xml.machine(IDLE.replace("<current_link_gen>5", "<current_link_gen>1"), BUSY).gpus
+    assert (gpu.pci, gpu.facts.pcie_generation, gpu.facts.pcie_width, gpu.users) == ("0000:00:06.0", 5, 16, "")
+    assert nvidia_smi_xml.machine(BUSY).gpus[0].users == "./nvbandwidth (pid 965)"
+    assert nvidia_smi_xml.machine(BUSY.replace("./nvbandwidth", "nvidia-cuda-mps-server")).gpus[0].users == ""
+
+
+def test_model_names_the_gpus_of_a_log_that_names_none(project):
+    project.write({"log": unnamed(h100s(1)), "slow": unnamed(h100s(1).scale_host(0, 0.2)), "named": h100s(1).text()})
+    assert "model=" in project.doit("judge", "log").stdout
+    records = project.doit("judge", "log", "slow", "named", "model=H100 SXM", "format=json", code=1).records
+    assert [(each["verdict"], each["gpus"][0]["name"]) for each in records] == [
+        ("pass", "H100 SXM"),
+        ("fail", "H100 SXM"),
+        ("pass", H100),
+    ]
+    assert "Did you mean h100 sxm?" in project.doit("judge", "log", "model=H10O SXM", code=3).stderr
+
+
+def test_floors_apply_to_a_stored_record_once(project):
+    project.write({"log": h100s(2).scale_host(1, 0.9).text()})
+    project.write({"record": project.doit("judge", "log", "format=json").stdout})
+    judge = ("judge", f"floors={H2D}:52", "format=json")
+    failed = project.doit(*judge, "record", code=1)
+    assert failed.records == project.doit(*judge, "log", code=1).records
+    project.write({"failed": failed.stdout})
+    assert project.doit(*judge, "failed", code=1).records == failed.records
+
+
+@pytest.mark.parametrize("command", [("judge", "log"), ("report", "log"), ("run_bandwidth", "binary=log")])
+def test_a_misspelt_floor_is_refused(project, command):
+    project.write({"log": h100s(1).text()})
+    assert f"Did you mean {H2D}?" in project.doit(*command, "floors=host_to_device_memcpy_c:48", code=3).stderr
+
+
+def test_a_floor_may_name_a_test_that_only_the_log_knows(project):
+    project.write({"log": h100s(1).text([H2D]).replace(H2D, "host_to_cache_prefetch")})
+    assert "site's limit" in project.doit("judge", "log", "floors=host_to_cache_prefetch:99", code=1).stdout

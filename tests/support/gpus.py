@@ -1,0 +1,84 @@
+"""GPUs that are not there: a stand-in for NVML's Python module, which reads its machine from a JSON file."""
+
+import json
+import os
+
+from projects import write
+
+_MODULE = """\
+import ctypes, json, pathlib, types
+
+class NVMLError(Exception):
+    def __init__(self, value):
+        self.value = value
+
+class c_nvmlSystemConfComputeSettings_v1_t(ctypes.Structure):
+    _fields_ = [("multiGpuMode", ctypes.c_uint)]
+
+class c_nvmlGpuFabricInfo_v2_t(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_uint) for name in ("state", "status", "healthMask")]
+
+from doit_cuda._readers import kernel_log
+kernel_log.DEVICE = pathlib.Path(__file__).with_name("kmsg")
+
+def _gpus():
+    return json.loads(pathlib.Path(__file__).with_name("gpus.json").read_text())
+
+def _listed(index, kind):
+    return [types.SimpleNamespace(pid=int(pid)) for pid in _gpus()[index].get(kind, {})]
+
+def _fact(index, name):
+    if name not in _gpus()[index]:
+        raise NVMLError(_gpus()[index].get("error", 3))  # NOT_SUPPORTED
+    return _gpus()[index][name]
+
+def nvmlInit(): pass
+def nvmlSystemGetDriverVersion(): return "580.1"
+def nvmlDeviceGetCount(): return len(_gpus())
+def nvmlDeviceGetHandleByIndex(index): return _fact(index, "") if _gpus()[index].get("no_handle") else index
+def nvmlDeviceGetCurrPcieLinkWidth(index): return _fact(index, "width")
+def nvmlDeviceGetMaxPcieLinkWidth(index): return 16
+def nvmlDeviceGetMemoryBusWidth(index): return _fact(index, "bus")
+def nvmlDeviceGetMaxClockInfo(index, clock): return _fact(index, "clocks")[clock]
+def nvmlDeviceGetNvLinkState(index, link): return link < _fact(index, "nvlinks")
+def nvmlDeviceGetVirtualizationMode(index): return _fact(index, "virtualization")
+def nvmlSystemGetConfComputeState(): return types.SimpleNamespace(ccFeature=0)
+def nvmlSystemGetConfComputeSettings(settings): settings._obj.multiGpuMode = _fact(0, "protected_pcie")
+def nvmlDeviceGetName(index): return "NVIDIA H100 80GB HBM3"
+def nvmlDeviceGetUUID(index): return f"GPU-{index}abc"
+def nvmlDeviceGetPciInfo(index): return types.SimpleNamespace(busId=f"00000000:1{index}:00.0")
+def nvmlDeviceGetComputeRunningProcesses(index): return _listed(index, "compute")
+def nvmlDeviceGetMPSComputeRunningProcesses(index): return _listed(index, "mps")
+
+def nvmlDeviceGetSerial(index): return _fact(index, "serial")
+def nvmlDeviceGetVbiosVersion(index): return _fact(index, "vbios")
+def nvmlDeviceGetModuleId(index): return _fact(index, "module")
+def nvmlDeviceGetEccMode(index): return [_fact(index, "ecc")] * 2
+def nvmlDeviceGetTemperature(index, sensor): return _fact(index, "temperature")
+def nvmlDeviceGetTemperatureThreshold(index, kind): return _fact(index, f"threshold{kind}")
+def nvmlDeviceGetClockInfo(index, clock): return _fact(index, "clock")
+def nvmlDeviceGetPowerUsage(index): return _fact(index, "milliwatts")
+def nvmlDeviceGetCurrentClocksThrottleReasons(index): return _fact(index, "reasons")
+
+def nvmlDeviceGetGpuFabricInfoV(index, info):
+    info._obj.state, info._obj.status, info._obj.healthMask = _fact(index, "fabric")
+    return 0
+
+def nvmlDeviceGetFieldValues(index, fields):
+    known = _fact(index, "fields")
+    numbers = [str(field if isinstance(field, int) else field[0]) for field in fields]
+    error = _gpus()[index].get("field_error", 3)
+    return [types.SimpleNamespace(fieldId=int(number), nvmlReturn=0 if number in known else error, valueType=3,
+                                  value=types.SimpleNamespace(ullVal=known.get(number))) for number in numbers]
+
+def nvmlSystemGetProcessName(pid):
+    return next(names[str(pid)] for gpu in _gpus() for names in (gpu.get("compute", {}), gpu.get("mps", {}))
+                if str(pid) in names)
+"""
+
+
+def pretend(project, *gpus):
+    """Each GPU is a dict such as {"nvlinks": 18, "compute": {pid: name}}. Use pids that no process can have."""
+    write(project.root / "nvml", {"pynvml.py": _MODULE, "gpus.json": json.dumps(gpus)})
+    path = os.pathsep.join(filter(None, [str(project.root / "nvml"), os.environ.get("PYTHONPATH")]))
+    project.env |= {"PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": None}
