@@ -4,17 +4,17 @@ from pathlib import Path
 
 from doit_cuda import Benchmark, Metric, Recipe
 from doit_cuda._judge import health_rules, limits, xids
-from doit_cuda._project.pyproject import keys_of
-from doit_cuda._project.settings import DEFAULT_TESTS, TABLE, default, meaning
+from doit_cuda._project.settings import DEFAULT_TESTS, TABLE, default
+from doit_cuda._project.tables import keys_of
 
 
 def keys(kind):
-    rows = (f"| `{name}` | {text} |" for name, text in keys_of(kind).items())
+    rows = (f"| `{name}` | {key.meaning} |" for name, key in keys_of(kind).items())
     return "\n".join(["| key | meaning |", "|---|---|", *rows])
 
 
 def reference():
-    settings = "\n".join(f"| `{name}` | {default(name)} | {meaning(name)} |" for name in TABLE)
+    settings = "\n".join(f"| `{name}` | {default(name)} | {key.meaning} |" for name, key in TABLE.items())
     return f"""\
 <!-- Made by docs/generate.py; edit the tables in the code. -->
 # Settings and keys

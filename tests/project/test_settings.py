@@ -104,3 +104,30 @@ def test_a_wrong_recipe_is_refused_with_its_place(project, recipes, place, messa
     error = project.doit("build", code=3).stderr
     assert f"pyproject.toml:{place}:" in error
     assert message in error
+
+
+def test_a_recipe_from_dodo_py_is_checked_like_one_from_toml(project):
+    imports = "from doit_cuda.dodo import *\nfrom doit_cuda import Recipe, add_recipe\n"
+    project.write({"dodo.py": imports + "add_recipe(Recipe('a', path='x', needs='b'))\n"})
+    assert "dodo.py: recipe 'a': needs must be a list" in project.doit("build", code=3).stderr
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ('nodes = "n1"\nkind = "Xid"', "waiver 1: reason must be some text"),
+        ('nodes = "n1"\nkind = "Xid"\nreason = "r"\nuntill = 2027-01-31', "Did you mean until?"),
+        ('nodes = "n1"\nkind = "Xid"\nreason = "r"\nuntil = "soon"', "until must be a date"),
+    ],
+)
+def test_a_wrong_waiver_is_refused_with_an_example(project, keys, message):
+    project.write({"pyproject.toml": f"[[tool.doit-cuda.waivers]]\n{keys}\n"})
+    error = project.doit("doctor", code=3).stderr
+    assert message in error
+    assert 'kind = "slow host link"' in error
+
+
+def test_doctor_shows_the_waivers(project):
+    waiver = '[[tool.doit-cuda.waivers]]\nnodes = ["n1", "n2"]\nkind = "Xid"\nreason = "r"\nuntil = 2027-01-31\n'
+    project.write({"pyproject.toml": waiver})
+    assert setting(project, "waivers")[0] == [["n1,n2", "Xid", "r", "2027-01-31"]]

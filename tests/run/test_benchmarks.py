@@ -204,7 +204,7 @@ add_benchmark(Benchmark("hi", command, "hello", {"n": Metric(r"plain (\\d)")}, e
         ({"recipe": "extension"}, 2, "is not an output of recipe extension"),
         ({"command": ["{build}/x"]}, 2, "needs a recipe"),
         ({"metrics": {}}, 3, "at least one metric"),
-        ({"metrics": {"a": {"pattern": "("}}}, 3, "not a regular expression"),
+        ({"metrics": {"a": {"pattern": "("}}}, 3, "must be a regular expression: missing )"),
         ({"metrics": {"a": {"pattern": "(a)(b)"}}}, 3, "has 2 groups"),
         ({"metrics": {"a": {"pattern": "(a)", "lest": 1}}}, 3, "Did you mean least?"),
         ({"metrics": {"a": {"pattern": "(a)", "least": "1"}}}, 3, "must be a number"),

@@ -14,10 +14,8 @@ from typing import Any
 from .. import _lazy
 from .._core import fs
 from .._core.errors import Error, UsageError
-from .._project import recipe
 from .._project.project import Project, data
-from .._project.pyproject import own_declarations
-from .._project.recipe import Recipe
+from .._project.recipe import Recipe, read_recipes
 from .._toolchain import choice, toolchain
 from .._toolchain.toolchain import Toolchain
 from .._toolchain.toolkit import Toolkit
@@ -31,10 +29,10 @@ BY_TYPE = ("configure", "build", "ctest", "wheel", "trial")
 class Plan:
     def __init__(self, project: Project, coded: Sequence[Recipe] = ()) -> None:
         self.project = project
-        own, place = own_declarations(project.pyproject, "recipe", Recipe, coded)
+        built_in = {"nvbandwidth": builtin.nvbandwidth(project), "extension": builtin.extension(project)}
+        own = read_recipes(project.pyproject, coded, built_in=built_in, systems=("cmake", "make", "python", "command"))
         self.own = list(own)
-        self.recipes = {"nvbandwidth": builtin.nvbandwidth(project), "extension": builtin.extension(project), **own}
-        recipe.check(self.recipes, place)
+        self.recipes = built_in | own
         #: What `doit build` builds.
         self.default = self.own or (["extension"] if project.settings.binary else list(self.recipes))
         self.needed = {need for each in self.recipes.values() for need in each.needs}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections import Counter
 from collections.abc import Container
 
@@ -44,7 +45,10 @@ class Policy:
         return [each for each, nodes in self._waivers if nodes is None or any(name in nodes for name in names)]
 
     def waives(self, node: str, kind: str) -> bool:
-        return any(each.kind.casefold() == kind.casefold() and not each.has_ended for each in self._waivers_of(node))
+        return any(
+            each.kind.casefold() == kind.casefold() and not each.has_ended(datetime.date.today())
+            for each in self._waivers_of(node)
+        )
 
     def _count(self, record: Record, required: int) -> None:
         if not (record.gpus and (record.checks or record.measurements)):
@@ -85,10 +89,10 @@ def _waive(record: Record, waiver: Waiver) -> None:
     covered = [each for each in problems if each.kind.casefold() == waiver.kind.casefold()]
     if not covered:
         is_used = any(each.kind.casefold() == waiver.kind.casefold() for each in record.findings)
-        if problems and not (is_used or waiver.has_ended or waiver.nodes == "*"):
+        if problems and not (is_used or waiver.has_ended(datetime.date.today()) or waiver.nodes == "*"):
             kinds = ", ".join(dict.fromkeys(repr(each.kind) for each in problems))
             _note(record, f"The waiver for {waiver.kind!r} fits none of this run's findings: {kinds}.", "waiver")
-    elif waiver.has_ended:
+    elif waiver.has_ended(datetime.date.today()):
         _note(record, f"The waiver for {waiver.kind!r} ended on {waiver.until} ({waiver.reason}).", "waiver")
     elif not record.measurements and any(each.severity == "unknown" for each in covered):
         _note(record, f"A waiver gives no pass where nothing was measured ({waiver.reason}).", "waiver")

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from .. import _lazy
-from .pyproject import key
+from . import parsers
+from .parsers import is_number, is_word, such_that
+from .tables import Invalid, inside, key, read_table
 
 if TYPE_CHECKING:
     from .._core.process import Result
@@ -21,17 +24,42 @@ _TIMES = ("ns", "us", "µs", "ms", "s")
 Reader = Callable[["Benchmark", "Run", Mapping[str, float]], "Record"]
 
 
+def _expression(value: object) -> str:
+    if not (isinstance(value, str) and value):
+        raise ValueError("a regular expression, in single quotes")
+    try:
+        re.compile(value)
+    except (re.error, OverflowError) as error:
+        raise ValueError(f"a regular expression: {error}") from None
+    return value
+
+
+def _pattern(value: object) -> str:
+    if (groups := re.compile(_expression(value)).groups) != 1:
+        advice = "Put the number in (parentheses), and write any other group as (?:…)."
+        raise Invalid(("pattern",), f"pattern has {groups} groups, and needs one", advice)
+    return str(value)
+
+
+_limit = such_that(is_number, "a number, without quotes")
+_unit = such_that(parsers.is_text, "text in quotes")
+
+
 @dataclass(frozen=True, eq=False)
 class Metric:
     """A figure that a benchmark prints."""
 
-    pattern: str = key("", "A regular expression with one group, the number. Each match is a measurement.")
-    unit: str = key("", "Shown beside the number, such as `GB/s`.")
-    least: float | None = key(None, "A value below this is `fail`.")
-    most: float | None = key(None, "A value above this is `fail`. `most = 0` marks a count of errors.")
-    after: str | None = key(None, "A regular expression: only the text after its last match is read.")
+    pattern: str = key(
+        "", _pattern, "A regular expression with one group, the number. Each match is a measurement.", required=True
+    )
+    unit: str = key("", _unit, "Shown beside the number, such as `GB/s`.")
+    least: float | None = key(None, _limit, "A value below this is `fail`.")
+    most: float | None = key(None, _limit, "A value above this is `fail`. `most = 0` marks a count of errors.")
+    after: str | None = key(None, _expression, "A regular expression: only the text after its last match is read.")
     better: Literal["higher", "lower"] | None = key(
-        None, "`higher` or `lower`, for `compare`. By default the limit tells, or a unit that is a rate or a time."
+        None,
+        parsers.one_of("higher", "lower"),
+        "`higher` or `lower`, for `compare`. By default the limit tells, or a unit that is a rate or a time.",
     )
 
     @property
@@ -52,6 +80,28 @@ class Metric:
         if floor is None:
             return self
         return replace(self, most=floor) if self.direction == "lower" else replace(self, least=floor)
+
+
+def _metrics(value: object) -> dict[str, Metric]:
+    if not (isinstance(value, Mapping) and value):
+        example = r"""metrics.triad = { pattern = 'Triad\s+([\d.]+)', unit = "GB/s" }"""
+        raise Invalid(("metrics",), "it needs at least one metric", f"For example: {example}")
+    metrics = {}
+    for name, table in value.items():
+        with inside(("metrics", name), f"metric {name!r}"):
+            if not parsers.NAME.fullmatch(name):
+                raise Invalid((), f"for its name, {parsers.NAME_RULE}")
+            metrics[name] = read_table(Metric, table)
+            if not metrics[name].can_pass:
+                raise Invalid(("least",), "least is above most, so no value could pass")
+    return metrics
+
+
+def _command(value: object) -> list[str]:
+    if not (isinstance(value, list | tuple) and value and value[0] != "" and all(map(is_word, value))):
+        problem = 'command must be a list of words, such as command = ["stream", "-n", "20"]'
+        raise Invalid(("command",), problem, 'For a pipe or a redirection, write command = ["sh", "-c", "…"].')
+    return [str(word) for word in value]
 
 
 class Retry(NamedTuple):
@@ -77,13 +127,17 @@ class Benchmark:
     name: str
     command: Sequence[str] = key(
         (),
+        _command,
         "An argument list. With a recipe, the first word is one of its outputs, and `{build}` is its build folder; "
         "without one, the program is looked up as a shell would.",
+        required=True,
     )
-    recipe: str | None = key(None, "The recipe that is built first.")
-    metrics: Mapping[str, Metric] | None = key(None, "The figures to read, by name.")
-    env: Mapping[str, str] | None = key(None, "Variables for the program. A `$` in a value stays text.")
-    timeout: float = key(600, "Seconds for one run; the `timeout` setting overrides it.")
+    recipe: str | None = key(None, parsers.text, "The recipe that is built first.")
+    metrics: Mapping[str, Metric] | None = key(None, _metrics, "The figures to read, by name.", required=True)
+    env: Mapping[str, str] | None = key(
+        None, parsers.variables, "Variables for the program. A `$` in a value stays text."
+    )
+    timeout: float = key(600, parsers.timeout, "Seconds for one run; the `timeout` setting overrides it.")
 
     # The rest is not for users; builtin.py shows it in use.
     read: Reader = _by_patterns

@@ -1,18 +1,18 @@
 """Every setting, defined once, and the five layers that give it a value."""
 
-from __future__ import annotations
-
-import math
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from .._core.errors import UsageError, nearest
-from . import architectures, waivers
-from .pyproject import DECLARATIONS, NAME, Pyproject, azure_inputs
+from . import architectures, azure_config, parsers
+from .pyproject import SECTIONS, Pyproject
+from .tables import Invalid, key, keys_of
+from .waivers import Waiver
+from .waivers import parse as parse_waivers
 
 PREFIX = "DOIT_CUDA_"
 # Read by the probe's wheel, not by us.
@@ -25,113 +25,49 @@ DEFAULT_TESTS = (
 )
 
 
-def _text(value: object) -> str:
-    if not isinstance(value, str) or not value.strip() or "\0" in value:
-        raise ValueError("some text")
-    return value.strip()
-
-
-def _path(value: object) -> str:
-    return os.path.expanduser(_text(value))
-
-
-def _no_option(value: object) -> str:
-    if (text := _text(value)).startswith("-"):
-        raise ValueError("text that does not start with '-'")
-    return text
-
-
-def _flag(value: object) -> bool:
-    word = str(value).strip().lower()
-    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
-        raise ValueError("true or false")
-    return word in ("true", "yes", "on", "1")
-
-
-def _float(value: object) -> float:
-    try:
-        number = float(str(value))
-    except ValueError:
-        return math.nan
-    return number if math.isfinite(number) else math.nan
-
-
-def _count(value: object) -> int:
-    if not ((number := _float(value)) >= 1 and number.is_integer()):
-        raise ValueError("a whole number, 1 or more")
-    return int(number)
-
-
-def _seconds(value: object) -> float:
-    if not 0 <= (number := _float(value)) <= 1e9:
-        raise ValueError("a number of seconds, 0 or more")
-    return number
-
-
-def _timeout(value: object) -> float:
-    if not 0 < (number := _float(value)) <= 1e9:
-        raise ValueError("a number of seconds above 0")
-    return number
-
-
-def _choice(*words: str) -> Callable[[object], str]:
-    def parse(value: object) -> str:
-        if value not in words:
-            raise ValueError(" or ".join(words))
-        return str(value)
-
-    return parse
-
-
-def _list(value: object, pattern: str, expected: str) -> tuple[str, ...]:
-    items = value if isinstance(value, list | tuple) else re.split("[,;]", str(value))
-    words = tuple(dict.fromkeys(word for item in items if (word := str(item).strip())))
-    if not words or isinstance(value, bool | dict) or not all(re.fullmatch(pattern, word) for word in words):
-        raise ValueError(expected)
-    return words
-
-
 def _cuda(value: object) -> tuple[str, ...]:
-    return tuple(map(os.path.expanduser, _list(value, r"[^\0]+", "a toolkit's folder or a version such as 12")))
+    requests = parsers.words(value, r"[^\0]+", "a toolkit's folder or a version such as 12")
+    return tuple(map(os.path.expanduser, requests))
 
 
 def _python(value: object) -> tuple[str, ...]:
     expected = 'versions such as 3.10,3.12 (in TOML, in quotes: ["3.10"]), or interpreters'
-    if any(isinstance(item, float) for item in (value if isinstance(value, list | tuple) else [value])):
+    items = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(item, float) for item in items):
         raise ValueError(expected)  # 3.10 would be 3.1
-    return tuple(map(os.path.expanduser, _list(value, r"3\.\d+|(?![\d.]+$)[^\0-][^\0]*", expected)))
+    return tuple(map(os.path.expanduser, parsers.words(value, r"3\.\d+|(?![\d.]+$)[^\0-][^\0]*", expected)))
 
 
 def _tests(value: object) -> tuple[str, ...]:
-    words = _list(value, r"[A-Za-z]\w*", "nvbandwidth test names, or all")
-    return ("all",) if "all" in words else words
+    names = parsers.words(value, r"[A-Za-z]\w*", "nvbandwidth test names, or all")
+    return ("all",) if "all" in names else names
 
 
 def _benchmarks(value: object) -> tuple[str, ...]:
-    return _list(value, NAME.pattern, "the names of benchmarks; declare one as [tool.doit-cuda.benchmarks.NAME]")
+    expected = "the names of benchmarks; declare one as [tool.doit-cuda.benchmarks.NAME]"
+    return parsers.words(value, parsers.NAME.pattern, expected)
 
 
 def _floors(value: object) -> dict[str, float]:
     """A floor for one model is named MODEL/TEST."""
     expected = "TEST:VALUE pairs such as host_to_device_memcpy_ce:48, or MODEL/TEST:VALUE"
+    parse_limit = parsers.number(lambda limit: limit > 0, expected)
     if not isinstance(value, dict):
-        value = dict(word.split(":") for word in _list(value, r"(?:[^:/]+/)?[\w.+-]+:[^:]+", expected))
-    limits: dict[str, Any] = {}
-    for name, limit in value.items():
-        limits |= {f"{name}/{test}": each for test, each in limit.items()} if isinstance(limit, dict) else {name: limit}
-    if not all(_float(limit) > 0 for limit in limits.values()):
-        raise ValueError(expected)
-    return {name: _float(limit) for name, limit in limits.items()}
+        value = dict(pair.split(":") for pair in parsers.words(value, r"(?:[^:/]+/)?[\w.+-]+:[^:]+", expected))
+    floors: dict[str, float] = {}
+    for name, entry in value.items():
+        if isinstance(entry, dict):
+            floors |= {f"{name}/{test}": parse_limit(limit) for test, limit in entry.items()}
+        else:
+            floors[name] = parse_limit(entry)
+    return floors
 
 
-def _days(value: object) -> float:
-    if not 0 <= (number := _float(value)) <= 10_000:
-        raise ValueError("a number of days, from 0 to 10000")
-    return number
+_days = parsers.number(lambda days: 0 <= days <= 10_000, "a number of days, from 0 to 10000")
 
 
 def _folder_or_off(value: object) -> str:
-    return "off" if str(value).strip().lower() in ("off", "false", "no", "0") else _path(value)
+    return "off" if str(value).strip().lower() in ("off", "false", "no", "0") else parsers.path(value)
 
 
 def _size(value: object) -> int:
@@ -143,25 +79,17 @@ def _size(value: object) -> int:
 
 def _build_type(value: object) -> str:
     spelt = {name.lower(): name for name in BUILD_TYPES}
-    return _choice(*BUILD_TYPES)(spelt.get(str(value).strip().lower()))
-
-
-def _nodes(value: object) -> str:
-    return _no_option(",".join(map(str, value)) if isinstance(value, list) else value)
-
-
-def _setting(default: object, parse: Callable[[object], object], meaning: str, shown: str = "") -> Any:
-    return field(default=default, metadata={"parse": parse, "meaning": meaning, "shown": shown})
+    return str(parsers.one_of(*BUILD_TYPES)(spelt.get(str(value).strip().lower())))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Settings:
     """The value of every setting. None or empty stands for a default that depends on the machine."""
 
-    cuda: tuple[str, ...] = _setting(
+    cuda: tuple[str, ...] = key(
         (), _cuda, "A toolkit's folder, or a version such as `12` or `13.0`. `wheel` takes several.", "found"
     )
-    arch: tuple[str, ...] = _setting(
+    arch: tuple[str, ...] = key(
         (),
         architectures.parse,
         "CUDA architectures, in nvcc's, CMake's or PyTorch's spelling; `CUDAARCHS` or `TORCH_CUDA_ARCH_LIST` gives the "
@@ -169,113 +97,115 @@ class Settings:
         "and workstation generations, plus PTX.",
         "the GPUs present",
     )
-    compiler: str = _setting(
+    compiler: str = key(
         "auto",
-        _choice("auto", "system", "supplied"),
+        parsers.one_of("auto", "system", "supplied"),
         "The host compiler: the `system`'s, the `supplied` one that is downloaded, or with `auto` whichever works. "
         "Wheels and bundles then prefer the supplied one.",
     )
-    jobs: int | None = _setting(
-        None, _count, "Parallel compiles, over all recipes. The default respects affinity, cgroup limits "
+    jobs: int | None = key(
+        None, parsers.count, "Parallel compiles, over all recipes. The default respects affinity, cgroup limits "
         "and `MAX_JOBS`.", "by CPUs and memory",
     )  # fmt: skip
-    build_type: str | None = _setting(
+    build_type: str | None = key(
         None,
         _build_type,
         "`Release`, `Debug`, `RelWithDebInfo` or `MinSizeRel`. The others build beside `Release`, as in "
         "`.work/NAME/debug/`.",
         "`Release`",
     )
-    source: str | None = _setting(None, _no_option, "nvbandwidth's git URL, local clone or git bundle.", "upstream")
-    rev: str | None = _setting(None, _no_option, "nvbandwidth's tag, branch or commit.", "v0.8")
-    update: bool = _setting(
-        False, _flag, "Move recipes that follow a branch to its newest commit, and `doit-cuda.lock` with them."
+    source: str | None = key(None, parsers.no_option, "nvbandwidth's git URL, local clone or git bundle.", "upstream")
+    rev: str | None = key(None, parsers.no_option, "nvbandwidth's tag, branch or commit.", "v0.8")
+    update: bool = key(
+        False, parsers.flag, "Move recipes that follow a branch to its newest commit, and `doit-cuda.lock` with them."
     )
-    binary: str | None = _setting(None, _path, "An nvbandwidth that you already have; it is not built.", "built")
-    probe_binary: str | None = _setting(
-        None, _path, "A probe that you already have, such as a bundle's `bin/doit-cuda-probe`.", "built"
+    binary: str | None = key(None, parsers.path, "An nvbandwidth that you already have; it is not built.", "built")
+    probe_binary: str | None = key(
+        None, parsers.path, "A probe that you already have, such as a bundle's `bin/doit-cuda-probe`.", "built"
     )
-    offline: bool = _setting(False, _flag, "Never touch the network; say what is missing.")
-    package_dir: str | None = _setting(None, _path, "A folder of packages that `doit download` filled.")
-    cache_dir: str | None = _setting(
-        None, _path, "Where downloaded toolkits and packages are kept, for all projects.", "~/.cache/doit-cuda"
+    offline: bool = key(False, parsers.flag, "Never touch the network; say what is missing.")
+    package_dir: str | None = key(None, parsers.path, "A folder of packages that `doit download` filled.")
+    cache_dir: str | None = key(
+        None, parsers.path, "Where downloaded toolkits and packages are kept, for all projects.", "~/.cache/doit-cuda"
     )
-    build_cache: str | None = _setting(
+    build_cache: str | None = key(
         None,
         _folder_or_off,
         "A folder of finished builds, which users and machines that trust each other may share; or `off`.",
         "`builds/` in `cache_dir`",
     )
-    build_cache_size: int = _setting(
+    build_cache_size: int = key(
         5 << 30, _size, "The most that `build_cache` may hold. What was used longest ago goes first.", "`5G`"
     )
-    torch: bool | None = _setting(None, _flag, "Build the probe's PyTorch operator.", "if a fitting torch is installed")
-    cxx11_abi: bool | None = _setting(None, _flag, "`_GLIBCXX_USE_CXX11_ABI` for that operator.", "as torch has it")
-    python: tuple[str, ...] = _setting(
+    torch: bool | None = key(
+        None, parsers.flag, "Build the probe's PyTorch operator.", "if a fitting torch is installed"
+    )
+    cxx11_abi: bool | None = key(None, parsers.flag, "`_GLIBCXX_USE_CXX11_ABI` for that operator.", "as torch has it")
+    python: tuple[str, ...] = key(
         (),
         _python,
         "For `wheel`: versions such as `3.10,3.12`, found or downloaded; or interpreters.",
         "the running one",
     )
-    benchmark: tuple[str, ...] = _setting(
+    benchmark: tuple[str, ...] = key(
         (),
         _benchmarks,
         "Which benchmarks `bench`, `bundle` and `fleet` take: your own, `nvbandwidth`, `probe` or `health`. "
         "For `judge`, `compare` and `report`, the one whose patterns read the logs.",
         "the project's own",
     )
-    tests: tuple[str, ...] = _setting(DEFAULT_TESTS, _tests, "Test names, or `all`.", "the three default tests")
-    burn: float = _setting(0, _seconds, "Seconds of sustained, checked load on the GPUs in the probe.")
-    num_runs: int = _setting(1, _count, "How many times to measure.")
-    interval: float = _setting(5, _seconds, "Seconds between those runs.")
-    timeout: float | None = _setting(None, _timeout, "Seconds for one run of the benchmark.", "scales with the work")
-    max_age: float = _setting(
-        900, _seconds, "Seconds for which a passing measurement counts as fresh; 0 always measures."
+    tests: tuple[str, ...] = key(DEFAULT_TESTS, _tests, "Test names, or `all`.", "the three default tests")
+    burn: float = key(0, parsers.seconds, "Seconds of sustained, checked load on the GPUs in the probe.")
+    num_runs: int = key(1, parsers.count, "How many times to measure.")
+    interval: float = key(5, parsers.seconds, "Seconds between those runs.")
+    timeout: float | None = key(None, parsers.timeout, "Seconds for one run of the benchmark.", "scales with the work")
+    max_age: float = key(
+        900, parsers.seconds, "Seconds for which a passing measurement counts as fresh; 0 always measures."
     )
-    machine: str | None = _setting(None, _text, "The name in `Outputs/NVBandwidth_<machine>.txt`.", "the GPU model")
-    device: str = _setting("cuda", _choice("cuda", "cpu"), "For the probe, the fleet and the tests: `cuda` or `cpu`.")
-    format: str = _setting(
+    machine: str | None = key(None, parsers.text, "The name in `Outputs/NVBandwidth_<machine>.txt`.", "the GPU model")
+    device: str = key("cuda", parsers.one_of("cuda", "cpu"), "For the probe, the fleet and the tests: `cuda` or `cpu`.")
+    format: str = key(
         "text",
-        _choice("text", "json", "csv"),
+        parsers.one_of("text", "json", "csv"),
         "`json` prints one record a line on stdout, and `csv` a row for each measurement; all else goes to stderr.",
     )
-    floors: Mapping[str, float] | None = _setting(
+    floors: Mapping[str, float] | None = key(
         None,
         _floors,
         "Your own limits, as `TEST:VALUE` pairs or a TOML table, which may hold a table for each model: "
         "least GB/s or TFLOP/s, or most ns.",
     )
-    gpus: int | None = _setting(None, _count, "How many GPUs a node must have; fewer is `fail`.", "not checked")
-    strict: bool = _setting(False, _flag, "`warn` becomes `fail`, for accepting a delivery.")
-    waivers: tuple[waivers.Waiver, ...] = _setting(
+    gpus: int | None = key(None, parsers.count, "How many GPUs a node must have; fewer is `fail`.", "not checked")
+    strict: bool = key(False, parsers.flag, "`warn` becomes `fail`, for accepting a delivery.")
+    waivers: tuple[Waiver, ...] = key(
         (),
-        waivers.parse,
+        parse_waivers,
         "Known exceptions, in `pyproject.toml`: `nodes`, `kind`, `reason`, and `until`, a date. "
         "The finding becomes a note.",
         "none",
     )
-    output_dir: str = _setting("Outputs", _path, "Where the evidence and the report go.", "`Outputs`")
-    keep_days: float | None = _setting(
+    output_dir: str = key("Outputs", parsers.path, "Where the evidence and the report go.", "`Outputs`")
+    keep_days: float | None = key(
         None, _days, "Passing runs older than this are removed; others, and each node's latest, never.", "for ever"
     )
-    model: str | None = _setting(None, _text, "The GPU model, for saved logs that name none.", "from the log")
-    prometheus: str | None = _setting(None, _path, "A `.prom` file to write each live verdict to.")
-    lock_file: str = _setting(
-        "/tmp/doit-cuda-measure.lock", _path, "The lock that keeps two measurements on one machine apart."
+    model: str | None = key(None, parsers.text, "The GPU model, for saved logs that name none.", "from the log")
+    prometheus: str | None = key(None, parsers.path, "A `.prom` file to write each live verdict to.")
+    lock_file: str = key(
+        "/tmp/doit-cuda-measure.lock", parsers.path, "The lock that keeps two measurements on one machine apart."
     )
-    nodes: str | None = _setting(
-        None, _nodes, "The nodes, as a node set such as `gpu[001-500]`.", "the Slurm allocation"
+    nodes: str | None = key(
+        None, parsers.node_set, "The nodes, as a node set such as `gpu[001-500]`.", "the Slurm allocation"
     )
-    via: str | None = _setting(
-        None, _choice("slurm", "ssh"), "How to reach the nodes: `slurm` or `ssh`.", "slurm in an allocation, else ssh"
+    via: str | None = key(
+        None, parsers.text, "How to reach the nodes: `slurm` or `ssh`.", "slurm in an allocation, else ssh"
     )
-    fanout: int = _setting(64, _count, "How many nodes are measured at once.")
-    bundle: str | None = _setting(None, _path, "A bundle that you already have, for `fleet`.", "built")
-    node_dir: str | None = _setting(None, _text, "Where nodes unpack the bundle.", "their $TMPDIR or /tmp")
+    fanout: int = key(64, parsers.count, "How many nodes are measured at once.")
+    bundle: str | None = key(None, parsers.path, "A bundle that you already have, for `fleet`.", "built")
+    node_dir: str | None = key(None, parsers.text, "Where nodes unpack the bundle.", "their $TMPDIR or /tmp")
 
 
-TABLE = {setting.name: setting for setting in fields(Settings)}
-#: Settings that are newer than the first release. If a task of the user's asks for one as name=value, it is theirs.
+TABLE = keys_of(Settings)
+#: If a task of the user's asks for one of these as name=value, it is theirs. Add each new setting here.
 YIELDING = frozenset(
     {"benchmark", "build_type", "build_cache", "build_cache_size", "model", "compiler", "python", "burn"}
     | {"gpus", "strict", "waivers", "output_dir", "keep_days", "probe_binary"}
@@ -288,10 +218,10 @@ def _layers(root: Path, pyproject: Pyproject, arguments: Mapping[str, object]) -
     for variable in architectures.VARIABLES:  # they are other tools' too, so a value that we cannot read is theirs
         if fits("arch", value := os.environ.get(variable, "")):
             yield "arch", value, variable
-    for name, value in azure_inputs(root).items():
+    for name, value in azure_config.settings_in(root).items():
         yield name, value, "config.json"
     for name, value in pyproject.table.items():
-        if name not in DECLARATIONS:
+        if name not in SECTIONS:
             yield name.replace("-", "_"), value, pyproject.place(name)
     for variable, text in sorted(os.environ.items()):
         if variable.startswith(PREFIX) and text and variable not in _OTHER_VARIABLES:
@@ -308,32 +238,29 @@ def resolve(root: Path, pyproject: Pyproject, arguments: Mapping[str, object]) -
         if name not in TABLE:
             raise unknown(name, place)
         try:
-            values[name] = TABLE[name].metadata["parse"](value)
-        except ValueError as error:
-            given = name if name == "waivers" else f"{name}={value!r}"
-            raise UsageError(f"{given} ({place}) is not valid.", f"Give {error}.") from None
+            values[name] = TABLE[name].parse(value)
+        except ValueError as expected:
+            raise UsageError(f"{name}={value!r} ({place}) is not valid.", f"Give {expected}.") from None
+        except Invalid as invalid:
+            raise UsageError(f"{place}: {invalid.problem}.", invalid.advice) from None
         places[name] = place
     return Settings(**values), places
 
 
 def unknown(name: str, place: str) -> UsageError:
-    known = [*TABLE, *DECLARATIONS] if place.startswith("pyproject") else TABLE
+    known = [*TABLE, *SECTIONS] if place.startswith("pyproject") else TABLE
     return UsageError(f"unknown setting {name!r} ({place}).", nearest(name, known, "`doit doctor` lists the settings."))
 
 
 def fits(name: str, value: object) -> bool:
     try:
-        TABLE[name].metadata["parse"](value)
-    except ValueError:
+        TABLE[name].parse(value)
+    except (ValueError, Invalid):
         return False
     return True
-
-
-def meaning(name: str) -> str:
-    return str(TABLE[name].metadata["meaning"])
 
 
 def default(name: str) -> str:
     """In words, or as it would be typed."""
     value = TABLE[name].default
-    return TABLE[name].metadata["shown"] or ("none" if value is None else f"`{str(value).lower()}`")
+    return TABLE[name].default_in_words or ("none" if value is None else f"`{str(value).lower()}`")

@@ -61,6 +61,8 @@ def fleet(settings: Settings) -> Fleet:
         )
     nodes = expand(pattern)
     via = settings.via or ("slurm" if in_allocation() else "ssh")
+    if via not in ("slurm", "ssh"):
+        raise UsageError(f"via={via!r} is not valid.", "Give slurm or ssh.")
     if not shutil.which(program := "srun" if via == "slurm" else "ssh"):
         raise Error(
             f"via={via} needs {program}, which was not found.", "Run this where it is installed, or change via=."

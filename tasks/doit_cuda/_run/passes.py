@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 import time
 from contextlib import suppress
@@ -51,7 +52,7 @@ class Passes:
         if conditions is not None:
             settings = [getattr(project.settings, name) for name in benchmark.settings if name not in _BUILD_SETTINGS]
             declared = [benchmark.command, benchmark.env, benchmark.metrics, benchmark.timeout]
-            waivers = [each for each in project.settings.waivers if not each.has_ended]
+            waivers = [each for each in project.settings.waivers if not each.has_ended(datetime.date.today())]
             self._conditions = fs.digest(ascii([conditions, settings, declared, waivers]).encode())
 
     def _path(self, node: str) -> Path:

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -294,7 +295,7 @@ class _Examination:
                 if isinstance(value, bool)
                 else value
             )
-            self.show(f"{name} = {(setting.metadata['shown'] or 'none') if text in (None, '') else text} ({place})")
+            self.show(f"{name} = {(setting.default_in_words or 'none') if text in (None, '') else text} ({place})")
             found[name] = {"value": value, "source": place}
         return found
 
@@ -302,7 +303,7 @@ class _Examination:
 def doctor(session: Session) -> None:
     found = _Examination(session.plan)
     if session.project.settings.format == "json":
-        console.emit(console.redact(json.dumps({**found.facts, "problems": found.problems})))
+        console.emit(console.redact(json.dumps({**found.facts, "problems": found.problems}, default=astuple)))
         return
     problems = [f"  {each['problem']}\n    Fix: {each['fix']}" for each in found.problems]
     console.say("\n".join([*found.lines, "Problems", *(problems or ["  none"])]))

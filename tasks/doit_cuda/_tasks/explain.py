@@ -179,7 +179,7 @@ def help(task: Task) -> str:
     if topic := _TOPICS.get(task.name.partition(":")[0]):
         parts.append(_wrapped(topic.text))
         lines = [
-            _wrapped(f"{settings.meaning(name)} Default: {settings.default(name)}.", f"  {name:18}", " " * 20)
+            _wrapped(f"{settings.TABLE[name].meaning} Default: {settings.default(name)}.", f"  {name:18}", " " * 20)
             for name in dict.fromkeys(topic.settings.split())
         ]
         parts.append("\n".join(["Settings, each written name=value:", *lines]) if lines else "It has no settings.")
