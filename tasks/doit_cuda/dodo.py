@@ -16,12 +16,13 @@ from functools import partial
 from doit.task import Task
 
 from . import _lazy
-from ._build import steps as _steps
+from ._tasks import build_commands as _building
 from ._tasks import checkup as _checkup
 from ._tasks import graph as _graph
 from ._tasks import measuring as _measuring
 from ._tasks import python_packages as _packages
 from ._tasks import shipping as _shipping
+from ._tasks import step_tasks as _step_tasks
 from ._tasks import wrapper as _wrapper
 from ._tasks.graph import Spec as _Spec
 from ._tasks.role import Role as _Role
@@ -31,23 +32,23 @@ _READS_FILES = _Role(writes=False, takes_files=True)
 
 
 def task_clone() -> Iterator[Task]:
-    return _graph.steps(_wrapper.session(), _steps.CLONE)
+    return _step_tasks.steps(_wrapper.session(), "clone")
 
 
 def task_patch() -> Iterator[Task]:
-    return _graph.steps(_wrapper.session(), _steps.PATCH)
+    return _step_tasks.steps(_wrapper.session(), "patch")
 
 
 def task_deps() -> Iterator[Task]:
-    return _graph.steps(_wrapper.session(), _steps.DEPS)
+    return _step_tasks.steps(_wrapper.session(), "deps")
 
 
 def task_configure() -> Iterator[Task]:
-    return _graph.steps(_wrapper.session(), _steps.CONFIGURE)
+    return _step_tasks.steps(_wrapper.session(), "configure")
 
 
 def task_build() -> Iterator[Task]:
-    return _graph.steps(_wrapper.session(), _steps.BUILD)
+    return _step_tasks.steps(_wrapper.session(), "build")
 
 
 def task_ctest() -> Iterator[Task]:
@@ -56,7 +57,7 @@ def task_ctest() -> Iterator[Task]:
     def testing(names: list[str]) -> _Spec:
         builds = [session.plan.build(name) for name in names]
         return _graph.command(
-            session, lambda _: _lazy.ctest.run(builds), after=(each.stamp("build") for each in builds)
+            session, partial(_building.ctest, recipes=names), after=(each.stamp("build") for each in builds)
         )
 
     yield Task(
@@ -122,27 +123,23 @@ def task_evidence() -> _Spec:
 
 def task_doctor() -> _Spec:
     """Show the toolkits, compiler, driver, GPUs and settings, and what to fix."""
-    return _graph.command(_wrapper.session(), lambda session: _lazy.doctor.doctor(session), _Role(writes=False))
+    return _graph.command(_wrapper.session(), _building.doctor, _Role(writes=False))
 
 
 def task_lock() -> _Spec:
     """Write doit-cuda.lock, which fixes the commits, toolkit, compiler and packages."""
-    return _graph.command(
-        _wrapper.session(), lambda session: _lazy.locking.write(session.plan), _Role(makes_lock=True), gate="lock"
-    )
+    return _graph.command(_wrapper.session(), _building.lock, _Role(makes_lock=True), gate="lock")
 
 
 def task_env() -> _Spec:
     """Print the build's tools as export lines, for a shell or an IDE."""
     session = _wrapper.session()
-    builds = [session.plan.build(name) for name in session.plan.default]
-    stamps = [each.stamp("deps") for each in builds] + [need.stamp("build") for each in builds for need in each.needs]
-    return _graph.command(session, lambda _: _lazy.exports.show(builds), _Role(owns_stdout=True), after=stamps)
+    return _graph.command(session, _building.env, _Role(owns_stdout=True), after=_building.env_stamps(session))
 
 
 def task_download() -> _Spec:
     """Fill package_dir=FOLDER for a machine with no network."""
-    return _graph.command(_wrapper.session(), _shipping.download, _Role(fills_package_dir=True), gate="download")
+    return _graph.command(_wrapper.session(), _building.download, _Role(fills_package_dir=True), gate="download")
 
 
 def task_develop() -> _Spec:
@@ -154,12 +151,12 @@ def task_wheel() -> Iterator[Task]:
     session = _wrapper.session()
     doc = "Build each Python package's wheel; cuda=12,13 gives one wheel for both."
     yield Task("wheel", **_graph.command(session, _packages.wheel, gate="wheel"), has_subtask=True, doc=doc)
-    yield from _graph.wheel_steps(session)
+    yield from _step_tasks.wheel_steps(session)
 
 
 def task_merge_wheels() -> _Spec:
     """Merge wheels for different CUDA versions: doit merge_wheels WHEEL... -o DIR"""
-    return _graph.command(_wrapper.session(), _shipping.merge_wheels, _Role(takes_files=True))
+    return _graph.command(_wrapper.session(), _building.merge_wheels, _Role(takes_files=True))
 
 
 def task_bundle() -> _Spec:
@@ -179,9 +176,9 @@ def task__cuda() -> Iterator[Task]:
     hidden = partial(_graph.hidden, session)
     yield _graph.group(_graph.HIDDEN, [], "The tasks behind doit-cuda's own.")
     yield hidden("gpus", "Have nvbandwidth built only if there is a GPU.", _measuring.gpus_gate)
-    yield hidden("sources", "Have the sources fetched that may use FetchContent.", _shipping.sources_gate)
-    yield hidden("download", "Have those that do configured.", _shipping.download_gate, after="sources")
-    yield hidden("lock", "Have the branches resolved.", _shipping.lock_gate)
+    yield hidden("sources", "Have the sources fetched that may use FetchContent.", _building.sources_gate)
+    yield hidden("download", "Have those that do configured.", _building.download_gate, after="sources")
+    yield hidden("lock", "Have the branches resolved.", _building.lock_gate)
     yield hidden("packages", "Have the sources fetched that may be Python packages.", _packages.develop_sources_gate)
     yield hidden("develop", "Name the builds that are.", _packages.develop_gate, after="packages")
     yield hidden("halves", "Have the sources fetched that may give a wheel.", _packages.wheel_sources_gate)

@@ -1,4 +1,4 @@
-"""The commands whose results leave this machine: merged wheels, bundles, packages and the fleet."""
+"""The commands for a fleet: bundle and fleet."""
 
 from __future__ import annotations
 
@@ -8,44 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import _lazy
-from .._build.clean import note_made
 from .._core import console
 from .._core.errors import Error
 from .._run.flow import Flow
 from .._run.passes import FLEET, Passes
+from .build_commands import announce
 from .session import Session
 
 if TYPE_CHECKING:
     from .._evidence.fleet_status import Held
     from .._evidence.runs import Store
-
-
-def _wrote(session: Session, path: Path) -> None:
-    note_made(session.project, path)
-    console.say(session.project.shown(path))
-
-
-def lock_gate(session: Session) -> list[Path]:
-    return [build.stamp("clone") for build in _lazy.locking.cloned(session.plan)]
-
-
-def sources_gate(session: Session) -> list[Path]:
-    return [build.stamp("patch") for build in _lazy.download.may_fetch(session.plan)]
-
-
-def download_gate(session: Session) -> list[Path]:
-    return [build.stamp("configure") for build in _lazy.download.with_fetch_content(session.plan)]
-
-
-def download(session: Session) -> None:
-    folder = session.project.shown(_lazy.download.everything(session.plan))
-    console.say(f"Filled {folder}. Copy it to the other machine, and build there with package_dir={folder}.")
-
-
-def merge_wheels(session: Session) -> None:
-    options = _lazy.merge.parse_arguments(session.arguments)
-    folder = Path(session.path(options.output_dir)) if options.output_dir else session.project.dist
-    _wrote(session, _lazy.merge.merge([Path(session.path(name)) for name in options.wheels], folder))
 
 
 def _note_fallback(session: Session) -> None:
@@ -62,7 +34,7 @@ def bundle_gate(session: Session) -> list[Path]:
 
 def bundle(session: Session) -> None:
     _lazy.bundle.pack(session.plan, session.suite.for_bundle, session.project.bundle)
-    _wrote(session, session.project.bundle)
+    announce(session, session.project.bundle)
 
 
 def fleet_gate(session: Session) -> list[Path]:
