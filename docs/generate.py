@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from doit_cuda import Benchmark, Metric, Recipe
-from doit_cuda._judge import health_rules, limits, xids
+from doit_cuda._judge import counter_rules, limits, xids
 from doit_cuda._project.settings import DEFAULT_TESTS, TABLE, default
 from doit_cuda._project.tables import keys_of
 
@@ -86,12 +86,12 @@ def rules():
 
 
 def cited(source):
-    return f"[{source}]({health_rules.SOURCES[source]})"
+    return f"[{source}]({counter_rules.SOURCES[source]})"
 
 
 def health():
     counters = "\n".join(
-        f"| {each.when} | `{each.severity}` | {each.kind} | {cited(each.source)} |" for each in health_rules.RULES
+        f"| {each.when} | `{each.severity}` | {each.kind} | {cited(each.source)} |" for each in counter_rules.RULES
     )
     codes = "\n".join(
         f"| {', '.join(map(str, each.codes)) or ('any SXid' if 'NVSwitch' in each.meaning else 'any other')} "
@@ -99,7 +99,7 @@ def health():
         for each in xids.TABLE
     )
     return f"""\
-<!-- Made by docs/generate.py; edit tasks/doit_cuda/_judge/health_rules.py and xids.py. -->
+<!-- Made by docs/generate.py; edit tasks/doit_cuda/_judge/counter_rules.py and xids.py. -->
 # The rules for counters and Xids
 
 [Health](health.md) says where these apply. A source says what a counter or an Xid means and what NVIDIA advises;

@@ -9,7 +9,6 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import _lazy
 from ._core.errors import Error, UsageError, nearest
 from ._project.benchmark import Benchmark, Metric
 from ._project.recipe import Recipe
@@ -17,7 +16,9 @@ from ._tasks import session as _session
 from ._toolchain.toolkit import Toolkit
 
 if TYPE_CHECKING:
-    from ._model.record import Finding, Measurement, Record
+    from ._model.finding import Finding
+    from ._model.measurement import Measurement
+    from ._model.record import Record
 
 __all__ = [
     "Benchmark",
@@ -68,20 +69,25 @@ def toolkit() -> Toolkit:
 
 def judge(log: str | os.PathLike[str] | bytes) -> list[Record]:
     """A record for each run in a file or folder, or in the bytes of a log. Needs no project."""
-    saved = _lazy.saved
-    return saved.from_bytes(log, "the log") if isinstance(log, bytes) else list(_lazy.review.Review([os.fspath(log)]))
+    from ._evidence import review, saved
+
+    return saved.from_bytes(log, "the log") if isinstance(log, bytes) else list(review.Review([os.fspath(log)]))
 
 
 def last_record() -> Record | None:
     """This host's latest run in Outputs/runs/."""
-    index, host = _lazy.index.Index(_session.current().plan_so_far().project), os.uname().nodename
-    index.catch_up(host)
-    runs = [each.entries[-1] for (node, _), each in index.standing().items() if node == host]
+    from ._evidence.index import Index
+
+    index, host = Index(_session.current().plan_so_far().project), os.uname().nodename
+    index.update(host)
+    runs = [each.newest for (node, _), each in index.latest().items() if node == host]
     return index.record(max(runs, key=lambda each: each.order)) if runs else None
 
 
 def __getattr__(name: str) -> Any:
     # These bring msgspec with them, which a run with nothing to do should not wait for.
     if name in ("Finding", "Measurement", "Record"):
-        return getattr(_lazy.record, name)
+        from ._model import finding, measurement, record
+
+        return {"Finding": finding.Finding, "Measurement": measurement.Measurement, "Record": record.Record}[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

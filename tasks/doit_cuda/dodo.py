@@ -15,13 +15,13 @@ from functools import partial
 
 from doit.task import Task
 
-from . import _lazy
 from ._tasks import build_commands as _building
 from ._tasks import checkup as _checkup
+from ._tasks import fleet_commands as _fleet
 from ._tasks import graph as _graph
 from ._tasks import measuring as _measuring
 from ._tasks import python_packages as _packages
-from ._tasks import shipping as _shipping
+from ._tasks import saved_runs as _saved_runs
 from ._tasks import step_tasks as _step_tasks
 from ._tasks import wrapper as _wrapper
 from ._tasks.graph import Spec as _Spec
@@ -103,22 +103,22 @@ def task_bench() -> Iterator[Task]:
 
 def task_judge() -> _Spec:
     """Judge saved logs, nvidia-smi's output or kernel logs: doit judge FILE_OR_FOLDER..."""
-    return _graph.command(_wrapper.session(), lambda session: _lazy.reading.judge(session), _READS_FILES)
+    return _graph.command(_wrapper.session(), _saved_runs.judge, _READS_FILES)
 
 
 def task_compare() -> _Spec:
     """Show what changed between two runs or folders: doit compare OLD NEW"""
-    return _graph.command(_wrapper.session(), lambda session: _lazy.reading.compare(session), _READS_FILES)
+    return _graph.command(_wrapper.session(), _saved_runs.compare, _READS_FILES)
 
 
 def task_report() -> _Spec:
     """Write Outputs/report.html: doit report [FILE_OR_FOLDER...]"""
-    return _graph.command(_wrapper.session(), lambda session: _lazy.reading.report(session), _READS_FILES)
+    return _graph.command(_wrapper.session(), _saved_runs.report, _READS_FILES)
 
 
 def task_evidence() -> _Spec:
     """Write dist/evidence-NODE.tar.gz for each node: what a vendor needs for a return."""
-    return _graph.command(_wrapper.session(), lambda session: _lazy.reading.evidence(session), _Role(writes=False))
+    return _graph.command(_wrapper.session(), _saved_runs.evidence, _Role(writes=False))
 
 
 def task_doctor() -> _Spec:
@@ -162,12 +162,12 @@ def task_merge_wheels() -> _Spec:
 def task_bundle() -> _Spec:
     """Pack the programs for nodes that have only a driver."""
     session = _wrapper.session()
-    return _graph.command(session, _shipping.bundle, gate="bundle", makes=[session.project.bundle])
+    return _graph.command(session, _fleet.bundle, gate="bundle", makes=[session.project.bundle])
 
 
 def task_fleet() -> _Spec:
     """Measure and judge many nodes: doit fleet nodes=gpu[001-500] via=slurm"""
-    return _graph.command(_wrapper.session(), _shipping.fleet, _Role(on_fleet=True), gate="fleet")
+    return _graph.command(_wrapper.session(), _fleet.fleet, _Role(on_fleet=True), gate="fleet")
 
 
 def task__cuda() -> Iterator[Task]:
@@ -183,8 +183,8 @@ def task__cuda() -> Iterator[Task]:
     yield hidden("develop", "Name the builds that are.", _packages.develop_gate, after="packages")
     yield hidden("halves", "Have the sources fetched that may give a wheel.", _packages.wheel_sources_gate)
     yield hidden("wheel", "Check the toolkits and torch, and name the halves.", _packages.wheel_gate, after="halves")
-    yield hidden("bundle", "Name the builds that the bundle holds.", _shipping.bundle_gate)
-    yield hidden("fleet", "Check the nodes, and ask for the bundle.", _shipping.fleet_gate)
+    yield hidden("bundle", "Name the builds that the bundle holds.", _fleet.bundle_gate)
+    yield hidden("fleet", "Check the nodes, and ask for the bundle.", _fleet.fleet_gate)
     yield from _checkup.tasks(session)
 
 

@@ -5,10 +5,9 @@ import re
 import pytest
 
 import machines
-from doit_cuda._judge.verdict import judge
+from doit_cuda._model.gpu import Facts, Gpu
 from doit_cuda._model.machine import Machine
-from doit_cuda._model.record import Facts, Gpu
-from doit_cuda._readers.parse import parse
+from judging import judge, parse
 from machines import BOTH, D2H, H2D, PEER, h100s
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import doit_cuda
 import machines
-from doit_cuda._model.record import RANK
+from doit_cuda._model.finding import RANK
 from machines import BOTH, D2H, H2D, PEER
 
 randoms = st.randoms(use_true_random=True)

@@ -3,10 +3,10 @@
 import pytest
 
 from doit_cuda._judge import limits
-from doit_cuda._judge.verdict import judge
+from doit_cuda._model.gpu import Facts, Gpu
 from doit_cuda._model.machine import Machine
 from doit_cuda._model.output import Matrix, Output
-from doit_cuda._model.record import Facts, Gpu
+from judging import judge
 from machines import BOTH, CUBE, H2D, PEER
 
 H100, L40S, V100 = "NVIDIA H100 80GB HBM3", "NVIDIA L40S", "Tesla V100-SXM2-32GB"
@@ -143,7 +143,7 @@ def test_a_figure_decides_between_its_two_sides(name):
 
 
 def test_no_figure_is_left_out():
-    rules = {name: value for name, value in vars(limits).items() if isinstance(value, limits.Rule)}
+    rules = {name: value for name, value in vars(limits).items() if isinstance(value, limits.LinkRule)}
     assert set(LIMITS) == {
         (name, limit) for name, rule in rules.items() for limit in rule._fields[1:] if getattr(rule, limit)
     }

@@ -5,7 +5,7 @@ import pytest
 import doit_cuda
 import machines
 from doit_cuda._evidence.saved import SIZE_LIMIT
-from doit_cuda._readers.parse import parse
+from judging import parse
 from machines import BOTH, H2D, PEER
 from projects import DATA
 

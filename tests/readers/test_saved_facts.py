@@ -5,7 +5,8 @@ import re
 import pytest
 
 import doit_cuda
-from doit_cuda._readers import nvidia_smi_xml
+from doit_cuda._readers import node_answers
+from judging import facts_in
 from machines import H2D, h100s
 from projects import DATA, write
 
@@ -76,10 +77,12 @@ def test_what_the_xml_says_or_lacks_is_stated(tmp_path, facts, verdict, said):
 
 
 def test_a_fleets_facts_come_from_before_the_run_and_during_it():
-    (gpu,) = nvidia_smi_xml.machine(IDLE.replace("<current_link_gen>5", "<current_link_gen>1"), BUSY).gpus
+    (gpu,) = node_answers.machine(
+        IDLE.replace("<current_link_gen>5", "<current_link_gen>1"), BUSY, "", load="", seconds=1
+    ).gpus
     assert (gpu.pci, gpu.facts.pcie_generation, gpu.facts.pcie_width, gpu.users) == ("0000:00:06.0", 5, 16, "")
-    assert nvidia_smi_xml.machine(BUSY).gpus[0].users == "./nvbandwidth (pid 965)"
-    assert nvidia_smi_xml.machine(BUSY.replace("./nvbandwidth", "nvidia-cuda-mps-server")).gpus[0].users == ""
+    assert facts_in(BUSY).gpus[0].users == "./nvbandwidth (pid 965)"
+    assert facts_in(BUSY.replace("./nvbandwidth", "nvidia-cuda-mps-server")).gpus[0].users == ""
 
 
 def test_model_names_the_gpus_of_a_log_that_names_none(project):

@@ -5,10 +5,8 @@ from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
-from doit_cuda._judge.verdict import judge
 from doit_cuda._model.catalogue import Link
-from doit_cuda._readers import snapshot
-from doit_cuda._readers.parse import parse
+from judging import facts_in, judge, parse
 
 
 class Rented(NamedTuple):
@@ -24,7 +22,7 @@ class Rented(NamedTuple):
 
     def read(self):
         (output,) = parse(self.log.read_bytes())
-        return output, snapshot.saved(self.log.with_suffix(".xml").read_text())
+        return output, facts_in(self.log.with_suffix(".xml").read_text())
 
 
 def machines(shared):

@@ -18,8 +18,8 @@ class c_nvmlSystemConfComputeSettings_v1_t(ctypes.Structure):
 class c_nvmlGpuFabricInfo_v2_t(ctypes.Structure):
     _fields_ = [(name, ctypes.c_uint) for name in ("state", "status", "healthMask")]
 
-from doit_cuda._readers import kernel_log
-kernel_log.DEVICE = pathlib.Path(__file__).with_name("kmsg")
+from doit_cuda._devices import kmsg
+kmsg.DEVICE = pathlib.Path(__file__).with_name("kmsg")
 
 def _gpus():
     return json.loads(pathlib.Path(__file__).with_name("gpus.json").read_text())

@@ -102,9 +102,9 @@ def end_commands(since: float) -> None:
     parents = {}
     for pid in watchdog.members(os.getsid(0)):
         with suppress(OSError):
-            fields = watchdog.status(pid)
-            if int(fields[19]) >= earliest:
-                parents[pid] = int(fields[1])
+            status = watchdog.Status(pid)
+            if status.started >= earliest:
+                parents[pid] = status.parent
     pending = [os.getpid()]
     while pending:
         ancestor = pending.pop()

@@ -10,17 +10,23 @@ import sys
 import time
 
 
-def status(pid: int) -> list[bytes]:
-    """The fields of /proc/PID/stat, from the state on."""
-    with open(f"/proc/{pid}/stat", "rb") as file:
-        return file.read().rpartition(b")")[2].split()
+class Status:
+    """Some fields of /proc/PID/stat."""
+
+    def __init__(self, pid: int) -> None:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+        self.is_zombie = fields[0] == b"Z"
+        self.parent = int(fields[1])
+        #: In clock ticks since the boot.
+        self.started = int(fields[19])
 
 
 def members(session: int) -> list[int]:
     found = []
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:
-            if os.getsid(int(name)) == session and status(int(name))[0] != b"Z":
+            if os.getsid(int(name)) == session and not Status(int(name)).is_zombie:
                 found.append(int(name))
         except (OSError, IndexError):
             continue
@@ -47,6 +53,9 @@ def end(session: int, grace: float) -> None:
 if __name__ == "__main__":
     sessions: set[int] = set()
     for line in sys.stdin:
-        (sessions.add if line[0] == "+" else sessions.discard)(int(line[1:]))
+        if line.startswith("+"):
+            sessions.add(int(line[1:]))
+        else:
+            sessions.discard(int(line[1:]))
     for session in sessions:
         end(session, grace=0.2)

@@ -1,7 +1,5 @@
 """What NVML knows of the GPUs. It is optional, and so is each of its answers."""
 
-from __future__ import annotations
-
 import atexit
 import os
 import threading
@@ -9,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from .._model.machine import pci_address, visible
+from .._model.gpu_ids import pci_address, visible_gpus
 
 PATIENCE = 20  # seconds; NVML hangs on a GPU that has fallen off the bus
 _PATIENCE_AT_EXIT = 2
@@ -55,8 +53,8 @@ def ask(function: str, *arguments: object) -> Any:
     return answer_or_error(function, *arguments)[0]
 
 
-def _if_lost(index: int) -> str:
-    """Either question may be the one that says so. Some drivers give only "unknown error" for such a GPU's handle."""
+def _name_if_lost(index: int) -> str:
+    """Either question may show that a GPU is lost. Some drivers give only "unknown error" for such a GPU's handle."""
     handle, code = answer_or_error("DeviceGetHandleByIndex", index)
     if handle is not None:
         _, code = answer_or_error("DeviceGetCurrPcieLinkWidth", handle)
@@ -66,11 +64,11 @@ def _if_lost(index: int) -> str:
 
 def lost_gpus(count: int) -> list[str]:
     """NVML still counts a GPU that fell off the bus, or that it cannot start."""
-    return list(filter(None, map(_if_lost, range(count))))
+    return list(filter(None, map(_name_if_lost, range(count))))
 
 
 def in_background(work: Callable[[], None]) -> threading.Thread:
-    """The exit waits for it, as Python can crash if it shuts down during an import, but only briefly: NVML may hang."""
+    """The exit waits for the thread, as Python can crash during an import. It waits briefly, as NVML may hang."""
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
     atexit.register(thread.join, _PATIENCE_AT_EXIT)
@@ -92,12 +90,11 @@ def _inventory(env: Mapping[str, str]) -> Inventory:
         name, uuid = (os.fsdecode(ask(f"DeviceGet{what}", handle) or "") for what in ("Name", "UUID"))
         devices.append(Device(name, uuid, pci_address(os.fsdecode(pci.busId)) if pci else "", handle))
     names = [device.name for device in devices]
-    shown = visible(names, [device.uuid for device in devices], env)
+    shown = visible_gpus(names, [device.uuid for device in devices], env)
     version = str(ask("SystemGetDriverVersion") or "")
     usable = [devices[index] for index in shown if devices[index].pci]
-    return Inventory(
-        version, usable, names, lost_gpus(count), "CUDA_VISIBLE_DEVICES" not in env and len(usable) == count
-    )
+    nothing_hidden = "CUDA_VISIBLE_DEVICES" not in env and len(usable) == count
+    return Inventory(version, usable, names, lost_gpus(count), nothing_hidden)
 
 
 def inventory(env: Mapping[str, str]) -> Inventory:

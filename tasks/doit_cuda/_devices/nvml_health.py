@@ -1,14 +1,12 @@
 """A GPU's counters and states, from NVML. None of these questions makes a context or starts work."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
 from .._model import counters
-from .._model.record import Health
+from .._model.gpu import Health
 from .nvml import answer_or_error, ask
 
 # From nvml.h: the NVML_FI_DEV_ fields
@@ -38,7 +36,7 @@ _WARM_MEMORY = 80  # degrees; below it, the limit is not worth a question
 
 
 def _fields_and_errors(handle: Any, wanted: Sequence[int | tuple[int, int]]) -> tuple[dict[int, int], list[str]]:
-    """Those that the GPU has, and the errors that stand for any of _FAULTS. One of several links is added up."""
+    """Those that the GPU has, and the errors that stand for any of _FAULTS. A field of several links is added up."""
     found: dict[int, int] = {}
     fields, code = answer_or_error("DeviceGetFieldValues", handle, list(wanted))
     codes = {code}
@@ -55,9 +53,11 @@ def _fields(handle: Any, wanted: Sequence[int | tuple[int, int]]) -> dict[int, i
 
 
 def _filled(function: str, handle: Any, struct: str) -> Any:
-    """An answer that comes in a struct; None also where nvidia-ml-py is too old to have it."""
-    answer = getattr(import_module("pynvml"), struct, type(None))()
-    return None if answer is None or ask(function, handle, ctypes.byref(answer)) is None else answer
+    """An answer that comes in a struct; None also where nvidia-ml-py is too old to have that struct."""
+    if not (struct_type := getattr(import_module("pynvml"), struct, None)):
+        return None
+    answer = struct_type()
+    return None if ask(function, handle, ctypes.byref(answer)) is None else answer
 
 
 def _flag(value: int | None) -> bool | None:
@@ -92,20 +92,30 @@ def _margin(handle: Any, temperature: int | None) -> int | None:
 
 def _fabric(handle: Any) -> str | None:
     info = _filled("DeviceGetGpuFabricInfoV", handle, "c_nvmlGpuFabricInfo_v2_t")
-    if info is None or (state := _FABRIC_STATES.get(info.state)) != "completed":
-        return None if info is None else state
-    unwell = (name for place, name in enumerate(counters.FABRIC_FAULTS) if info.healthMask >> 2 * place & 3 == 1)
-    is_misconfigured = info.healthMask >> 8 & 0xF > 1  # 0 is "not supported", 1 is "none", and the rest are causes
-    return "failed" if info.status else counters.MISCONFIGURED if is_misconfigured else next(unwell, state)
+    state = None if info is None else _FABRIC_STATES.get(info.state)
+    if state != "completed":
+        return state
+    if info.status:
+        return "failed"
+    configuration = (info.healthMask >> 8) & 0xF  # 0 is "not supported", 1 is "none", and the rest are causes
+    if configuration > 1:
+        return counters.MISCONFIGURED
+    for number, fault in enumerate(counters.FABRIC_FAULTS):
+        if (info.healthMask >> 2 * number) & 3 == 1:  # two bits for each, and 1 is "true"
+            return fault
+    return state
 
 
 def _nvlink_errors(handle: Any, links: Sequence[int]) -> list[int | None]:
-    totals = [field for fields in _NVLINK_TOTALS for field in fields]
-    each = [(field, link) for fields in _NVLINK_EACH for field in fields for link in links]
-    for kinds, wanted in ((_NVLINK_TOTALS, totals), (_NVLINK_EACH, each)) if links else ():
-        if found := _fields(handle, wanted):
-            return [counters.total(map(found.get, fields)) for fields in kinds]
-    return [None] * 4
+    """CRC errors, replays, recoveries and packet errors."""
+    if not links:
+        return [None] * 4
+    layout: Sequence[Sequence[int]] = _NVLINK_TOTALS
+    found = _fields(handle, [field for fields in layout for field in fields])
+    if not found:
+        layout = _NVLINK_EACH
+        found = _fields(handle, [(field, link) for fields in layout for field in fields for link in links])
+    return [counters.total(map(found.get, fields)) for fields in layout]
 
 
 def read(handle: Any, links: Sequence[int]) -> Health | None:

@@ -1,7 +1,5 @@
 """keep_days: removes old runs that passed. A run that did not pass at any try stays, and so does a node's latest."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections import defaultdict
@@ -9,7 +7,7 @@ from collections import defaultdict
 from .._core import fs
 from .._model.record import timestamp
 from .._project.project import Project
-from . import listing, saved
+from . import run_files, saved
 from .index import Index
 
 _DAY = 24 * 3600
@@ -26,28 +24,27 @@ def prune(project: Project, index: Index) -> None:
     oldest = timestamp(max(now - keep, 0))
     runs: dict[str, list[str]] = defaultdict(list)
     for name in os.listdir(project.runs):
-        if (ours := listing.run_file(name)) and ours.time <= oldest:
+        if (ours := run_files.parse(name)) and ours.time <= oldest:
             runs[ours.stem].append(name)
     if runs:
-        index.verify()
-        index.catch_up()
-    latest = {entry.file for each in index.standing().values() for entry in each.entries}
+        index.check_against_folder()
+        index.update()
+    latest = {run.file for each in index.latest().values() for run in each.runs}
     removed = []
     try:
         for names in runs.values():
-            if latest.isdisjoint(names) and _passed(project, names, oldest):
+            if latest.isdisjoint(names) and _may_go(project, names, oldest):
                 # The record goes last: raw output that is left without one would stay for ever.
                 for name in sorted(names, key=lambda each: each.endswith(".json")):
                     (project.runs / name).unlink(missing_ok=True)
                     removed.append(name)
     finally:
-        index.change((), [name for name in removed if name.endswith((".json", ".txt"))])
+        index.note_changes(removed=[name for name in removed if name.endswith((".json", ".txt"))])
     fs.save(marker, [keep, now])
 
 
-def _passed(project: Project, names: list[str], oldest: str) -> bool:
+def _may_go(project: Project, names: list[str], oldest: str) -> bool:
     records = [each for name in names if name.endswith(".json") for each in saved.from_file(f"{project.runs}/{name}")]
-    is_waived = any(finding.was for each in records for finding in each.findings)
-    return (
-        bool(records) and not is_waived and all(each.verdict == "pass" and "" < each.time <= oldest for each in records)
-    )
+    has_waived_finding = any(finding.was for each in records for finding in each.findings)
+    are_old_passes = all(each.verdict == "pass" and each.time and each.time <= oldest for each in records)
+    return bool(records) and are_old_passes and not has_waived_finding

@@ -1,72 +1,69 @@
-"""Judges named files and folders. In a folder, a record is also held against like nodes and its node's past."""
-
-from __future__ import annotations
+"""Judges the files and folders that a user names. In a folder, a run is also held against like nodes and its past."""
 
 import os
 import pickle
 import tempfile
 from collections.abc import Iterator, Sequence
+from typing import IO
 
 import msgspec
 
-from .._judge import like_nodes, past
-from .._judge.like_nodes import Baseline, Voice
-from .._judge.past import Entry, Key
+from .._judge.like_nodes import LikeNodes, Profile, profile
 from .._judge.policy import Policy
-from .._model.record import Record
+from .._judge.summary import RunSummary
+from .._judge.verdict import judge
+from .._model.record import Key, Record
 from . import history, saved
 
-_IN_MEMORY = 16 << 20
+_SPOOL_IN_MEMORY = 16 << 20
+_DECODER = msgspec.msgpack.Decoder(list[Record])
 
 
 class Review:
-    def __init__(self, paths: Sequence[str], rules: saved.Rules = saved.PLAIN, policy: Policy | None = None) -> None:
-        self._paths, self._rules, self._policy = paths, rules, policy
+    def __init__(
+        self, paths: Sequence[str], options: saved.LogOptions = saved.PLAIN, policy: Policy | None = None
+    ) -> None:
+        self._paths, self._options, self._policy = paths, options, policy
         #: Complete once the first record has been yielded.
-        self.pasts: dict[Key, list[Entry]] = {}
+        self.pasts: dict[Key, list[RunSummary]] = {}
 
     def __iter__(self) -> Iterator[Record]:
-        is_fleet = any(map(os.path.isdir, self._paths))
-        for record in self._as_fleet() if is_fleet else saved.read(self._paths, self._rules):
-            if self._policy:
-                self._policy.apply(record)
-            yield record
-
-    def _as_fleet(self) -> Iterator[Record]:
-        """That takes two passes. In between, a stored record stays in its file, and any other waits in a spool."""
-        baseline, runs = Baseline(), history.History()
-        files: list[tuple[str, bool]] = []
-        with tempfile.SpooledTemporaryFile(_IN_MEMORY) as spool:
-            for each in saved.files(self._paths):
-                file, records = (each, saved.from_file(each, self._rules)) if isinstance(each, str) else ("", [each])
-                voices = [None if record.time else like_nodes.voice(record) for record in records]
-                for place, record in enumerate(records):
-                    if record.time:
-                        runs.add(record, file, place)
-                    baseline.learn(voices[place])
-                files.append((file, is_stored := bool(records[0].time) and os.path.isfile(file)))
-                if not is_stored:
-                    pickle.dump(msgspec.msgpack.encode((records, voices)), spool)
-            self.pasts = runs.pasts()
-            for voice in runs.voices.values():
-                baseline.learn(voice)
+        if not any(map(os.path.isdir, self._paths)):
+            for _, records in saved.read_all(self._paths, self._options):
+                yield from (judge(record, policy=self._policy) for record in records)
+            return
+        # This takes two passes. In between, a stored record stays in its file, and any other waits in a spool.
+        with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY) as spool:
+            files: list[tuple[str, bool]] = []
+            like_nodes = LikeNodes(self._first_pass(spool, files))
             spool.seek(0)
-            decoder = msgspec.msgpack.Decoder(tuple[list[Record], list[Voice | None]])
             for file, is_stored in files:
-                if is_stored:
-                    records = saved.from_file(file, self._rules)
-                    voices = [None] * len(records)
-                else:
-                    records, voices = decoder.decode(pickle.load(spool))
-                for place, record in enumerate(records):
-                    self._compare(record, file, place, baseline, voices[place])
-                    yield record
+                records = saved.from_file(file, self._options) if is_stored else _DECODER.decode(pickle.load(spool))
+                for number, record in enumerate(records):
+                    yield self._judge(record, file, number, like_nodes)
 
-    def _compare(self, record: Record, file: str, place: int, baseline: Baseline, voice: Voice | None) -> None:
-        runs = self.pasts.get((record.node, record.check), []) if record.time else []
-        now = next((each for each in past.standing(runs) if (each.file, each.place) == (file, place)), None)
-        record.replaced_by = runs[-1].source or runs[-1].file if runs and not now else msgspec.UNSET
-        if not record.replaced_by:
-            baseline.apply(record, voice)
-        if now:
-            past.apply(record, now, runs)
+    def _first_pass(self, spool: IO[bytes], files: list[tuple[str, bool]]) -> Iterator[Profile | None]:
+        """Yields each node's profile, and fills `spool`, `files` and `pasts`."""
+        stored = history.History()
+        for file, records in saved.read_all(self._paths, self._options):
+            for number, record in enumerate(records):
+                if record.time:
+                    stored.add(record, file, number)
+                else:
+                    yield profile(record)
+            is_stored = bool(records[0].time) and os.path.isfile(file)
+            files.append((file, is_stored))
+            if not is_stored:
+                pickle.dump(msgspec.msgpack.encode(records), spool)
+        self.pasts = stored.pasts()
+        yield from stored.profiles.values()
+
+    def _judge(self, record: Record, file: str, number: int, like_nodes: LikeNodes) -> Record:
+        runs = self.pasts.get(record.key) if record.time else None
+        if not runs:
+            return judge(record, like_nodes=like_nodes, policy=self._policy)
+        for run in history.latest(runs):
+            if (run.file, run.number) == (file, number):
+                return judge(record, like_nodes=like_nodes, earlier=history.before(run, runs), policy=self._policy)
+        replaced = msgspec.structs.replace(record, replaced_by=runs[-1].source or runs[-1].file)
+        return judge(replaced, policy=self._policy)

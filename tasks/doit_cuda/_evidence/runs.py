@@ -1,48 +1,30 @@
-"""The evidence in Outputs/."""
+"""Saves runs in Outputs/runs/."""
 
-from __future__ import annotations
-
-import fcntl
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+
+from msgspec.structs import replace
 
 from .._core import console, fs
 from .._core.errors import UNKNOWN, from_os_error
-from .._core.process import shown
-from .._judge.past import Entry, Key
-from .._model.record import Record, clean_text
-from .._project.benchmark import Benchmark
+from .._core.text import valid_utf8
+from .._judge.summary import RunSummary
+from .._model.record import Key, Record
 from .._project.project import Project
-from . import expiry, listing
+from . import expiry, run_files
 from .index import Index
 
 
-def recorded_settings(project: Project, benchmark: Benchmark) -> dict[str, Any]:
-    values = {name: getattr(project.settings, name) for name in benchmark.settings}
-    values |= {"gpus": project.settings.gpus, "strict": project.settings.strict or None}
-    if benchmark.recipe and project.settings.build_type != "Release":
-        values["build_type"] = project.settings.build_type
-    if benchmark.metrics:  # for our own, the settings say it all
-        values["command"] = shown(benchmark.command)
-    return {
-        name: clean_text(console.redact(value)) if isinstance(value, str) else value
-        for name, value in values.items()
-        if value not in (None, ())
-    }
-
-
-class Store:
-    """Writes in runs/. It raises nothing, so that a full disk costs no verdict: `problem` says what went wrong."""
+class Runs:
+    """Saving raises nothing, so that a full disk costs no verdict. `close` says what went wrong."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.problem: OSError | None = None
-        self._added: list[str] = []
-        #: The stems of the raw outputs that wait for their records.
-        self._raw: set[str] = set()
+        self._problem: OSError | None = None
+        self._not_indexed: list[str] = []
+        #: The stems of the raw outputs that have been saved.
+        self._with_raw_output: set[str] = set()
 
     @cached_property
     def _index(self) -> Index:
@@ -51,66 +33,57 @@ class Store:
     @property
     def index(self) -> Index:
         """With all that was saved so far."""
-        self._index.change(self._added, ())
-        self._added.clear()
+        self._index.note_changes(added=self._not_indexed)
+        self._not_indexed.clear()
         return self._index
 
-    def past(self, key: Key) -> list[Entry]:
+    def past(self, key: Key) -> list[RunSummary]:
         """Without the records of the round that is being saved."""
         return self._index.past(key)
 
     @contextmanager
-    def trying(self) -> Iterator[None]:
+    def tolerating_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            self.problem = self.problem or error
+            self._problem = self._problem or error
 
     def _write(self, name: str, content: bytes | str) -> bool:
         # The index learns what the folder held before we change it.
-        self._index.catch_up(listing.host_of(name))
-        with self.trying():
+        self._index.update(run_files.host_of(name))
+        with self.tolerating_errors():
             fs.write(self.project.runs / name, content)
             return True
         return False
 
-    def save_evidence(self, stem: str, evidence: Mapping[str, bytes]) -> str:
-        """`evidence` is by file ending. Returns the raw output's path, if it has been saved."""
-        parts = {ending: content for ending, content in evidence.items() if content or ending == ".txt"}
-        saved = [ending for ending, content in parts.items() if self._write(stem + ending, content)]
-        if ".txt" not in saved:
-            return ""
-        self._raw.add(stem)
-        return self._shown(f"{stem}.txt")
+    def save_raw(self, stem: str, files: Mapping[str, bytes]) -> str:
+        """`files` are by their endings. Returns the path of the program's output, if that has been saved."""
+        for ending, content in files.items():
+            if self._write(stem + ending, content) and ending == ".txt":
+                self._with_raw_output.add(stem)
+        return self._shown(f"{stem}.txt") if stem in self._with_raw_output else ""
 
-    def save(self, stem: str, record: Record) -> bool:
-        source, name = record.source, f"{stem}.json"
-        record.source = source or self._shown(name)
+    def save(self, stem: str, record: Record) -> Record | None:
+        """Returns the record as it was saved, which is its own source if it had none."""
+        name = f"{stem}.json"
+        record = replace(record, source=record.source or self._shown(name))
         if not self._write(name, record.to_json() + "\n"):
-            record.source = source
-            return False
-        self._added += [name, f"{stem}.txt"] if stem in self._raw else [name]
-        return True
+            return None
+        self._not_indexed.append(name)
+        if stem in self._with_raw_output:
+            self._not_indexed.append(f"{stem}.txt")
+        return record
 
     def _shown(self, name: str) -> str:
-        return clean_text(self.project.shown(self.project.runs / name))
+        return valid_utf8(self.project.shown(self.project.runs / name))
 
     def close(self, code: int) -> int:
         """Says what was not saved, and returns the exit code. Unhealthy hardware matters more than a full disk."""
         if self.project.settings.keep_days is not None:
-            with self.trying():
+            with self.tolerating_errors():
                 expiry.prune(self.project, self.index)
         self.index.close()
-        if not self.problem:
+        if not self._problem:
             return code
-        console.warn(f"error: the verdict stands, but not all of it was saved: {from_os_error(self.problem)}")
+        console.warn(f"error: the verdict stands, but not all of it was saved: {from_os_error(self._problem)}")
         return code or UNKNOWN
-
-
-def log(project: Project, message: str) -> None:
-    project.outputs.mkdir(parents=True, exist_ok=True)
-    with open(project.outputs / "log.txt", "ab") as file:
-        with suppress(OSError):  # appending alone is not atomic over NFS
-            fcntl.flock(file, fcntl.LOCK_EX)
-        entry = f"[{time.strftime('%Y-%m-%d %H:%M:%S')}]\n{console.redact(message).rstrip()}\n"
-        file.write(entry.encode(errors="backslashreplace"))

@@ -1,1 +1,1 @@
-"""Pure functions from measurements and facts to findings."""
+"""Pure functions from measurements and facts to findings. verdict.judge is the only way in."""

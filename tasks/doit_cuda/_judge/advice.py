@@ -1,10 +1,8 @@
 """What to do about a slow part. A cause is named only where the driver's facts show it."""
 
-from __future__ import annotations
-
-from .case import Case
 from .limits import NEWEST_HOST, Part
-from .slow_links import Basis, Fault
+from .server import Server
+from .slow_links import Basis, SlowLink
 
 NVLINKS = "check `nvidia-smi nvlink -s` and the fabric manager's log"
 PEER_ACCESS = "check `nvidia-smi topo -p2p r`, the kernel log for Xid errors, and the ACS and IOMMU settings"
@@ -18,47 +16,45 @@ _BY_PART = {
 }
 
 
-def for_fault(case: Case, fault: Fault) -> str:
-    index = fault.ends[0]
-    if fault.links.part is Part.HOST_LINK:
-        return _host_link(case, fault)
-    up, full = case.facts[index].nvlinks, case.models[index].nvlinks
-    if fault.links.part is Part.SWITCH and len(fault.ends) == 1 and up is not None and up < full:
+def for_slow_link(server: Server, slow: SlowLink) -> str:
+    index = slow.ends[0]
+    if slow.link_class.part is Part.HOST_LINK:
+        return _host_link(server, slow)
+    up, full = server.facts[index].nvlinks, server.models[index].nvlinks
+    if slow.link_class.part is Part.SWITCH and len(slow.ends) == 1 and up is not None and up < full:
         return f"{up} of its {full} NVLinks are up; reset the GPU, then have the board serviced"
-    return _BY_PART[fault.links.part]
+    return _BY_PART[slow.link_class.part]
 
 
-def _repair(case: Case, index: int, of_card: str) -> str:
-    if case.facts[index].virtual or case.models[index].vgpu:
+def _repair(server: Server, index: int, for_a_card: str) -> str:
+    if server.facts[index].virtual or server.models[index].vgpu:
         return "this is a virtual machine, so ask whoever runs its host"
-    return "restart the machine, then have the board serviced" if case.models[index].soldered else of_card
+    return "restart the machine, then have the board serviced" if server.models[index].soldered else for_a_card
 
 
-def _host_link(case: Case, fault: Fault) -> str:
-    index = fault.ends[0]
-    model, facts = case.models[index], case.facts[index]
+def _host_link(server: Server, slow: SlowLink) -> str:
+    index = slow.ends[0]
+    model, facts = server.models[index], server.facts[index]
     lanes = min(model.pcie_lanes or 16, facts.pcie_max_width or 16)
-    if not case.machine.cpu_affinity:
+    if not server.machine.cpu_affinity:
         return "with no CPU affinity a far NUMA node may be the cause; measure again where affinity can be set"
-    if not fault.links.matrix.meaning.plain:
+    if not slow.link_class.matrix.meaning.plain:
         return "this test does not show that the link is at fault; check NUMA binding, and other work on the host"
     if model.c2c:
         return "check NUMA binding and other work on the Grace CPU, then have the board serviced"
     if model.vgpu:
-        return f"a vGPU shares its link with other tenants; {_repair(case, index, '')}"
+        return f"a vGPU shares its link with other tenants; {_repair(server, index, '')}"
     if facts.pcie_width and facts.pcie_width < lanes:
-        reseat = "reseat the card" if fault.basis is Basis.LIKE else "if its slot has more lanes, reseat the card"
-        return f"the link runs at x{facts.pcie_width} of x{lanes}; {_repair(case, index, reseat)}"
+        reseat = "reseat the card" if slow.basis is Basis.LIKE else "if its slot has more lanes, reseat the card"
+        return f"the link runs at x{facts.pcie_width} of x{lanes}; {_repair(server, index, reseat)}"
     generation = facts.pcie_generation or facts.pcie_max_generation
     newest = min(model.pcie_generation, int(NEWEST_HOST.value)) or facts.pcie_max_generation
     if generation and newest and generation < newest:
         if generation == facts.pcie_max_generation:
-            return (
-                f"the host offers Gen{generation} of Gen{newest}; {_repair(case, index, 'check the slot and the BIOS')}"
-            )
-        return (
-            f"the link runs at Gen{generation} of Gen{newest}; {_repair(case, index, 'check the riser and the BIOS')}"
-        )
+            repair = _repair(server, index, "check the slot and the BIOS")
+            return f"the host offers Gen{generation} of Gen{newest}; {repair}"
+        repair = _repair(server, index, "check the riser and the BIOS")
+        return f"the link runs at Gen{generation} of Gen{newest}; {repair}"
     if facts.pcie_width and facts.pcie_generation:
         return (
             f"its own link is whole (Gen{facts.pcie_generation} x{facts.pcie_width}), so look above it: "

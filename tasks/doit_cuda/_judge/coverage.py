@@ -1,17 +1,17 @@
 """What a run left unmeasured or unjudged, and why."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
-from .._model import catalogue
+from .._model import catalogue, kinds
 from .._model.catalogue import Link
-from .._model.output import Matrix, Output
-from .._model.record import Finding
+from .._model.finding import Finding
+from .._model.gpu import Gpu
+from .._model.machine import Machine
+from .._model.output import Damage, Matrix, Output
 from . import hardware
-from .case import Case
 from .pairs import Pairs
 from .peer_links import fan_row
+from .server import Server
 
 _ADVICE = {
     "not found!": "Check the name against `nvbandwidth --list`.",
@@ -25,21 +25,27 @@ _ADVICE = {
 _BETWEEN_GPUS = (Link.PEER, Link.FAN)
 
 
+def gpus_in_use(gpus: Sequence[Gpu]) -> list[Finding]:
+    findings = []
+    for gpu in gpus:
+        if gpu.users:
+            text = f"{gpu} was in use by {gpu.users}; measure again when it is idle."
+            findings.append(Finding("unknown", [gpu.index], text, kinds.GPU_IN_USE))
+    return findings
+
+
 def of_log(output: Output) -> Iterator[Finding]:
     """The benchmark's errors, and damage to what it printed."""
     for error in output.errors:
         if not hardware.is_hardware_error(error):
             advice = next((text for sign, text in _ADVICE.items() if sign in error), "")
-            text = f"{output.benchmark} reported: {error.rstrip('.')}. {advice}"
-            yield Finding("unknown", [], text.strip(), "benchmark error")
+            text = f"{output.benchmark} reported: {error.rstrip('.')}. {advice}".strip()
+            yield Finding("unknown", [], text, kinds.BENCHMARK_ERROR, seen_in=output.tests_named_in(error))
     damage = output.damage[:3]
     if [gpu.index for gpu in output.gpus] != list(range(len(output.gpus))):
-        damage.append("the list of GPUs has gaps or repeats: the log was edited or mixed with another")
-    for text in damage:
-        starts_with_a_name = "_" in text.partition(" ")[0]
-        yield Finding(
-            "unknown", [], f"{text[0] if starts_with_a_name else text[0].upper()}{text[1:]}.", "damaged output"
-        )
+        damage.append(Damage("The list of GPUs has gaps or repeats: the log was edited or mixed with another."))
+    for sentence, test in damage:
+        yield Finding("unknown", [], sentence, "damaged output", seen_in=[test] if test else [])
     if output.unfinished and not (output.errors or damage):
         text = f"The log lacks the closing note that {output.benchmark} prints, so later tests may be missing from it."
         yield Finding("note", [], text, "partial log")
@@ -50,56 +56,68 @@ def of_log(output: Output) -> Iterator[Finding]:
 
 def of_checks(output: Output) -> Iterator[Finding]:
     """How much of the GPUs the probe's checks took in, by the GPU where it was least."""
-    least = {unit: min(counts, key=lambda each: each[0] / each[1]) for unit, counts in output.covered.items()}
+    least = {unit: min(shares, key=lambda share: share.ratio) for unit, shares in output.covered.items()}
+    memory, sms = least.get("MiB"), least.get("SMs")
     parts = []
-    if memory := least.get("MiB"):
-        parts.append(f"{memory[0] / memory[1]:.1%} of the free memory ({memory[0]} MiB)")
-    if sms := least.get("SMs"):
-        parts.append(f"{sms[0]} of {sms[1]} SMs")
+    if memory:
+        parts.append(f"{memory.ratio:.1%} of the free memory ({memory.checked} MiB)")
+    if sms:
+        parts.append(f"{sms.checked} of {sms.available} SMs")
     if parts:
         where = ", on the GPU where it was least" if len(output.gpus) > 1 else ""
         yield Finding("note", [], f"The checks covered {' and '.join(parts)}{where}.", "covered")
-    if sms and sms[0] < sms[1]:
-        text = f"The compute check never ran on {sms[1] - sms[0]} of a GPU's {sms[1]} SMs, so they were not judged"
-        yield Finding("warn", [], f"{text}: see whether MPS or another job holds them.", "SMs not checked")
+    if sms and sms.checked < sms.available:
+        text = (
+            f"The compute check never ran on {sms.available - sms.checked} of a GPU's {sms.available} SMs, "
+            "so they were not judged: see whether MPS or another job holds them."
+        )
+        yield Finding("warn", [], text, "SMs not checked", value=sms.checked, reference=sms.available)
 
 
-class Tests:
+class AbsentTests:
     """The tests that were asked for and gave no matrix."""
 
-    def __init__(self, output: Output, requested: Sequence[str]) -> None:
+    def __init__(self, output: Output) -> None:
         self._output = output
         self._ran = {matrix.test for matrix in output.matrices}
-        absent = [test for test in requested if test not in self._ran and test not in output.waived]
+        absent = [test for test in output.requested if test not in self._ran and test not in output.waived]
         # Text gives a waived test no name, but only tests between GPUs are ever waived.
         never_waived = (Link.HOST, Link.LOCAL, Link.COMPUTE, Link.HOST_MEMORY)
         waivable = [test for test in absent if catalogue.lookup(test).link not in never_waived]
         self._waived = [*filter(None, output.waived), *waivable[: output.waived.count("")]]
         self._missing = [test for test in absent if test not in self._waived]
         # A TMA test is also waived on a GPU that is too old for it.
-        meanings = [test for test in map(catalogue.lookup, self._waived) if test.engine != "tma"]
-        between = len(self._waived) < len(output.waived) or any(test.link in _BETWEEN_GPUS for test in meanings)
-        self.waived_for_no_peers = between and not any(each.meaning.link in _BETWEEN_GPUS for each in output.matrices)
+        named = [test for test in map(catalogue.lookup, self._waived) if test.engine != "tma"]
+        some_are_unnamed = len(self._waived) < len(output.waived)
+        waived_between_gpus = some_are_unnamed or any(test.link in _BETWEEN_GPUS for test in named)
+        ran_between_gpus = any(matrix.meaning.link in _BETWEEN_GPUS for matrix in output.matrices)
+        self.waived_for_no_peers = waived_between_gpus and not ran_between_gpus
 
     def findings(self, gpus: int) -> Iterator[Finding]:
         if self._missing:
             yield Finding("unknown", [], f"Missing from the output: {', '.join(self._missing)}.", "not measured")
         if count := len(self._output.waived):
             what = f"{self._waived[0]} was" if len(self._waived) == count == 1 else f"{count} test(s) were"
-            reason = "no pair of GPUs has peer access" if self.waived_for_no_peers else "this machine cannot run them"
-            text = f"{what} waived, as {reason if gpus > 1 else 'there is one GPU'}"
-            yield Finding("note", [], f"{text}; a waived test does not count as passed.", "waived")
+            if gpus <= 1:
+                reason = "there is one GPU"
+            elif self.waived_for_no_peers:
+                reason = "no pair of GPUs has peer access"
+            else:
+                reason = "this machine cannot run them"
+            yield Finding("note", [], f"{what} waived, as {reason}; a waived test does not count as passed.", "waived")
         if unknown := sorted(test for test in self._ran if catalogue.lookup(test).link is Link.UNKNOWN):
             text = f"doit-cuda does not know what {', '.join(unknown)} measures, so it was not judged."
             text += " floors= can give it a limit."
-            yield Finding("note" if len(unknown) < len(self._ran) else "warn", [], text, "unknown test")
+            yield Finding(
+                "note" if len(unknown) < len(self._ran) else "warn", [], text, "unknown test", seen_in=unknown
+            )
         elif self._ran and not gpus:
             yield Finding("note", [], "No GPU was judged: this run measured host memory alone.", "no GPU")
 
 
-def of_cells(case: Case, matrices: Sequence[Matrix], squares: Sequence[Pairs]) -> Iterator[Finding]:
+def of_cells(server: Server, matrices: Sequence[Matrix], squares: Sequence[Pairs]) -> Iterator[Finding]:
     """Cells that should hold a value and do not, and what was assumed to judge the others."""
-    on_switch = [group for group in case.peer_groups if case.models[group[0]].fabric == "switch"]
+    on_switch = [group for group in server.peer_groups if server.models[group[0]].fabric == "switch"]
     lacking: dict[tuple[int, ...], str] = {}
     for matrix in matrices:
         link = matrix.meaning.link
@@ -108,64 +126,76 @@ def of_cells(case: Case, matrices: Sequence[Matrix], squares: Sequence[Pairs]) -
         elif link is Link.FAN and on_switch and not any(fan_row(matrix)):
             lacking.setdefault(tuple(on_switch[0]), matrix.key)
     for gpus, key in lacking.items():
-        yield Finding(
-            "unknown", list(gpus), f"{key} has no value for {case.named(gpus)}; measure again.", "not measured"
-        )
+        text = f"{key} has no value for {server.named(gpus)}; measure again."
+        yield Finding("unknown", list(gpus), text, "not measured", seen_in=[key])
     if any(pairs.is_direct and pairs.test.engine == "ce" for pairs in squares):
         text = "No pair gets more than a third of NVLink, so this was taken for a board of four with no switch."
         yield Finding("note", [], f"{text} `nvidia-smi topo -m` then shows a third of the links for each.", "no switch")
     if sampled := next((pairs for pairs in squares if pairs.sampled), None):
         text = f"{len(sampled.holes)} pairs of {sampled.matrix.key} were not measured both ways"
         text += ": the pairs were chosen or sampled. Run the test on all pairs."
-        yield Finding("unknown", [], text, "pairs not measured")
+        yield Finding("unknown", [], text, "pairs not measured", seen_in=[sampled.matrix.key])
 
 
-def of_gpus(case: Case) -> Iterator[Finding]:
+def of_gpus(server: Server) -> Iterator[Finding]:
     """What is not known of the GPUs that were measured, and those that were not."""
-    for group in case.groups:
-        if not case.models[group[0]].host:
-            yield _no_ceiling(case, group)
-    if case.confidential:
+    for group in server.groups:
+        if not server.models[group[0]].host:
+            yield _no_ceiling(server, group)
+    if server.confidential:
         text = "Confidential mode encrypts copies, so they were not held against a ceiling."
-        yield Finding("note", [], text, "confidential")
-    machine = case.machine
+        yield Finding("note", [], text, kinds.CONFIDENTIAL)
+    machine = server.machine
     yield from (Finding("warn", [], gap, "facts not used") for gap in machine.gaps)
-    if case.facts_unused:
+    if server.facts_unused:
         text = f"The driver's facts are of {machine.gpus[0].name} GPUs that cannot be matched with the log's"
         yield Finding("note", [], f"{text}, so they were not used.", "facts not used")
     else:
-        yield from _hidden(case)
+        yield from _hidden(server)
 
 
-def of_facts(case: Case) -> Iterator[Finding]:
-    """The same, where nothing was measured."""
-    yield from (Finding("unknown", [], gap, "unreadable") for gap in case.machine.gaps)
-    if silent := [gpu.index for gpu in case.gpus if gpu.pci and not (gpu.facts and gpu.facts.health)]:
-        text = f"The driver gave no counters for {case.named(silent)}"
-        if case.slices.issuperset(silent):
+def of_facts(server: Server) -> Iterator[Finding]:
+    """What is not known of the GPUs, where nothing was measured."""
+    yield from (Finding("unknown", [], gap, "unreadable") for gap in server.machine.gaps)
+    if silent := [gpu.index for gpu in server.gpus if gpu.pci and not gpu.health]:
+        text = f"The driver gave no counters for {server.named(silent)}"
+        if server.slices.issuperset(silent):
             yield Finding("note", silent, f"{text}, as is usual for a vGPU.", "no counters")
         else:
             yield Finding("unknown", silent, f"{text}: see whether `nvidia-smi -q` answers.", "no counters")
-    yield from _hidden(case)
+    yield from _hidden(server)
 
 
-def _hidden(case: Case) -> Iterator[Finding]:
-    machine = case.machine
+def of_live_facts(machine: Machine) -> Iterator[Finding]:
+    """What `doit health` asked for and did not get."""
+    if not (machine.gpus or machine.lost):
+        text = "The driver lists no GPU, or does not answer: check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
+        yield Finding("unknown", [], text, "no GPU")
+    if machine.xids is None:
+        text = "The kernel log cannot be read, so Xids were not checked: that takes root, or kernel.dmesg_restrict=0."
+        yield Finding("note", [], text, "no kernel log")
+
+
+def _hidden(server: Server) -> Iterator[Finding]:
+    machine = server.machine
+    hidden = len(machine.names) - len(machine.lost) - len(server.gpus)
     if machine.unlisted:
         text = f"nvidia-smi counted {len(machine.names)} GPUs and left out {machine.unlisted}: unless `-i` did that"
-        yield Finding("warn", [], f"{text}, check `nvidia-smi -L`, and the kernel log for Xid errors.", "missing GPU")
-    elif case.gpus and (hidden := len(machine.names) - len(machine.lost) - len(case.gpus)) > 0:
+        yield Finding(
+            "warn", [], f"{text}, check `nvidia-smi -L`, and the kernel log for Xid errors.", kinds.MISSING_GPU
+        )
+    elif server.gpus and hidden > 0:
         text = f"{hidden} of this machine's {len(machine.names)} GPUs were hidden from the run, and were not judged."
         yield Finding("note", [], text, "hidden GPUs")
 
 
-def _no_ceiling(case: Case, group: list[int]) -> Finding:
-    name = case.gpus[group[0]].name
+def _no_ceiling(server: Server, group: list[int]) -> Finding:
+    name = server.gpus[group[0]].name
     subject = f"{name} is an unknown model" if name else "The log names no GPU model"
-    if case.models[group[0]].name:
+    if server.models[group[0]].name:
         subject = f"{name} has no host link that is the same on every machine"
     advice = "" if name else " Name it with model=, or save `nvidia-smi -q -x` beside the log as NAME.xml."
-    if case.facts[group[0]].pcie_max_generation:
+    if server.facts[group[0]].pcie_max_generation:
         return Finding("note", group, f"{subject}, so its ceilings are the driver's.", "unknown model")
     if len(group) > 1:
         return Finding("note", group, f"{subject}, so it was judged by its siblings alone.{advice}", "unknown model")

@@ -1,80 +1,104 @@
 """A site's own limits, from floors=. They need only a record, so they apply to a stored one too."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from .._model.catalogue import Link
-from .._model.record import Finding, Measurement, Record
-from .case import named
+from .._model import kinds
+from .._model.finding import Finding, Rule
+from .._model.gpu import name_gpus
+from .._model.measurement import Measurement
+from .._model.record import Record
 
-_KIND = "beyond the site's floor"
+#: By TEST, or by MODEL/TEST.
+Floors = Mapping[str, float]
 
 
-def names(each: Measurement) -> list[str]:
-    """What a floor for this measurement may be called. One on a test with three matrices holds for each direction."""
-    part = each.meaning.part
-    return [each.test] if part in ("", "total") else [each.test, each.test.removesuffix(f"_{part}")]
+class _Breach(NamedTuple):
+    #: As a share of the floor.
+    excess: float
+    cell: Measurement
+    floor: float
+
+
+def names(cell: Measurement) -> list[str]:
+    """What a floor for this figure may be called. A floor on a test with three matrices holds for each direction."""
+    part = cell.meaning.part
+    return [cell.test] if part in ("", "total") else [cell.test, cell.test.removesuffix(f"_{part}")]
 
 
 def _words(name: str) -> set[str]:
     return set(re.findall(r"[a-z0-9]+", name.lower()))
 
 
-def for_model(floors: Mapping[str, float], gpu: str) -> dict[str, float]:
-    """By test. A table fits if the GPU's name has all its words, and the one with the most words has the last."""
-    parts = sorted((name.rpartition("/") for name in floors), key=lambda each: len(_words(each[0])))
-    return {test: floors[model + slash + test] for model, slash, test in parts if _words(model) <= _words(gpu)}
+def _table_of(name: str) -> str:
+    return name.rpartition("/")[0]
 
 
-def apply(record: Record, floors: Mapping[str, float]) -> None:
-    if not floors:
+def for_model(floors: Floors, gpu: str) -> dict[str, float]:
+    """By test. A model's table fits if the GPU's name has all its words, and the table with the most words wins."""
+    fitting = [name for name in floors if _words(_table_of(name)) <= _words(gpu)]
+    fitting.sort(key=lambda name: len(_words(_table_of(name))))
+    return {name.rpartition("/")[2]: floors[name] for name in fitting}
+
+
+def findings(record: Record, floors: Floors) -> Iterator[Finding]:
+    if not (floors and record.measurements):
         return
-    by_model = {gpu.name: for_model(floors, gpu.name) for gpu in record.gpus} or {"": for_model(floors, "")}
-    findings = [] if _is_in_doubt(record) else _findings(record, by_model)
-    tables = {name.rpartition("/")[0] for name in floors} - {""}
-    if tables and (others := [gpu for gpu in by_model if not any(_words(each) <= _words(gpu) for each in tables)]):
-        text = f"floors= has tables for {', '.join(sorted(tables))}, and none for {others[0] or 'an unnamed GPU'}."
-        findings += [Finding("note", [], text, "unused floor")] if record.gpus else []
-    measured = {name for cells in record.by_test().values() for name in names(cells[0])}
-    if (unused := sorted(set().union(*by_model.values()) - measured)) and not record.has_metrics:
-        text = f"floors= names tests that were not measured: {', '.join(unused)}."
-        findings.append(Finding("note", [], text, "unused floor"))
-    # A stored record may have been held against the same floors, and say more of them since.
-    stated = [finding.message for finding in record.findings]
-    record.add(*(new for new in findings if not any(old.startswith(new.message) for old in stated)))
-
-
-def _findings(record: Record, by_model: Mapping[str, Mapping[str, float]]) -> list[Finding]:
-    """For each GPU or pair, the figure that is furthest beyond its floor."""
-    beyond = []
-    for cells in record.by_test().values():
-        sign = 1 if cells[0].direction == "lower" else -1
-        for model, floors in by_model.items():
-            floor = next((floors[name] for name in names(cells[0]) if name in floors), None)
-            if floor and floor not in (cells[0].least, cells[0].most):
-                own = (
-                    each for each in cells if all(record.gpus[gpu].name == model for gpu in _gpus(record, each)[-1:])
-                )
-                beyond += [(excess, each, floor) for each in own if (excess := sign * (each.value / floor - 1)) > 0]
-    beyond.sort(key=lambda item: (item[0], item[1].test))
-    worst = {_gpus(record, each): (each, floor) for _, each, floor in beyond}
-    return [_finding(record, gpus, *worst[gpus]) for gpus in sorted(worst)]
+    models = list(dict.fromkeys(gpu.name for gpu in record.gpus)) or [""]
+    by_model = {model: for_model(floors, model) for model in models}
+    if not _is_in_doubt(record):
+        breaches = sorted(_breaches(record, by_model), key=lambda each: (each.excess, each.cell.test))
+        worst = {_gpus_of(record, each.cell): each for each in breaches}
+        yield from (_finding(record, gpus, worst[gpus]) for gpus in sorted(worst))
+    if not record.has_metrics:
+        yield from _unused(record, floors, by_model)
 
 
 def _is_in_doubt(record: Record) -> bool:
     """Another process slows any link, and a program that did not finish may have printed half a figure."""
-    kinds = {finding.kind for finding in record.findings}
-    return "GPU in use" in kinds or ("benchmark error" in kinds and record.has_metrics)
+    return record.has(kinds.GPU_IN_USE) or (record.has(kinds.BENCHMARK_ERROR) and record.has_metrics)
 
 
-def _gpus(record: Record, each: Measurement) -> tuple[int, ...]:
-    ends = {each.row, each.column} if each.meaning.link is Link.PEER else {each.column}
-    return () if each.is_metric else tuple(sorted(index for index in ends if index < len(record.gpus)))
+def _gpus_of(record: Record, cell: Measurement) -> tuple[int, ...]:
+    return tuple(sorted(index for index in cell.ends if index < len(record.gpus)))
 
 
-def _finding(record: Record, gpus: tuple[int, ...], each: Measurement, floor: float) -> Finding:
-    subject = named([record.gpus[index] for index in gpus]) if gpus else "The host"
-    text = f"{subject}: {each.test} is {each.value:.1f} {each.unit}, and this site's limit in floors= is {floor:g}."
-    return Finding("fail", list(gpus), text, _KIND, each.test)
+def _breaches(record: Record, by_model: Mapping[str, Floors]) -> Iterator[_Breach]:
+    for cells in record.by_test().values():
+        first = cells[0]
+        for model, floors in by_model.items():
+            floor = next((floors[name] for name in names(first) if name in floors), None)
+            is_metrics_own_limit = floor in (first.least, first.most)
+            if not floor or is_metrics_own_limit:
+                continue
+            for cell in cells:
+                excess = cell.value / floor - 1 if cell.direction == "lower" else 1 - cell.value / floor
+                if excess > 0 and _is_of_model(record, cell, model):
+                    yield _Breach(excess, cell, floor)
+
+
+def _is_of_model(record: Record, cell: Measurement, model: str) -> bool:
+    gpus = _gpus_of(record, cell)
+    return not gpus or record.gpus[gpus[-1]].name == model
+
+
+def _finding(record: Record, gpus: tuple[int, ...], breach: _Breach) -> Finding:
+    _, cell, floor = breach
+    subject = name_gpus([record.gpus[index] for index in gpus]) if gpus else "The host"
+    text = f"{subject}: {cell.test} is {cell.value:.1f} {cell.unit}, and this site's limit in floors= is {floor:g}."
+    kind = "beyond the site's floor"
+    return Finding("fail", list(gpus), text, kind, cell.test, rule=Rule.FLOORS, value=cell.value, limit=floor)
+
+
+def _unused(record: Record, floors: Floors, by_model: Mapping[str, Floors]) -> Iterator[Finding]:
+    tables = set(map(_table_of, floors)) - {""}
+    without_table = [model for model in by_model if not any(_words(table) <= _words(model) for table in tables)]
+    if tables and without_table and record.gpus:
+        model = without_table[0] or "an unnamed GPU"
+        text = f"floors= has tables for {', '.join(sorted(tables))}, and none for {model}."
+        yield Finding("note", [], text, "unused floor", rule=Rule.FLOORS)
+    measured = {name for cells in record.by_test().values() for name in names(cells[0])}
+    if unmeasured := sorted({name for each in by_model.values() for name in each} - measured):
+        text = f"floors= names tests that were not measured: {', '.join(unmeasured)}."
+        yield Finding("note", [], text, "unused floor", rule=Rule.FLOORS)

@@ -1,6 +1,4 @@
-"""What each GPU model's links can carry. The figures and their sources are in models.csv."""
-
-from __future__ import annotations
+"""What each GPU model's links can carry. The figures and their sources are in gpu_models.csv."""
 
 import csv
 import re

@@ -1,7 +1,5 @@
 """Every figure that a verdict on one machine rests on, with its reason. docs/rules.md is made from this file."""
 
-from __future__ import annotations
-
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -23,7 +21,7 @@ class Limit(NamedTuple):
     reason: str
 
 
-class Rule(NamedTuple):
+class LinkRule(NamedTuple):
     """A link is slow below a share of the best link in its class (its like), or of its ceiling."""
 
     links: str
@@ -40,7 +38,7 @@ class Figure(NamedTuple):
     reason: str
 
 
-HOST = Rule(
+HOST = LinkRule(
     "To or from the host, one way, by the copy engine",
     fail_like=Limit(0.62, "A link with half the lanes, or of the generation before, gives 50%."),
     warn_like=Limit(0.75, "A GPU behind another socket, or on a busy host, stays above 76%."),
@@ -51,97 +49,97 @@ HOST = Rule(
     ),
     warn_ceiling=Limit(0.55, "A healthy copy engine reaches 55 to 91% of PCIe, and a halved link at most 46%."),
 )
-HOST_NARROWED = Rule(
+HOST_NARROWED = LinkRule(
     "The same, for an SXM module whose driver reports a narrowed link",
     fail_ceiling=Limit(0.55, "A board wires every lane, so no slot explains it."),
 )
-HOST_SUPPORTING = Rule(
+HOST_SUPPORTING = LinkRule(
     "To or from the host, by kernels or both ways",
     warn_like=Limit(0.56, "Healthy GPUs that share a switch get 60% of each other both ways."),
     warn_ceiling=Limit(0.25, "Most healthy machines get a third of the link or more; a virtual one may not."),
 )
-HOST_TOGETHER = Rule(
+HOST_TOGETHER = LinkRule(
     "All GPUs with the host at once, one way",
     warn_like=Limit(0.47, "Two GPUs that share an uplink get half of what one alone gets."),
     warn_ceiling=Limit(0.25, "This ceiling is one link's, divided among all the GPUs."),
 )
-HOST_TOGETHER_BOTH_WAYS = Rule(
+HOST_TOGETHER_BOTH_WAYS = LinkRule(
     "All GPUs with the host at once, both ways",
     warn_like=Limit(0.3, "Healthy GPUs on different sockets differ by a little over two times."),
     warn_ceiling=HOST_TOGETHER.warn_ceiling,
 )
-MEMORY = Rule(
+MEMORY = LinkRule(
     "Within a GPU, by the copy engine or the memory check",
     fail_like=Limit(0.72, "Healthy siblings agree within 1%; ECC can cost one of them 18%."),
     fail_ceiling=Limit(0.3, "No healthy GPU was seen near this."),
     warn_ceiling=Limit(0.45, "Healthy GPUs reach 72 to 89%, but an H20 only 56%, and less with faster memory."),
 )
-MEMORY_KERNEL = Rule(
+MEMORY_KERNEL = LinkRule(
     "Within a GPU, by kernels",
     warn_like=MEMORY.fail_like,
     warn_ceiling=MEMORY.warn_ceiling,
 )
-COMPUTE = Rule(
+COMPUTE = LinkRule(
     "The tensor cores' throughput, among GPUs of one model",
     fail_like=Limit(0.7, "A hardware slowdown at least halves the clock."),
     warn_like=Limit(0.8, "GPUs at their power limit settle at different clocks. No siblings were measured for this."),
 )
-NVLINK = Rule(
+NVLINK = LinkRule(
     "Between two GPUs over NVLink, one way, by the copy engine",
     fail_like=Limit(0.85, "Healthy pairs stay above 92% of the best; two lost links of 12 give 83%."),
     fail_ceiling=Limit(0.68, "A healthy copy engine reaches 80 to 92% of NVLink."),
 )
-NVLINK_GPU = Rule(
+NVLINK_GPU = LinkRule(
     "The same, for each GPU's best pair on a switch",
     warn_like=Limit(0.95, "One lost link of 18 gives 94%."),
 )
-NVLINK_BOTH_WAYS = Rule(
+NVLINK_BOTH_WAYS = LinkRule(
     "Between two GPUs over NVLink, both ways, by the copy engine",
     fail_like=Limit(0.75, "Healthy A100 pairs get as little as 83% of each other."),
     fail_ceiling=Limit(0.55, "Half of the links give at most 46%."),
     warn_ceiling=Limit(0.62, "Healthy A100s reach as little as 64%."),
 )
-NVLINK_KERNEL = Rule(
+NVLINK_KERNEL = LinkRule(
     "Between two GPUs over NVLink, by kernels",
     warn_like=Limit(0.75, "Healthy pairs stay above 93% of the best."),
     warn_ceiling=Limit(0.45, "Healthy A100s reach as little as 50% both ways."),
 )
-MESH = Rule(
+MESH = LinkRule(
     "All NVLinks of a GPU on a board with no switch (P100, V100), added up",
     fail_ceiling=Limit(0.87, "A healthy link carries 97% of its rate; one lost link of six leaves 81%."),
 )
-MESH_PART = Rule(
+MESH_PART = LinkRule(
     "The best pair of a GPU, where only part of such a board is visible",
     warn_ceiling=Limit(0.7, "This ceiling is one link's. The GPUs may just not be neighbours."),
 )
-FAN = Rule(
+FAN = LinkRule(
     "One GPU with all its peers at once, over a switch",
     warn_like=Limit(0.6, "Healthy GPUs differ by up to 20%."),
     warn_ceiling=Limit(0.2, "A board with no switch may give what one pair gets, about 30%."),
 )
-PCIE = Rule(
+PCIE = LinkRule(
     "Between neighbours over PCIe, and each GPU's best pair; one way, by the copy engine",
     warn_like=Limit(0.58, "A halved path gives 50%. It only warns, as switches and sockets slow pairs by design."),
 )
-PCIE_SUPPORTING = Rule(
+PCIE_SUPPORTING = LinkRule(
     "The same, by kernels or both ways",
     warn_like=Limit(0.4, "Neighbours that share an uplink get 50% both ways."),
 )
-PCIE_ANY = Rule(
+PCIE_ANY = LinkRule(
     "Between any two GPUs over PCIe, one way, by the copy engine",
     warn_ceiling=Limit(0.08, "The slowest healthy pair seen gets 31%; pairs across sockets may get far less."),
 )
-PCIE_ANY_SUPPORTING = Rule(
+PCIE_ANY_SUPPORTING = LinkRule(
     "Between any two GPUs over PCIe, by kernels or both ways",
     warn_ceiling=Limit(0.04, "These can be half of the one-way figure."),
 )
-LATENCY = Rule(
+LATENCY = LinkRule(
     "Latency to the host, or to a peer over a switch, as round trips a second",
     warn_like=Limit(0.55, "Healthy GPUs differ by up to 15%; this is 1.8 times the best latency."),
 )
 
-#: Where several rules find the same part slow, the first one here speaks.
-RULES = [rule for rule in tuple(globals().values()) if isinstance(rule, Rule)]
+#: Where several rules find the same part slow, the first here gives the finding.
+RULES = [rule for rule in tuple(globals().values()) if isinstance(rule, LinkRule)]
 
 ABOVE_LINK = Figure(
     1.06,

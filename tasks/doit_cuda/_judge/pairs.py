@@ -1,15 +1,13 @@
 """A square matrix as pairs of GPUs, and the fabric that joins them."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 from .._model.output import Matrix
 from . import ceilings, limits
-from .case import Case
 from .limits import Part
+from .server import Server
 from .slow_links import Ends, Speeds
 
 _FABRICS = {"switch": Part.SWITCH, "mesh": Part.MESH, "bridge": Part.BRIDGE, "": Part.PCIE_PATH}
@@ -18,31 +16,18 @@ _FABRICS = {"switch": Part.SWITCH, "mesh": Part.MESH, "bridge": Part.BRIDGE, "":
 class Pairs:
     """One matrix, over GPUs that should be alike as peers."""
 
-    def __init__(self, case: Case, matrix: Matrix, group: Sequence[int]) -> None:
-        self.matrix, self.test, self.group, self.model = matrix, matrix.meaning, group, case.models[group[0]]
-        self.present = case.present(group)
+    def __init__(self, server: Server, matrix: Matrix, group: Sequence[int]) -> None:
+        self.matrix, self.test, self.group, self.model = matrix, matrix.meaning, group, server.models[group[0]]
+        self.present = server.present(group)
         #: The driver has more such GPUs, so a GPU's neighbour may be among those that the run did not see.
         self.is_partial = self.present > len(group)
-        rows, scale = matrix.rows, self.test.directions(case.output.release)
         #: Each pair's slower direction, of those that were measured.
         self.speeds: dict[Ends, float] = {}
         #: The pairs that lack a figure in either direction.
         self.holes: list[Ends] = []
-        speeds = self.speeds
-        if self.test.latency:
-            rows = [[time and 1 / time for time in row] for row in rows]
-        for pair in combinations(group, 2):
-            a, b = pair
-            there, back = rows[a][b], rows[b][a]
-            if there and back:
-                speeds[pair] = (there if there < back else back) / scale
-            else:
-                self.holes.append(pair)
-                if value := there or back:
-                    speeds[pair] = value / scale
-        self.fabric = (
-            _FABRICS[self.model.fabric] if self.model.knows_fabric or self.test.latency else self._seen_fabric()
-        )
+        self._read_pairs(self.test.directions(server.output.release))
+        is_from_table = self.model.knows_fabric or self.test.latency
+        self.fabric = _FABRICS[self.model.fabric] if is_from_table else self._seen_fabric()
         #: They are on a board of four with no switch, as far as their speed tells.
         self.is_direct = (
             self.model.board_of_four
@@ -51,7 +36,20 @@ class Pairs:
             and 0 < max(self.speeds.values(), default=0) <= limits.BOARD_OF_FOUR.value * self.model.nvlink
         )
         #: The holes are pairs that were not chosen, rather than pairs with no peer access.
-        self.sampled = bool(self.holes and self.speeds) and self._is_sampled(case)
+        self.sampled = bool(self.holes and self.speeds) and self._is_sampled(server)
+
+    def _read_pairs(self, directions: int) -> None:
+        rows = self.matrix.rows
+        if self.test.latency:
+            rows = [[1 / time if time else None for time in row] for row in rows]
+        for a, b in combinations(self.group, 2):
+            there, back = rows[a][b], rows[b][a]
+            if there and back:
+                self.speeds[a, b] = min(there, back) / directions
+                continue
+            self.holes.append((a, b))
+            if one_way := there or back:
+                self.speeds[a, b] = one_way / directions
 
     def _seen_fabric(self) -> Part:
         """For an unknown model. A mesh is no faster than a newer PCIe, and is taken for that."""
@@ -60,9 +58,9 @@ class Pairs:
             return Part.PCIE_PATH
         return Part.SWITCH if 2 * max(partners.values()) >= len(self.group) else Part.BRIDGE
 
-    def _is_sampled(self, case: Case) -> bool:
+    def _is_sampled(self, server: Server) -> bool:
         """Since v0.10, N/A has both meanings."""
-        if case.output.benchmark != "nvbandwidth" or case.output.release < (0, 10):
+        if server.output.benchmark != "nvbandwidth" or server.output.release < (0, 10):
             return False
         count, reached = len(self.group), len(best_of_each(self.speeds))
         if any(pair in self.speeds for pair in self.holes) or (len(self.speeds) == 1 and count > 3):

@@ -1,31 +1,29 @@
 """Sorts the links between GPUs into classes. A fault follows one GPU or one pair; topology makes a regular pattern."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from .._model.catalogue import Link, Test
 from .._model.output import Matrix
 from . import limits
-from .case import Case
-from .limits import Part, Rule
+from .limits import LinkRule, Part
 from .pairs import Pairs, best_of_each, islands, within
+from .server import Server
 from .slow_links import Ends, LinkClass, Speeds
 
 
-def classes(case: Case, squares: Sequence[Pairs], matrices: Sequence[Matrix]) -> Iterator[LinkClass]:
+def classes(server: Server, squares: Sequence[Pairs], matrices: Sequence[Matrix]) -> Iterator[LinkClass]:
     has_one_way = any(pairs.test.plain for pairs in squares)
     for pairs in squares:
         is_supporting = has_one_way and not pairs.test.plain
         for links in _of_pairs(pairs):
             # The default tests measure peers only both ways, so that figure convicts where it is the only one.
             if is_supporting or pairs.test.engine != "ce":
-                links = links._replace(most="warn")
-            yield links._replace(ceiling=0) if is_supporting or case.confidential else links
+                links = links._replace(gravest="warn")
+            yield links._replace(ceiling=0) if is_supporting or server.confidential else links
     for matrix in matrices:
         if matrix.meaning.link in (Link.FAN, Link.COLLECTIVE):
-            yield from _fans(case, matrix, has_ceiling=not (squares or case.confidential))
+            yield from _fans(server, matrix, has_ceiling=not (squares or server.confidential))
 
 
 def _of_pairs(pairs: Pairs) -> Iterator[LinkClass]:
@@ -44,7 +42,7 @@ def _of_pairs(pairs: Pairs) -> Iterator[LinkClass]:
         yield from _pcie(pairs, pairs.speeds)
 
 
-def _nvlink_rule(test: Test) -> Rule:
+def _nvlink_rule(test: Test) -> LinkRule:
     if test.engine != "ce":
         return limits.NVLINK_KERNEL
     return limits.NVLINK_BOTH_WAYS if test.both_ways else limits.NVLINK
@@ -73,8 +71,9 @@ def _mesh(pairs: Pairs) -> Iterator[LinkClass]:
         yield LinkClass(limits.MESH_PART, Part.MESH, pairs.matrix, totals | best_of_each(pairs.speeds), model.link_rate)
         return
     for pair, speed in pairs.speeds.items():
-        for gpu in pair if speed > limits.MESH_LINK.value * model.link_rate else ():
-            totals[gpu,] += speed
+        if speed > limits.MESH_LINK.value * model.link_rate:
+            for gpu in pair:
+                totals[gpu,] += speed
     yield LinkClass(limits.MESH, Part.MESH, pairs.matrix, totals, links * model.link_rate)
 
 
@@ -88,18 +87,21 @@ def _bridges(pairs: Pairs, linked: Speeds) -> Iterator[LinkClass]:
     for pair, speed in pairs.speeds.items():
         if not within(island, pair):
             over_pcie[pair] = speed
+        elif sizes[island[pair[0]]] == 2:
+            of_two[pair] = speed
         else:
-            (of_two if sizes[island[pair[0]]] == 2 else of_four)[pair] = speed
+            of_four[pair] = speed
     # Where some cards are bridged, all should be, but for an odd one or the partner of one that is cut off.
     best = best_of_each(pairs.speeds)
     unbridged = sorted(gpu for (gpu,) in best if gpu not in island)
     excused = len(pairs.group) - len(best) + len(pairs.group) % 2
     if pairs.model.peers and not pairs.is_partial and len(unbridged) > excused:
-        (of_four or of_two)[tuple(unbridged)] = max(best[gpu,] for gpu in unbridged)
+        bridged = of_four or of_two
+        bridged[tuple(unbridged)] = max(best[gpu,] for gpu in unbridged)
     rule = _nvlink_rule(pairs.test)
     for speeds, ceiling in ((of_two, pairs.model.nvlink), (of_four, pairs.model.nvlink / 3)):
         # Fewer bridges may be fitted than the cards take.
-        yield LinkClass(rule, Part.BRIDGE, pairs.matrix, speeds, ceiling, most_by_ceiling="warn")
+        yield LinkClass(rule, Part.BRIDGE, pairs.matrix, speeds, ceiling, gravest_by_ceiling="warn")
     yield from _pcie(pairs, over_pcie)
 
 
@@ -122,12 +124,12 @@ def fan_row(matrix: Matrix) -> Sequence[float | None]:
     return matrix.rows[0] if len(matrix.rows) == 1 else [row[0] for row in matrix.rows]
 
 
-def _fans(case: Case, matrix: Matrix, *, has_ceiling: bool) -> Iterator[LinkClass]:
+def _fans(server: Server, matrix: Matrix, *, has_ceiling: bool) -> Iterator[LinkClass]:
     """One figure for each GPU with all its peers at once."""
     row = fan_row(matrix)
-    for group in case.peer_groups:
-        model = case.models[group[0]]
-        if model.fabric == "switch" and len(row) == len(case.gpus):
+    for group in server.peer_groups:
+        model = server.models[group[0]]
+        if model.fabric == "switch" and len(row) == len(server.gpus):
             speeds: Speeds = {(gpu,): row[gpu] or 0 for gpu in group}
             if any(speeds.values()):
                 yield LinkClass(limits.FAN, Part.SWITCH, matrix, speeds, model.nvlink if has_ceiling else 0)

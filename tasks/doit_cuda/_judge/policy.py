@@ -1,103 +1,113 @@
 """The site's policy: its floors, its number of GPUs, its waivers and strict=. It has the last word on a record."""
 
-from __future__ import annotations
-
 import datetime
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Iterator
 
-from msgspec import UNSET
+from msgspec.structs import replace
 
-from .. import _lazy
-from .._model.record import Finding, Record
+from .._core import node_sets
+from .._model import kinds
+from .._model.finding import Finding, Rule
+from .._model.record import Record
 from .._project.settings import Settings
 from .._project.waivers import Waiver
-from .like_nodes import MISSING
-
-_STRICT, _WAIVED = " With strict=true, this warning fails.", " Waived"
 
 
 class Policy:
-    """Applying it twice changes nothing, so it serves stored records too."""
+    """The policy of one day."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, today: datetime.date | None = None) -> None:
         self.floors = settings.floors or {}
-        self._gpus, self._strict = settings.gpus, settings.strict
-        self._waivers: list[tuple[Waiver, Container[str] | None]] = [
-            (each, None if each.nodes == "*" else set(_lazy.nodes.expand(each.nodes, "a waiver's nodes = ")))
-            for each in settings.waivers
-        ]
+        self._required_gpus, self._is_strict, self._waivers = settings.gpus, settings.strict, settings.waivers
+        self._today = today or datetime.date.today()
+        self._nodes_of = {
+            waiver: set(node_sets.expand(waiver.nodes, "a waiver's nodes = "))
+            for waiver in settings.waivers
+            if waiver.nodes != "*"
+        }
 
-    def apply(self, record: Record) -> None:
-        _undo_waivers(record)
-        if self._gpus:
-            self._count(record, self._gpus)
+    def count_gpus(self, record: Record) -> Iterator[Finding]:
+        required, count = self._required_gpus, _gpu_count(record)
+        if not required:
+            return
+        if count is None and record.verdict != "unknown":
+            text = f"gpus={required} was not checked, as this run lists no GPU."
+            yield Finding("note", [], text, "GPUs not counted", rule=Rule.GPU_COUNT)
+        elif count is not None and count < required:
+            text = (
+                f"This node shows {count} GPU(s), and this site requires {required}: "
+                "check `nvidia-smi -L`, `lspci` and Xid 79."
+            )
+            yield Finding("fail", [], text, kinds.MISSING_GPU, rule=Rule.GPU_COUNT, value=count, limit=required)
+
+    def withdraw_outdated(self, record: Record) -> Record:
+        """A node that has the GPUs which the site requires lacks none, whatever like nodes have."""
+        if not self._required_gpus or _gpu_count(record) != self._required_gpus:
+            return record
+        lacks_gpus = (Rule.LIKE_NODES, kinds.MISSING_GPU)
+        return record.with_findings(each for each in record.findings if (each.rule, each.kind) != lacks_gpus)
+
+    def apply_strict(self, record: Record) -> Record:
+        """This is never undone: a run that failed under strict= still fails without it."""
+        if not self._is_strict:
+            return record
+        return record.with_findings(_raised(each) if each.severity == "warn" else each for each in record.findings)
+
+    def undo_waivers(self, record: Record) -> Record:
+        """Only today's waivers hold."""
+        return record.with_findings(each.unwaived or each for each in record.findings if each.rule is not Rule.WAIVERS)
+
+    def apply_waivers(self, record: Record) -> Record:
         for waiver in self._waivers_of(record.node):
-            _waive(record, waiver)
-        if self._strict:
-            for finding in [each for each in record.findings if each.severity == "warn"]:
-                finding.severity, finding.was = "fail", finding.own_severity
-                finding.message += _STRICT
-                record.weigh_again()
+            if reason := self._why_unused(waiver, record):
+                note = Finding("note", [], reason, "waiver", rule=Rule.WAIVERS)
+                findings = record.findings if note in record.findings else [*record.findings, note]
+            else:
+                findings = [_waived(each, waiver) if _covers(waiver, each) else each for each in record.findings]
+            record = record.with_findings(findings)
+        return record
+
+    def waives(self, node: str, kind: str) -> bool:
+        current = (waiver for waiver in self._waivers_of(node) if not waiver.has_ended(self._today))
+        return any(waiver.is_for(kind) for waiver in current)
 
     def _waivers_of(self, node: str) -> list[Waiver]:
         names = {node, node.partition(".")[0]}
-        return [each for each, nodes in self._waivers if nodes is None or any(name in nodes for name in names)]
+        return [each for each in self._waivers if each.nodes == "*" or not names.isdisjoint(self._nodes_of[each])]
 
-    def waives(self, node: str, kind: str) -> bool:
-        return any(
-            each.kind.casefold() == kind.casefold() and not each.has_ended(datetime.date.today())
-            for each in self._waivers_of(node)
-        )
-
-    def _count(self, record: Record, required: int) -> None:
-        if not (record.gpus and (record.checks or record.measurements)):
-            if record.verdict != "unknown":
-                _note(record, f"gpus={required} was not checked, as this run lists no GPU.", "GPUs not counted")
-            return
-        count = min(Counter(gpu.host for gpu in record.gpus).values()) + (record.hidden_gpus or 0)
-        text = f"This node shows {count} GPU(s), and this site requires {required}"
-        text += ": check `nvidia-smi -L`, `lspci` and Xid 79."
-        if count < required and not any(each.message.startswith(text) for each in record.findings):
-            record.add(Finding("fail", [], text, MISSING))
-        elif count == required and record.has(MISSING):
-            record.findings = [
-                each for each in record.findings if each.kind != MISSING or "like nodes" not in each.message
-            ]
-            record.weigh_again()
+    def _why_unused(self, waiver: Waiver, record: Record) -> str:
+        """Empty if the waiver applies, or if its not applying is no surprise."""
+        covered = [each for each in record.findings if _covers(waiver, each)]
+        has_ended = waiver.has_ended(self._today)
+        if covered and has_ended:
+            return f"The waiver for {waiver.kind!r} ended on {waiver.until} ({waiver.reason})."
+        if not record.measurements and any(each.severity == "unknown" for each in covered):
+            return f"A waiver gives no pass where nothing was measured ({waiver.reason})."
+        may_be_misspelt = record.problems and not any(waiver.is_for(each.kind) for each in record.findings)
+        if may_be_misspelt and not has_ended and waiver.nodes != "*":
+            found = ", ".join(dict.fromkeys(repr(each.kind) for each in record.problems))
+            return f"The waiver for {waiver.kind!r} fits none of this run's findings: {found}."
+        return ""
 
 
-def _note(record: Record, text: str, kind: str) -> None:
-    if all(each.message != text for each in record.findings):
-        record.add(Finding("note", [], text, kind))
+def _gpu_count(record: Record) -> int | None:
+    """Of the node that has the fewest, in a run over several. None if the run did not look at the GPUs."""
+    if not (record.gpus and (record.checks or record.measurements)):
+        return None
+    return min(Counter(gpu.host for gpu in record.gpus).values()) + (record.hidden_gpus or 0)
 
 
-def _undo_waivers(record: Record) -> None:
-    """Only today's waivers hold. A run that failed under strict= still does."""
-    record.findings = [each for each in record.findings if each.kind != "waiver"]
-    for finding in [each for each in record.findings if each.severity == "note" and each.was]:
-        finding.message = finding.message.partition(_WAIVED)[0]
-        if finding.message.endswith(_STRICT):
-            finding.severity = "fail"
-        else:
-            finding.severity, finding.was = finding.own_severity, UNSET
-        record.weigh_again()
+def _covers(waiver: Waiver, finding: Finding) -> bool:
+    return finding.is_problem and waiver.is_for(finding.kind)
 
 
-def _waive(record: Record, waiver: Waiver) -> None:
-    problems = [each for each in record.findings if each.severity != "note"]
-    covered = [each for each in problems if each.kind.casefold() == waiver.kind.casefold()]
-    if not covered:
-        is_used = any(each.kind.casefold() == waiver.kind.casefold() for each in record.findings)
-        if problems and not (is_used or waiver.has_ended(datetime.date.today()) or waiver.nodes == "*"):
-            kinds = ", ".join(dict.fromkeys(repr(each.kind) for each in problems))
-            _note(record, f"The waiver for {waiver.kind!r} fits none of this run's findings: {kinds}.", "waiver")
-    elif waiver.has_ended(datetime.date.today()):
-        _note(record, f"The waiver for {waiver.kind!r} ended on {waiver.until} ({waiver.reason}).", "waiver")
-    elif not record.measurements and any(each.severity == "unknown" for each in covered):
-        _note(record, f"A waiver gives no pass where nothing was measured ({waiver.reason}).", "waiver")
-    else:
-        for finding in covered:
-            finding.severity, finding.was = "note", finding.own_severity
-            finding.message += f"{_WAIVED}{f' until {waiver.until}' if waiver.until else ''}: {waiver.reason}"
-        record.weigh_again()
+def _raised(finding: Finding) -> Finding:
+    message = f"{finding.message} With strict=true, this warning fails."
+    return replace(finding, severity="fail", was=finding.own_severity, message=message)
+
+
+def _waived(finding: Finding, waiver: Waiver) -> Finding:
+    until = f" until {waiver.until}" if waiver.until else ""
+    message = f"{finding.message} Waived{until}: {waiver.reason}"
+    return replace(finding, severity="note", was=finding.own_severity, message=message, unwaived=finding)

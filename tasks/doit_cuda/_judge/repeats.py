@@ -1,37 +1,42 @@
 """A second run, to tell a fault from noise."""
 
-from __future__ import annotations
+from collections.abc import Hashable
 
-from .._model.record import CERTAIN, Finding, Record
-from .like_nodes import ONE_OF_TWO
-from .past import MEASURED_AGAIN
+from msgspec.structs import replace
 
-
-def _failures(record: Record) -> list[Finding]:
-    return [finding for finding in record.findings if finding.severity == "fail"]
+from .._model import kinds
+from .._model.finding import Finding, Rule, Subject
+from .._model.record import Record
 
 
 def worth_repeating(record: Record) -> bool:
     """One low sample is often noise. Wrong data and lost hardware never are."""
-    return record.verdict == "fail" and all(finding.kind not in CERTAIN for finding in _failures(record))
+    return record.verdict == "fail" and all(finding.kind not in kinds.CERTAIN for finding in record.failures)
 
 
-def _blamed(finding: Finding) -> set[int | str]:
-    return {*finding.gpus} or {finding.kind}
+def _blamed(finding: Finding) -> set[Hashable]:
+    if finding.gpus:
+        return set(finding.gpus)
+    return set(finding.ports) if finding.subject is Subject.PORT else {finding.kind}
 
 
-def weigh(first: Record, second: Record) -> None:
-    """Makes the repeat's verdict stand for both runs: it fails only for what failed twice."""
-    blamed = {part for finding in _failures(first) for part in _blamed(finding)}
-    for finding in _failures(second):
-        if finding.kind not in CERTAIN and blamed.isdisjoint(_blamed(finding)):
-            finding.severity = "warn"
-            finding.message += f" {ONE_OF_TWO}"
-    second.weigh_again()
+def doubt_what_failed_once(second: Record, first: Record) -> Record:
+    """The repeat's verdict stands for both runs, so it fails only for the parts that failed twice."""
+    blamed_before = {part for finding in first.failures for part in _blamed(finding)}
+
+    def weigh(finding: Finding) -> Finding:
+        if finding.severity != "fail" or finding.kind in kinds.CERTAIN or blamed_before & _blamed(finding):
+            return finding
+        message = f"{finding.message} This showed in only one of two runs."
+        return replace(finding, severity="warn", unconfirmed=True, message=message)
+
+    return second.with_findings(map(weigh, second.findings))
 
 
-def conclude(first: Record, second: Record) -> None:
-    doubted = f"did not confirm this: {first.findings[0].message}"
-    outcome = "confirmed the first" if second.verdict == "fail" else doubted.rstrip(".")
+def note(second: Record, first: Record) -> Finding:
+    if second.verdict == "fail":
+        outcome = "confirmed the first"
+    else:
+        outcome = f"did not confirm this: {first.findings[0].message.rstrip('.')}"
     where = f" ({first.source})" if first.source else ""
-    second.add(Finding("note", [], f"A second run {outcome}{where}.", MEASURED_AGAIN))
+    return Finding("note", [], f"A second run {outcome}{where}.", kinds.MEASURED_AGAIN, rule=Rule.FIRST_TRY)

@@ -1,10 +1,12 @@
 """Which kinds of check a verdict covers, so that no pass is taken for more than it is."""
 
-from __future__ import annotations
+from collections.abc import Sequence
 
-from .._model.catalogue import MEMORY_CHECK, Link
+from .._model import catalogue
+from .._model.catalogue import Link
+from .._model.gpu import Gpu
 from .._model.machine import Machine
-from .._model.record import Record
+from .._model.measurement import Measurement
 
 _BY_LINK = {
     Link.HOST: "host links",
@@ -16,16 +18,21 @@ _BY_LINK = {
 }
 
 
-def checks(record: Record, machine: Machine) -> list[str]:
-    tests = record.by_test()
-    links = {cells[0].meaning.link for cells in tests.values()}
-    found = list(dict.fromkeys(name for link, name in _BY_LINK.items() if link in links))
-    facts = [gpu.facts for gpu in record.gpus if gpu.facts]
-    others = {
-        "memory contents": MEMORY_CHECK in tests,
-        "counters": any(each.health and (each.health.ecc is not None or each.health.temperature) for each in facts),
-        "NVLink states": any(each.nvlinks is not None for each in facts),
-        "NVLink errors": any(each.health and each.health.nvlink_recoveries is not None for each in facts),
+def of_measurements(measurements: Sequence[Measurement]) -> list[str]:
+    tests = {each.test for each in measurements}
+    links = {catalogue.lookup(test).link for test in tests}
+    checks = list(dict.fromkeys(name for link, name in _BY_LINK.items() if link in links))
+    if catalogue.MEMORY_CHECK in tests:
+        checks.append("memory contents")
+    return checks
+
+
+def of_facts(gpus: Sequence[Gpu], machine: Machine) -> list[str]:
+    healths = [gpu.health for gpu in gpus if gpu.health]
+    covered = {
+        "counters": any(health.ecc is not None or health.temperature for health in healths),
+        "NVLink states": any(gpu.facts and gpu.facts.nvlinks is not None for gpu in gpus),
+        "NVLink errors": any(health.nvlink_recoveries is not None for health in healths),
         "kernel log": machine.xids is not None,
     }
-    return found + [name for name, is_covered in others.items() if is_covered]
+    return [name for name, is_covered in covered.items() if is_covered]

@@ -1,19 +1,17 @@
 """The one model of links: hold each link of a class against its references, and blame the fewest parts.
 
-A class is judged by itself, and no fault takes another away. So the order of the tests does not matter.
+A class is judged by itself, and no slow link excuses another. So the order of the tests does not matter.
 """
-
-from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
+from .._model.finding import RANK, Severity
 from .._model.output import Matrix
-from .._model.record import RANK, Severity
 from . import limits
-from .limits import Part, Rule
+from .limits import LinkRule, Part
 
 #: The GPUs at a link's ends: one for its link to the host or its memory, two for a pair.
 Ends = tuple[int, ...]
@@ -29,7 +27,7 @@ class Basis(Enum):
 class LinkClass(NamedTuple):
     """Links that should be equally fast, as one test measured them."""
 
-    rule: Rule
+    rule: LinkRule
     part: Part
     matrix: Matrix
     #: One way, and more is better.
@@ -39,56 +37,92 @@ class LinkClass(NamedTuple):
     #: What the host offers, where that is less than the ceiling. Only a link far below this fails.
     offered: float = 0
     #: The gravest finding that the evidence can bear, and the same for the ceiling alone.
-    most: Severity = "fail"
-    most_by_ceiling: Severity = "fail"
+    gravest: Severity = "fail"
+    gravest_by_ceiling: Severity = "fail"
 
 
-class Fault(NamedTuple):
+class SlowLink(NamedTuple):
     ends: Ends
     severity: Severity
     basis: Basis
     speed: float
     reference: float
-    links: LinkClass
+    link_class: LinkClass
+
+    @property
+    def part(self) -> Part:
+        return self.link_class.part
+
+    @property
+    def share(self) -> float:
+        return self.speed / self.reference
 
 
-class _Bar(NamedTuple):
+class _Threshold(NamedTuple):
     severity: Severity
     basis: Basis
     reference: float
     least: float
 
 
-def _bars(links: LinkClass, best: float) -> Iterator[_Bar]:
+def _thresholds(links: LinkClass, best: float) -> Iterator[_Threshold]:
     rule = links.rule
-    by_ceiling = "warn" if "warn" in (links.most, links.most_by_ceiling) else links.most
+    by_ceiling = "warn" if "warn" in (links.gravest, links.gravest_by_ceiling) else links.gravest
     if rule.fail_like:
-        yield _Bar(links.most, Basis.LIKE, best, rule.fail_like.share * best)
+        yield _Threshold(links.gravest, Basis.LIKE, best, rule.fail_like.share * best)
     if rule.warn_like:
-        yield _Bar("warn", Basis.LIKE, best, rule.warn_like.share * best)
+        yield _Threshold("warn", Basis.LIKE, best, rule.warn_like.share * best)
     if rule.fail_ceiling:
         least = rule.fail_ceiling.share * (links.offered or links.ceiling)
-        yield _Bar(by_ceiling, Basis.CEILING, links.ceiling, least)
+        yield _Threshold(by_ceiling, Basis.CEILING, links.ceiling, least)
     if rule.warn_ceiling:
-        yield _Bar("warn", Basis.CEILING, links.ceiling, rule.warn_ceiling.share * links.ceiling)
+        yield _Threshold("warn", Basis.CEILING, links.ceiling, rule.warn_ceiling.share * links.ceiling)
 
 
-def faults(links: LinkClass) -> list[Fault]:
-    if not (speeds := links.speeds):
-        return []
+def find(classes: Iterable[LinkClass], *, lost_access: bool) -> list[SlowLink]:
+    """Each slow GPU or pair once for each part, however many tests show it, less those that another explains."""
+    found = [slow for links in classes for slow in _slow_in_class(links)]
+    gravest: dict[tuple[Part, Ends], SlowLink] = {}
+    for slow in sorted(found, key=_weight):
+        gravest.setdefault((slow.part, slow.ends), slow)
+    failed = [slow for slow in gravest.values() if slow.severity == "fail"]
+    convicted = {(slow.part, gpu) for slow in failed for gpu in slow.ends}
+    convicted_alone = {(slow.part, slow.ends[0]) for slow in failed if len(slow.ends) == 1}
+
+    def is_explained(slow: SlowLink) -> bool:
+        if slow.severity == "fail":
+            return len(slow.ends) > 1 and any((slow.part, gpu) in convicted_alone for gpu in slow.ends)
+        # A PCIe path ends in two host links, and a bad link makes the healthy pairs around it look odd.
+        if slow.part is Part.PCIE_PATH:
+            return bool(failed) or lost_access
+        return any((slow.part, gpu) in convicted for gpu in slow.ends)
+
+    return sorted((slow for slow in gravest.values() if not is_explained(slow)), key=lambda slow: slow.ends)
+
+
+def _weight(slow: SlowLink) -> tuple[int, int, int, float, str]:
+    """Sorts the strongest evidence first."""
+    rule_order = limits.RULES.index(slow.link_class.rule)
+    return -RANK[slow.severity], rule_order, slow.basis.value, slow.share, slow.link_class.matrix.key
+
+
+def _slow_in_class(links: LinkClass) -> Iterator[SlowLink]:
+    speeds = links.speeds
+    if not speeds:
+        return
     slowest = min(speeds.values())
-    crossed = [bar for bar in _bars(links, max(speeds.values())) if slowest < bar.least]
-    found = []
-    for severity in ("fail", "warn") if crossed else ():
-        if bars := [bar for bar in crossed if bar.severity == severity]:
-            least = max(bar.least for bar in bars)
-            slow = {ends: speed for ends, speed in speeds.items() if speed < least}
-            for ends, speed in blame(
-                _deepest(slow, links.ceiling) if links.rule is limits.MESH else slow, speeds
-            ).items():
-                bar = next(bar for bar in bars if speed < bar.least)
-                found.append(Fault(ends, bar.severity, bar.basis, speed, bar.reference, links))
-    return found
+    crossed = [each for each in _thresholds(links, max(speeds.values())) if slowest < each.least]
+    for severity in ("fail", "warn"):
+        thresholds = [each for each in crossed if each.severity == severity]
+        if not thresholds:
+            continue
+        least = max(each.least for each in thresholds)
+        slow: Speeds = {ends: speed for ends, speed in speeds.items() if speed < least}
+        if links.rule is limits.MESH:
+            slow = _deepest(slow, links.ceiling)
+        for ends, speed in blame(slow, speeds).items():
+            threshold = next(each for each in thresholds if speed < each.least)
+            yield SlowLink(ends, threshold.severity, threshold.basis, speed, threshold.reference, links)
 
 
 def _deepest(slow: Speeds, ceiling: float) -> Speeds:
@@ -121,32 +155,3 @@ def blame(slow: Speeds, among: Collection[Ends]) -> dict[Ends, float]:
 
 def _count(links: Iterable[Ends]) -> Counter[int]:
     return Counter(gpu for ends in links for gpu in ends)
-
-
-def gravest(found: Iterable[Fault], *, lost_access: bool) -> list[Fault]:
-    """One fault for each GPU or pair and part, however many tests show it, less those that another explains."""
-    if not (found := list(found)):
-        return []
-    order = {id(rule): place for place, rule in enumerate(limits.RULES)}
-
-    def weight(fault: Fault) -> tuple[int, int, int, float, str]:
-        share = fault.speed / fault.reference
-        return -RANK[fault.severity], order[id(fault.links.rule)], fault.basis.value, share, fault.links.matrix.key
-
-    kept: dict[tuple[Part, Ends], Fault] = {}
-    for fault in sorted(found, key=weight):
-        kept.setdefault((fault.links.part, fault.ends), fault)
-    failed = [fault for fault in kept.values() if fault.severity == "fail"]
-    convicted = {(fault.links.part, gpu) for fault in failed for gpu in fault.ends}
-    alone = {(fault.links.part, *fault.ends) for fault in failed if len(fault.ends) == 1}
-
-    def is_explained(fault: Fault) -> bool:
-        part = fault.links.part
-        if fault.severity == "fail":
-            return len(fault.ends) > 1 and any((part, gpu) in alone for gpu in fault.ends)
-        # A PCIe path ends in two host links, and a bad link makes the healthy pairs around it look odd.
-        if part is Part.PCIE_PATH:
-            return bool(failed) or lost_access
-        return any((part, gpu) in convicted for gpu in fault.ends)
-
-    return sorted((fault for fault in kept.values() if not is_explained(fault)), key=lambda fault: fault.ends)

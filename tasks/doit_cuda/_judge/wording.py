@@ -1,53 +1,51 @@
-"""Faults as findings that an operator can read."""
+"""Slow links as findings that an operator can read."""
 
-from __future__ import annotations
-
-from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
+from .._model import kinds
 from .._model.catalogue import Link
-from .._model.record import Finding
+from .._model.finding import Finding, Subject
 from . import advice, limits
-from .case import Case
 from .limits import Part
-from .slow_links import Basis, Fault
+from .server import Server
+from .slow_links import Basis, SlowLink
 
 _MOST_PAIRS = 8
 
 
-def findings(case: Case, faults: Sequence[Fault]) -> Iterator[Finding]:
-    """A finding for each fault. Those that are alike below a ceiling share one, as do many slow pairs."""
-    many_pairs = Counter(len(fault.ends) for fault in faults)[2] > _MOST_PAIRS
-    alike: dict[Hashable, list[Fault]] = {}
-    for fault in faults:
-        is_shared = fault.basis is Basis.CEILING or (many_pairs and len(fault.ends) == 2)
-        key = (fault.severity, fault.basis, _kind(fault), advice.for_fault(case, fault), is_shared or fault.ends)
-        alike.setdefault(key, []).append(fault)
+def findings(server: Server, slow_links: Sequence[SlowLink]) -> Iterator[Finding]:
+    """A finding for each slow link. Those that are alike below a ceiling share one, as do many slow pairs."""
+    many_pairs = sum(len(slow.ends) == 2 for slow in slow_links) > _MOST_PAIRS
+    alike: dict[Hashable, list[SlowLink]] = {}
+    for slow in slow_links:
+        is_shared = slow.basis is Basis.CEILING or (many_pairs and len(slow.ends) == 2)
+        key = (slow.severity, slow.basis, _kind(slow), advice.for_slow_link(server, slow), is_shared or slow.ends)
+        alike.setdefault(key, []).append(slow)
     for group in alike.values():
-        yield _finding(case, group)
+        yield _finding(server, group)
 
 
-def _kind(fault: Fault) -> str:
-    part, is_latency = fault.links.part, fault.links.matrix.meaning.latency
+def _kind(slow: SlowLink) -> str:
+    part, is_latency = slow.link_class.part, slow.link_class.matrix.meaning.latency
     if part is Part.MEMORY:
-        return "slow GPU memory"
+        return kinds.SLOW_MEMORY
     if part is Part.COMPUTE:
-        return "slow compute"
+        return kinds.SLOW_COMPUTE
     if is_latency:
         return "high host latency" if part is Part.HOST_LINK else "high peer latency"
     if part is Part.HOST_LINK:
-        if fault.severity == "fail":
-            return "slow host link"
-        return "uneven host link" if fault.basis is Basis.LIKE else "host link below the card's ceiling"
-    if part is Part.PCIE_PATH and fault.basis is Basis.CEILING:
-        return "slow PCIe peers"
-    if len(fault.ends) > 2:
+        if slow.severity == "fail":
+            return kinds.SLOW_HOST_LINK
+        return "uneven host link" if slow.basis is Basis.LIKE else "host link below the card's ceiling"
+    if part is Part.PCIE_PATH and slow.basis is Basis.CEILING:
+        return kinds.SLOW_PCIE_PEERS
+    if len(slow.ends) > 2:
         return "no bridge"
-    return "slow pair" if len(fault.ends) == 2 and fault.basis is Basis.LIKE else "slow peer links"
+    return kinds.SLOW_PAIR if len(slow.ends) == 2 and slow.basis is Basis.LIKE else kinds.SLOW_PEER_LINKS
 
 
-def _where(fault: Fault) -> str:
-    test, links = fault.links.matrix.meaning, fault.links
+def _where(slow: SlowLink) -> str:
+    test, links = slow.link_class.matrix.meaning, slow.link_class
     if links.part is Part.MEMORY:
         return "within its memory"
     if links.part is Part.COMPUTE:
@@ -58,35 +56,55 @@ def _where(fault: Fault) -> str:
         return "over all its NVLinks together"
     if test.link is not Link.PEER:
         return "with all its peers at once"
-    return "with each other" if len(fault.ends) == 2 else "with a peer"
+    return "with each other" if len(slow.ends) == 2 else "with a peer"
 
 
 def _share(ratio: float) -> str:
-    return {10: "half", 5: "a quarter"}.get(round(ratio * 20), f"{ratio:.0%}")
+    nearest_twentieth = round(ratio * 20) / 20
+    return {0.5: "half", 0.25: "a quarter"}.get(nearest_twentieth, f"{ratio:.0%}")
 
 
-def _figures(case: Case, fault: Fault) -> str:
+def _as_printed(server: Server, slow: SlowLink) -> tuple[float, float]:
+    """The link's figure and its reference, in the matrix's own terms."""
+    test = slow.link_class.matrix.meaning
+    if test.latency:
+        return 1 / slow.speed, 1 / slow.reference
+    directions = test.directions(server.output.release)
+    return slow.speed * directions, slow.reference * directions
+
+
+def _figures(server: Server, slow: SlowLink) -> str:
     """Such as '27.5 GB/s from the host (TEST), half of its siblings' 55.0'."""
-    matrix = fault.links.matrix
-    like = "its siblings'" if fault.links.part in (Part.HOST_LINK, Part.MEMORY, Part.COMPUTE) else "the best"
+    matrix = slow.link_class.matrix
+    value, reference = _as_printed(server, slow)
+    like = "its siblings'" if slow.part in (Part.HOST_LINK, Part.MEMORY, Part.COMPUTE) else "the best"
     if matrix.meaning.latency:
-        return f"{1 / fault.speed:.0f} ns {_where(fault)} ({matrix.key}), against {like} {1 / fault.reference:.0f}"
-    scale = matrix.meaning.directions(case.output.release)
-    text = f"{fault.speed * scale:.1f} {matrix.unit} {_where(fault)} ({matrix.key})"
-    ratio, reference = fault.speed / fault.reference, fault.reference * scale
-    if fault.basis is Basis.LIKE:
-        return f"{text}, {_share(ratio)} of {like} {reference:.1f}"
-    return f"{text}, {ratio:.0%} of the ceiling of {reference:.4g}"
+        return f"{value:.0f} ns {_where(slow)} ({matrix.key}), against {like} {reference:.0f}"
+    text = f"{value:.1f} {matrix.meaning.unit} {_where(slow)} ({matrix.key})"
+    if slow.basis is Basis.LIKE:
+        return f"{text}, {_share(slow.share)} of {like} {reference:.1f}"
+    return f"{text}, {slow.share:.0%} of the ceiling of {reference:.4g}"
 
 
-def _finding(case: Case, alike: Sequence[Fault]) -> Finding:
-    worst = min(alike, key=lambda fault: fault.speed / fault.reference)
-    gpus = sorted({gpu for fault in alike for gpu in fault.ends})
+def _finding(server: Server, alike: Sequence[SlowLink]) -> Finding:
+    worst = min(alike, key=lambda slow: slow.share)
+    gpus = sorted({gpu for slow in alike for gpu in slow.ends})
     if len(alike) == 1:
-        text = f"{case.named(gpus)} {'gets' if len(gpus) == 1 else 'get'} {_figures(case, worst)}"
+        text = f"{server.named(gpus)} {'gets' if len(gpus) == 1 else 'get'} {_figures(server, worst)}"
     else:
-        text = f"{case.named(gpus)} are slow; {case.named(worst.ends)} at {_figures(case, worst)}"
-    if worst.basis is Basis.CEILING and case.output.small_buffer:
-        return Finding("unknown", gpus, f"{text}, but the buffer was small; run with the default size.", "small buffer")
-    text += f": {advice.for_fault(case, worst)}."
-    return Finding(worst.severity, gpus, text, _kind(worst), worst.links.matrix.key)
+        text = f"{server.named(gpus)} are slow; {server.named(worst.ends)} at {_figures(server, worst)}"
+    matrix = worst.link_class.matrix
+    if worst.basis is Basis.CEILING and server.output.small_buffer:
+        text += ", but the buffer was small; run with the default size."
+        return Finding("unknown", gpus, text, "small buffer", seen_in=[matrix.key])
+    value, reference = _as_printed(server, worst)
+    return Finding(
+        worst.severity,
+        gpus,
+        f"{text}: {advice.for_slow_link(server, worst)}.",
+        _kind(worst),
+        matrix.key,
+        subject=Subject.GPU if worst.part in (Part.MEMORY, Part.COMPUTE) else Subject.LINK,
+        value=value,
+        reference=reference,
+    )

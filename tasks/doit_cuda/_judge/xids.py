@@ -1,16 +1,15 @@
 """Tells the hardware's Xids from a program's, and a present fault from one that a reset has ended."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .._model.machine import Machine, Xid
-from .._model.record import LOST_GPU, RANK, XID, Finding, Gpu, Health, Severity
-from .._readers.kernel_log import FALLEN_OFF, NOT_STARTED
-from .health_rules import DRAIN_AND_RESET, FABRIC_GUIDE, XID_CATALOG
+from .._model import kinds
+from .._model.finding import RANK, Finding, Severity, Subject
+from .._model.gpu import Gpu, Health
+from .._model.machine import FALLEN_OFF_THE_BUS, NOT_STARTED, Machine, Xid
+from .counter_rules import DRAIN_AND_RESET, FABRIC_GUIDE, XID_CATALOG
 
 
 class Row(NamedTuple):
@@ -32,7 +31,10 @@ _NVLINK = Row(range(144, 151), "fail", "a fatal NVLink error", f"{DRAIN_AND_RESE
 _NVLINK_NONFATAL = _NVLINK._replace(severity="warn", meaning="a non-fatal NVLink error", advice="see whether it recurs")
 _REPAIR = Row((63, 160), "warn", "bad memory is marked, to be remapped or retired at the next reset", DRAIN_AND_RESET)
 _GONE = Row(
-    (FALLEN_OFF,), "fail", "the GPU has fallen off the bus", f"{_RESTART}; if it recurs, reseat or return the GPU"
+    (FALLEN_OFF_THE_BUS,),
+    "fail",
+    "the GPU has fallen off the bus",
+    f"{_RESTART}; if it recurs, reseat or return the GPU",
 )
 _NOT_STARTED = _GONE._replace(codes=(), meaning="the driver could not start the GPU")
 _NO_REPAIR = Row((64,), "fail", "bad memory could not be remapped or retired", f"{DRAIN_AND_RESET}, {_RETURN}")
@@ -67,71 +69,96 @@ TABLE = [
 _BY_CODE = {code: row for row in reversed(TABLE) for code in row.codes}
 _NONFATAL = re.compile("non-?fatal", re.I)
 _NEW_ACTION = re.compile(r" to 0x\w+ \((.*?)\)")
-_DOUBT = "The log also holds a restart, but its time does not show that it came later on this machine."
 _MILDER: dict[str, Severity] = {"fail": "warn", "warn": "note", "note": "note"}
+
+
+class _Weighed(NamedTuple):
+    xid: Xid
+    row: Row
+    severity: Severity
+    #: Why the severity is less than the row's.
+    reason: str = ""
 
 
 def _row(xid: Xid) -> Row | None:
     """None for a line that only adds to another."""
+    is_nonfatal = _NONFATAL.search(xid.text)
     if xid.of_switch:
-        return _SWITCH_NONFATAL if _NONFATAL.search(xid.text) else _SWITCH if "Fatal" in xid.text else None
+        if is_nonfatal:
+            return _SWITCH_NONFATAL
+        return _SWITCH if "Fatal" in xid.text else None
     row = _NOT_STARTED if xid.code == NOT_STARTED else _BY_CODE.get(xid.code, _OTHER)
-    if row is _NVLINK and _NONFATAL.search(xid.text):
+    if row is _NVLINK and is_nonfatal:
         return _NVLINK_NONFATAL
-    if row is _RECOVERY and not re.search("reset|reboot", action := _action(xid)):
-        return None if action == "none" else _RECOVERY._replace(severity="warn")
+    if _ends_recovery(xid):
+        return None
+    if row is _RECOVERY and not re.search("reset|reboot", _new_action(xid)):
+        return _RECOVERY._replace(severity="warn")
     return row
 
 
-def _action(xid: Xid) -> str:
+def _new_action(xid: Xid) -> str:
     found = _NEW_ACTION.search(xid.text)
     return found[1].lower() if found else ""
 
 
-def _weighed(row: Row, xid: Xid, health: Health | None, *, recovered: bool) -> tuple[Severity, str]:
-    """The row's severity, or less with the reason why."""
+def _ends_recovery(xid: Xid) -> bool:
+    return xid.code in _RECOVERY.codes and _new_action(xid) == "none"
+
+
+def _weigh(xid: Xid, row: Row, health: Health | None, *, has_recovered: bool) -> _Weighed:
+    """An Xid counts for less if there is a sign that its cause is over."""
     if row.severity == "note" or xid.in_run:
-        return row.severity, ""
+        return _Weighed(xid, row, row.severity)
     if xid.before_restart:
-        return _MILDER[row.severity], "The machine or its driver has restarted since."
+        return _Weighed(xid, row, _MILDER[row.severity], "The machine or its driver has restarted since.")
     if row is _REPAIR and health and False in (health.remap_pending, health.retirement_pending):
-        return "note", "Nothing is pending now."
+        return _Weighed(xid, row, "note", "Nothing is pending now.")
     if row is _NOT_STARTED and health and not health.errors:
-        return "warn", "The GPU answers now."
+        return _Weighed(xid, row, "warn", "The GPU answers now.")
     # The recovery action says whether the GPU can run, which it can with a bad row still in use.
-    if row.severity == "fail" and row is not _NO_REPAIR and (recovered or (health and health.recovery == "none")):
-        return "warn", "The driver now asks for no recovery."
-    return row.severity, _DOUBT if xid.has_doubtful_restart else ""
+    needs_no_recovery = has_recovered or (health and health.recovery == "none")
+    if row.severity == "fail" and row is not _NO_REPAIR and needs_no_recovery:
+        return _Weighed(xid, row, "warn", "The driver now asks for no recovery.")
+    return _Weighed(xid, row, row.severity)
 
 
-def findings(machine: Machine, gpus: Sequence[Gpu], *, of_the_run: bool = False) -> Iterator[Finding]:
-    """One for each address and meaning. `gpus` are those of the record."""
-    xids = [xid for xid in machine.xids or () if xid.in_run or not of_the_run]
+def findings(machine: Machine, gpus: Sequence[Gpu], *, only_of_the_run: bool = False) -> Iterator[Finding]:
+    """A finding for each address and meaning. `gpus` are those of the record."""
+    xids = [xid for xid in machine.xids or () if xid.in_run or not only_of_the_run]
     by_address = {gpu.pci: gpu for gpu in gpus if gpu.pci}
-    recovered_at = {xid.pci: place for place, xid in enumerate(xids) if xid.code == 154 and _action(xid) == "none"}
-    groups: dict[tuple[str, str], list[tuple[Severity, str, Row, Xid]]] = defaultdict(list)
-    for place, xid in enumerate(xids):
-        if row := _row(xid):
-            gpu = by_address.get(xid.pci)
-            health = gpu.facts.health if gpu and gpu.facts else None
-            severity, reason = _weighed(row, xid, health, recovered=place < recovered_at.get(xid.pci, 0))
-            # In a container, the log also speaks of other people's GPUs. But one that is gone is in no list.
-            is_anothers = by_address and not (gpu or machine.lost or xid.of_switch or row in (_GONE, _NOT_STARTED))
-            if is_anothers and reason in ("", _DOUBT) and severity != "note":
-                severity, reason = _MILDER[severity], "That GPU is not among those judged here."
-            groups[xid.pci, row.meaning].append((severity, reason, row, xid))
+    recovered_at = {xid.pci: number for number, xid in enumerate(xids) if _ends_recovery(xid)}
+    groups: dict[tuple[str, str], list[_Weighed]] = defaultdict(list)
+    for number, xid in enumerate(xids):
+        if not (row := _row(xid)):
+            continue
+        gpu = by_address.get(xid.pci)
+        weighed = _weigh(xid, row, gpu.health if gpu else None, has_recovered=number < recovered_at.get(xid.pci, 0))
+        # In a container, the log also holds other people's GPUs. But a GPU that is gone is in no list.
+        is_anothers = by_address and not (gpu or machine.lost or xid.of_switch or row in (_GONE, _NOT_STARTED))
+        if is_anothers and weighed.severity == row.severity != "note":
+            weighed = _Weighed(xid, row, _MILDER[row.severity], "That GPU is not among those judged here.")
+        groups[xid.pci, row.meaning].append(weighed)
     for (address, _), group in groups.items():
-        severity, reason, row, xid = max(reversed(group), key=lambda each: RANK[each[0]])
-        gpu = by_address.get(address)
-        who = str(gpu) if gpu else f"The {'NVSwitch' if xid.of_switch else 'GPU'} at {address}"
-        codes = ", ".join(map(str, sorted({each.code for *_, each in group})))
-        what = "an error" if row is _NOT_STARTED else f"{'SXid' if xid.of_switch else 'Xid'} {codes}"
-        times = f" {len(group)} times" if len(group) > 1 else ""
-        text = f"{who if address else 'A GPU'} logged {what}{times}{' during the run' * xid.in_run}"
-        text += f", {row.meaning} ({xid.text[:160].strip(' .')}): {row.advice}. {reason}"
-        kind = LOST_GPU if row in (_GONE, _NOT_STARTED) else XID
-        yield Finding(severity, [gpu.index] if gpu else [], text.strip(), kind if severity == "fail" else _kind(row))
+        yield _finding(group, by_address.get(address))
 
 
-def _kind(row: Row) -> str:
+def _finding(group: Sequence[_Weighed], gpu: Gpu | None) -> Finding:
+    xid, row, severity, reason = max(reversed(group), key=lambda each: RANK[each.severity])
+    if xid.has_doubtful_restart and severity == row.severity != "note" and not xid.in_run:
+        reason = "The log also holds a restart, but its time does not show that it came later on this machine."
+    part, label = ("NVSwitch", "SXid") if xid.of_switch else ("GPU", "Xid")
+    who = str(gpu or f"The {part} at {xid.pci}") if xid.pci else "A GPU"
+    codes = ", ".join(map(str, sorted({each.xid.code for each in group})))
+    what = "an error" if row is _NOT_STARTED else f"{label} {codes}"
+    times = f" {len(group)} times" if len(group) > 1 else ""
+    when = " during the run" if xid.in_run else ""
+    text = f"{who} logged {what}{times}{when}, {row.meaning} ({xid.text[:160].strip(' .')}): {row.advice}. {reason}"
+    subject = Subject.NODE if xid.of_switch else Subject.GPU
+    return Finding(severity, [gpu.index] if gpu else [], text.strip(), _kind(row, severity), subject=subject)
+
+
+def _kind(row: Row, severity: Severity) -> str:
+    if severity == "fail":
+        return kinds.LOST_GPU if row in (_GONE, _NOT_STARTED) else kinds.XID
     return "program's Xid" if row is _PROGRAM else "minor or past Xid"

@@ -1,7 +1,5 @@
 """The tests of nvbandwidth and the probe: what each one loads, and its unit."""
 
-from __future__ import annotations
-
 import re
 from enum import Enum, auto
 from functools import lru_cache
@@ -62,7 +60,8 @@ class Test(NamedTuple):
         return 2 if added or self.part == "total" else 1
 
 
-PROBE = "doit-cuda-probe"
+#: In a record, the benchmark of the probe; and that of `doit health` and of saved facts.
+PROBE, HEALTH = "doit-cuda-probe", "doit-cuda-health"
 MEMORY_CHECK = "device_memory_check"
 _CHECKS = {
     MEMORY_CHECK: Test(Link.LOCAL, touches_once=True),
@@ -120,17 +119,29 @@ def lookup(name: str) -> Test:
 @lru_cache(maxsize=1024)
 def test_of(matrix: str) -> str:
     """The name that `tests=` takes."""
-    return matrix.removesuffix(f"_{part}") if (part := lookup(matrix).part) else matrix
+    part = lookup(matrix).part
+    return matrix.removesuffix(f"_{part}") if part else matrix
+
+
+def parts_of(test: str) -> list[str]:
+    """The names of the three matrices that a both-ways test between GPUs prints."""
+    way = "write" if "write" in test else "read"
+    return [f"{test}_{way}1", f"{test}_{way}2", f"{test}_total"]
+
+
+def _engines(test: Test) -> list[str]:
+    if test.latency:
+        return ["sm"]
+    return ["sm", "tma"] if test.link is Link.LOCAL else ["ce", "sm", "tma"]
 
 
 def names() -> list[str]:
     """Every name that a test or one of its matrices may have."""
     found = ["device_local_copy", "host_memcpy", *_CHECKS]
     for row, test in _TESTS.items():
-        engines = ["sm"] if test.latency else ["sm", "tma"] if test.link is Link.LOCAL else ["ce", "sm", "tma"]
         scopes = ["", "multinode_"] if row.startswith(("device_to_device", "bisect")) else [""]
-        tests = [f"{scope}{row}_{engine}" for engine in engines for scope in scopes]
-        way = "write" if "write" in row else "read"
-        parts = ("", f"_{way}1", f"_{way}2", "_total") if test.both_ways else ("",)
-        found += [name + part for name in tests for part in parts]
+        for name in (f"{scope}{row}_{engine}" for engine in _engines(test) for scope in scopes):
+            found.append(name)
+            if test.both_ways:
+                found += parts_of(name)
     return found

@@ -1,12 +1,10 @@
 """What NVML and nvidia-smi have in common when they speak of a GPU's health."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from .record import Health
+from .gpu import Health
 
 THERMAL, POWER_BRAKE, HARDWARE = "thermal", "power brake", "hardware"
 # The bits of nvmlClocksEventReasons that are no normal part of running at the power limit
@@ -40,18 +38,21 @@ def over_a_run(
     before: Health | None,
     after: Health | None,
     seconds: float,
-    seen: Iterable[str] = (),
-    load: Iterable[list[int]] = (),
+    slowdowns_seen: Iterable[str] = (),
+    load: Sequence[list[int]] = (),
 ) -> Health | None:
-    """The state at the end, with the counters that rose, the slowdowns `seen` on the way, and the `load`."""
+    """The state at the end, with the counters that rose, and with what was sampled on the way."""
     if not (before and after):
         return before or after
     answered = {name: value for name, value in msgspec.structs.asdict(after).items() if value is not None}
     health = msgspec.structs.replace(before, **answered)
-    pairs = {name: (getattr(before, name), getattr(after, name)) for name in _COUNTERS}
-    health.risen = {name: new - old for name, (old, new) in pairs.items() if None not in (old, new) and new > old}
+    health.risen = {}
+    for name in _COUNTERS:
+        old, new = getattr(before, name), getattr(after, name)
+        if old is not None and new is not None and new > old:
+            health.risen[name] = new - old
     health.seconds = round(seconds, 1)
-    health.slowdowns = sorted({*before.slowdowns, *after.slowdowns, *seen})
-    samples = list(load)
-    health.load = samples[:: len(samples) // _MOST_SAMPLES + 1]
+    health.slowdowns = sorted({*before.slowdowns, *after.slowdowns, *slowdowns_seen})
+    stride = len(load) // _MOST_SAMPLES + 1
+    health.load = list(load[::stride])
     return health

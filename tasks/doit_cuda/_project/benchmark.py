@@ -1,27 +1,18 @@
-"""What a benchmark declares: the program to run, and how to read what it prints."""
-
-from __future__ import annotations
+"""What a benchmark declares: the program to run, and the figures that it prints."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from .. import _lazy
+from .._core.process import Result
 from . import parsers
 from .parsers import is_number, is_word, such_that
 from .tables import Invalid, inside, key, read_table
 
-if TYPE_CHECKING:
-    from .._core.process import Result
-    from .._model.record import Better, Record
-    from .._run.attempt import Run
-
 #: In a command, it stands for the recipe's build folder.
 BUILD = "{build}"
 _TIMES = ("ns", "us", "µs", "ms", "s")
-
-Reader = Callable[["Benchmark", "Run", Mapping[str, float]], "Record"]
 
 
 def _expression(value: object) -> str:
@@ -63,7 +54,7 @@ class Metric:
     )
 
     @property
-    def direction(self) -> Better:
+    def direction(self) -> Literal["higher", "lower", "neither"]:
         if self.better:
             return self.better
         if (self.least is None) != (self.most is None):
@@ -76,7 +67,7 @@ class Metric:
     def can_pass(self) -> bool:
         return self.least is None or self.most is None or self.least <= self.most
 
-    def with_floor(self, floor: float | None) -> Metric:
+    def with_floor(self, floor: float | None) -> "Metric":
         if floor is None:
             return self
         return replace(self, most=floor) if self.direction == "lower" else replace(self, least=floor)
@@ -116,10 +107,6 @@ class Retry(NamedTuple):
     kind: str
 
 
-def _by_patterns(benchmark: Benchmark, run: Run, floors: Mapping[str, float]) -> Record:
-    return _lazy.patterns.read(benchmark, run, floors)
-
-
 @dataclass(frozen=True, eq=False)
 class Benchmark:
     """A program that measures something. It runs in the folder of dodo.py."""
@@ -139,8 +126,7 @@ class Benchmark:
     )
     timeout: float = key(600, parsers.timeout, "Seconds for one run; the `timeout` setting overrides it.")
 
-    # The rest is not for users; builtin.py shows it in use.
-    read: Reader = _by_patterns
+    # The rest is not for users; _run/builtin_benchmarks.py shows it in use.
     #: The tests that the output must hold.
     tests: Sequence[str] = ()
     #: The names of the settings that bear on a run, which its record keeps.
@@ -148,7 +134,7 @@ class Benchmark:
     #: Replaces `timeout` with one for that many GPUs.
     time_allowed: Callable[[int], float] | None = None
     uses_gpus: bool = True
-    #: It judges the GPUs themselves, so it does not start while another process has one.
+    #: It does not start while another process has a GPU.
     needs_idle_gpus: bool = False
     #: On this machine it is measured each time, as that takes no longer than to show that a pass is fresh.
     quick: bool = False
@@ -169,6 +155,11 @@ class Benchmark:
     def only_asks(self) -> bool:
         """It starts no program, and judges what the driver knows."""
         return not self.command
+
+    @property
+    def judges_gpus(self) -> bool:
+        """Its verdict is about the node's GPUs themselves."""
+        return self.needs_idle_gpus or self.only_asks
 
     def seconds(self, setting: float | None, gpus: int) -> float:
         return setting or (self.time_allowed(gpus) if self.time_allowed else self.timeout)

@@ -23,6 +23,9 @@ class Waiver:
     reason: str = key("", parsers.text, "Shown with the finding.", required=True)
     until: str = key("", _date, "The last day on which the waiver holds.")
 
+    def is_for(self, kind: str) -> bool:
+        return self.kind.casefold() == kind.casefold()
+
     def has_ended(self, today: datetime.date) -> bool:
         return bool(self.until) and self.until < today.isoformat()
 

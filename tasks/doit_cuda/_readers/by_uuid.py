@@ -1,13 +1,12 @@
 """Tells machines apart by their GPUs' UUIDs, in answers of nvidia-smi that were joined with no host on them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from . import nvidia_smi_nvlink, xml_documents
+from . import xml_documents
+from .formats import nvidia_smi_nvlink
 
 
 @dataclass
@@ -17,19 +16,19 @@ class _Answer:
     spans: list[tuple[int, int]]
     uuids: list[str]
     #: The GPUs' addresses in an XML, and their numbers in a list.
-    places: set[str]
+    gpus: set[str]
     #: How many GPUs the machine has; 0 in a list, which does not say.
     attached: int = 0
 
-    def has_room_for(self, other: _Answer) -> bool:
+    def has_room_for(self, other: "_Answer") -> bool:
         """As when nvidia-smi was asked of one GPU after another."""
-        fits = not self.attached or len(self.places) + len(other.places) <= self.attached
-        return fits and self.attached == other.attached and self.places.isdisjoint(other.places)
+        fits = not self.attached or len(self.gpus) + len(other.gpus) <= self.attached
+        return fits and self.attached == other.attached and self.gpus.isdisjoint(other.gpus)
 
 
-class Sorted(NamedTuple):
+class Machines(NamedTuple):
     #: For the first UUID of each machine, its answers.
-    machines: dict[str, str]
+    answers: dict[str, str]
     #: The stretches of text between the answers.
     rest: list[str]
 
@@ -39,29 +38,37 @@ def _xmls(text: str) -> Iterator[_Answer]:
         xml = text[start:end]
         if uuids := re.findall(r"<uuid>(GPU-[\w-]{1,60})</", xml):
             # The span of one that is cut also holds what stands around it.
-            first = 0 if xml.startswith(xml_documents.XML_SIGNS) else xml.rfind("\n", 0, xml.index("</")) + 1
+            first = 0 if xml.startswith(xml_documents.EDGES) else xml.rfind("\n", 0, xml.index("</")) + 1
             last = xml.find("\n", xml.rindex("</")) + 1 or len(xml)
             addresses = set(re.findall(r'<gpu id="([^"]{1,40})"', xml))
             yield _Answer([(start + first, start + last)], uuids, addresses, xml_documents.attached(xml))
 
 
-def _lists(text: str) -> Iterator[_Answer]:
+def _lists(text: str) -> list[_Answer]:
     """A list goes on while its GPUs follow one another with rising numbers."""
-    answer, previous = None, -1
-    for block in nvidia_smi_nvlink.BLOCK.finditer(text) if "(UUID: " in text else ():
+    if nvidia_smi_nvlink.SIGN not in text:
+        return []
+    lists: list[_Answer] = []
+    last_index, start, end = -1, 0, 0
+    for block in nvidia_smi_nvlink.BLOCK.finditer(text):
         index = int(block["index"])
-        if answer and index > previous and not text[answer.spans[0][1] : block.start()].strip():
-            answer.spans = [(answer.spans[0][0], block.end())]
-        else:
-            yield from [answer] if answer else []
-            answer = _Answer([block.span()], [], set())
-        answer.uuids.append(block["uuid"])
-        answer.places.add(str(index))
-        previous = index
-    yield from [answer] if answer else []
+        goes_on = lists and index > last_index and not text[end : block.start()].strip()
+        if not goes_on:
+            lists.append(_Answer([], [], set()))
+            start = block.start()
+        last_index, end = index, block.end()
+        lists[-1].spans = [(start, end)]
+        lists[-1].uuids.append(block["uuid"])
+        lists[-1].gpus.add(str(index))
+    return lists
 
 
-def split(text: str) -> Sorted:
+def holds_several_machines(text: str) -> bool:
+    answers = text.count(nvidia_smi_nvlink.SIGN) + len(list(xml_documents.spans(text)))
+    return answers > 1 and len(split(text).answers) > 1
+
+
+def split(text: str) -> Machines:
     machines: list[_Answer] = []
     owners: dict[str, _Answer] = {}
     for answer in (*_xmls(text), *_lists(text)):
@@ -70,13 +77,14 @@ def split(text: str) -> Sorted:
             owner = machines[-1]
         if owner:
             owner.spans += answer.spans
-            owner.places |= answer.places
+            owner.gpus |= answer.gpus
         else:
-            machines.append(owner := answer)
+            owner = answer
+            machines.append(answer)
         owners |= dict.fromkeys(answer.uuids, owner)
-    rest, place = [], 0
+    rest, position = [], 0
     for start, end in sorted(span for each in machines for span in each.spans):
-        rest.append(text[place:start])
-        place = max(place, end)
+        rest.append(text[position:start])
+        position = max(position, end)
     texts = {each.uuids[0]: "\n".join(text[start:end] for start, end in each.spans) for each in machines}
-    return Sorted(texts, [*rest, text[place:]])
+    return Machines(texts, [*rest, text[position:]])

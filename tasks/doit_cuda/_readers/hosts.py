@@ -1,13 +1,12 @@
-"""Sorts a text's lines by the host that pdsh, clush, dshbak, `srun -l` or syslog wrote on them."""
-
-from __future__ import annotations
+"""Splits a text by what stands before its lines: a host from pdsh, clush, `srun -l` or syslog, a rank, or a time."""
 
 import re
 from collections import defaultdict
+from itertools import groupby
 from typing import NamedTuple
 
-from .._model.catalogue import PROBE
-from . import kernel_log, snapshot, xml_documents
+from .formats import READERS, KernelLog
+from .formats.kernel_log import BOOT_MARK
 
 _NAME = r"[\w.-]*[A-Za-z][\w.-]*|\d{1,3}(?:\.\d{1,3}){3}"
 _IPV6 = r"[0-9a-f:]*::[0-9a-f:]*[0-9a-f]|(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}"
@@ -24,100 +23,161 @@ _RULES = ("-" * 15, "-" * 16)
 _HEADING = re.compile(r"(\S{1,1000})(?: \(\d+\))?")
 _SYSLOG = re.compile(rf"(?<!\S)({_NAME}) kernel: ")
 _LAUNCHER = re.compile(r"(?:pdsh@\S+|clush): (?P<host>\S+?)(?: \(\d+\))?: |srun: error: \S+: task (?P<rank>\d{1,6}): ")
-RUN_STARTS = ("nvbandwidth Version:", f"{PROBE} Version:", '"nvbandwidth"')
+_MONTHS_AND_DAYS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun"
+_TIME = (
+    rf"(?<![A-Za-z\d])20\d\d[-/]\d\d[-/]\d\d|\d\d?[/.]\d\d?[/.]\d{{4}}|\b(?:{_MONTHS_AND_DAYS})\b(?: +\d\d?\b(?!:))?"
+    r"|(?<!\d)\d\d?:\d\d:\d\d(?:[.,]\d+)?|(?<![\w.])\d+\.\d{3,}(?![\w.])|\b\d{10,}\b|\b[AP]M\b"
+)
 
 
 class Hosts(NamedTuple):
-    #: For each text, the lines of each host, less their prefix. "" has those that name none.
+    #: For each text, the lines of each host, less their prefix. "" has the lines that name no host.
     texts: list[dict[str, str]]
-    #: Those that a launcher asked. Syslog also names hosts that have no GPU.
+    #: The hosts that a launcher asked. Syslog also names hosts that have no GPU.
     asked: set[str]
-
-
-def _label(found: re.Match[str]) -> str:
-    return found["host"] or f"task{int(found['rank'])}"
-
-
-def _prefix(line: str) -> tuple[str, str]:
-    """What may be the line's host, and the rest of it."""
-    found = _PREFIX.match(line[:_LONGEST_PREFIX])
-    return (_label(found), line[found.end() :]) if found else ("", line)
-
-
-def _shape(host: str) -> str:
-    return re.sub(r"\d+", "0", host)
-
-
-def _prefixes(lines: list[str]) -> set[str]:
-    """A prefix is a host if its lines are of GPUs, or if it differs from such a host only in its numbers."""
-    grouped = defaultdict(list)
-    for host, rest in map(_prefix, lines):
-        grouped[host].append(rest)
-    texts = {host: "\n".join(own) for host, own in grouped.items() if host and not _NO_HOST.fullmatch(host)}
-    sure = {host for host, text in texts.items() if snapshot.is_in(text) or _starts_a_run(text)}
-    # No host gives one line of an XML or of a run: that is a counter before each line.
-    counters = {_shape(host) for host in sure if len(grouped[host]) == 1 and _takes_more_lines(texts[host])}
-    counters -= {_shape(host) for host in sure if len(grouped[host]) > 1}
-    sure = {host for host in sure if _shape(host) not in counters}
-    shapes = set(map(_shape, sure))
-    return {host for host, text in texts.items() if _shape(host) in shapes or (sure and "nvidia-smi: " in text)}
-
-
-def _starts_a_run(text: str) -> bool:
-    return any(sign in text for sign in RUN_STARTS)
-
-
-def _takes_more_lines(line: str) -> bool:
-    return line.strip() in xml_documents.XML_SIGNS or "(UUID: " in line or (_starts_a_run(line) and "}" not in line)
-
-
-def _by_launcher(lines: list[str], prefixes: set[str]) -> dict[str, list[str]]:
-    parts = defaultdict(list)
-    block = ""
-    for place, line in enumerate(lines):
-        if (
-            line in _RULES
-            and lines[place + 2 : place + 3] == [line]
-            and (named := _HEADING.fullmatch(lines[place + 1]))
-        ):
-            block = named[1]
-        elif line in _RULES or (place and lines[place - 1] in _RULES and line.partition(" ")[0] == block):
-            continue
-        elif (prefixes or block) and (found := _LAUNCHER.match(line)):
-            parts[_label(found)].append(line[found.end() :])
-        else:
-            host, rest = _prefix(line) if prefixes else ("", line)
-            parts[host if host in prefixes else block].append(rest if host in prefixes else line)
-    return parts
-
-
-def _by_syslog(lines: list[str]) -> dict[str, list[str]]:
-    names = [found[1] if " kernel: " in line and (found := _SYSLOG.search(line[:200])) else "" for line in lines]
-    is_one = len(set(names) - {""}) == 1
-    parts = defaultdict(list)
-    previous, first = "", next(filter(None, names), "")
-    for host, line in zip(names, lines, strict=True):
-        if (
-            not host and line.startswith(" ") and line.lstrip().startswith("NVRM: ")
-        ):  # journalctl goes on with a message
-            host = previous
-        elif is_one and kernel_log.BOOT_MARK.match(line):
-            host = first
-        parts[host].append(line)
-        previous = host
-    return {host: own for host, own in parts.items() if not host or kernel_log.is_in("\n".join(own))}
 
 
 def split(*texts: str) -> Hosts:
     """The texts are of the same hosts."""
-    split_texts = [text.split("\n") for text in texts]
-    prefixes = _prefixes([line for lines in split_texts for line in lines])
+    lines_of_each = [text.split("\n") for text in texts]
+    known = _hosts_among_prefixes([line for lines in lines_of_each for line in lines])
     found = Hosts([], set())
-    for lines in split_texts:
-        parts = _by_launcher(lines, prefixes)
-        unnamed = parts.pop("", [])
-        found.asked.update(parts)
-        for host, own in _by_syslog(unnamed).items():
-            parts.setdefault(host, []).extend(own)
+    for text, lines in zip(texts, lines_of_each, strict=True):
+        parts = _by_launcher(lines, known) if known or _RULES[0] in text else {"": lines}
+        found.asked.update(parts.keys() - {""})
+        if " kernel: " in text:
+            for host, own in _by_syslog(parts.pop("", [])).items():
+                parts.setdefault(host, []).extend(own)
         found.texts.append({host: "\n".join(own) for host, own in parts.items()})
     return found
+
+
+def _host_in(found: re.Match[str]) -> str:
+    return found["host"] or f"task{int(found['rank'])}"
+
+
+def _split_prefix(line: str) -> tuple[str, str]:
+    """What may be the line's host, and the rest of the line."""
+    found = _PREFIX.match(line[:_LONGEST_PREFIX])
+    return (_host_in(found), line[found.end() :]) if found else ("", line)
+
+
+def _without_numbers(host: str) -> str:
+    return re.sub(r"\d+", "0", host)
+
+
+def _hosts_among_prefixes(lines: list[str]) -> set[str]:
+    """A prefix is a host if a reader knows its lines, or if it differs from such a host only in its numbers."""
+    grouped = defaultdict(list)
+    for prefix, rest in (_split_prefix(line) for line in lines if ":" in line):
+        grouped[prefix].append(rest)
+    texts = {prefix: "\n".join(own) for prefix, own in grouped.items() if prefix and not _NO_HOST.fullmatch(prefix)}
+    sure = [prefix for prefix, text in texts.items() if any(reader.recognises(text) for reader in READERS)]
+    with_several_lines = {_without_numbers(prefix) for prefix in sure if len(grouped[prefix]) > 1}
+    # No host gives only the first line of an answer. Such a prefix is the number of its line.
+    line_numbers = {
+        _without_numbers(prefix)
+        for prefix in sure
+        if len(grouped[prefix]) == 1 and any(reader.is_only_a_first_line(texts[prefix]) for reader in READERS)
+    }
+    shapes = (set(map(_without_numbers, sure)) - line_numbers) | with_several_lines
+    if not shapes:
+        return set()
+    return {prefix for prefix, text in texts.items() if _without_numbers(prefix) in shapes or "nvidia-smi: " in text}
+
+
+def _by_launcher(lines: list[str], known: set[str]) -> dict[str, list[str]]:
+    parts = defaultdict(list)
+    block = ""
+    for number, line in enumerate(lines):
+        if line in _RULES:
+            is_closed = lines[number + 2 : number + 3] == [line]
+            if is_closed and (heading := _HEADING.fullmatch(lines[number + 1])):
+                block = heading[1]
+        elif number and lines[number - 1] in _RULES and line.partition(" ")[0] == block:
+            continue  # the heading itself
+        elif (known or block) and (complaint := _LAUNCHER.match(line)):
+            parts[_host_in(complaint)].append(line[complaint.end() :])
+        else:
+            host, rest = _split_prefix(line)
+            if host in known:
+                parts[host].append(rest)
+            else:
+                parts[block].append(line)
+    return parts
+
+
+def _syslog_host(line: str) -> str:
+    found = _SYSLOG.search(line[:200]) if " kernel: " in line else None
+    return found[1] if found else ""
+
+
+def _by_syslog(lines: list[str]) -> dict[str, list[str]]:
+    names = list(map(_syslog_host, lines))
+    distinct = set(names) - {""}
+    parts = defaultdict(list)
+    previous = ""
+    for host, line in zip(names, lines, strict=True):
+        continues_a_message = not host and line.startswith(" ") and line.lstrip().startswith("NVRM: ")
+        if continues_a_message:
+            host = previous
+        elif len(distinct) == 1 and BOOT_MARK.match(line):
+            (host,) = distinct
+        parts[host].append(line)
+        previous = host
+    return {host: own for host, own in parts.items() if not host or KernelLog().recognises("\n".join(own))}
+
+
+def streams(text: str, line_start: re.Pattern[str]) -> list[tuple[str, str]]:
+    """Removes whatever else a logger put before each line, and sorts out the ranks whose lines take turns.
+
+    What stands before a match of `line_start` shows the prefixes. Each stream comes with its host, if they name one.
+    """
+    prefix_pattern = _pattern_of_prefixes(text, line_start)
+    if not prefix_pattern:
+        return [("", text)]
+    labelled: list[tuple[str, str]] = []
+    labels: dict[str, str] = {}
+    label = ""
+    for line in text.split("\n"):
+        if found := prefix_pattern.match(line[:300]):
+            prefix, line = found[0], line[found.end() :]
+            if prefix not in labels:
+                labels[prefix] = "".join(re.sub(_TIME, "", prefix).split())
+            label = labels[prefix]
+        labelled.append((label, line))
+    grouped = defaultdict(list)
+    for label, line in labelled:
+        grouped[label].append(line)
+    turns = sum(1 for _ in groupby(label for label, _ in labelled))
+    if turns > len(grouped) or all(_host_of_label(label) for label in grouped if label):
+        return [(_host_of_label(label), "\n".join(lines)) for label, lines in grouped.items()]
+    # Each label comes once, so it is a clock or a counter. The text itself says where a run starts.
+    return [("", "\n".join(line for _, line in labelled))]
+
+
+def _host_of_label(label: str) -> str:
+    found = re.fullmatch(rf"({_NAME}):", label)
+    return found[1] if found and label[0].isalpha() else ""
+
+
+def _pattern_of_prefixes(text: str, line_start: re.Pattern[str]) -> re.Pattern[str] | None:
+    prefixes = set()
+    for found in line_start.finditer(text):
+        start = max(found.start() - 200, 0)
+        before = text[start : found.start()]
+        prefix = before.rpartition("\n")[2].strip()
+        is_near_its_lines_start = "\n" in before or start == 0
+        if prefix not in ("", "{") and is_near_its_lines_start:
+            prefixes.add(prefix)
+    if not prefixes:
+        return None
+    longest_first = sorted(set(map(_generalise, prefixes)), key=lambda shape: (-len(shape), shape))
+    return re.compile(rf"[ \t]*(?:{'|'.join(longest_first[:2000])})")
+
+
+def _generalise(prefix: str) -> str:
+    """A pattern for prefixes like this one: the same words, with any numbers."""
+    patterns = {"number": r"[ ]*\d+", "date": r"[A-Z][a-z]{2}", "noon": "[AP]M", "space": r"[ \t]+"}
+    pieces = rf"(?P<number>[ ]*\d+)|(?P<date>\b(?:{_MONTHS_AND_DAYS})\b)|(?P<noon>\b[AP]M\b)|(?P<space>\s+)|[A-Za-z]+|."
+    return re.sub(pieces, lambda piece: patterns.get(piece.lastgroup or "") or re.escape(piece[0]), prefix)

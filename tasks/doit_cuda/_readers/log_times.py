@@ -1,12 +1,10 @@
 """When the lines of a kernel log were written, as far as their stamps tell."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
-from enum import Enum
+from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -29,6 +27,12 @@ class Clock(Enum):
     UPTIME = "the seconds since the boot"
 
 
+class Order(Enum):
+    OLDEST_FIRST = auto()
+    NEWEST_FIRST = auto()
+    UNKNOWN = auto()
+
+
 class Stamp(NamedTuple):
     clock: Clock
     seconds: float
@@ -46,20 +50,21 @@ def stamp(line: str) -> Stamp | None:
     return Stamp(Clock.UPTIME, float(found[1])) if found else None
 
 
-def step(first: Stamp | None, second: Stamp | None) -> float | None:
-    """The seconds from one to the other; None if the stamps do not tell."""
+def seconds_between(first: Stamp | None, second: Stamp | None) -> float | None:
+    """Negative if the second is earlier; None if the stamps do not tell."""
     if not (first and second and first.clock is second.clock):
         return None
     seconds = second.seconds - first.seconds
     if first.clock is not Clock.NO_YEAR:
         return seconds
-    seconds = (seconds + _YEAR / 2) % _YEAR - _YEAR / 2
-    return seconds if abs(seconds) <= _NEAR else None
+    nearest = (seconds + _YEAR / 2) % _YEAR - _YEAR / 2
+    return nearest if abs(nearest) <= _NEAR else None
 
 
-def direction(stamps: Iterable[Stamp | None]) -> int:
-    """1 for a log with its oldest line first, -1 for one with its newest, and 0 if it could be either."""
-    steps = [step(*pair) for pair in pairwise(filter(None, stamps))]
+def order(stamps: Iterable[Stamp | None]) -> Order:
+    steps = [seconds_between(first, second) for first, second in pairwise(filter(None, stamps))]
     if None in steps and not any(steps):
-        return 0
-    return -1 if sum(1 if each > 0 else -1 for each in steps if each) < 0 else 1
+        return Order.UNKNOWN
+    forward = sum(step > 0 for step in steps if step)
+    backward = sum(step < 0 for step in steps if step)
+    return Order.NEWEST_FIRST if backward > forward else Order.OLDEST_FIRST

@@ -1,8 +1,5 @@
 """Our own records, as stored or as someone saved them again: indented, sorted, in a list, or among other text."""
 
-from __future__ import annotations
-
-import datetime
 import json
 import re
 from collections.abc import Iterator
@@ -11,8 +8,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from .. import _lazy
-from .._model.record import FORMAT, Finding, Record
+from .._model.finding import Finding
+from .._model.record import FORMAT, Record, is_timestamp
+from . import older_records, pasted
 
 _AS_STORED = re.compile(rb'\s*\{\s*"format"\s*:\s*\d')
 _FORMAT = re.compile(r'"format"\s*:\s*\d')
@@ -23,7 +21,7 @@ _REMNANT = re.compile(r"""\b(?:verdict|measurements|findings|source)\\*["'\u201d
 _ERROR = re.compile(r"^(?:\S+: ){0,3}(?:error|ssh): .*", re.M)
 #: Each costs a pass over the text.
 _MOST_ERRORS = 100
-_LINES, _ANY = msgspec.json.Decoder(Record), json.JSONDecoder()
+_RECORDS, _ANY_JSON = msgspec.json.Decoder(Record), json.JSONDecoder()
 
 
 class Found(NamedTuple):
@@ -39,36 +37,37 @@ def starts_as_stored(content: bytes) -> bool:
 
 
 def are_in(text: str) -> bool:
-    return ('"verdict"' in text or '"findings"' in text) and bool(_FORMAT.search(_lazy.tidy.as_shown(text)))
+    return ('"verdict"' in text or '"findings"' in text) and bool(_FORMAT.search(pasted.as_shown(text)))
 
 
 def from_stored(content: bytes) -> Found:
     try:
-        records = _LINES.decode_lines(content)
+        records = _RECORDS.decode_lines(content)
     except (msgspec.MsgspecError, UnicodeDecodeError):
         records = []
     if not records or any(record.format > FORMAT for record in records):
         return from_text(content.decode(errors="surrogateescape"))
-    return Found([_with_valid_time(record) for record in records])
+    return Found([_opened(record) for record in records])
 
 
 def from_text(text: str) -> Found:
-    text = _lazy.tidy.as_shown(text)
+    text = pasted.as_shown(text)
     records, around, problems = [], [], []
     position = 0
     for start in _START.finditer(text):
         if start.start() < position:
             continue
         try:
-            document, end = _ANY.raw_decode(text, start.start())
-            if not (list(document)[:1] == ["format"] or {"format", "verdict"} <= document.keys()):
+            document, end = _ANY_JSON.raw_decode(text, start.start())
+            if not _is_record(document):
                 continue
             around.append(text[position : start.start()])
             position = end
-            if isinstance(version := document["format"], int) and version > FORMAT:
+            version = document["format"]
+            if isinstance(version, int) and version > FORMAT:
                 problems.append(f"is a record in format {version}, which needs a newer doit-cuda")
             else:
-                records.append(_with_valid_time(_LINES.decode(text[start.start() : end].encode())))
+                records.append(_opened(_RECORDS.decode(text[start.start() : end].encode())))
         except (ValueError, RecursionError, msgspec.MsgspecError) as error:
             line = text.count("\n", 0, getattr(error, "pos", start.start())) + 1
             problems.append(f"is a damaged record (line {line}: {getattr(error, 'msg', error)})")
@@ -83,22 +82,20 @@ def from_text(text: str) -> Found:
     return Found(records, rest, problems[0] if problems else "")
 
 
+def _is_record(document: dict[str, object]) -> bool:
+    return next(iter(document), None) == "format" or {"format", "verdict"} <= document.keys()
+
+
 def _on_whole_lines(text: str) -> Iterator[Record]:
     for line in text.split("\n"):
         with suppress(ValueError, RecursionError, msgspec.MsgspecError):
-            if (record := _LINES.decode(line)).format <= FORMAT:
-                yield _with_valid_time(record)
+            if (record := _RECORDS.decode(line)).format <= FORMAT:
+                yield _opened(record)
 
 
-def _with_valid_time(record: Record) -> Record:
-    if record.time and not is_time(record.time):
-        record.add(Finding("note", [], f"This record's time, {record.time!r}, is none.", "no time"))
-        record.time = ""
-    return record
-
-
-def is_time(text: str) -> bool:
-    try:
-        return f"{datetime.datetime.fromisoformat(text[:19]).isoformat()}Z" == text and text >= "1970"
-    except ValueError:
-        return False
+def _opened(record: Record) -> Record:
+    record = older_records.translate(record)
+    if not record.time or is_timestamp(record.time):
+        return record
+    note = Finding("note", [], f"This record's time, {record.time!r}, is none.", "no time")
+    return msgspec.structs.replace(record, findings=[*record.findings, note], time="")

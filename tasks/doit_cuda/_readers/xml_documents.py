@@ -1,6 +1,4 @@
-"""Finds what nvidia-smi answered in a text: its XML, whole or cut, and the errors that it prints in place of that."""
-
-from __future__ import annotations
+"""Finds the XML documents of `nvidia-smi -q -x` in a text, whole or cut."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,26 +8,21 @@ from operator import attrgetter
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from .._model.machine import pci_address
+from .._model.gpu_ids import pci_address
 
-_ROOT, _END, _GPU, _GPU_END = "<nvidia_smi_log>", "</nvidia_smi_log>", "<gpu id=", "</gpu>"
-_PLAIN_TEXT = "NVSMI LOG"
-_NO_HANDLE, _BAD_INFOROM = "Unable to determine the device handle for ", "infoROM is corrupted at gpu "
-_FAILURES = ("NVIDIA-SMI has failed", "Failed to initialize NVML", "No devices were found")
-XML_SIGNS = (_ROOT, _END)
-#: Any of these shows that a text holds something of nvidia-smi's.
-SIGNS = (*XML_SIGNS, _PLAIN_TEXT, _NO_HANDLE, _BAD_INFOROM, *_FAILURES)
-NOT_WHOLE = "is not the whole output of `nvidia-smi -q -x`"
-_EDGES = re.compile(f"{_ROOT}|{_END}")
+EDGES = (_START, _END) = ("<nvidia_smi_log>", "</nvidia_smi_log>")
+_GPU, _GPU_END = "<gpu id=", "</gpu>"
+_ANY_EDGE = re.compile("|".join(EDGES))
 
 
-class Xml(NamedTuple):
+class Document(NamedTuple):
     """One answer of `nvidia-smi -q -x`."""
 
     text: str
     #: By address, those whose element is whole.
     gpus: dict[str, ElementTree.Element]
     is_whole: bool
+    #: How many GPUs it says that the machine has; 0 if that line is lost.
     attached: int
     time: datetime | None
 
@@ -37,12 +30,12 @@ class Xml(NamedTuple):
 def spans(text: str) -> Iterator[tuple[int, int]]:
     """Where each XML stands. One that lacks its start or its end reaches to its neighbour."""
     start, is_open = 0, False
-    for edge in _EDGES.finditer(text):
+    for edge in _ANY_EDGE.finditer(text):
         if edge[0] == _END:
             yield start, edge.end()
         elif is_open:
             yield start, edge.start()
-        is_open = edge[0] == _ROOT
+        is_open = edge[0] == _START
         start = edge.start() if is_open else edge.end()
     if is_open:
         yield start, len(text)
@@ -53,7 +46,7 @@ def attached(xml: str) -> int:
     return int(found[1]) if found else 0
 
 
-def _xml(text: str) -> Xml:
+def _document(text: str) -> Document:
     gpus = {}
     pieces = text.split(_GPU)[1:]
     # Each GPU by itself: that leaves out entities, which could make a small answer huge, and saves some from a cut.
@@ -66,38 +59,16 @@ def _xml(text: str) -> Xml:
     if stamp := re.search(r"<timestamp>([^<]{1,40})<", text):
         with suppress(ValueError):
             time = datetime.strptime(stamp[1], "%a %b %d %H:%M:%S %Y")
-    is_whole = text.startswith(_ROOT) and text.endswith(_END) and 0 < len(gpus) == len(pieces)
-    return Xml(text, gpus, is_whole, attached(text), time)
+    is_whole = text.startswith(_START) and text.endswith(_END) and 0 < len(gpus) == len(pieces)
+    return Document(text, gpus, is_whole, attached(text), time)
 
 
-def xmls(text: str) -> list[Xml]:
-    return [_xml(text[start:end]) for start, end in spans(text)]
+def parse(text: str) -> list[Document]:
+    return [_document(text[start:end]) for start, end in spans(text)]
 
 
-def oldest_first(answers: Sequence[Xml]) -> list[Xml]:
-    """As they stand, if one has lost its time."""
-    if all(each.time for each in answers):
-        return sorted(answers, key=attrgetter("time"))
-    return list(answers)
-
-
-def without_handle(text: str) -> list[str]:
-    """The GPUs that nvidia-smi could not open, other than for lack of permission."""
-    found = re.findall(rf"{_NO_HANDLE}((?i:GPU) ?[\w:. ]{{1,60}}): (.*)", text)
-    return sorted({gpu for gpu, cause in found if not re.search("Permission|operating system", cause)})
-
-
-def bad_inforoms(text: str) -> list[str]:
-    found = re.findall(rf"{_BAD_INFOROM}([0-9A-Fa-f]{{1,8}}:[0-9A-Fa-f]{{2}}:[0-9A-Fa-f]{{2}})", text)
-    return sorted(set(map(pci_address, found)))
-
-
-def gaps(text: str, answers: Sequence[Xml]) -> Iterator[str]:
-    if not all(each.is_whole for each in answers):
-        yield f"The XML {NOT_WHOLE}, or lists no GPU."
-    if _PLAIN_TEXT in text and not answers:
-        yield "The text of `nvidia-smi -q` is not read. Save `nvidia-smi -q -x` instead."
-    for failure in _FAILURES:
-        if (start := text.find(failure)) >= 0:
-            said = text[start : start + 200].partition("\n")[0].strip(" .")
-            yield f"nvidia-smi gave no facts: {said}."
+def oldest_first(documents: Sequence[Document]) -> list[Document]:
+    """If a document has lost its time, they stay in the order of the text."""
+    if all(each.time for each in documents):
+        return sorted(documents, key=attrgetter("time"))
+    return list(documents)

@@ -1,12 +1,10 @@
 """A GPU's counters and states, from the XML of `nvidia-smi -q -x`. Drivers have renamed many of its elements."""
 
-from __future__ import annotations
-
 import re
 from xml.etree.ElementTree import Element
 
 from .._model import counters
-from .._model.record import Health
+from .._model.gpu import Health
 
 _SLOWDOWNS = {
     "hw_slowdown": counters.HARDWARE,
@@ -62,10 +60,10 @@ def _slowdowns(gpu: Element) -> list[str]:
 
 
 def _margin(gpu: Element) -> int | None:
-    margin, now, highest = (
-        _number(gpu, f"temperature/gpu_temp{each}") for each in ("_tlimit", "", "_max_gpu_threshold")
-    )
-    return highest - now if margin is None and highest and now is not None else margin
+    if (margin := _number(gpu, "temperature/gpu_temp_tlimit")) is not None:
+        return margin
+    now, highest = _number(gpu, "temperature/gpu_temp"), _number(gpu, "temperature/gpu_temp_max_gpu_threshold")
+    return highest - now if highest and now is not None else None
 
 
 def _fabric(gpu: Element) -> str | None:
@@ -112,7 +110,9 @@ def read(gpu: Element) -> Health | None:
         memory_temperature_limit=_number(gpu, "temperature/gpu_temp_max_mem_threshold"),
         temperature_margin=_margin(gpu),
         power_limit=_number(gpu, "gpu_power_readings/current_power_limit", "power_readings/enforced_power_limit"),
-        default_power_limit=_number(gpu, *(f"{each}power_readings/default_power_limit" for each in ("gpu_", ""))),
+        default_power_limit=_number(
+            gpu, "gpu_power_readings/default_power_limit", "power_readings/default_power_limit"
+        ),
         pcie_replays=_number(gpu, "pci/replay_counter"),
         fabric=_fabric(gpu),
         errors=_errors(gpu),

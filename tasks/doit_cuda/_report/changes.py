@@ -1,14 +1,19 @@
 """What changed between two sets of runs, and what is only noise."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from statistics import fmean, median, variance
 from typing import NamedTuple
 
 from .._model.catalogue import Link, Test
-from .._model.record import Better, Measurement, Record, worst
+from .._model.finding import worst
+from .._model.measurement import Better, Measurement
+from .._model.record import Record
+
+#: A change of less than this share is noise: in a steady test, in one that goes both ways, and in any other.
+STEADY_NOISE, BOTH_WAYS_NOISE, UNSTEADY_NOISE = 0.03, 0.05, 0.10
+#: Where there are repeats, a change must also exceed so many standard errors.
+STANDARD_ERRORS = 3
 
 
 class Change(NamedTuple):
@@ -75,6 +80,7 @@ class Side:
             self.problems.append(f"{record.source}: {record.findings[0].message if record.findings else ''}")
 
     def pool(self) -> None:
+        """Takes all the runs for repeats on one node."""
         pooled: dict[Series, list[float]] = defaultdict(list)
         for links in self.values.values():
             for key, values in links.items():
@@ -86,20 +92,24 @@ class Side:
         return worst(self.verdicts)
 
 
-def _deviation(values: list[float]) -> float:
+def _median_deviation(values: list[float]) -> float:
     middle = median(values)
     return median(abs(value - middle) for value in values)
 
 
+def _usual_noise(test: Test) -> float:
+    if test.shared or test.pageable or test.latency or test.link is Link.HOST_MEMORY:
+        return UNSTEADY_NOISE
+    return BOTH_WAYS_NOISE if test.both_ways else STEADY_NOISE
+
+
 def _noise(test: Test, old: list[float], new: list[float], earlier: list[list[float]]) -> float:
-    """Three standard errors where there are repeats, and never less than such a test varies anyway."""
-    unsteady = test.shared or test.pageable or test.latency or test.link is Link.HOST_MEMORY
-    usual = 0.10 if unsteady else 0.05 if test.both_ways else 0.03
+    """The relative change that noise could explain."""
     spreads = [variance(values) for values in (old, new) if len(values) > 1]
     # One bad run in the past must not pass for noise.
-    spreads += [(1.5 * _deviation(values)) ** 2 for values in earlier if len(values) > 2]
+    spreads += [(1.5 * _median_deviation(values)) ** 2 for values in earlier if len(values) > 2]
     error = (fmean(spreads) * (1 / len(old) + 1 / len(new))) ** 0.5 if spreads else 0
-    return float(max(usual, 3 * error / (abs(fmean(old)) or 1)))
+    return float(max(_usual_noise(test), STANDARD_ERRORS * error / (abs(fmean(old)) or 1)))
 
 
 def changes(old: Side, new: Side) -> Iterator[Change]:
@@ -112,7 +122,8 @@ def changes(old: Side, new: Side) -> Iterator[Change]:
     for old_host, host in hosts:
         before, after = old.values.get(old_host, {}), new.values.get(host, {})
         for key in {**before, **after}:
-            was, now = (fmean(side[key]) if key in side else None for side in (before, after))
+            was = fmean(before[key]) if key in before else None
+            now = fmean(after[key]) if key in after else None
             if was is None or now is None:
                 yield Change(host, key.test, key.link, key.unit, was, now, "new" if was is None else "gone", 0)
                 continue

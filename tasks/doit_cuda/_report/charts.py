@@ -1,7 +1,5 @@
 """The report's charts, as SVG with axes: a node's trend, and a fleet's distribution."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,7 +8,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
-from .._model.record import RANK
+from .._model.finding import RANK
 
 _WIDTH, _HEIGHT = 364, 150
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 350, 10, 126
@@ -31,14 +29,15 @@ class _Axis(NamedTuple):
     high: float
     ticks: list[float]
 
-    def placing(self, start: float, end: float) -> Callable[[float], float]:
+    def scale_to(self, start: float, end: float) -> Callable[[float], float]:
         return lambda value: round(start + (end - start) * (value - self.low) / (self.high - self.low), 1)
 
 
 def _axis(low: float, high: float, least_step: float = 0) -> _Axis:
     """With round ticks. A user's metric may be any finite number."""
     low, high = (min(max(each, -1e300), 1e300) for each in (low, high))
-    rough = max((high - low) / 4, least_step, abs(high) * 1e-9, 1e-300) if high > low else max(abs(high), 1)
+    smallest = max(least_step, abs(high) * 1e-9, 1e-300)
+    rough = max((high - low) / 4, smallest) if high > low else max(abs(high), 1)
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * each for each in (1, 2, 5, 10, 20) if power * each >= rough)
     first = math.floor(low / step)
@@ -51,8 +50,8 @@ def _axis_of(points: Sequence[Point]) -> _Axis:
     return _axis(min(*values, _DEPTH * max(values)), max(values))
 
 
-def _rules(axis: _Axis) -> list[str]:
-    y = axis.placing(_BOTTOM, _TOP)
+def _grid_lines(axis: _Axis) -> list[str]:
+    y = axis.scale_to(_BOTTOM, _TOP)
     lines = [f'<line x1="{_LEFT}" x2="{_RIGHT}" y1="{y(tick)}" y2="{y(tick)}"/>' for tick in axis.ticks]
     return lines + [_text(_LEFT - 6, y(tick) + 4, f"{tick:g}", "end") for tick in axis.ticks]
 
@@ -71,9 +70,9 @@ def trend(test: str, points: Sequence[Point]) -> Markup:
     axis = _axis_of(points)
     moments = [datetime.fromisoformat(point.label.removesuffix("Z")) for point in points]
     span = (moments[-1] - moments[0]).total_seconds()
-    x, y = _Axis(0, span or 1, []).placing(_LEFT + 6, _RIGHT - 6), axis.placing(_BOTTOM, _TOP)
+    x, y = _Axis(0, span or 1, []).scale_to(_LEFT + 6, _RIGHT - 6), axis.scale_to(_BOTTOM, _TOP)
     places = [(x((at - moments[0]).total_seconds()), y(each.value)) for at, each in zip(moments, points, strict=True)]
-    parts = [*_rules(axis), f'<polyline points="{" ".join(f"{a},{b}" for a, b in places)}"/>']
+    parts = [*_grid_lines(axis), f'<polyline points="{" ".join(f"{a},{b}" for a, b in places)}"/>']
     for (a, b), point in zip(places, points, strict=True):
         # A long history has dots only where there is something to see.
         if len(points) <= 12 or point.verdict != "pass" or point is points[-1]:
@@ -91,10 +90,11 @@ def distribution(test: str, points: Sequence[Point]) -> Markup:
     size = (axis.high - axis.low) / _BINS
     bins: dict[int, list[Point]] = {}
     for point in points:
-        bins.setdefault(min(max(int((point.value - axis.low) / size), 0), _BINS - 1), []).append(point)
+        number = int((point.value - axis.low) / size)
+        bins.setdefault(min(max(number, 0), _BINS - 1), []).append(point)
     counts = _axis(0, max(map(len, bins.values())), least_step=1)
-    x, y = axis.placing(_LEFT, _RIGHT), counts.placing(_BOTTOM, _TOP)
-    parts = [*_rules(counts), *(_text(x(tick), _BOTTOM + 17, f"{tick:g}") for tick in axis.ticks)]
+    x, y = axis.scale_to(_LEFT, _RIGHT), counts.scale_to(_BOTTOM, _TOP)
+    parts = [*_grid_lines(counts), *(_text(x(tick), _BOTTOM + 17, f"{tick:g}") for tick in axis.ticks)]
     for number, members in bins.items():
         top = float(_BOTTOM)
         verdicts = Counter(point.verdict for point in members)

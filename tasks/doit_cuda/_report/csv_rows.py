@@ -1,13 +1,12 @@
 """Records as CSV, in which text stays text in a spreadsheet."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
 from collections.abc import Iterable
 
-from .._model.record import Measurement, Record
+from .._model.measurement import Measurement
+from .._model.record import Record
 
 Cell = str | float | None
 #: What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
@@ -17,7 +16,7 @@ _NOT_KEPT = re.compile(
 
 
 def lines(rows: Iterable[Iterable[Cell]]) -> str:
-    """Such text gets an apostrophe before it."""
+    """Text that a spreadsheet would not keep gets an apostrophe before it."""
     out = io.StringIO()
     for row in rows:
         csv.writer(out).writerow(
@@ -33,8 +32,8 @@ HEADING = "host,time,benchmark,verdict,test,row,column,value,unit,ceiling,gpu,pc
 
 
 def rows(record: Record) -> str:
-    """One for each measurement. A record with none still has a row, for its verdict."""
-    findings = "; ".join(dict.fromkeys(each.kind for each in record.findings if each.severity != "note"))
+    """A row for each measurement. A record with none still has a row, for its verdict."""
+    findings = "; ".join(dict.fromkeys(each.kind for each in record.problems))
     before: list[Cell] = [record.node, record.time, record.benchmark, record.verdict]
     after: list[Cell] = [record.driver, findings, record.source]
     figures = [_figure(record, each) for each in record.measurements] or [[None] * 9]

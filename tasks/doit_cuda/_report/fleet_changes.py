@@ -1,9 +1,8 @@
 """Two fleets compared: how each test moved as a whole, and the nodes that moved otherwise."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
+from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
@@ -24,17 +23,21 @@ class Shift(NamedTuple):
     nodes: int
 
 
-class Odd(NamedTuple):
+class Outlier(NamedTuple):
     """A node's link that is furthest from what the fleet did, and how many of its links are apart from it."""
 
     change: Change
     usual: float
     links: int
 
+    @property
+    def distance(self) -> float:
+        return abs(_relative(self.change) - self.usual)
 
-class Differences(NamedTuple):
+
+class FleetChanges(NamedTuple):
     shifts: list[Shift]
-    odd: list[Odd]
+    outliers: list[Outlier]
     #: For "gone" and "new": the nodes that have links on one side only.
     one_sided: dict[str, set[str]]
 
@@ -43,7 +46,7 @@ def _relative(change: Change) -> float:
     return ((change.new or 0) - change.old) / abs(change.old) if change.old else 0
 
 
-def differences(changes: Iterable[Change]) -> Differences:
+def fleet_changes(changes: Iterable[Change]) -> FleetChanges:
     tests: dict[tuple[str, str], list[Change]] = defaultdict(list)
     one_sided: dict[str, set[str]] = defaultdict(set)
     for change in changes:
@@ -52,7 +55,7 @@ def differences(changes: Iterable[Change]) -> Differences:
         else:
             tests[change.test, change.unit].append(change)
     shifts = []
-    apart: dict[str, list[tuple[float, float, Change]]] = defaultdict(list)
+    apart: dict[str, list[Outlier]] = defaultdict(list)
     for (test, unit), links in tests.items():
         links.sort(key=_relative)
         middle = links[len(links) // 2]
@@ -61,8 +64,11 @@ def differences(changes: Iterable[Change]) -> Differences:
         shifts.append(Shift(test, unit, old, new, usual, middle.outcome, len({each.host for each in links})))
         # Among thousands of links some exceed the noise of one, so their own spread counts too.
         spread = _relative(links[len(links) * 3 // 4]) - _relative(links[len(links) // 4])
+        least_distance = 5 * spread if len(links) >= 8 else 0
         for each in links:
-            if (distance := abs(_relative(each) - usual)) > max(each.noise, 5 * spread if len(links) >= 8 else 0):
-                apart[each.host].append((distance, usual, each))
-    furthest = sorted(((*max(found, key=lambda each: each[0]), len(found)) for found in apart.values()), reverse=True)
-    return Differences(shifts, [Odd(change, usual, count) for _, usual, change, count in furthest], one_sided)
+            outlier = Outlier(each, usual, links=1)
+            if outlier.distance > max(each.noise, least_distance):
+                apart[each.host].append(outlier)
+    by_distance = attrgetter("distance")
+    furthest = [max(own, key=by_distance)._replace(links=len(own)) for own in apart.values()]
+    return FleetChanges(shifts, sorted(furthest, key=by_distance, reverse=True), one_sided)

@@ -1,16 +1,15 @@
 """A run's figures as matrices. A cell is coloured only if a finding rests on it."""
 
-from __future__ import annotations
-
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from markupsafe import Markup
 
-from .._model import catalogue
+from .._model import catalogue, kinds
 from .._model.catalogue import Link
-from .._model.record import RANK, Finding, Measurement, Record
+from .._model.finding import RANK, Finding
+from .._model.measurement import Measurement
+from .._model.record import Record
 
 _MOST_MATCHES = 64
 _MOST_CELLS = 1 << 20
@@ -18,7 +17,7 @@ _MOST_CELLS = 1 << 20
 _SAME = 0.10
 
 
-class Matrix(NamedTuple):
+class Heatmap(NamedTuple):
     test: str
     unit: str
     basis: str
@@ -26,9 +25,9 @@ class Matrix(NamedTuple):
     rows: Markup
 
 
-def matrices(record: Record) -> Iterator[Matrix]:
+def heatmaps(record: Record) -> Iterator[Heatmap]:
     tests = record.by_test()
-    problems = [each for each in record.findings if each.severity != "note"]
+    problems = record.problems
     for test, cells in tests.items():
         if cells[0].is_metric:
             yield _metric_row(test, cells)
@@ -43,10 +42,10 @@ def matrices(record: Record) -> Iterator[Matrix]:
 
 def is_about(finding: Finding, test: str) -> bool:
     """A slow link is slow in each test that loads it. A total stands for its two directions too."""
-    link = Link.PEER if finding.kind == "slow peer links" else catalogue.lookup(finding.test or "").link
-    if finding.kind.startswith("slow") and link is not Link.UNKNOWN:
+    link = Link.PEER if finding.kind == kinds.SLOW_PEER_LINKS else catalogue.lookup(finding.test).link
+    if finding.kind in kinds.SLOW and link is not Link.UNKNOWN:
         return catalogue.lookup(test).link is link
-    names = [finding.test or "", *re.findall(r"\w+", finding.message)]
+    names = [finding.test, *finding.seen_in]
     if test.endswith("_total"):
         return any(name.startswith(test.removesuffix("_total")) for name in names)
     return test in names
@@ -59,49 +58,52 @@ def _directions_agree(stem: str, tests: dict[str, list[Measurement]]) -> bool:
     return all(abs(a.value - b.value) <= _SAME * max(a.value, b.value) for a, b in zip(one, other, strict=True))
 
 
-def _metric_row(name: str, cells: list[Measurement]) -> Matrix:
+def _metric_row(name: str, cells: list[Measurement]) -> Heatmap:
     shown = cells[:_MOST_MATCHES]
     head = "".join(f"<th>{cell.column}" for cell in shown)
     body = "".join(f"<td{' class=fail' if cell.excess else ''}>{cell.value:.10g}" for cell in shown)
     basis = f"must be {cells[0].limits}" if cells[0].limits else "with no limit"
     if len(shown) < len(cells):
         basis += f"; the first {len(shown)} of {len(cells)} matches"
-    return Matrix(name, cells[0].unit, basis, Markup(f"<tr>{head}<tr>{body}"))
+    return Heatmap(name, cells[0].unit, basis, Markup(f"<tr>{head}<tr>{body}"))
 
 
 def _blamed(cell: Measurement, findings: list[Finding]) -> str:
     """The gravest severity of the findings about this cell's link."""
-    is_pair = cell.meaning.link is Link.PEER
-    ends = {cell.row, cell.column} if is_pair else {cell.column}
     severities = []
     for finding in findings:
         gpus = set(finding.gpus)
-        if not gpus or (ends <= gpus if len(gpus) > 1 else ends & gpus):
+        is_about_cell = cell.ends <= gpus if len(gpus) > 1 else gpus <= cell.ends
+        if is_about_cell:
             severities.append(finding.severity)
     return max(severities, key=RANK.__getitem__, default="")
 
 
-def _matrix(test: str, cells: list[Measurement], gpus: int, findings: list[Finding], *, is_merged: bool) -> Matrix:
+def _matrix(test: str, cells: list[Measurement], gpus: int, findings: list[Finding], *, is_merged: bool) -> Heatmap:
     kind = cells[0].meaning
     columns = max(max(cell.column for cell in cells) + 1, gpus if kind.by_gpu else 0)
     rows = max(max(cell.row for cell in cells) + 1, gpus if kind.link is Link.PEER else 0)
     if rows * columns > _MOST_CELLS:  # an edited record
         rows = columns = 0
     lower_is_better = cells[0].unit == "ns"
-    best = (min if lower_is_better else max)(cell.value for cell in cells)
+    values = [cell.value for cell in cells]
+    best = min(values) if lower_is_better else max(values)
     grid = [["<td class=none>N/A"] * columns for _ in range(rows)]
-    for index in range(rows if kind.link is Link.PEER else 0):
-        grid[index][index % columns] = "<td class=self>"
+    if kind.link is Link.PEER:
+        for index in range(rows):
+            grid[index][index % columns] = "<td class=self>"
     for cell in cells:
         if 0 <= cell.row < rows and 0 <= cell.column < columns:
             share = best / (cell.value or 1) if lower_is_better else cell.value / (cell.ceiling or best or 1)
-            tone = f" class={severity}" if findings and (severity := _blamed(cell, findings)) else ""
+            severity = _blamed(cell, findings)
+            tone = f" class={severity}" if severity else ""
             grid[cell.row][cell.column] = f"<td{tone}>{cell.value:.1f}<small>{share:.0%}</small>"
     label = "GPU " if gpus else ""
     head = "".join(f"<th>{label}{column}" for column in range(columns))
-    body = "".join(f"<tr><th>{f'{label}{number}' if rows > 1 else ''}{''.join(row)}" for number, row in enumerate(grid))
+    row_labels = [f"{label}{number}" if rows > 1 else "" for number in range(rows)]
+    body = "".join(f"<tr><th>{name}{''.join(row)}" for name, row in zip(row_labels, grid, strict=True))
     ceilings = " or ".join(f"{each:g}" for each in sorted({cell.ceiling for cell in cells if cell.ceiling}))
     basis = f"and the share of the ceiling, {ceilings}" if ceilings else "and the share of the best cell"
     if is_merged:
         basis += f"; the two directions agree within {_SAME:.0%}"
-    return Matrix(test, cells[0].unit, basis, Markup(f"<tr><th>{head}{body}"))
+    return Heatmap(test, cells[0].unit, basis, Markup(f"<tr><th>{head}{body}"))

@@ -1,22 +1,25 @@
 """The report: one HTML file that needs no network."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
 from markupsafe import Markup
 
-from .._core import fs
+from .._core import console, fs
+from .._core.errors import Error
+from .._evidence.fleet_status import FleetStatus
 from .._judge import like_nodes
-from .._judge.past import Entry, Key
-from .._model.record import RANK, Record
+from .._judge.summary import RunSummary
+from .._model.finding import RANK
+from .._model.record import Key, Record
+from .._project.project import Project
 from .._project.settings import Settings
 from . import charts, heatmap, overview
 from .terminal import Summary
@@ -33,7 +36,7 @@ class _Run(NamedTuple):
 
 
 def _trends(
-    record: Record, shown: Sequence[heatmap.Matrix], past: Sequence[Entry]
+    record: Record, shown: Sequence[heatmap.Heatmap], past: Sequence[RunSummary]
 ) -> Iterator[tuple[str, str, Markup]]:
     runs = [each for each in past if each.verdict != "unknown" and each.time <= (record.time or each.time)]
     for test, unit, _, _ in shown:
@@ -46,27 +49,30 @@ def _trends(
             yield test, f"{unit}, from {first:.4g} to {last:.4g}{change}", charts.trend(test, points)
 
 
-def write(path: Path, records: Iterable[Record], past: Callable[[Key], Sequence[Entry]], settings: Settings) -> Summary:
+def write(
+    path: Path, records: Iterable[Record], past: Callable[[Key], Sequence[RunSummary]], settings: Settings
+) -> Summary:
     """`past` gives a node's runs of a check, oldest first."""
     env = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     template = env.get_template("run.html")
-    summary, whole, runs = Summary(), overview.Overview(), list[_Run]()
+    summary, totals = Summary(), overview.Overview()
+    runs: list[_Run] = []
     for record in records:
         summary.add(record)
         if record.replaced_by:
             continue
-        whole.add(record, len(runs))
-        matrices = list(heatmap.matrices(record))
-        trends = list(_trends(record, matrices, past((record.node, record.check))))
+        totals.add(record, len(runs))
+        matrices = list(heatmap.heatmaps(record))
+        trends = list(_trends(record, matrices, past(record.key)))
         section = template.render(record=record, matrices=matrices, trends=trends)
         runs.append(_Run(record.node, record.verdict, zlib.compress(section.encode(errors="backslashreplace"), 6)))
     gravest = sorted(range(len(runs)), key=lambda index: -RANK[runs[index].verdict])
     script = (_TEMPLATES / "fleet.js").read_text()
     page = env.get_template("report.html").stream(
         summary=summary,
-        whole=whole,
+        overview=totals,
         today=time.strftime("%Y-%m-%d %H:%M", time.gmtime()),
         site_criteria=overview.site_criteria(settings),
         link_criteria=overview.link_criteria(),
@@ -81,3 +87,23 @@ def write(path: Path, records: Iterable[Record], past: Callable[[Key], Sequence[
     with fs.delivering(path) as scratch:
         page.dump(str(scratch), encoding="utf-8", errors="backslashreplace")
     return summary
+
+
+def write_report(project: Project, records: Iterable[Record], past: Callable[[Key], Sequence[RunSummary]]) -> str:
+    """Writes Outputs/report.html, and returns its verdict."""
+    path = project.outputs / "report.html"
+    summary = write(path, records, past, project.settings)
+    console.say(f"Wrote {project.shown(path)}. Verdict: {summary.verdict} ({summary.counts()})")
+    return summary.verdict
+
+
+def write_fleet_report(project: Project, status: FleetStatus) -> str:
+    """The same, for each node's latest run of each check."""
+    status.name_left_out()
+    unreadable = list(status.unreadable())
+    if not (status.keys or unreadable):
+        raise Error(
+            f"{project.shown(project.runs)}/ holds no run to report.",
+            "Run `doit run_bandwidth` first, or name logs: `doit report FILE...`.",
+        )
+    return write_report(project, chain(status.records(), unreadable), status.index.past)

@@ -1,22 +1,23 @@
 """What a report says of all its runs together: dates, criteria, inventory, findings and distributions."""
 
-from __future__ import annotations
-
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 from typing import NamedTuple
 
 from markupsafe import Markup
 
-from .. import _lazy
+from .._core import node_sets
 from .._judge import limits
-from .._model.record import RANK, Finding, Record, weakest
+from .._model.finding import RANK, Finding
+from .._model.measurement import weakest
+from .._model.record import Record
 from .._project.settings import Settings
 from . import charts
 from .charts import Point
 from .heatmap import is_about
+from .terminal import count_models
 
 
 class Trouble(NamedTuple):
@@ -29,6 +30,12 @@ class Trouble(NamedTuple):
     serials: list[str]
     #: The kinds of its other findings.
     others: list[str]
+
+
+class Equipment(NamedTuple):
+    gpus: str = ""
+    driver: str = ""
+    vbios: str = ""
 
 
 class Distribution(NamedTuple):
@@ -55,7 +62,7 @@ class Overview:
         self.checks: dict[str, None] = {}
         self.benchmarks: dict[str, None] = {}
         self._nodes: set[str] = set()
-        self._kits: dict[str, tuple[str, str, str]] = {}
+        self._equipment: dict[str, Equipment] = {}
         self._troubles: dict[str, Trouble] = {}
         self._figures: dict[tuple[str, str, str], _Figures] = defaultdict(_Figures)
 
@@ -66,12 +73,16 @@ class Overview:
         self.checks |= dict.fromkeys(record.checks)
         if record.measurements or (record.checks and record.verdict != "unknown"):
             self.benchmarks[f"{record.benchmark} {record.version}".strip()] = None
-        self._add_kit(record)
-        problems = [each for each in record.findings if each.severity != "note"]
+        self._add_equipment(record)
+        problems = record.problems
         if problems:
             self._add_trouble(record, run, problems)
+        if record.verdict != "unknown":
+            self._add_figures(record, problems)
+
+    def _add_figures(self, record: Record, problems: list[Finding]) -> None:
         model = " + ".join(sorted({gpu.name or "GPU" for gpu in record.gpus}))
-        for test, cells in record.by_test().items() if record.verdict != "unknown" else ():
+        for test, cells in record.by_test().items():
             if cells[0].meaning.part not in ("", "total"):
                 continue
             figures = self._figures[model, test, cells[0].unit]
@@ -80,11 +91,12 @@ class Overview:
             figures.nodes.append(record.node)
             figures.values.append(weakest(cells))
 
-    def _add_kit(self, record: Record) -> None:
-        models = ", ".join(f"{count} x {name or 'GPU'}" for name, count in Counter(g.name for g in record.gpus).items())
-        kit = (models, record.driver, ", ".join(sorted({gpu.vbios for gpu in record.gpus} - {""})))
-        known = self._kits.get(record.node, ("", "", ""))
-        self._kits[record.node] = (kit[0] or known[0], kit[1] or known[1], kit[2] or known[2])
+    def _add_equipment(self, record: Record) -> None:
+        """A run that could not start knows less than the node's other runs."""
+        known = self._equipment.get(record.node, Equipment())
+        vbios = ", ".join(sorted({gpu.vbios for gpu in record.gpus if gpu.vbios}))
+        found = Equipment(count_models(record) or known.gpus, record.driver or known.driver, vbios or known.vbios)
+        self._equipment[record.node] = found
 
     def _add_trouble(self, record: Record, run: int, problems: list[Finding]) -> None:
         worst, known = problems[0], self._troubles.get(record.node)
@@ -101,12 +113,12 @@ class Overview:
     def nodes(self) -> int:
         return len(self._nodes)
 
-    def inventory(self) -> list[tuple[tuple[str, str, str], int, str]]:
+    def inventory(self) -> list[tuple[Equipment, int, str]]:
         """The GPUs, driver and VBIOS; how many nodes have them, and which."""
-        groups: dict[tuple[str, str, str], set[str]] = defaultdict(set)
-        for node, kit in self._kits.items():
-            groups[kit].add(node)
-        rows = [(kit, len(nodes), _lazy.nodes.fold(nodes)) for kit, nodes in groups.items()]
+        groups: dict[Equipment, set[str]] = defaultdict(set)
+        for node, equipment in self._equipment.items():
+            groups[equipment].add(node)
+        rows = [(equipment, len(nodes), node_sets.fold(nodes)) for equipment, nodes in groups.items()]
         return sorted(rows, key=lambda row: -row[1])
 
     def findings(self) -> list[tuple[str, str, str, list[Trouble]]]:
@@ -115,11 +127,11 @@ class Overview:
         for each in self._troubles.values():
             groups[each.finding.severity, each.finding.kind].append(each)
         ordered = sorted(groups.items(), key=lambda item: (-RANK[item[0][0]], item[0][1]))
-        return [(*key, _lazy.nodes.fold({each.node for each in troubles}), troubles) for key, troubles in ordered]
+        return [(*key, node_sets.fold({each.node for each in troubles}), troubles) for key, troubles in ordered]
 
     def healthy(self) -> tuple[int, str]:
         nodes = self._nodes - self._troubles.keys()
-        return len(nodes), _lazy.nodes.fold(nodes)
+        return len(nodes), node_sets.fold(nodes)
 
     def distributions(self) -> Iterator[Distribution]:
         for (model, test, unit), figures in self._figures.items():

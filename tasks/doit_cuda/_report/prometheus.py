@@ -1,7 +1,5 @@
 """Records as a text file for node_exporter's textfile collector."""
 
-from __future__ import annotations
-
 import calendar
 import os
 import re
@@ -12,8 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from .._core import fs
-from .._model.machine import HEALTH
-from .._model.record import Measurement, Record, worst
+from .._model.catalogue import HEALTH
+from .._model.finding import VERDICTS, worst
+from .._model.measurement import Measurement
+from .._model.record import Record
 
 _HELP = {
     "verdict": "1 for the verdict of the latest check, 0 for the other three.",
@@ -90,7 +90,7 @@ class Gauges:
         fleets = {benchmark for benchmark, _ in self._verdicts if nodes[benchmark] > 1}
         return {key for key in listed - self._verdicts.keys() if key[0] in fleets}
 
-    def keep(self, keys: Collection[tuple[str, str]], records: Iterable[Record]) -> None:
+    def add_verdicts(self, keys: Collection[tuple[str, str]], records: Iterable[Record]) -> None:
         for record in records:
             if self._key(record) in keys:
                 self._add_verdict(record)
@@ -99,7 +99,7 @@ class Gauges:
         """What the file says of the project's other benchmarks stays."""
         series = defaultdict(dict, self._figures, last_run_timestamp_seconds=self._times)
         for (benchmark, node), verdict in self._verdicts.items():
-            for each in ("pass", "warn", "unknown", "fail"):
+            for each in VERDICTS:
                 series["verdict"][_labels(benchmark, host=node, verdict=each)] = each == verdict
         others = {"", *self._own} - {benchmark for benchmark, _ in self._verdicts}
         for found in _series_in(path):

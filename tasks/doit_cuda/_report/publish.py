@@ -1,71 +1,64 @@
-"""Shows records, and turns their verdicts into an exit code."""
+"""Shows records, exports them to Prometheus, and turns their verdicts into an exit code."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Collection, Iterable
 from itertools import chain
-from typing import TYPE_CHECKING
 
-from .. import _lazy
 from .._core import console
-from .._core.errors import UNKNOWN, from_os_error
-from .._model.record import Record, exit_code
-from .._run.suite import Suite
+from .._core.errors import UNHEALTHY, UNKNOWN
+from .._evidence.fleet_status import FleetStatus
+from .._evidence.runs import Runs
+from .._model.record import Record
 from . import csv_rows, terminal
 from .prometheus import Gauges
 
-if TYPE_CHECKING:
-    from .._evidence.runs import Store
+
+def exit_code(verdict: str) -> int:
+    return {"fail": UNHEALTHY, "unknown": UNKNOWN}.get(verdict, 0)
 
 
-def publish(
-    suite: Suite, records: Iterable[Record], *, brief: bool = False, silent: bool = False, store: Store | None = None
-) -> int:
-    """Shows and exports them. A `store` is told if the export fails, and has the last word on the exit code."""
-    series = gauges(suite)
+class Publisher:
+    def __init__(self, runs: Runs, own_benchmarks: Collection[str]) -> None:
+        self._runs, self._project = runs, runs.project
+        self._own_benchmarks = own_benchmarks
+        self._gauges = Gauges(own_benchmarks)
 
-    def noted() -> Iterator[Record]:
+    def show(self, records: Iterable[Record], *, brief: bool = False, silent: bool = False) -> int:
+        """Returns the exit code. With `brief`, only nodes that did not pass get lines; with `silent`, none does."""
+        settings, summary = self._project.settings, terminal.Summary()
         for record in records:
-            if suite.project.settings.prometheus and not record.replaced_by:
-                series.add(record)
-            yield record
+            summary.add(record)
+            if settings.format == "json":
+                console.emit(record.to_json())
+            elif settings.format == "csv":
+                console.emit(csv_rows.rows(record), csv_rows.HEADING)
+            if record.replaced_by:
+                continue
+            if settings.prometheus:
+                self._gauges.add(record)
+            if not (brief or silent):
+                console.say(terminal.describe(record))
+            elif not silent and record.verdict != "pass":
+                console.say(terminal.describe_briefly(record))
+        if brief or summary.verdicts.total() > 1:
+            console.say(f"\n{summary}")
+        return exit_code(summary.verdict)
 
-    code = show(suite, noted(), brief=brief, silent=silent)
-    try:
-        export(suite, series, store)
-    except OSError as error:
-        console.warn(f"error: the verdict stands, but it was not exported: {from_os_error(error)}")
-        return code or UNKNOWN
-    return code
+    def export(self) -> None:
+        """Writes the Prometheus file for the records that were shown."""
+        self._write(self._gauges)
 
+    def export_fleet(self, records: Iterable[Record]) -> None:
+        """Writes the Prometheus file for these records, whichever were shown."""
+        gauges = Gauges(self._own_benchmarks)
+        for record in records:
+            gauges.add(record)
+        self._write(gauges)
 
-def show(suite: Suite, records: Iterable[Record], *, brief: bool = False, silent: bool = False) -> int:
-    """With `brief`, only the nodes that did not pass get lines of their own."""
-    form, summary = suite.project.settings.format, terminal.Summary()
-    for record in records:
-        summary.add(record)
-        if form == "json":
-            console.emit(record.to_json())
-        elif form == "csv":
-            console.emit(csv_rows.rows(record), csv_rows.HEADING)
-        if not (silent or record.replaced_by or (brief and record.verdict == "pass")):
-            console.say(terminal.describe(record, table=not brief))
-    if brief or summary.verdicts.total() > 1:
-        console.say(f"\n{summary}")
-    return exit_code(summary.verdict)
-
-
-def gauges(suite: Suite) -> Gauges:
-    return Gauges([benchmark.name for benchmark in suite.own])
-
-
-def export(suite: Suite, series: Gauges, store: Store | None) -> None:
-    if not (name := suite.project.settings.prometheus):
-        return
-    path = suite.project.root / name
-    with store.trying() if store else nullcontext():
-        if rest := series.rest_of_fleet(path):
-            picture = _lazy.picture.Picture(store or _lazy.store.Store(suite.project))
-            series.keep(rest, chain(picture.records(), picture.unreadable()))
-        series.write(path)
+    def _write(self, gauges: Gauges) -> None:
+        if not self._project.settings.prometheus:
+            return
+        path = self._project.root / self._project.settings.prometheus
+        if rest := gauges.rest_of_fleet(path):
+            status = FleetStatus(self._runs)
+            gauges.add_verdicts(rest, chain(status.records(), status.unreadable()))
+        gauges.write(path)

@@ -1,18 +1,11 @@
 """Records as text."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
-from typing import TYPE_CHECKING
 
-from .. import _lazy
-from .._model.record import RANK, Measurement, Record, worst
-
-if TYPE_CHECKING:
-    from .changes import Change
-    from .fleet_changes import Differences
-
-_MOST_NODES = 50
+from .._core import node_sets
+from .._model.finding import RANK, worst
+from .._model.measurement import Measurement
+from .._model.record import Record
 
 
 def _link_table(tests: dict[str, list[Measurement]]) -> list[str]:
@@ -37,25 +30,33 @@ def _metric_table(metrics: dict[str, list[Measurement]]) -> list[str]:
     return [template.format(*row).rstrip() for row in rows]
 
 
-def _table(record: Record) -> list[str]:
-    if not record.measurements:
-        return []
-    return (_metric_table if record.measurements[0].is_metric else _link_table)(record.by_test())
+def count_models(record: Record) -> str:
+    """Such as "8 x NVIDIA H100"."""
+    counts = Counter(gpu.name for gpu in record.gpus)
+    return ", ".join(f"{count} x {name or 'GPU'}" for name, count in counts.items())
 
 
-def _machine(record: Record) -> str:
-    gpus = ", ".join(f"{count} x {name or 'GPU'}" for name, count in Counter(gpu.name for gpu in record.gpus).items())
+def _verdict(record: Record) -> str:
+    return f"{record.verdict} ({record.source})" if record.source else record.verdict
+
+
+def describe(record: Record) -> str:
     driver = f"driver {record.driver}" if record.driver else ""
-    return ", ".join(filter(None, [record.host, gpus, driver, f"{record.benchmark} {record.version}".strip()]))
-
-
-def describe(record: Record, *, table: bool = True) -> str:
-    lines = [_machine(record), *_table(record)] if table else []
-    lines += [f"  {each.severity}: {each.message}" for each in record.findings if table or each.severity != "note"]
-    if table and record.checks:
+    about = [record.host, count_models(record), driver, f"{record.benchmark} {record.version}".strip()]
+    lines = [", ".join(filter(None, about))]
+    if record.measurements:
+        table = _metric_table if record.has_metrics else _link_table
+        lines += table(record.by_test())
+    lines += [f"  {each.severity}: {each.message}" for each in record.findings]
+    if record.checks:
         lines.append(f"Checked: {', '.join(record.checks)}")
-    verdict = f"{record.verdict} ({record.source})" if record.source else record.verdict
-    return "\n".join(filter(None, [*lines, f"Verdict: {verdict}"] if table else [f"{record.node}: {verdict}", *lines]))
+    lines.append(f"Verdict: {_verdict(record)}")
+    return "\n".join(filter(None, lines))
+
+
+def describe_briefly(record: Record) -> str:
+    problems = [f"  {each.severity}: {each.message}" for each in record.problems]
+    return "\n".join([f"{record.node}: {_verdict(record)}", *problems])
 
 
 class Summary:
@@ -63,7 +64,9 @@ class Summary:
 
     def __init__(self) -> None:
         self.verdicts: Counter[str] = Counter()
-        self._groups: dict[tuple[str, str], set[str]] = defaultdict(set)
+        #: Nodes by the severity and kind of their problems.
+        self._troubled: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self._passed: set[str] = set()
         self._replaced = 0
 
     def add(self, record: Record) -> None:
@@ -71,22 +74,15 @@ class Summary:
             self._replaced += 1
             return
         self.verdicts[record.verdict] += 1
-        gravest: dict[str, str] = {
-            each.kind: each.severity for each in reversed(record.findings) if each.severity != "note"
-        }
-        for kind, severity in (gravest or {"": "pass"}).items():
-            self._groups[severity, kind].add(record.node)
+        gravest_of_kind = {each.kind: each.severity for each in reversed(record.problems)}
+        for kind, severity in gravest_of_kind.items():
+            self._troubled[severity, kind].add(record.node)
+        if not gravest_of_kind:
+            self._passed.add(record.node)
 
     @property
     def verdict(self) -> str:
         return worst(self.verdicts)
-
-    def groups(self) -> list[tuple[str, str, int, str]]:
-        """(verdict, finding, how many nodes, which nodes), gravest first."""
-        troubled = {node for (severity, _), nodes in self._groups.items() if severity != "pass" for node in nodes}
-        groups = {key: nodes - troubled if key[0] == "pass" else nodes for key, nodes in self._groups.items()}
-        ordered = sorted(groups.items(), key=lambda item: (-RANK[item[0][0]], item[0][1]))
-        return [(severity, kind, len(nodes), _lazy.nodes.fold(nodes)) for (severity, kind), nodes in ordered if nodes]
 
     def counts(self) -> str:
         return ", ".join(
@@ -94,44 +90,12 @@ class Summary:
         )
 
     def __str__(self) -> str:
-        lines = [
-            f"{severity}{f': {kind}' if kind else ''} ({count}): {nodes}"
-            for severity, kind, count, nodes in self.groups()
-        ]
+        lines = []
+        for severity, kind in sorted(self._troubled, key=lambda key: (-RANK[key[0]], key[1])):
+            nodes = self._troubled[severity, kind]
+            lines.append(f"{severity}: {kind} ({len(nodes)}): {node_sets.fold(nodes)}")
+        if healthy := self._passed.difference(*self._troubled.values()):
+            lines.append(f"pass ({len(healthy)}): {node_sets.fold(healthy)}")
         if self._replaced:
             lines.append(f"Not counted: {self._replaced} earlier run(s) of nodes that were measured again since.")
         return "\n".join([*lines, f"Verdict: {self.verdict} ({self.counts()})"])
-
-
-def change(item: Change, *, with_host: bool) -> str:
-    place = f"{item.host + ' ' if with_host else ''}{item.test}, {item.link}"
-    if item.old is None or item.new is None:
-        return f"  {item.outcome}: {place}: {_figure(item.old or item.new or 0)} {item.unit}, measured on one side only"
-    relative = f"{(item.new - item.old) / abs(item.old):+.1%}" if item.old else "from nothing"
-    return (
-        f"  {item.outcome}: {place}: {_figure(item.old)} -> {_figure(item.new)} "
-        f"{item.unit} ({relative}; noise is {item.noise:.0%})"
-    )
-
-
-def fleets(found: Differences) -> list[str]:
-    width = max((len(each.test) for each in found.shifts), default=0)
-    lines = [f"  {'test':{width}}  {'old median':>10}  {'new median':>10}  {'change':>7}  {'nodes':>5}"] * bool(width)
-    for each in found.shifts:
-        figures = f"{_figure(each.old):>10}  {_figure(each.new):>10}  {each.relative:+7.1%}  {each.nodes:5}"
-        lines.append(f"  {each.test:{width}}  {figures}  {each.unit}, {each.outcome}")
-    if found.odd:
-        lines.append(
-            f"Differ from the rest ({len(found.odd)}): {_lazy.nodes.fold(each.change.host for each in found.odd)}"
-        )
-    for item, usual, links in found.odd[:_MOST_NODES]:
-        others = f", and {links - 1} more of its figures differ" if links > 1 else ""
-        lines.append(f"{change(item, with_host=True)}; the rest moved {usual:+.1%}{others}")
-    for outcome, nodes in found.one_sided.items():
-        side = "old" if outcome == "gone" else "new"
-        lines.append(f"Have figures on the {side} side only ({len(nodes)}): {_lazy.nodes.fold(nodes)}")
-    return [*lines, "format=csv or format=json gives every figure."]
-
-
-def _figure(value: float) -> str:
-    return f"{value:.3g}" if 0 < abs(value) < 1 else f"{value:.2f}"

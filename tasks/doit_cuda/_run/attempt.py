@@ -1,22 +1,18 @@
 """One start of a benchmark on one node, as it comes back and before anyone reads it."""
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .._core.process import Cut, Result
+from .._model.finding import Finding
 from .._model.machine import Machine
 
-if TYPE_CHECKING:
-    from .._model.record import Finding
-
 OUTPUT_LIMIT = 8 << 20
-NOTHING = Result(0, b"", b"")
+NO_OUTPUT = Result(0, b"", b"")
 
 
-class Run(NamedTuple):
+class Attempt(NamedTuple):
     result: Result
     #: In seconds since 1970.
     started: float
@@ -26,10 +22,11 @@ class Run(NamedTuple):
     attachments: Mapping[str, bytes] = {}
     #: Why the program never started. `result` is then whatever was said instead.
     obstacles: Sequence[Finding] = ()
-    #: How many of the node's GPUs were kept from it, and what the transport has to say of that.
+    #: How many of the node's GPUs were kept from the program, and what the transport has to say of that.
     hidden_gpus: int = 0
-    findings: Sequence[Finding] = ()
+    remarks: Sequence[Finding] = ()
 
+    @property
     def mishap(self) -> str:
         """How the program ended, if not well."""
         result = self.result
@@ -43,10 +40,3 @@ class Run(NamedTuple):
         if result.code < 0:
             return f"it crashed ({signal.strsignal(-result.code) or result.code})"
         return f"it exited with code {result.code}: {result.complaint}" if result.code else ""
-
-
-def hidden_by(visible_devices: str | None, machine: Machine) -> int:
-    """How many of the driver's GPUs a value of CUDA_VISIBLE_DEVICES leaves out."""
-    if visible_devices is None:
-        return 0
-    return max(len(machine.names) - len([word for word in visible_devices.split(",") if word.strip()]), 0)

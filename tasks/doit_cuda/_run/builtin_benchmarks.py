@@ -1,33 +1,17 @@
 """The benchmarks that come with doit-cuda."""
 
-from __future__ import annotations
-
 import os
 import shutil
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
-from .. import _lazy
-from .._build.builtin import PROBE
-from .._core.errors import USAGE, UsageError
 from .._core.process import Result
-from .._model import catalogue
-from .._model.catalogue import Link
-from .._model.machine import HEALTH, NO_AFFINITY
+from .._model import catalogue, kinds
+from .._model.catalogue import HEALTH, PROBE, Link
 from .._project.benchmark import BUILD, Benchmark, Retry
 from .._project.settings import DEFAULT_TESTS, Settings
 
-if TYPE_CHECKING:
-    from .._model.record import Record
-    from .attempt import Run
-
 _SETTINGS = (*Benchmark.settings, "tests", "device", "binary", "source", "rev")
-
-
-def _matrices(benchmark: Benchmark, run: Run, floors: Mapping[str, float]) -> Record:
-    return _lazy.matrices.read(benchmark, run, floors)
 
 
 def _affinity_failed(result: Result) -> bool:
@@ -55,7 +39,6 @@ def nvbandwidth(settings: Settings) -> Benchmark:
         "nvbandwidth",
         command=[program, "-t", *tests] if tests else [program],
         recipe=None if settings.binary else "nvbandwidth",
-        read=_matrices,
         tests=tests,
         settings=_SETTINGS,
         time_allowed=partial(_nvbandwidth_seconds, tests),
@@ -65,7 +48,7 @@ def nvbandwidth(settings: Settings) -> Benchmark:
             options=("-d",),
             evidence=".affinity",
             note="CPU affinity could not be set, so host buffers may be on a far NUMA node.",
-            kind=NO_AFFINITY,
+            kind=kinds.NO_AFFINITY,
         ),
         program="nvbandwidth",
         bundle_flag="--all",
@@ -73,28 +56,22 @@ def nvbandwidth(settings: Settings) -> Benchmark:
     )
 
 
-def _probe_matrices(benchmark: Benchmark, run: Run, floors: Mapping[str, float]) -> Record:
-    if run.result.code == USAGE:
-        raise UsageError(f"tests=: {run.result.complaint.removeprefix('ERROR: ')}.")
-    return _matrices(benchmark, run, floors)
-
-
 def probe(settings: Settings) -> Benchmark:
     tests = () if settings.tests is DEFAULT_TESTS else settings.tests  # it has a quick set of its own
     burn = settings.burn if settings.device == "cuda" else 0
-    program = _own_binary(settings.probe_binary) if settings.probe_binary else f"{BUILD}/{PROBE}"
+    program = _own_binary(settings.probe_binary) if settings.probe_binary else f"{BUILD}/bin/{PROBE}"
+    options = ["--burn", f"{burn:g}"] if burn else []
     on_gpus = Benchmark(
         "probe",
-        command=[program, *(("--burn", f"{burn:g}") if burn else ()), *tests],
+        command=[program, *options, *tests],
         recipe=None if settings.probe_binary else "extension",
         timeout=120 + burn,
-        read=_probe_matrices,
         tests=[test for test in tests if test != "all"],
         settings=(*_SETTINGS, "burn") if burn else _SETTINGS,
         burns=bool(burn),
         needs_idle_gpus=True,
         quick=True,
-        program="doit-cuda-probe",
+        program=PROBE,
         bundle_flag="--probe",
         latest_prefix="",
     )
@@ -107,7 +84,6 @@ def health(name: str) -> Benchmark:
     return Benchmark(
         name,
         timeout=60,
-        read=lambda _benchmark, run, _floors: _lazy.facts.read(run.machine),
         settings=(),
         quick=True,
         program=HEALTH,

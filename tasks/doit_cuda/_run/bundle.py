@@ -1,7 +1,5 @@
 """One archive that runs on a node with only a driver. The same programs give the same bytes."""
 
-from __future__ import annotations
-
 import gzip
 import hashlib
 import io
@@ -10,18 +8,17 @@ import re
 import shlex
 import tarfile
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
-from .._build.plan import Build, Plan
 from .._core import fs
 from .._core.errors import Error
 from .._core.process import capture
 from .._project.benchmark import BUILD, Benchmark
 from .._project.project import BUNDLE, Project
-from .._toolchain import choice
 from . import program
 
 _SCRIPTS = Path(__file__).with_name("node")
@@ -55,6 +52,18 @@ class Manifest(msgspec.Struct, kw_only=True):
     benchmarks: dict[str, list[str]] = {}
 
 
+class PortableBuild(NamedTuple):
+    """A recipe that has been built for any node."""
+
+    folder: Path
+    outputs: Sequence[Path]
+    source: Path
+    commit: str
+    toolkit_root: Path
+    toolkit_version: str
+    architectures: list[str]
+
+
 class _Contents:
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -77,11 +86,13 @@ class _Contents:
                 if not _ON_EVERY_NODE.match(os.path.basename(library)):
                     self.files[f"lib/{library}"] = Path(place).read_bytes()
 
-    def add_built_in(self, benchmark: Benchmark, build: Build | None) -> None:
-        path = program.locate(self._project, benchmark, program.words(benchmark, build)[0], os.environ)
+    def add_built_in(self, benchmark: Benchmark, build: PortableBuild | None) -> None:
+        path = program.locate(
+            self._project, benchmark, program.words(benchmark, build.folder if build else None)[0], os.environ
+        )
         self.add_file(f"bin/{benchmark.program}", path)
 
-    def add_own(self, benchmark: Benchmark, build: Build | None) -> None:
+    def add_own(self, benchmark: Benchmark, build: PortableBuild | None) -> None:
         """Its recipe's outputs, the project's files that its command names, and a script that starts it."""
         made = f"recipes/{benchmark.recipe}"
         for name, path in (_outputs(build) if build else {}).items():
@@ -92,11 +103,11 @@ class _Contents:
         for path in program.named_files(self._project, benchmark):
             if path.is_relative_to(root):
                 self.add_file(f"project/{path.relative_to(root)}", path)
-        places = {BUILD: f'"$here"/{shlex.quote(made)}', f"{root}/": '"$here"/project/'}
+        replacements = {BUILD: f'"$here"/{shlex.quote(made)}', f"{root}/": '"$here"/project/'}
 
         def on_node(word: str) -> str:
-            parts = re.split(f"({'|'.join(map(re.escape, places))})", word)
-            return "".join(places.get(part) or shlex.quote(part) for part in parts)
+            parts = re.split(f"({'|'.join(map(re.escape, replacements))})", word)
+            return "".join(replacements.get(part) or shlex.quote(part) for part in parts)
 
         lines = [
             "#!/bin/sh",
@@ -108,46 +119,50 @@ class _Contents:
         ]
         self.add_text(f"benchmarks/{benchmark.name}", "\n".join(lines) + "\n", executable=True)
 
-    def add_licences(self, build: Build) -> None:
-        places = {
-            build.recipe.name: (build.source, ("LICEN[CS]E*", "Licen[cs]es*")),
-            "cuda": (build.toolkit.root, ("EULA.txt", "LICENSE", "dist-info/*runtime*/**/License.txt")),
+    def add_licences(self, recipe: str, build: PortableBuild) -> None:
+        licences = {
+            recipe: (build.source, ("LICEN[CS]E*", "Licen[cs]es*")),
+            "cuda": (build.toolkit_root, ("EULA.txt", "LICENSE", "dist-info/*runtime*/**/License.txt")),
         }
-        for owner, (folder, patterns) in places.items():
+        for owner, (folder, patterns) in licences.items():
             for path in (path for pattern in patterns for path in folder.glob(pattern) if path.is_file()):
                 self.files[f"licences/{owner}-{path.name}"] = path.read_bytes()
 
     def least_glibc(self) -> str:
         needed = (found for content in self.files.values() for found in re.findall(rb"\0GLIBC_(\d+)\.(\d+)", content))
-        return ".".join(map(str, max(((int(major), int(minor)) for major, minor in needed), default=(2, 17))))
+        newest = max(((int(major), int(minor)) for major, minor in needed), default=(2, 17))
+        return "{}.{}".format(*newest)
 
 
-def _outputs(build: Build) -> dict[str, Path]:
+def _outputs(build: PortableBuild) -> dict[str, Path]:
     """By their names in the build folder. An output may be a folder."""
     paths = [path for path in build.outputs if path.is_file()]
     paths += [folder / name for folder in build.outputs if folder.is_dir() for name in fs.walk(folder)]
-    return {os.path.relpath(path, build.build_dir): path for path in paths if path.is_file()}
+    return {os.path.relpath(path, build.folder): path for path in paths if path.is_file()}
 
 
-def pack(plan: Plan, benchmarks: Sequence[Benchmark], path: Path) -> None:
-    contents = _Contents(plan.project)
+def pack(project: Project, benchmarks: Sequence[Benchmark], builds: Mapping[str, PortableBuild]) -> None:
+    """`builds` are those of the benchmarks' recipes."""
+    contents = _Contents(project)
     benchmarks = [each for each in benchmarks if not each.only_asks]  # every bundle can do that
-    builds = {each.recipe: plan.build(each.recipe, plan.requested_cuda) for each in benchmarks if each.recipe}
     for benchmark in benchmarks:
-        add = contents.add_built_in if benchmark.program else contents.add_own
-        add(benchmark, builds.get(benchmark.recipe or ""))
+        build = builds.get(benchmark.recipe or "")
+        if benchmark.program:
+            contents.add_built_in(benchmark, build)
+        else:
+            contents.add_own(benchmark, build)
     manifest = Manifest(
         programs=sorted(each.program for each in benchmarks if each.program),
-        commit=builds["nvbandwidth"].checkout.commit if "nvbandwidth" in builds else None,
+        commit=builds["nvbandwidth"].commit if "nvbandwidth" in builds else None,
         least_glibc=contents.least_glibc(),
         machine=os.uname().machine,
         benchmarks={each.name: list(each.command) for each in benchmarks if not each.program},
     )
-    for build in builds.values():
-        contents.add_licences(build)
-        manifest.toolkit = build.toolkit.version
-        manifest.architectures = choice.architectures(plan.project, build.toolkit, portable=True)
-        manifest.least_driver = _LEAST_DRIVER.get(build.toolkit.major, _LEAST_DRIVER[13])
+    for recipe, build in builds.items():
+        contents.add_licences(recipe, build)
+        manifest.toolkit, manifest.architectures = build.toolkit_version, build.architectures
+        major = int(build.toolkit_version.partition(".")[0])
+        manifest.least_driver = _LEAST_DRIVER.get(major, _LEAST_DRIVER[13])
     variables = {
         "machine": manifest.machine,
         "least_glibc": manifest.least_glibc,
@@ -163,7 +178,7 @@ def pack(plan: Plan, benchmarks: Sequence[Benchmark], path: Path) -> None:
         contents.add_text(name, (_SCRIPTS / f"{name}.sh").read_text(), executable=True)
     sums = (f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in sorted(contents.files.items()))
     contents.add_text("SHA256SUMS", "".join(sums))
-    _write(path, contents)
+    _write(project.bundle, contents)
 
 
 def _write(path: Path, contents: _Contents) -> None:

@@ -1,39 +1,33 @@
-"""Reaches nodes through ssh or Slurm. ClusterShell runs the connections, one for each node."""
+"""Runs a command line for each node, many at a time. ClusterShell runs the processes."""
 
-from __future__ import annotations
-
-import math
-import shlex
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ClusterShell.Event import EventHandler
 from ClusterShell.Task import task_self
 from ClusterShell.Worker.Exec import ExecClient, ExecWorker
-from ClusterShell.Worker.Ssh import WorkerSsh
 
 from .._core import signals
-from .launchers import slurm
+from .._core.process import Result
 
 _ANSWER_LIMIT = 24 << 20
 
 
 class Answer(NamedTuple):
-    stdout: bytes
-    stderr: bytes
-    code: int | None
+    result: Result
     timed_out: bool
 
 
-class _SrunClient(ExecClient):  # type: ignore[misc]
+class _Client(ExecClient):  # type: ignore[misc]
     def _build_cmd(self) -> tuple[list[str], None]:
         return self.worker.argv, None
 
 
-class _Srun(ExecWorker):  # type: ignore[misc]
-    SHELL_CLASS = _SrunClient
+class _Worker(ExecWorker):  # type: ignore[misc]
+    """Takes an argument list, where ClusterShell's own worker takes a line for a shell."""
+
+    SHELL_CLASS = _Client
     argv: list[str]
 
 
@@ -57,11 +51,11 @@ class _Deadlines(EventHandler):  # type: ignore[misc]
             worker.abort()
 
 
-class _Visit(EventHandler):  # type: ignore[misc]
+class _Connection(EventHandler):  # type: ignore[misc]
     def __init__(self, node: str, bundle: bytes, deadlines: _Deadlines, done: Callable[[str, Answer], None]) -> None:
         self._node, self._bundle, self._deadlines, self._done = node, bundle, deadlines, done
         self._streams = {"stdout": bytearray(), "stderr": bytearray()}
-        self._code: int | None = None
+        self._code = 0
 
     def ev_pickup(self, worker: Any, node: str) -> None:
         self._deadlines.start(worker)
@@ -80,40 +74,27 @@ class _Visit(EventHandler):  # type: ignore[misc]
     def ev_close(self, worker: Any, timedout: bool) -> None:
         stdout, stderr = (bytes(self._streams.pop(name)) for name in ("stdout", "stderr"))
         overdue = self._deadlines.running.pop(worker, None) is None
-        self._done(self._node, Answer(stdout, stderr, self._code, overdue))
+        self._done(self._node, Answer(Result(self._code, stdout, stderr), overdue))
 
 
-def visit(
-    nodes: Mapping[str, slurm.Node],
-    via: str,
+def run_all(
+    commands: Mapping[str, list[str]],
     bundle: bytes,
-    arguments: list[str],
     *,
     fanout: int,
-    timeout: float,
+    deadline: float,
     done: Callable[[str, Answer], None],
     tick: Callable[[], None],
 ) -> None:
-    """Run bootstrap.sh with `arguments` on each node, calling `done` as each answer arrives."""
-    script = Path(__file__).with_name("bootstrap.sh").read_text()
-    # On one line, as the user's login shell may be csh.
-    script = "; ".join(line.strip() for line in script.splitlines() if line[0] != "#").replace("then;", "then")
-    command = ["sh", "-c", script, "doit-cuda", *arguments]
-    # The node stops its own benchmark first, so that its evidence still arrives.
-    deadline = timeout + min(max(timeout, 8), 90)
+    """Sends `bundle` to each node that asks for it, and calls `done` as each answer arrives."""
     deadlines = _Deadlines(deadline, tick)
     task = task_self()
     task.set_default("stdout_msgtree", False)
     task.set_default("stderr_msgtree", False)
     task.set_info("fanout", fanout)
-    task.set_info("connect_timeout", math.ceil(min(timeout, 20)))
-    for node in nodes:
-        shared = {"handler": _Visit(node, bundle, deadlines, done), "stderr": True, "command": shlex.join(command)}
-        if via == "ssh":
-            worker = WorkerSsh(node, **shared)
-        else:
-            worker = _Srun(node, **shared)
-            worker.argv = [*slurm.srun(node, nodes[node], timeout, deadline), *command]
+    for node, argv in commands.items():
+        worker = _Worker(node, handler=_Connection(node, bundle, deadlines, done), stderr=True, command=argv[0])
+        worker.argv = argv
         task.schedule(worker)
     timer = task.timer(0.2, deadlines, interval=0.2, autoclose=True)
     try:

@@ -1,84 +1,72 @@
 """The one flow for every benchmark, on this machine or a fleet: measure, repeat what failed, store, remember."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
-from .. import _lazy
 from .._core import console, signals
+from .._evidence.runs import Runs
+from .._model.record import Record
 from .._project.benchmark import Benchmark
-from .._project.project import Project
-from .attempt import Run
-from .passes import Passes
-
-if TYPE_CHECKING:
-    from .._evidence.runs import Store
-    from .._model.record import Record
-    from .recorder import Ledger
+from .attempt import Attempt
+from .passes import Passes, Where
+from .recorder import Judged, Recorder
 
 
 class Transport(Protocol):
     """Starts one benchmark somewhere."""
 
-    #: Keeps the passes of this machine apart from those of a fleet that it is part of.
-    name: str
+    where: Where
     nodes: Sequence[str]
 
     def conditions(self) -> object:
         """What a pass rests on besides the declaration and the settings. With None, no pass is reused."""
 
-    def visit(self, nodes: Sequence[str], options: Sequence[str], done: Callable[[str, Run], None]) -> None:
-        """Start it on each node with `options` before its arguments, and call `done` as each run comes back."""
+    def run_on(self, nodes: Sequence[str], options: Sequence[str], done: Callable[[str, Attempt], None]) -> None:
+        """Starts the benchmark on each node with `options` before its arguments, and calls `done` as each returns."""
 
-    def stored(self, record: Record) -> None:
-        """Told of each new record, before its node is visited again."""
+    def note_record(self, record: Record) -> None:
+        """Is told of each new record, before its node is measured again."""
 
 
 class Flow:
-    def __init__(
-        self, project: Project, benchmark: Benchmark, transport: Transport, store: Store | None = None
-    ) -> None:
-        self._project, self._benchmark, self._transport, self._store = project, benchmark, transport, store
-        self._passes = Passes(project, benchmark, transport.name, transport.conditions())
+    def __init__(self, runs: Runs, benchmark: Benchmark, transport: Transport) -> None:
+        self._runs, self._benchmark, self._transport = runs, benchmark, transport
+        self._settings = runs.project.settings
+        self._passes = Passes(runs.project, benchmark, transport.where, transport.conditions())
+        self._rounds = 1 if benchmark.only_asks else self._settings.num_runs
+        self.recorder = Recorder(runs, benchmark, several_rounds=self._rounds > 1)
         #: The nodes that need the options of the benchmark's retry.
         self._retrying: set[str] = set()
         self._not_passed: set[str] = set()
-        self._rounds_left = 1 if benchmark.only_asks else project.settings.num_runs
-        self._several_rounds = self._rounds_left > 1
-
-    @cached_property
-    def ledger(self) -> Ledger:
-        """Made when the first run is back, as the judge is imported while the program runs."""
-        store = self._store or _lazy.store.Store(self._project)
-        return _lazy.ledger.Ledger(store, self._benchmark, several_rounds=self._several_rounds)
 
     def run(self, *, force: bool) -> Iterator[Record]:
         """Yields each round's records when it is over. A node with a fresh pass has that as its only record."""
         nodes = self._transport.nodes
-        fresh = set() if force else self._fresh()
+        fresh = set() if force else self._reuse_fresh_passes()
         due = [node for node in nodes if node not in fresh]
-        while True:
-            self._rounds_left -= 1
+        for round_number in range(1, self._rounds + 1):
+            is_last = round_number == self._rounds
             try:
-                due += self._round(due)
+                self._measure(due)
+                outdated = self.recorder.drop_outdated_passes()
+                self._measure(outdated)
+                due += outdated
+                self._repeat_failures()
             finally:  # so that a fleet's run that is interrupted goes on from here
-                self._settle()
-            yield from map(self.ledger.last_word, nodes)
-            if not (self._rounds_left and due):
+                self._end_round(is_last=is_last)
+            yield from map(self.recorder.latest_record, nodes)
+            if is_last or not due:
                 return
             nodes = due
-            signals.pause(self._project.settings.interval)
+            signals.pause(self._settings.interval)
 
-    def _fresh(self) -> set[str]:
+    def _reuse_fresh_passes(self) -> set[str]:
         ages = {}
         for node in self._transport.nodes:
-            if saved := self._passes.recall(node):
-                self.ledger.reuse(node, saved.stem, saved.record)
-                ages[node] = saved.age
-        for node in self.ledger.outdated() if ages else ():
-            self.ledger.drop(node)
+            if earlier := self._passes.recall(node):
+                self.recorder.reuse(node, earlier.stem, earlier.record)
+                ages[node] = earlier.age
+        for node in self.recorder.drop_outdated_passes():
             del ages[node]
         if ages:
             who = "The last run" if len(self._transport.nodes) == 1 else f"{len(ages)} node(s)"
@@ -86,46 +74,48 @@ class Flow:
             console.say(f"{who} passed {self._benchmark.title} {when}, which is fresh; max_age=0 measures again.")
         return set(ages)
 
-    def _round(self, nodes: Sequence[str]) -> list[str]:
-        """Returns the nodes that were measured in spite of a fresh pass."""
-        self._measure(nodes)
-        self._measure(outdated := self.ledger.outdated())
-        if suspects := [] if self._benchmark.only_asks else self.ledger.suspects():
-            self._settle(suspects)
-            console.say("Something looks unhealthy; measuring again to rule out noise.")
-            self._measure(suspects)
-        return outdated
+    def _repeat_failures(self) -> None:
+        if self._benchmark.only_asks:  # the driver's counters have no noise
+            return
+        suspects = self.recorder.suspects()
+        if not suspects:
+            return
+        for judged in self.recorder.judge_first_tries(suspects):
+            self._tell_transport(judged)
+        console.say("Something looks unhealthy; measuring again to rule out noise.")
+        self._measure(suspects)
 
-    def _settle(self, to_repeat: Sequence[str] | None = None) -> None:
-        for node, record, stem, is_reused in self.ledger.settle(to_repeat):
-            if not is_reused:
-                with self.ledger.store.trying():
-                    self._transport.stored(record)
-            if record.verdict != "pass" and not to_repeat:
-                self._not_passed.add(node)
-                self._passes.distrust(node)
-            elif stem and not (to_repeat or self._rounds_left or node in self._not_passed):
-                self._passes.remember(node, stem)
+    def _end_round(self, *, is_last: bool) -> None:
+        for judged in self.recorder.judge_round():
+            self._tell_transport(judged)
+            if judged.record.verdict != "pass":
+                self._not_passed.add(judged.node)
+                self._passes.distrust(judged.node)
+            elif is_last and judged.stem and judged.node not in self._not_passed:
+                self._passes.remember(judged.node, judged.stem)
+
+    def _tell_transport(self, judged: Judged) -> None:
+        if judged.is_new:
+            with self._runs.tolerating_errors():
+                self._transport.note_record(judged.record)
 
     def _measure(self, nodes: Sequence[str]) -> None:
         retry = self._benchmark.retry
-        first_attempts: dict[str, bytes] = {}
+        failed_outputs: dict[str, bytes] = {}
 
-        def done(node: str, run: Run) -> None:
-            if retry and node not in self._retrying and retry.applies(run.result):
+        def done(node: str, attempt: Attempt) -> None:
+            if retry and node not in self._retrying and retry.applies(attempt.result):
                 self._retrying.add(node)
-                first_attempts[node] = run.result.stdout + run.result.stderr
-            elif retry and node in first_attempts:
-                self._keep(node, run._replace(attachments={**run.attachments, retry.evidence: first_attempts[node]}))
-            else:
-                self._keep(node, run)
+                failed_outputs[node] = attempt.result.stdout + attempt.result.stderr
+                return
+            if retry and node in failed_outputs:
+                attempt = attempt._replace(attachments={**attempt.attachments, retry.evidence: failed_outputs[node]})
+            self.recorder.add(node, attempt, retried=node in self._retrying)
 
         for node in nodes:
             self._passes.forget(node)
         if plain := [node for node in nodes if node not in self._retrying]:
-            self._transport.visit(plain, (), done)
-        if retry and (others := [node for node in nodes if node in self._retrying]):
-            self._transport.visit(others, retry.options, done)
-
-    def _keep(self, node: str, run: Run) -> None:
-        self.ledger.enter(node, run, retried=node in self._retrying)
+            self._transport.run_on(plain, (), done)
+        retrying = [node for node in nodes if node in self._retrying]
+        if retry and retrying:
+            self._transport.run_on(retrying, retry.options, done)

@@ -1,25 +1,28 @@
 """The freshness rule: a recent pass stands, as long as nothing that it rested on has changed."""
 
-from __future__ import annotations
-
 import datetime
 import os
 import time
 from contextlib import suppress
+from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from .. import _lazy
 from .._core import fs
+from .._evidence import saved
+from .._model.record import Record
 from .._project.benchmark import Benchmark
 from .._project.project import Project
 
-if TYPE_CHECKING:
-    from .._model.record import Record
-
-FLEET, HERE = "fleet", "here"
 # These show in the program itself.
 _BUILD_SETTINGS = ("source", "rev", "cuda", "arch")
+
+
+class Where(Enum):
+    """The passes of this machine are kept apart from those of a fleet that it is part of."""
+
+    HERE = "here"
+    FLEET = "fleet"
 
 
 class Pass(NamedTuple):
@@ -33,21 +36,21 @@ def _clocks() -> list[float]:
     return [time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)]
 
 
-def _folder(project: Project, transport: str) -> Path:
-    return project.work / ".passed" / transport
+def _folder(project: Project, where: Where) -> Path:
+    return project.work / ".passed" / where.value
 
 
-def forget_all(project: Project, benchmark: Benchmark, transport: str) -> None:
-    for path in _folder(project, transport).glob(f"*/{benchmark.name}.json"):
+def forget_all(project: Project, benchmark: Benchmark, where: Where) -> None:
+    for path in _folder(project, where).glob(f"*/{benchmark.name}.json"):
         path.unlink(missing_ok=True)
 
 
 class Passes:
     """One benchmark's latest pass on each node."""
 
-    def __init__(self, project: Project, benchmark: Benchmark, transport: str, conditions: object) -> None:
+    def __init__(self, project: Project, benchmark: Benchmark, where: Where, conditions: object = None) -> None:
         self._project, self._benchmark = project, benchmark
-        self._folder = _folder(project, transport)
+        self._folder = _folder(project, where)
         self._conditions = None
         if conditions is not None:
             settings = [getattr(project.settings, name) for name in benchmark.settings if name not in _BUILD_SETTINGS]
@@ -61,7 +64,7 @@ class Passes:
     def remember(self, node: str, stem: str) -> None:
         if self._conditions:
             with suppress(OSError):  # then the next run measures again
-                fs.save(self._path(node), [self._conditions, _clocks(), f"{stem}.json"])
+                fs.save(self._path(node), [self._conditions, _clocks(), stem])
 
     def forget(self, node: str) -> None:
         with suppress(OSError):  # `recall` trusts no folder that it cannot write in
@@ -70,16 +73,17 @@ class Passes:
     def distrust(self, node: str) -> None:
         """After a run that did not pass. If it judges the GPUs themselves, no other benchmark's pass stands either."""
         self.forget(node)
-        if self._benchmark.needs_idle_gpus or self._benchmark.only_asks:
+        if self._benchmark.judges_gpus:
             with suppress(OSError):  # a neighbour may be writing or removing there
                 fs.remove(self._path(node).parent)
 
     def recall(self, node: str) -> Pass | None:
-        saved = fs.load(self._path(node)) if self._conditions else None
-        if not saved or saved[0] != self._conditions or not os.access(self._path(node).parent, os.W_OK):
+        remembered = fs.load(self._path(node)) if self._conditions else None
+        if not remembered or not os.access(self._path(node).parent, os.W_OK):
             return None
-        ages = [now - then for now, then in zip(_clocks(), saved[1], strict=True)]
-        if min(ages) < 0 or max(ages) >= self._project.settings.max_age:
+        conditions, clocks, stem = remembered
+        ages = [now - then for now, then in zip(_clocks(), clocks, strict=True)]
+        if conditions != self._conditions or min(ages) < 0 or max(ages) >= self._project.settings.max_age:
             return None
-        record = _lazy.saved.from_file(str(self._project.runs / saved[2]))[0]
-        return Pass(saved[2].removesuffix(".json"), record, max(ages)) if record.verdict == "pass" else None
+        record = saved.from_file(str(self._project.runs / f"{stem}.json"))[0]
+        return Pass(stem, record, max(ages)) if record.verdict == "pass" else None

@@ -1,29 +1,26 @@
 """The files that a benchmark's command stands for, on this machine."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from .._build.plan import Build
 from .._core import fs
 from .._core.errors import Error
 from .._project.benchmark import BUILD, Benchmark
 from .._project.project import Project
 
 
-def words(benchmark: Benchmark, build: Build | None) -> list[str]:
-    return [_filled(word, build) for word in benchmark.command]
+def words(benchmark: Benchmark, build_folder: Path | None) -> list[str]:
+    return [_filled(word, build_folder) for word in benchmark.command]
 
 
-def variables(benchmark: Benchmark, build: Build | None) -> dict[str, str]:
-    return {name: _filled(value, build) for name, value in (benchmark.env or {}).items()}
+def variables(benchmark: Benchmark, build_folder: Path | None) -> dict[str, str]:
+    return {name: _filled(value, build_folder) for name, value in (benchmark.env or {}).items()}
 
 
-def _filled(word: str, build: Build | None) -> str:
-    return word.replace(BUILD, str(build.build_dir)) if build else word
+def _filled(word: str, build_folder: Path | None) -> str:
+    return word.replace(BUILD, str(build_folder)) if build_folder else word
 
 
 def locate(project: Project, benchmark: Benchmark, word: str, env: Mapping[str, str]) -> Path:

@@ -1,16 +1,14 @@
 """A project's benchmarks, and what makes a declaration wrong."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from .._build.plan import Plan
 from .._core.errors import UsageError, nearest
 from .._model import catalogue
-from .._model.machine import HEALTH
+from .._model.catalogue import HEALTH
 from .._project.benchmark import BUILD, Benchmark
+from .._project.project import Project
 from .._project.pyproject import Section
 from .._project.recipe import Recipe
 from .._project.tables import Invalid
@@ -18,26 +16,22 @@ from . import builtin_benchmarks
 
 
 class Suite:
-    def __init__(self, plan: Plan, coded: Sequence[Benchmark] = ()) -> None:
-        self.plan, self.project = plan, plan.project
-        self._settings = settings = plan.project.settings
-        pyproject = plan.project.pyproject
-        self.all = {
-            each.name: each for each in (builtin_benchmarks.nvbandwidth(settings), builtin_benchmarks.probe(settings))
-        }
-        reserved = {name for each in self.all.values() for name in (each.name, each.title)} | {HEALTH}
+    def __init__(self, project: Project, recipes: Mapping[str, Recipe], coded: Sequence[Benchmark] = ()) -> None:
+        self.project = project
+        self._settings = settings = project.settings
+        built_in = [builtin_benchmarks.nvbandwidth(settings), builtin_benchmarks.probe(settings)]
+        reserved = {name for each in built_in for name in (each.name, each.title)} | {HEALTH}
         self.own: list[Benchmark] = []
-        section = Section(pyproject, "benchmark")
-        declared = section.read(Benchmark, coded)
-        for name, benchmark in declared.items():
+        section = Section(project.pyproject, "benchmark")
+        for name, benchmark in section.read(Benchmark, coded).items():
             with section.checking(name):
                 if name.lower() in reserved:
                     raise Invalid((), "it has the name of a built-in one", "Rename it.")
-                self.all[name] = _with_recipe(benchmark, plan.recipes)
-            self.own.append(self.all[name])
-        # A project's own benchmark may have had this name first.
-        self.health = builtin_benchmarks.health(HEALTH if "health" in map(str.lower, declared) else "health")
-        self.all[self.health.name] = self.health
+                self.own.append(_with_recipe(benchmark, recipes))
+        self.own_names = [each.name for each in self.own]
+        # As with a task, a benchmark of the project's own may take this name.
+        self.health = builtin_benchmarks.health(HEALTH if "health" in map(str.lower, self.own_names) else "health")
+        self.all = {each.name: each for each in (*built_in, *self.own, self.health)}
         for name in settings.benchmark:
             if name not in self.all:
                 known = f"The benchmarks are {', '.join(self.all)}."
@@ -55,7 +49,8 @@ class Suite:
 
     def check_floors(self, measured: Collection[str] = ()) -> None:
         """A misspelt floor would hold nothing back, and an impossible one would fail healthy hardware."""
-        for name, hint in self.unknown_floors(measured).items():
+        if unknown := self.unknown_floors(measured):
+            name, hint = next(iter(unknown.items()))
             raise UsageError(f"floors= names {name}, which is no test or metric.", hint)
         for name, floor in (self._settings.floors or {}).items():
             for benchmark in self.own:

@@ -20,9 +20,7 @@ from doit.loader import generate_tasks
 from .._build.clean import clean
 from .._core import children, console, signals
 from .._core.errors import UNHEALTHY, UNKNOWN, Error, UsageError
-from .._devices import nvml
 from .._project import settings
-from .._run import passes
 from . import explain, graph, selection
 from . import session as sessions
 from .reporter import Overseer, Reporter
@@ -115,6 +113,10 @@ class Invocation:
         for name in sorted(self._variables.keys() - settings.TABLE.keys()):
             if not self._is_theirs(name):
                 raise settings.unknown(name, "the command line")
+        if session.project.settings.via:
+            from .._run import launchers
+
+            launchers.choose(session.project.settings.via)  # refuses a wrong value
         if command.name in ("forget", "ignore", "reset-dep"):
             session.lock()
         around = {"clean": self._clean, "forget": self._forget, "info": self._info, "help": self._help}
@@ -166,6 +168,8 @@ class Invocation:
                 if not multiprocessing.get_start_method(allow_none=True):
                     multiprocessing.set_start_method("fork")  # our actions cannot be pickled
             elif any(role.benchmark and session.suite.all[role.benchmark].uses_gpus for role in roles):
+                from .._devices import nvml
+
                 nvml.start_early()
             overseer = Overseer(session, chosen, outstream, {"failure_verbosity": options["failure_verbosity"]})
             stack.callback(session.save_cache)
@@ -202,6 +206,8 @@ class Invocation:
 
     def _forget(self, stage: Stage, options: dict[str, Any]) -> None:
         """Fresh passes are not in doit's state, as a measurement may run without the project's lock."""
+        from .._run import passes
+
         command, session = self._command, self.session
         tasks, named = session.tasks, [name for name in command.sel_tasks or () if name in session.tasks]
         if command.sel_default_tasks and options["forget_disable_default"] and not options["forget_all"]:
@@ -218,9 +224,9 @@ class Invocation:
                 continue
             command.dep_manager.remove(task.name)
             if role.benchmark:
-                passes.forget_all(session.project, session.suite.all[role.benchmark], passes.HERE)
+                passes.forget_all(session.project, session.suite.all[role.benchmark], passes.Where.HERE)
             for benchmark in session.suite.all.values() if role.on_fleet else ():
-                passes.forget_all(session.project, benchmark, passes.FLEET)
+                passes.forget_all(session.project, benchmark, passes.Where.FLEET)
         stage(**options)
 
     def _info(self, stage: Stage, options: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from doit.task import Task
 from .._core import signals
 from .._core.console import Stream
 from .._core.errors import UNKNOWN, Error, UsageError
-from . import measuring, shipping
+from . import fleet_commands, measuring
 from .action import Failure, Verdict
 from .role import needed_by, role_of
 from .session import Session
@@ -152,4 +152,4 @@ class Overseer:
             if role.benchmark:
                 measuring.never_started(self._session, role.benchmark)
             elif role.on_fleet:
-                shipping.fleet_never_started(self._session)
+                fleet_commands.never_started(self._session)

@@ -105,7 +105,7 @@ class Session:
 
     @cached_property
     def suite(self) -> Suite:
-        return Suite(self.plan, process.benchmarks.all())
+        return Suite(self.project, self.plan.recipes, process.benchmarks.all())
 
     def plan_so_far(self) -> Plan:
         """For dodo.py, where more recipes may still be added."""

@@ -1,1 +1,16 @@
-"""The ways to start a command on a node."""
+"""The ways to start a command on a node. To import a launcher here is to add it."""
+
+from ..._core.errors import UsageError
+from ..._project.parsers import alternatives
+from ..launcher import Launcher
+from .slurm import Slurm as Slurm
+from .slurm import in_allocation
+from .ssh import Ssh as Ssh
+
+
+def choose(via: str | None) -> Launcher:
+    by_name = {launcher.name: launcher for launcher in Launcher.__subclasses__()}
+    name = via or (Slurm.name if in_allocation() else Ssh.name)
+    if name not in by_name:
+        raise UsageError(f"via={name!r} is not valid.", f"Give {alternatives(by_name)}.")
+    return by_name[name]()

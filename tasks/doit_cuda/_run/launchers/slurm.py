@@ -1,15 +1,13 @@
-"""What Slurm says of the nodes, and the `srun` that gets all of a node's CPUs and GPUs."""
-
-from __future__ import annotations
+"""Reaches a node through the `srun` that gets all of its CPUs and GPUs."""
 
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..._core import process
-from ..nodes import expand, in_allocation
+from ..._core import node_sets, process
+from ..launcher import Access, Launcher
 
 #: The other variables of an allocation describe the job's own tasks, and `srun` would shape our step after them.
 _KEPT = re.compile(r"SLURM_(CONF|CONF_SERVER|JWT|JOB_?ID|CLUSTERS|CLUSTER_NAME|WORKING_CLUSTER|EXPORT_ENV)")
@@ -29,6 +27,50 @@ class Node(NamedTuple):
     drained: str = ""
     #: A step asks for GPUs as its job did: --gres may be refused in a job with --gpus, and --gpus needs cons_tres.
     by_node: bool = True
+
+
+def in_allocation() -> bool:
+    return "SLURM_JOB_ID" in os.environ
+
+
+class Slurm(Launcher):
+    name, program = "slurm", "srun"
+
+    def __init__(self) -> None:
+        self._nodes: dict[str, Node] = {}
+
+    def survey(self, nodes: Sequence[str]) -> Mapping[str, Access]:
+        only = nodes if len(nodes) == 1 else ()
+        found = read_nodes(_scontrol("show", "node", *only))
+        if in_allocation():
+            found = read_job(_scontrol("--details", "show", "job", os.environ["SLURM_JOB_ID"]), found)
+        self._nodes |= found
+        return {name: _access(node) for name, node in found.items()}
+
+    def wrap(self, node: str, command: Sequence[str], *, timeout: float, deadline: float) -> list[str]:
+        """A job or step for each node, so that a node that is down or busy holds up no other."""
+        known = self._nodes.get(node, Node())
+        srun = ["srun", "--nodes=1", "--ntasks=1", f"--nodelist={node}", "--job-name=doit-cuda", "--quiet", "--chdir=/"]
+        srun += ["--cpu-bind=none", f"--immediate={math.ceil(min(timeout, 30))}"]
+        gpus = []
+        if known.gpus:
+            gpus.append(f"--gres=gpu:{known.gpus}" if known.by_node else f"--gpus={known.gpus}")
+        if in_allocation():
+            unset = [
+                f"--unset={each}" for each in os.environ if _INHERITED.fullmatch(each) and not _KEPT.fullmatch(each)
+            ]
+            return ["env", *unset, *srun, *gpus, "--overlap", "--whole", *command]
+        if not any(os.environ.get(name) for name in ("SLURM_GRES", "SLURM_GPUS", "SLURM_GPUS_PER_NODE")):
+            srun += gpus
+        if known.cpus:  # --exclusive takes them all for the job, and gives its step one
+            srun.append(f"--cpus-per-task={known.cpus}")
+        return [*srun, "--exclusive", f"--time={math.ceil(deadline / 60) + 1}", *command]
+
+
+def _access(node: Node) -> Access:
+    drained = f"Slurm has drained this node ({node.drained}). via=ssh measures it as it is." if node.drained else ""
+    advice = "give the job all of them, as with `--exclusive --gpus-per-node`, or run outside an allocation"
+    return Access(drained, node.gpus, node.all_gpus, advice)
 
 
 def _scontrol(*words: str) -> str:
@@ -52,8 +94,11 @@ def read_nodes(text: str) -> dict[str, Node]:
     """From `scontrol show node`."""
     nodes = {}
     for block in re.split(r"^(?=NodeName=)", text, flags=re.MULTILINE)[1:]:
-        gpus, reason = _gpus(_value("Gres", block)), re.search(r"^\s*Reason=(.*)", block, re.MULTILINE)
-        drained = (reason[1] if reason else "no reason was given") if "DRAIN" in _value("State", block) else ""
+        drained = ""
+        if "DRAIN" in _value("State", block):
+            reason = re.search(r"^\s*Reason=(.*)", block, re.MULTILINE)
+            drained = reason[1] if reason else "no reason was given"
+        gpus = _gpus(_value("Gres", block))
         cpus = int(_value("CPUEfctv", block) or _value("CPUTot", block) or 0)
         nodes[_value("NodeName", block)] = Node(cpus, gpus, gpus, drained)
     return nodes
@@ -63,29 +108,7 @@ def read_job(text: str, nodes: dict[str, Node]) -> dict[str, Node]:
     """From `scontrol --details show job`: its share of each node. A draining node still runs a job's steps."""
     shares = {}
     for line in re.findall(r"^\s*Nodes=\S+ CPU_IDs=.*", text, re.MULTILINE):
-        for name in expand(_value("Nodes", line)):
+        for name in node_sets.expand(_value("Nodes", line)):
             all_gpus = nodes.get(name, Node()).all_gpus
             shares[name] = Node(0, _gpus(_value("GRES", line)), all_gpus, by_node="gpu" in _value("TresPerNode", text))
     return shares
-
-
-def ask(names: Sequence[str]) -> dict[str, Node]:
-    nodes = read_nodes(_scontrol("show", "node", *(names if len(names) == 1 else ())))
-    if in_allocation():
-        return read_job(_scontrol("--details", "show", "job", os.environ["SLURM_JOB_ID"]), nodes)
-    return nodes
-
-
-def srun(name: str, node: Node, timeout: float, deadline: float) -> list[str]:
-    """A job or step for each node, so that one that is down or busy holds up no other."""
-    words = ["srun", "--nodes=1", "--ntasks=1", f"--nodelist={name}", "--job-name=doit-cuda"]
-    words += ["--quiet", "--chdir=/", "--cpu-bind=none", f"--immediate={math.ceil(min(timeout, 30))}"]
-    gpus = [f"--gres=gpu:{node.gpus}" if node.by_node else f"--gpus={node.gpus}"] if node.gpus else []
-    if in_allocation():
-        unset = [f"--unset={each}" for each in os.environ if _INHERITED.fullmatch(each) and not _KEPT.fullmatch(each)]
-        return ["env", *unset, *words, *gpus, "--overlap", "--whole"]
-    if not any(os.environ.get(f"SLURM_{each}") for each in ("GRES", "GPUS", "GPUS_PER_NODE")):
-        words += gpus
-    if node.cpus:  # --exclusive takes them all for the job, and gives its step one
-        words.append(f"--cpus-per-task={node.cpus}")
-    return [*words, "--exclusive", f"--time={math.ceil(deadline / 60) + 1}"]

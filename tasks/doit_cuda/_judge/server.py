@@ -1,21 +1,19 @@
-"""The GPUs of one run: what the log says of them, joined with what the driver said."""
-
-from __future__ import annotations
+"""The server that a run measured. Its GPUs are those of the log, joined with what the driver said of them."""
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 
 from msgspec.structs import replace
 
+from .._model.gpu import Facts, Gpu, name_gpus
 from .._model.machine import Machine
 from .._model.output import Output
-from .._model.record import Facts, Gpu
 from . import gpu_models
 
 _NO_FACTS = Facts()
 
 
-class Case:
+class Server:
     def __init__(self, output: Output, machine: Machine, model: str) -> None:
         """`model` is for GPUs that nothing else names."""
         self.output, self.machine = output, machine
@@ -23,14 +21,7 @@ class Case:
         known = _same_gpus(listed, machine.gpus)
         #: The driver's facts are of other GPUs than the log's.
         self.facts_unused = bool(listed and machine.gpus and not any(known))
-        self.gpus = [
-            replace(same, index=gpu.index, name=gpu.name or same.name, pci=gpu.pci or same.pci, host=gpu.host)
-            if same
-            else gpu
-            for gpu, same in zip(listed, known, strict=True)
-        ]
-        for gpu in self.gpus:
-            gpu.name = gpu.name or model
+        self.gpus = [_joined(gpu, same, model) for gpu, same in zip(listed, known, strict=True)]
         self.models = [gpu_models.lookup(gpu.name) for gpu in self.gpus]
         self.facts = [gpu.facts or _NO_FACTS for gpu in self.gpus]
         self.confidential = output.confidential or any(facts.confidential for facts in self.facts)
@@ -55,8 +46,13 @@ class Case:
         board = _board(self.gpus[group[0]].name)
         return sum(not name or _board(name) == board for name in self.machine.names)
 
+    def has_narrowed_link(self, index: int) -> bool:
+        """Only a module's link to the host is sure to be wired whole."""
+        model, facts = self.models[index], self.facts[index]
+        return model.soldered and not model.c2c and (facts.pcie_width or 16) < (facts.pcie_max_width or 0)
+
     def named(self, indexes: Sequence[int]) -> str:
-        return named([self.gpus[index] for index in indexes])
+        return name_gpus([self.gpus[index] for index in indexes])
 
 
 @cache
@@ -66,10 +62,11 @@ def _board(name: str) -> Hashable:
     return (model.fabric, model.nvlink) if model.soldered else name
 
 
-def named(gpus: Sequence[Gpu]) -> str:
-    if len(gpus) > 4:
-        return f"{len(gpus)} GPUs ({gpus[0]}, {gpus[1]} and others)"
-    return str(gpus[0]) if len(gpus) == 1 else f"{', '.join(map(str, gpus[:-1]))} and {gpus[-1]}"
+def _joined(listed: Gpu, known: Gpu | None, model: str) -> Gpu:
+    if not known:
+        return replace(listed, name=listed.name or model)
+    name = listed.name or known.name or model
+    return replace(known, index=listed.index, name=name, pci=listed.pci or known.pci, host=listed.host)
 
 
 def _listed(output: Output) -> list[Gpu]:
@@ -98,4 +95,6 @@ def _same_gpus(listed: Sequence[Gpu], known: Sequence[Gpu]) -> list[Gpu | None]:
         return found
     if len(known) == len(listed):  # GPUs of one model keep the driver's order
         return list(known)
-    return [Gpu(0, known[0].name, facts=Facts(virtual=(known[0].facts or _NO_FACTS).virtual))] * len(listed)
+    # Nothing tells which of them the run saw, so only what all of them share is used.
+    is_virtual = (known[0].facts or _NO_FACTS).virtual
+    return [Gpu(0, known[0].name, facts=Facts(virtual=is_virtual))] * len(listed)

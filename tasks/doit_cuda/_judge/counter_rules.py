@@ -1,12 +1,12 @@
 """What the driver's counters and states mean, with the source of each rule. docs/health-rules.md is made from this."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 
 from .._model.counters import BAD_INFOROM, HARDWARE, NEEDS_RESET, POWER_BRAKE, THERMAL, UNKNOWN_ERROR
-from .._model.record import ERRORS_COUNTED, FABRIC, REMAP_FAILED, RESET, UNCORRECTABLE, WORN, Health, Severity
+from .._model.finding import Severity
+from .._model.gpu import Health
+from .._model.kinds import ERRORS_COUNTED, FABRIC, RECOVERY_NEEDED, REMAP_FAILED, UNCORRECTABLE, WORN_MEMORY
 
 MEMORY_GUIDE, DCGM, SMI = "GPU Memory Error Management", "DCGM's health watches", "nvidia-smi's manual"
 XID_CATALOG, FABRIC_GUIDE = "Xid catalog", "Fabric Manager User Guide"
@@ -28,7 +28,7 @@ _REPLAYS_A_MINUTE = 31
 _HOT_MEMORY = 95
 
 
-class Rule(NamedTuple):
+class CounterRule(NamedTuple):
     severity: Severity
     kind: str
     applies: Callable[[Health], object]
@@ -38,7 +38,7 @@ class Rule(NamedTuple):
     says: str
     advice: str
     source: str
-    #: It speaks of what happened during the run.
+    #: It is about what happened during the run.
     of_the_run: bool = False
 
 
@@ -58,186 +58,186 @@ def _has_remapped_rows(health: Health) -> bool:
     return bool(health.rows_remapped or health.rows_remapped_uncorrectable)
 
 
-#: Of the rules of one kind, the first that applies to a GPU speaks.
+def _is_unrepaired(health: Health) -> bool:
+    return any((health.uncorrected, health.remap_pending, health.remap_failed, health.retirement_pending))
+
+
+#: Of the rules of one kind, only the first that applies to a GPU gives a finding.
 RULES = [
-    Rule(
+    CounterRule(
         "fail", UNCORRECTABLE, _rose("uncorrected"), "Uncorrectable ECC errors rose during the run.",
         "had {rose[uncorrected]} uncorrectable ECC error(s) during the run",
         f"{DRAIN_AND_RESET}, and return it if they come back", DCGM, of_the_run=True,
     ),
-    Rule(
+    CounterRule(
         "fail", UNCORRECTABLE, lambda health: health.uncorrected,
         "There were uncorrectable ECC errors since the driver was loaded or the GPU was reset.",
         "had {uncorrected} uncorrectable ECC error(s) since the last reset",
         f"{DRAIN_AND_RESET}, and return it if they come back", DCGM,
     ),
-    Rule(
+    CounterRule(
         "fail", REMAP_FAILED, lambda health: health.remap_failed, "Row remapping has failed.",
         "failed to remap a bad row of memory", RETURN, MEMORY_GUIDE,
     ),
-    Rule(
-        "fail", WORN, lambda health: health.sram_worn, "The SRAM's errors have passed NVIDIA's threshold.",
+    CounterRule(
+        "fail", WORN_MEMORY, lambda health: health.sram_worn, "The SRAM's errors have passed NVIDIA's threshold.",
         "passed NVIDIA's threshold for uncorrectable ECC errors in SRAM", RETURN, MEMORY_GUIDE,
     ),
-    Rule(
-        "fail", WORN, lambda health: health.unrepairable, "The driver reports unrepairable memory.",
+    CounterRule(
+        "fail", WORN_MEMORY, lambda health: health.unrepairable, "The driver reports unrepairable memory.",
         "has memory that cannot be repaired", RETURN, DCGM,
     ),
-    Rule(
-        "fail", WORN, lambda health: (health.pages_retired or 0) >= _MOST_RETIRED,
+    CounterRule(
+        "fail", WORN_MEMORY, lambda health: (health.pages_retired or 0) >= _MOST_RETIRED,
         f"{_MOST_RETIRED} or more pages are retired.", "has retired {pages_retired} pages of memory", RETURN, DCGM,
     ),
-    Rule(
-        "warn", WORN, lambda health: (health.rows_remapped_uncorrectable or 0) >= _MOST_REMAPPED,
+    CounterRule(
+        "warn", WORN_MEMORY, lambda health: (health.rows_remapped_uncorrectable or 0) >= _MOST_REMAPPED,
         f"{_MOST_REMAPPED} or more rows were remapped for uncorrectable errors.",
         "has remapped {rows_remapped_uncorrectable} rows for uncorrectable errors", "plan to replace it", DCGM,
     ),
-    Rule(
-        "fail", RESET, _asks_for_reset, "The recovery action is a reset or a reboot.",
+    CounterRule(
+        "fail", RECOVERY_NEEDED, _asks_for_reset, "The recovery action is a reset or a reboot.",
         "needs the recovery action `{recovery}`, says the driver", "end its jobs, and do that", DCGM,
     ),
-    Rule(
-        "fail", RESET, lambda health: NEEDS_RESET in health.errors, f"The driver answers `{NEEDS_RESET}`.",
+    CounterRule(
+        "fail", RECOVERY_NEEDED, lambda health: NEEDS_RESET in health.errors, f"The driver answers `{NEEDS_RESET}`.",
         f"answers `{NEEDS_RESET}` in place of its counters", DRAIN_AND_RESET, NVML,
     ),
-    Rule(
+    CounterRule(
         "unknown", "no counters", lambda health: UNKNOWN_ERROR in health.errors,
         f"The driver answers `{UNKNOWN_ERROR}` for ECC, remapped rows, retired pages or the recovery action.",
         f"answers `{UNKNOWN_ERROR}` in place of its counters", "look for Xids in the kernel log, and reset it", NVML,
     ),
-    Rule(
+    CounterRule(
         "warn", INFOROM, lambda health: BAD_INFOROM in health.errors, "The infoROM is corrupted.",
         "has a corrupted infoROM, where it keeps its record of bad memory", "ask the vendor", DCGM,
     ),
-    Rule(
-        "warn", RESET, lambda health: health.recovery not in (None, "none"),
+    CounterRule(
+        "warn", RECOVERY_NEEDED, lambda health: health.recovery not in (None, "none"),
         "There is another recovery action, such as draining peer traffic.",
         "needs the recovery action `{recovery}`, says the driver", "let its jobs end, and ask again", DCGM,
     ),
-    Rule(
+    CounterRule(
         "warn", "repair pending",
         lambda health: health.remap_pending or health.retirement_pending or health.repair_pending,
         "A row's remapping, a page's retirement, or the repair of a channel or TPC is pending.",
         "has a bad part that is remapped, retired or repaired only at the next reset", DRAIN_AND_RESET, MEMORY_GUIDE,
     ),
-    Rule(
+    CounterRule(
         "warn", "ECC off", lambda health: health.ecc is False, "ECC is off on a GPU that has it.",
         "runs with ECC off, so errors in memory go unseen", "turn it on with `nvidia-smi -e 1`, and reset it", SMI,
     ),
-    Rule(
+    CounterRule(
         "note", "corrected errors", _rose("corrected"), "Corrected ECC errors rose during the run.",
         "had {rose[corrected]} corrected ECC error(s) during the run", "no data was harmed", MEMORY_GUIDE,
         of_the_run=True,
     ),
-    Rule(
-        "note", "repaired memory", lambda health: _has_remapped_rows(health) and not is_unrepaired(health),
+    CounterRule(
+        "note", "repaired memory", lambda health: _has_remapped_rows(health) and not _is_unrepaired(health),
         "Rows were remapped, and nothing is pending or has failed.",
         "has remapped rows: {rows_remapped_uncorrectable} for uncorrectable errors, {rows_remapped} for corrected ones",
         "that is repaired history, not a fault", MEMORY_GUIDE,
     ),
-    Rule(
-        "note", "repaired memory", lambda health: health.pages_retired and not is_unrepaired(health),
+    CounterRule(
+        "note", "repaired memory", lambda health: health.pages_retired and not _is_unrepaired(health),
         "Pages were retired, and nothing is pending.",
         "has retired {pages_retired} page(s) of memory", "that is repaired history, not a fault", DCGM,
     ),
-    Rule(
-        "note", "repaired memory", lambda health: health.lifetime_uncorrected and not is_unrepaired(health),
+    CounterRule(
+        "note", "repaired memory", lambda health: health.lifetime_uncorrected and not _is_unrepaired(health),
         "There were uncorrectable errors in the GPU's life, but none since the last reset.",
         "had {lifetime_uncorrected} uncorrectable ECC error(s) before the last reset", "that is history", MEMORY_GUIDE,
     ),
-    Rule(
+    CounterRule(
         "warn", "thermal slowdown", lambda health: THERMAL in health.slowdowns,
         "A thermal slowdown is active, or was during the run.",
         "was in thermal slowdown", "check the fans, the airflow and the heat sink", DCGM,
     ),
-    Rule(
+    CounterRule(
         "warn", "thermal slowdown",
         lambda health: health.temperature_margin is not None and health.temperature_margin <= 0,
         "The GPU is at its highest operating temperature.",
         "is at its thermal limit, with {temperature} C", "check the fans, the airflow and the heat sink", SMI,
     ),
-    Rule(
+    CounterRule(
         "warn", "hot memory",
         lambda health: (health.memory_temperature or 0) >= (health.memory_temperature_limit or _HOT_MEMORY),
         f"The memory is at its highest operating temperature. Where the driver names none, we take {_HOT_MEMORY} C.",
         "has its memory at {memory_temperature} C", "check the fans, the airflow and the heat sink", SMI,
     ),
-    Rule(
+    CounterRule(
         "warn", "power brake", lambda health: POWER_BRAKE in health.slowdowns,
         "The server's power brake is active, or was during the run.",
         "was slowed by the power brake", "check the server's power supplies and their feeds", SMI,
     ),
-    Rule(
+    CounterRule(
         "note", "hardware slowdown", lambda health: health.slowdowns == [HARDWARE],
         "A hardware slowdown has no cause given. It also shows for a moment while clocks change.",
         "was in a hardware slowdown", "if it lasts, check cooling and power", SMI,
     ),
-    Rule(
+    CounterRule(
         "note", "power limit", lambda health: 0 < (health.power_limit or 0) < (health.default_power_limit or 0),
         "The power limit is below the default, which sites choose to do.",
         "is limited to {power_limit} W of its default {default_power_limit} W", "`nvidia-smi -pl` sets that", SMI,
     ),
-    Rule(
+    CounterRule(
         "fail", "PCIe replays", _replays_too_fast,
         f"PCIe replays rose by more than {_REPLAYS_A_MINUTE} a minute during the run.",
         "had {rose[pcie_replays]} PCIe replays during the run", "reseat it, and check the riser", DCGM, of_the_run=True,
     ),
-    Rule(
+    CounterRule(
         "warn", "PCIe replays", lambda health: (health.pcie_replays or 0) >= _MANY_REPLAYS,
         f"There were {_MANY_REPLAYS} or more PCIe replays. The figure is ours: healthy rented GPUs show at most 3.",
         "has counted {pcie_replays} PCIe replays", "if they go on rising, reseat it and check the riser", SMI,
     ),
-    Rule(
+    CounterRule(
         "fail", ERRORS_COUNTED, _rose("nvlink_recoveries"), "An NVLink needed recovery during the run.",
         "had {rose[nvlink_recoveries]} NVLink recoveries during the run",
         "`nvidia-smi nvlink -e` shows which link; reset the GPUs, then have the board serviced", DCGM, of_the_run=True,
     ),
-    Rule(
+    CounterRule(
         "fail", ERRORS_COUNTED, _rose("nvlink_replays"), "NVLink replay errors rose during the run.",
         "had {rose[nvlink_replays]} NVLink replay errors during the run",
         "`nvidia-smi nvlink -e` shows which link; reset the GPUs, then have the board serviced", DCGM, of_the_run=True,
     ),
-    Rule(
+    CounterRule(
         "fail", ERRORS_COUNTED, _rose("nvlink_packet_errors"),
         "Blackwell's NVLink errors of packets, symbols or integrity rose during the run.",
         "had {rose[nvlink_packet_errors]} NVLink packet errors during the run",
         "`nvidia-smi nvlink -e` shows which link; reset the GPUs, then have the board serviced", DCGM, of_the_run=True,
     ),
-    Rule(
+    CounterRule(
         "warn", "NVLink errors", _rose("nvlink_crc_errors"),
         "NVLink CRC errors, or Blackwell's effective errors, rose during the run.",
         "had {rose[nvlink_crc_errors]} NVLink CRC or effective errors during the run",
         "`nvidia-smi nvlink -e` shows which link", DCGM, of_the_run=True,
     ),
-    Rule(
+    CounterRule(
         "warn", "NVLink errors", lambda health: health.nvlink_packet_errors,
         "There were NVLink errors of packets, symbols or integrity, at a time that is not known.",
         "has counted {nvlink_packet_errors} NVLink packet errors",
         "`nvidia-smi nvlink -e` shows which link; see whether they rise", DCGM,
     ),
-    Rule(
+    CounterRule(
         "warn", "NVLink errors", lambda health: health.nvlink_recoveries or health.nvlink_replays,
         "There were NVLink replays or recoveries, at a time that is not known.",
         "has counted NVLink replays or recoveries", "`nvidia-smi nvlink -e` shows which link; see whether they rise",
         DCGM,
     ),
-    Rule(
+    CounterRule(
         "note", "NVLink errors", lambda health: health.nvlink_crc_errors,
         "There were NVLink CRC errors or effective errors before.",
         "has counted {nvlink_crc_errors} NVLink CRC or effective errors", "they matter only if they rise", DCGM,
     ),
-    Rule(
+    CounterRule(
         "warn", FABRIC, lambda health: health.fabric in ("in progress", "route recovery in progress"),
         "Joining the NVLink fabric, or recovering a route, is in progress.",
         "is not ready on the NVLink fabric ({fabric})", "if that lasts, check that the fabric manager runs", DCGM,
     ),
-    Rule(
+    CounterRule(
         "fail", FABRIC, lambda health: health.fabric not in (None, "completed", "not supported"),
         "Joining the fabric has not started or has failed, or the fabric is degraded, unhealthy or wrongly configured.",
         "cannot use the whole NVLink fabric ({fabric})", "check that the fabric manager runs, and read its log", DCGM,
     ),
 ]  # fmt: skip
-
-
-def is_unrepaired(health: Health) -> bool:
-    return any((health.uncorrected, health.remap_pending, health.remap_failed, health.retirement_pending))

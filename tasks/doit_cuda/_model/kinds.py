@@ -1,0 +1,42 @@
+"""The kinds of finding that some decision rests on. Records and waivers hold these words, so they never change."""
+
+CORRUPT_DATA = "corrupt data"
+WRONG_RESULT = "wrong result"
+ERRORS_COUNTED = "errors counted"
+UNCORRECTABLE = "uncorrectable error"
+REMAP_FAILED = "failed row remapping"
+WORN_MEMORY = "worn memory"
+RECOVERY_NEEDED = "recovery needed"
+FABRIC = "NVLink fabric"
+XID = "Xid"
+LOST_GPU = "lost GPU"
+#: Noise cannot explain these, so one run is enough.
+CERTAIN = frozenset(
+    {CORRUPT_DATA, WRONG_RESULT, ERRORS_COUNTED, UNCORRECTABLE, REMAP_FAILED, WORN_MEMORY, RECOVERY_NEEDED}
+    | {FABRIC, XID, LOST_GPU}
+)
+
+SLOW_HOST_LINK = "slow host link"
+SLOW_PAIR = "slow pair"
+SLOW_PEER_LINKS = "slow peer links"
+SLOW_PCIE_PEERS = "slow PCIe peers"
+SLOW_MEMORY = "slow GPU memory"
+SLOW_COMPUTE = "slow compute"
+SLOWER_THAN_LIKE_NODES = "slower than like nodes"
+SLOWER_THAN_IT_WAS = "slower than it was"
+#: These show in every test that loads the same part.
+SLOW = frozenset(
+    {SLOW_HOST_LINK, SLOW_PAIR, SLOW_PEER_LINKS, SLOW_PCIE_PEERS, SLOW_MEMORY, SLOW_COMPUTE}
+    | {SLOWER_THAN_LIKE_NODES, SLOWER_THAN_IT_WAS}
+)
+
+BENCHMARK_ERROR = "benchmark error"
+CONFIDENTIAL = "confidential"
+GPU_IN_USE = "GPU in use"
+LOST_PEER_ACCESS = "lost peer access"
+MEASURED_AGAIN = "measured again"
+MISSING_GPU = "missing GPU"
+NO_AFFINITY = "no affinity"
+NOT_RETESTED = "failure not retested"
+ODD_DRIVER = "odd driver"
+ODD_VBIOS = "odd VBIOS"

@@ -1,0 +1,72 @@
+"""Runs benchmarks on many nodes, and then reports on every node that has a stored run."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import chain
+
+from .._core import node_sets
+from .._core.errors import Error, UsageError
+from .._evidence.fleet_status import FleetStatus, JustMeasured
+from .._evidence.runs import Runs
+from .._model.record import Key, Record
+from .._project.settings import Settings
+from .._report import html
+from .._report.publish import Publisher
+from . import bundle, launchers, recorder
+from .flow import Flow
+from .passes import Passes, Where
+from .remote import Fleet, Remote
+from .suite import Suite
+
+
+def choose(settings: Settings) -> Fleet:
+    pattern = settings.nodes or os.environ.get("SLURM_JOB_NODELIST")
+    if not pattern:
+        raise UsageError(
+            "doit fleet needs nodes.", "Run `doit fleet nodes='gpu[001-500]'`, or run it in a Slurm allocation."
+        )
+    nodes, launcher = node_sets.expand(pattern), launchers.choose(settings.via)
+    if not shutil.which(launcher.program):
+        raise Error(
+            f"via={launcher.name} needs {launcher.program}, which was not found.",
+            "Run this where it is installed, or change via=.",
+        )
+    return Fleet(nodes, launcher)
+
+
+def measure(suite: Suite, *, force: bool) -> int:
+    """Returns the exit code."""
+    project, settings = suite.project, suite.project.settings
+    fleet = choose(settings)
+    content = bundle.read(project, project.root / (settings.bundle or project.bundle), suite.for_fleet)
+    runs = Runs(project)
+    flows = [Flow(runs, each, Remote(settings, fleet, content, each)) for each in suite.for_fleet]
+    records = chain.from_iterable(flow.run(force=force) for flow in flows)
+    code = Publisher(runs, suite.own_names).show(records, brief=True)
+    _report(suite, runs, {key: each for flow in flows for key, each in flow.recorder.just_measured().items()})
+    return runs.close(code)
+
+
+def could_not_run(suite: Suite, reason: str) -> None:
+    """Tells the site's monitor, which would go on showing the last pass."""
+    runs = Runs(suite.project)
+    records: dict[Key, Callable[[], Iterable[Record]]] = {}
+    with suppress(Error, OSError):  # the error that led here matters more
+        for benchmark in suite.for_fleet:
+            passes = Passes(suite.project, benchmark, Where.FLEET)
+            for node in choose(suite.project.settings).nodes:
+                passes.forget(node)
+                record = recorder.could_not_run(runs, benchmark, node, f"The run did not start: {reason}")
+                records[record.key] = [record].copy
+        _report(suite, runs, records)
+        runs.index.close()
+
+
+def _report(suite: Suite, runs: Runs, just_measured: JustMeasured) -> None:
+    status = FleetStatus(runs, just_measured)
+    with runs.tolerating_errors():
+        Publisher(runs, suite.own_names).export_fleet(chain(status.records(revising=True), status.unreadable()))
+    with runs.tolerating_errors():
+        html.write_fleet_report(suite.project, status)

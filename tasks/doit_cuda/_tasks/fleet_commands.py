@@ -1,0 +1,69 @@
+"""The commands for a fleet: bundle and fleet."""
+
+from pathlib import Path
+
+from .._build.plan import Build
+from .._core import console
+from .._toolchain import choice
+from .build_commands import announce
+from .session import Session
+
+
+def _note_fallback(session: Session) -> None:
+    if session.plan.own and not session.suite.chosen:
+        console.warn("note: this project declares no benchmark, so this takes doit-cuda's own and none of its recipes.")
+
+
+def _bundled_builds(session: Session) -> dict[str, Build]:
+    recipes = [benchmark.recipe for benchmark in session.suite.for_bundle if benchmark.recipe]
+    return {recipe: session.plan.build(recipe, session.plan.requested_cuda) for recipe in recipes}
+
+
+def bundle_gate(session: Session) -> list[Path]:
+    _note_fallback(session)
+    return [build.stamp("build") for build in _bundled_builds(session).values()]
+
+
+def bundle(session: Session) -> None:
+    from .._run.bundle import PortableBuild, pack
+
+    builds = {
+        recipe: PortableBuild(
+            folder=build.build_dir,
+            outputs=build.outputs,
+            source=build.source,
+            commit=build.checkout.commit,
+            toolkit_root=build.toolkit.root,
+            toolkit_version=build.toolkit.version,
+            architectures=choice.architectures(session.project, build.toolkit, portable=True),
+        )
+        for recipe, build in _bundled_builds(session).items()
+    }
+    pack(session.project, session.suite.for_bundle, builds)
+    announce(session, session.project.bundle)
+
+
+def fleet_gate(session: Session) -> list[Path]:
+    from .._run.fleet import choose
+
+    settings = session.project.settings
+    session.suite.check_floors()
+    choose(settings)  # so that wrong nodes are refused before anything is built
+    if session.suite.own and not settings.benchmark:
+        console.warn("note: this runs the project's own benchmarks; benchmark=nvbandwidth checks the links.")
+    if settings.bundle:
+        _note_fallback(session)
+        return []
+    return [session.project.bundle]
+
+
+def fleet(session: Session) -> int:
+    from .._run.fleet import measure
+
+    return measure(session.suite, force=session.always)
+
+
+def never_started(session: Session) -> None:
+    from .._run.fleet import could_not_run
+
+    could_not_run(session.suite, session.first_error.args[0] if session.first_error else "a task before it failed.")

@@ -1,0 +1,117 @@
+"""The commands that read saved runs: judge, compare, report and evidence."""
+
+import os
+from collections.abc import Iterable
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from .._core import console
+from .._core.errors import UNKNOWN, Error, UsageError, from_os_error, nearest
+from .session import Session
+
+if TYPE_CHECKING:
+    from .._evidence.review import Review
+    from .._model.record import Record
+
+#: With more files than this, only the nodes that did not pass are shown.
+_FULL_TABLES = 10
+
+
+def _paths(session: Session) -> list[str]:
+    arguments = [argument for argument in session.arguments if argument != "--"]
+    for argument in arguments:
+        if argument.startswith("-") and argument != "-" and not os.path.exists(session.path(argument)):
+            raise UsageError(f"unknown option {argument}.", "Settings are written name=value, such as format=json.")
+    return ["/dev/stdin" if argument == "-" else session.path(argument) for argument in arguments]
+
+
+def _review(session: Session, paths: list[str]) -> "Review":
+    from .._evidence.review import Review
+    from .._evidence.saved import LogOptions
+    from .._judge import gpu_models
+    from .._judge.policy import Policy
+
+    settings = session.project.settings
+    own = [each for each in session.suite.own if each.name in settings.benchmark]
+    if own and len(settings.benchmark) > 1:
+        raise UsageError("benchmark= names several, but a log is read with the patterns of one.", "Name just that one.")
+    if settings.model and not gpu_models.lookup(settings.model).name:
+        known = (row["model"].lower() for row in gpu_models.table())
+        advice = nearest(settings.model, known, "Give the name that `nvidia-smi -L` prints, such as model='NVIDIA L4'.")
+        raise UsageError(f"model={settings.model} is not a GPU model that doit-cuda knows.", advice)
+    options = LogOptions(own[0] if own else None, settings.floors or {}, settings.model or "")
+    return Review(paths, options, Policy(settings))
+
+
+def _with_floors_checked(session: Session, records: Iterable["Record"]) -> Iterable["Record"]:
+    """A floor may be for a test that is newer than our table, if a log has it. To know that, all are read first."""
+    from .._judge import floors
+
+    if not session.suite.unknown_floors():
+        return records
+    records = list(records)
+    measured = {name for record in records for cell in record.measurements for name in floors.names(cell)}
+    session.suite.check_floors(measured)
+    return records
+
+
+def judge(session: Session) -> int:
+    from .._evidence.runs import Runs
+    from .._report.publish import Publisher
+
+    paths = _paths(session)
+    if not paths:
+        raise UsageError("doit judge needs something to judge.", "Run `doit judge FILE...`, or name a folder of logs.")
+    publisher = Publisher(Runs(session.project), session.suite.own_names)
+    brief = len(paths) > _FULL_TABLES or any(map(os.path.isdir, paths))
+    code = publisher.show(_with_floors_checked(session, _review(session, paths)), brief=brief)
+    try:
+        publisher.export()
+    except OSError as error:
+        console.warn(f"error: the verdict stands, but it was not exported: {from_os_error(error)}")
+        return code or UNKNOWN
+    return code
+
+
+def compare(session: Session) -> int:
+    from .._report import comparison
+    from .._report.changes import Side
+
+    paths = _paths(session)
+    if len(paths) != 2:
+        raise UsageError("doit compare takes two runs, or two folders of runs.", "Run `doit compare OLD NEW`.")
+    old, new = (Side(_with_floors_checked(session, _review(session, [path]))) for path in paths)
+    for problem in (*old.problems, *new.problems):
+        console.warn(f"left out {problem}")
+    for path, side in zip(paths, (old, new), strict=True):
+        if not side.values:
+            raise Error(f"{path} holds no measurement that can be compared.")
+    return comparison.show(old, new, session.project.settings.format)
+
+
+def report(session: Session) -> int:
+    from .._evidence.fleet_status import FleetStatus
+    from .._evidence.runs import Runs
+    from .._report import html
+    from .._report.publish import exit_code
+
+    project, runs = session.project, Runs(session.project)
+    with closing(runs.index) as index:
+        if paths := _paths(session):
+            review = _review(session, paths)
+            records = _with_floors_checked(session, review)
+            verdict = html.write_report(project, records, lambda key: review.pasts.get(key) or index.past(key))
+        else:
+            session.suite.check_floors()
+            verdict = html.write_fleet_report(project, FleetStatus(runs))
+    return exit_code(verdict)
+
+
+def evidence(session: Session) -> None:
+    from .._evidence.fleet_status import FleetStatus
+    from .._evidence.runs import Runs
+    from .._report import vendor_archive
+
+    status = FleetStatus(Runs(session.project))
+    with closing(status.index):
+        vendor_archive.write_all(session.project, status)
