@@ -82,7 +82,6 @@ def test_an_edited_kernel_is_all_that_a_backend_compiles_again(project, name, fi
     kernel = project.root / "src" / file
     kernel.write_text(kernel.read_text().replace(" = 2;", " = 9;"))
     assert project.compiled("arch=90") == ["kernel.cu.o"]
-    assert "build_wheel" not in (project.root / ".work/demo/build.log").read_text()
     assert prints(project, code) == "9"
     assert project.doit("build", "arch=90").steps == set()
     kernel.write_text(kernel.read_text().replace(" = 9;", " = 3;"))

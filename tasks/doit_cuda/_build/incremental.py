@@ -37,7 +37,6 @@ class Incremental:
         self._ledger = Ledger(self._build.ledger)
         self._basis = digest(ascii([builder.basis(), str(self._build.project.root)]))
         self._unseen: set[str] = set()
-        self._resumed: set[str] = set()
         self._unchanged: list[os.stat_result] = []
         self._unknown = self._used_network = False
 
@@ -57,7 +56,7 @@ class Incremental:
             if ledger.owed:
                 self._log.say("the build tool does not know of a change, so all is built again")
                 ledger.basis = ""
-            elif not (builder.has_more_to_do or any(job.spoilt for job in ledger.jobs.values())):
+            elif not any(job.spoilt for job in ledger.jobs.values()):
                 break
         world = self._watch.world(ledger.outputs)
         kept = {key: state for key, state in ledger.seen.items() if self._is_kept(key, state)}
@@ -136,8 +135,7 @@ class Incremental:
         if ledger.jobs and ledger.configuration != self._build.configuration.id:
             obsolete = builder.obsolete(ledger)
         ledger.configuration = self._build.configuration.id
-        self._resumed = builder.resumed(ledger, world, self._log)
-        self._remove(ledger.drop(ledger.stale(world), obsolete, self._resumed))
+        self._remove(ledger.drop(ledger.stale(world), obsolete))
         ledger.save()
         builder.lay_out()
         self._unchanged = self._unchanged_files(world)
@@ -163,7 +161,6 @@ class Incremental:
             if trace.unobserved:
                 self._builder.show_known_inputs(watch)
                 trace = watch.finish()
-            self._builder.conclude(trace, self._log, self._ledger)
         finally:  # what was finished before an error or a Ctrl-C is kept
             if trace or not fs.is_full(self._build.variant_dir):
                 self._record(trace or watch.finish(), succeeded, whole=trace is not None)
@@ -179,7 +176,7 @@ class Incremental:
         shorter = fewest(inputs, world, outputs)
         for job in trace.jobs.values():
             job.inputs = {short for key in job.inputs if (short := shorter[key])}
-        ledger.enter(trace, self._resumed)
+        ledger.enter(trace)
         ledger.settle(trace.jobs, world)
         self._used_network |= trace.used_network
         if whole:

@@ -102,7 +102,7 @@ class Ledger:
     def root(self, key: str) -> str:
         return [key, *self._ancestors(key)][-1]
 
-    def with_dependents(self, keys: Iterable[str], spared: Collection[str] = ()) -> set[str]:
+    def with_dependents(self, keys: Iterable[str]) -> set[str]:
         """These jobs, those that they started, and those that read or also wrote their outputs."""
         children, users = defaultdict(list), defaultdict(list)
         files = {path for path in self.outputs if self.seen.get(OUTPUT + path) != FOLDER}
@@ -113,7 +113,7 @@ class Ledger:
                 users[path].append(key)
         found, pending = set(), list(keys)
         while pending:
-            if (key := pending.pop()) not in found and key not in spared:
+            if (key := pending.pop()) not in found:
                 found.add(key)
                 # A backend writes most of its files again as they were. `settle` finds those that differ.
                 outputs = () if key == BACKEND else self.jobs[key].outputs
@@ -132,9 +132,9 @@ class Ledger:
             found |= {key for key in numbers if numbers[key] > number and files & self.jobs[key].outputs}
         return found
 
-    def drop(self, stale: Collection[str], obsolete: Collection[str], resumed: Collection[str]) -> set[str]:
+    def drop(self, stale: Collection[str], obsolete: Collection[str]) -> set[str]:
         """Forget these jobs and all that rests on them. Returns their outputs. `obsolete` ones will never run again."""
-        dropped = self.with_dependents([*stale, *obsolete], resumed)
+        dropped = self.with_dependents([*stale, *obsolete])
         while more := self._in_the_way(dropped) - dropped:
             dropped |= self.with_dependents(more)
         paths: set[str] = set()
@@ -161,17 +161,16 @@ class Ledger:
         failed = (key for key, job in self.jobs.items() if not job.finished)
         return any(self.owed.keys() & self._waiting.get(key, ()) for key in failed)
 
-    def enter(self, trace: Trace, resumed: Collection[str]) -> None:
-        """Add a run's jobs, of which those in `resumed` ran only in part. Call `settle` next."""
+    def enter(self, trace: Trace) -> None:
+        """Add a run's jobs. Call `settle` next."""
         for key, job in trace.jobs.items():
-            is_partial = job.runs_a_tool or key in resumed
             entry = Entry(job.parent.key if job.parent else "", job.command, job.inputs, job.outputs, job.finished)
             if old := self.jobs.get(key):
                 # A job may leave its output alone if that would not change, and a tool looks only at what it rebuilds.
                 entry.outputs |= {path for path in old.outputs if os.path.lexists(path)}
-                entry.inputs |= old.inputs if is_partial else set()
+                entry.inputs |= old.inputs if job.runs_a_tool else set()
             entry.inputs -= {kind + path for path in entry.outputs for kind in (CONTENT, EXISTENCE)}
-            entry.spoilt = not (job.finished or is_partial)  # a tool sees to its own unfinished work
+            entry.spoilt = not (job.finished or job.runs_a_tool)  # a tool sees to its own unfinished work
             if key == BACKENDS_CMAKE and old and old.command != job.command:
                 entry.spoilt = True  # a -D that is gone lives on in its cache
             self.jobs[key] = entry

@@ -66,11 +66,9 @@ class Watch:
         self.observer = Observer(self._build.project, self.events, self._log)
         self._start = fs.next_tick(self._build.variant_dir)
 
-    def run(self, job: str, command: Command, cwd: Path, env: Mapping[str, str | None] | None = None) -> Result:
-        """A variable that is None in `env` is left out."""
+    def run(self, job: str, command: Command, cwd: Path, env: Mapping[str, str] | None = None) -> Result:
         self._real.cache_clear()  # the command may make links
-        whole = {name: value for name, value in {**self.env, **(env or {})}.items() if value is not None}
-        return self.observer.run(job, command, cwd, whole)
+        return self.observer.run(job, command, cwd, {**self.env, **(env or {})})
 
     def trace(self, until_written: str = "") -> Trace:
         log = events.read(self.events, until_written=until_written)

@@ -10,10 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 READ, STAT, ACCESS, LINK, LIST, GLOB, WRITE, RENAMED, VARIABLE, NETWORK = "RSAKLGWMVN"
-#: The log cuts a longer command short.
-MOST_ARGUMENTS = 252
-_PROCESS, _STARTING, _NOT_STARTED, _REAPED, _VARIABLE_GIVEN, _LOADED = b"PXxECD"
-_WRITES = (WRITE + RENAMED).encode()
+_PROCESS, _STARTING, _NOT_STARTED, _REAPED = b"PXxE"
 _END = b"\0\x1e\0"
 
 
@@ -24,8 +21,6 @@ class Start(NamedTuple):
     path: str
     folder: str
     arguments: list[str]
-    #: If Python started it: the variables that Python had changed for it, with None for one that was removed.
-    variables: dict[str, str | None]
 
 
 @dataclass(eq=False)
@@ -40,12 +35,8 @@ class Process:
     arguments: list[str]
     #: Each is a letter, small if the thing was not found, and then a path or a name.
     events: set[str] = field(default_factory=set)
-    #: The pids of its children that exited with 0, if it is a build tool or Python.
+    #: The pids of its children that exited with 0, if it is a build tool.
     reaped: set[str] = field(default_factory=set)
-    #: Its shared libraries, which are among its READ events too.
-    loaded: set[str] = field(default_factory=set)
-    #: For each WRITE or RENAMED event, how many processes had started when it last happened.
-    moments: dict[str, int] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -93,14 +84,7 @@ def read(log: Path, *, until_written: str = "") -> Events:
                     observed.add(given)
         elif letter == _STARTING:
             child, path, folder, *arguments = os.fsdecode(event[1:]).split("\0")
-            starts[child] = Start(processes.get(token), path, folder, arguments, {})
-        elif letter == _VARIABLE_GIVEN:
-            child, _, entry = os.fsdecode(event[1:]).partition("\0")
-            name, is_set, value = entry.partition("=")
-            if child in starts:
-                starts[child].variables[name] = value if is_set else None
-        elif letter == _LOADED and token in processes:
-            processes[token].loaded.add(os.fsdecode(event[1:]))
+            starts[child] = Start(processes.get(token), path, folder, arguments)
         elif letter == _NOT_STARTED:
             observed.add(event[1:].decode())
         elif letter == _REAPED and token in processes:
@@ -109,10 +93,7 @@ def read(log: Path, *, until_written: str = "") -> Events:
             break
         else:
             raw[token].add(one_copy.setdefault(event, event))
-            if letter in _WRITES and token in processes:
-                processes[token].moments[os.fsdecode(event)] = len(processes)
     decoded = {event: os.fsdecode(event) for event in one_copy}
     for token, process in processes.items():
         process.events = {decoded[event] for event in raw[token] if event}
-        process.events.update(READ + path for path in process.loaded)
     return Events(list(processes.values()), [start for token, start in starts.items() if token not in observed])

@@ -34,7 +34,7 @@ long syscall(long, ...);
 
 enum {
     PROCESS = 'P', STARTING = 'X', NOT_STARTED = 'x', REAPED = 'E', VARIABLE_ASKED = 'V', NETWORK = 'N', WRITE = 'W',
-    RENAMED = 'M', VARIABLE_GIVEN = 'C', LOADED = 'D',
+    RENAMED = 'M',
     // A small letter means that it was not found.
     READ = 'R', STAT = 'S', ACCESS = 'A', LINK = 'K', LIST = 'L', GLOB = 'G',
 };
@@ -45,7 +45,6 @@ static int log_fd = -1, is_build_tool;
 static char token[2 * TOKEN_SIZE], library[PATH_MAX], log_path[PATH_MAX];
 static const uint64_t* unchanged;  // sorted pairs of inode and device
 static size_t unchanged_count;
-static char** inherited;  // in Python alone: the environment that it started with
 
 static char* hex(char* end, uint64_t number) {
     do *end++ = "0123456789abcdef"[number & 15];
@@ -100,13 +99,6 @@ static void load_unchanged(void) {
     long size = syscall(SYS_lseek, file, 0, 2);
     if (size > 0 && (unchanged = mmap(0, size, PROT_READ, MAP_PRIVATE, file, 0)) != MAP_FAILED) unchanged_count = size / 16;
     syscall(SYS_close, file);
-}
-
-static void keep_inherited(void) {
-    size_t count = 0;
-    while (environ[count]) ++count;
-    char** copy = mmap(0, (count + 1) * sizeof *copy, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (copy != MAP_FAILED) inherited = memcpy(copy, environ, count * sizeof *copy);
 }
 
 static void start(void) {
@@ -173,7 +165,7 @@ static int with_arguments(const char** fields, int count, char* const* arguments
 }
 
 static int note_library(struct dl_phdr_info* loaded, size_t size, void* unused) {
-    if (strchr(loaded->dlpi_name, '/') && strcmp(loaded->dlpi_name, library)) note(LOADED, AT_FDCWD, loaded->dlpi_name);
+    if (strchr(loaded->dlpi_name, '/') && strcmp(loaded->dlpi_name, library)) note(READ, AT_FDCWD, loaded->dlpi_name);
     return 0;
 }
 
@@ -192,7 +184,6 @@ __attribute__((constructor)) static void begin(int count, char** arguments) {
     const char* name = strrchr(program, '/');
     is_build_tool = name && (!strcmp(name, "/make") || !strcmp(name, "/gmake") || STARTS(name, "/ninja"));
     if (is_build_tool) load_unchanged();
-    if (name && (STARTS(name, "/python") || STARTS(name, "/pypy"))) keep_inherited();
     errno = saved;
 }
 
@@ -414,20 +405,6 @@ static void search(const char* name) {
     }
 }
 
-// Logs how the environment of a child differs from `inherited`: NAME=VALUE, or NAME alone if it was removed.
-static void note_variables(const char* child, char** env) {
-    for (char** given = env; given && *given; ++given) {
-        char** old = find_variable(inherited, *given, strcspn(*given, "="));
-        if (!old || strcmp(*old, *given)) send(VARIABLE_GIVEN, (const char*[]){child, *given}, 2);
-    }
-    for (char** old = inherited; *old; ++old) {
-        size_t length = strcspn(*old, "=");
-        char name[length + 1];
-        *(char*)mempcpy(name, *old, length) = 0;
-        if (!find_variable(env, name, length)) send(VARIABLE_GIVEN, (const char*[]){child, name}, 2);
-    }
-}
-
 typedef long (*Starter)(void* call, char** env);
 
 // Has `starter` start a program with `env`, and us in it. A start that is logged and has no PROCESS event was not observed.
@@ -443,7 +420,6 @@ static long launch(const char* path, int searched, char* const* arguments, char*
     syscall(SYS_getcwd, folder, PATH_MAX);
     const char* fields[MOST_FIELDS] = {child, path, folder};
     send(STARTING, fields, with_arguments(fields, 3, arguments));
-    if (inherited) note_variables(child, (char**)env);
 
     size_t count = 0, kept = 0;
     while (env && env[count]) ++count;
@@ -556,12 +532,12 @@ void* popen(const char* command, const char* mode) {
     return call.stream;
 }
 
-// Tells which commands of a build tool or of Python succeeded. Either may go on after one that failed.
+// Tells which of a build tool's commands finished, for when the build as a whole does not.
 int wait4(int pid, int* status, int options, void* usage) {
     int own = 0, result = NEXT("wait4", int, int, int*, int, void*)(pid, &own, options, usage);
     char text[20];
     if (result > 0 && status) *status = own;
-    if (result > 0 && !own && (is_build_tool || inherited) && hex(text, result)) note_text(REAPED, text);
+    if (result > 0 && !own && is_build_tool && hex(text, result)) note_text(REAPED, text);
     return result;
 }
 

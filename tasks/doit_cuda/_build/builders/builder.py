@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple, Protocol
 
 from ..._core.log import Log
-from ..._trace.jobs import Trace
 from ..._trace.seen import Seen, World
 from ..ledger import Ledger
 from ..plan import Build
@@ -24,8 +23,6 @@ class Configured(NamedTuple):
 
 class Builder(Protocol):
     build: Build
-    #: After `conclude`: the jobs that were resumed did not suffice, and must be done whole.
-    has_more_to_do: bool
 
     def __init__(self, build: Build) -> None: ...
 
@@ -56,9 +53,6 @@ class Builder(Protocol):
     def obsolete(self, ledger: Ledger) -> set[str]:
         """After a new configuration: the jobs that are no longer part of the build."""
 
-    def resumed(self, ledger: Ledger, world: World, log: Log) -> set[str]:
-        """The stale jobs that need not be undone, as the next `run` repeats just the parts that a change reaches."""
-
     def forget(self, outputs: Collection[str]) -> None:
         """Have these made again. They are in the source, so not ours to remove."""
 
@@ -70,9 +64,6 @@ class Builder(Protocol):
 
     def show_known_inputs(self, watch: Watch) -> None:
         """After `run`, if a program went unobserved: have the tool look at each input that it has learnt of."""
-
-    def conclude(self, trace: Trace, log: Log, ledger: Ledger) -> None:
-        """After a `run` that succeeded, and before its jobs enter the ledger."""
 
     def in_terms_of_the_source(self, seen: Seen, world: World) -> Seen:
         """`seen`, and what else must hold for `lay_out` to change nothing."""

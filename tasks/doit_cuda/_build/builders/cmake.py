@@ -12,7 +12,7 @@ from ..._core import fs
 from ..._core.errors import Error
 from ..._core.log import Log
 from ..._core.process import Command, Result, capture
-from ..._trace.jobs import Trace, digest
+from ..._trace.jobs import digest
 from ..._trace.seen import ABOUT_PATHS, CONTENT, EXISTENCE, OUTPUT, Seen, World, path_of
 from .. import values
 from ..environment import for_tools, supplied
@@ -34,8 +34,6 @@ def _contents(folder: Path) -> list[str]:
 
 
 class CMake:
-    has_more_to_do = False
-
     def __init__(self, build: Build) -> None:
         self.build = build
         self._generator = cmake_options.generator(build)
@@ -172,12 +170,6 @@ class CMake:
             return set() if self._generator.endswith("Makefiles") else set(ledger.jobs)
         live = set(map(digest, self._ninja("commands", "--", *self.build.recipe.targets).splitlines()))
         return {key for key, job in ledger.jobs.items() if job.parent == _JOB and job.command not in live}
-
-    def resumed(self, ledger: Ledger, world: World, log: Log) -> set[str]:
-        return set()
-
-    def conclude(self, trace: Trace, log: Log, ledger: Ledger) -> None:
-        """The ledger holds all that the next run needs."""
 
     def forget(self, outputs: Collection[str]) -> None:
         """Ninja makes again what its log lacks."""

@@ -11,7 +11,6 @@ from pathlib import Path
 from ..._core import fs
 from ..._core.cache import MISSING
 from ..._core.log import Log
-from ..._trace.jobs import Trace
 from ..._trace.seen import (
     ABOUT_PATHS,
     CONTENT,
@@ -33,8 +32,6 @@ _COMPILED = (b"\x7fELF", b"!<ar")
 
 
 class InCopy:
-    has_more_to_do = False
-
     def __init__(self, build: Build) -> None:
         self.build = build
         self.folder = build.build_dir / build.recipe.subdir
@@ -68,12 +65,6 @@ class InCopy:
 
     def obsolete(self, ledger: Ledger) -> set[str]:
         return set()
-
-    def resumed(self, ledger: Ledger, world: World, log: Log) -> set[str]:
-        return set()
-
-    def conclude(self, trace: Trace, log: Log, ledger: Ledger) -> None:
-        """The ledger holds all that the next run needs."""
 
     def forget(self, outputs: Collection[str]) -> None:
         """The tools never see the source."""

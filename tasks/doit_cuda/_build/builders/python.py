@@ -1,14 +1,10 @@
-"""A Python project, built into a wheel by its own backend, which starts anew each time. Its compiles are kept.
-
-After `doit develop`, an edit that only the compilers read is built by replaying the backend's commands.
-"""
+"""A Python project, built into a wheel by its own backend, which starts anew each time. Its compiles are kept."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 
 from ... import _lazy
@@ -16,14 +12,10 @@ from ..._core import fs
 from ..._core.log import Log
 from ..._core.process import Command, Result
 from ..._project.pyproject import Pyproject
-from ..._trace.jobs import BACKEND, BACKENDS_CMAKE, Trace
-from ..._trace.seen import World
+from ..._trace.jobs import BACKEND, BACKENDS_CMAKE
 from .. import values
 from ..environment import for_tools, python_tools
 from ..ledger import Ledger
-from ..plan import Build
-from ..recording import NeedsBackend, Recorder
-from ..replay import Replay
 from ..watch import Watch
 from .builder import Configured
 from .copy import InCopy
@@ -34,12 +26,6 @@ _LIBRARY = re.compile(r"\.so(\.\d+)*$")
 
 
 class Python(InCopy):
-    def __init__(self, build: Build) -> None:
-        super().__init__(build)
-        self._recording = build.build_dir / _OURS / "recording.json"
-        self._replay: Replay | None = None
-        self._jobs = 0
-
     def environment(self) -> dict[str, str]:
         return for_tools(self.build, "python")
 
@@ -96,64 +82,22 @@ class Python(InCopy):
         links = {key for key, job in ledger.jobs.items() if any(map(_LIBRARY.search, job.outputs))}
         return links | ({BACKENDS_CMAKE} & ledger.jobs.keys())
 
-    def resumed(self, ledger: Ledger, world: World, log: Log) -> set[str]:
-        self._replay = None
-        if self.build.develop_dir.exists() and not self.has_more_to_do:
-            with self._or_backend(log):
-                self._replay = Replay(self.build, self._recording, ledger, world)
-        return {BACKEND} if self._replay else set()
-
-    @contextmanager
-    def _or_backend(self, log: Log) -> Iterator[None]:
-        try:
-            yield
-        except NeedsBackend as reason:
-            log.note(f"The backend has to run, as {reason}.")
-            self._recording.unlink(missing_ok=True)
-            self.has_more_to_do = self._replay is not None
-
     def run(self, watch: Watch, log: Log, ledger: Ledger) -> Iterator[str]:
-        budget = self.build.plan.budget
-        self.has_more_to_do = False
-        with budget.claim(most=budget.jobs) as self._jobs:
-            parallel = dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(self._jobs))
-            if self._replay:
-                with self._or_backend(log):
-                    self._replay.run(watch, log, self.wheel, self._jobs, parallel)
-            else:
-                self._run_backend(watch, log, parallel)
-        yield BACKEND
-
-    def _run_backend(self, watch: Watch, log: Log, parallel: Mapping[str, str]) -> None:
-        self._recording.unlink(missing_ok=True)
+        build, budget = self.build, self.build.plan.budget
         fs.remove(self._wheels)
-        settings = self._settings()
-        if "setup-args" in settings and "compile-args" not in settings:  # meson's
-            settings["compile-args"] = f"-j{self._jobs}"
+        with budget.claim(most=budget.jobs) as jobs:
+            parallel = dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(jobs))
+            settings = self._settings()
+            if "setup-args" in settings and "compile-args" not in settings:  # meson's
+                settings["compile-args"] = f"-j{jobs}"
 
-        def run(command: Command, more: Mapping[str, str]) -> Result:
-            watch.passing.append(str(command[-1]))  # the folder through which the backend is called
-            return watch.run(BACKEND, command, self.folder, {**parallel, **more})
+            def run(command: Command, more: Mapping[str, str]) -> Result:
+                watch.passing.append(str(command[-1]))  # the folder through which the backend is called
+                return watch.run(BACKEND, command, self.folder, {**parallel, **more})
 
-        with _lazy.backend.calling(self.build, self.folder, log, f"cannot build {self.build.name}", run) as backend:
-            backend.build("wheel", self._wheels, settings)
-
-    def conclude(self, trace: Trace, log: Log, ledger: Ledger) -> None:
-        build = self.build
-        if self.has_more_to_do or not build.develop_dir.exists():
-            return
-        if trace.unobserved:
-            log.note(f"The backend will have to run after each edit, as {trace.unobserved[0].path} cannot be observed.")
-            return
-        if self._replay:
-            with self._or_backend(log):
-                self._replay.conclude(trace)
-            return
-        try:
-            recording = Recorder(trace, ledger, build.build_dir).record(self.wheel, build.configuration.id, self._jobs)
-            recording.save(self._recording, World(build.project))
-        except NeedsBackend as reason:
-            log.note(f"The backend will have to run after each edit, as {reason}.")
+            with _lazy.backend.calling(build, self.folder, log, f"cannot build {build.name}", run) as backend:
+                backend.build("wheel", self._wheels, settings)
+        yield BACKEND
 
     def show_known_inputs(self, watch: Watch) -> None:
         """The backend has looked at them."""

@@ -1,9 +1,4 @@
-"""After `doit develop`, an edit that only compilers read is built without the backend, and to the same result."""
-
-import json
-import os
-import re
-from pathlib import Path
+"""After `doit develop`, an edit reaches the package, whatever the backend does with what it compiles."""
 
 import pytest
 
@@ -34,17 +29,12 @@ def developed(project, **files):
     return project
 
 
-def log(project):
-    return (project.root / ".work/demo/build.log").read_text()
-
-
-def is_replayed(project, number, code=NUMBER):
-    """Edits the header and builds, which must give the new number either way."""
+def check_an_edit(project, number, code=NUMBER):
+    """Edits the header and builds, which must give the new number."""
     write(project.root / "src", {"number.h": f"#define NUMBER {number}\n"})
     assert "built again" not in project.doit("build").text
     assert prints(project, code) == str(number)
     assert project.doit("build").steps == set()
-    return "build_wheel" not in log(project)
 
 
 @pytest.mark.parametrize(
@@ -57,11 +47,10 @@ def is_replayed(project, number, code=NUMBER):
         pytest.param(instead_of_the_install("os.symlink(os.path.abspath(built), packed)"), id="setup.py links to it"),
     ],
 )
-def test_an_edit_and_its_undoing_are_built_without_the_backend(project, setup):
+def test_an_edit_and_its_undoing_are_built(project, setup):
     developed(project, **{"setup.py": setup})
-    assert is_replayed(project, 7)
-    assert is_replayed(project, 1)
-    assert "module.cpp.o\n" not in log(project)
+    check_an_edit(project, 7)
+    check_an_edit(project, 1)
 
 
 @pytest.mark.parametrize(
@@ -95,18 +84,9 @@ def test_an_edit_and_its_undoing_are_built_without_the_backend(project, setup):
         ),
     ],
 )
-def test_a_backend_that_does_more_than_to_copy_a_file_runs_again(project, lines, code):
+def test_an_edit_reaches_all_that_a_backend_makes_of_a_binary(project, lines, code):
     developed(project, **{"setup.py": instead_of_the_install(*lines)})
-    assert not is_replayed(project, 7, code)
-
-
-def test_a_command_gets_the_variables_that_setup_py_gave_it(project):
-    lists = DEMO["CMakeLists.txt"] + "add_custom_command(TARGET _core POST_BUILD COMMAND printenv GIVEN)\n"
-    lists += 'add_custom_command(TARGET _core POST_BUILD COMMAND sh -c "! printenv CUDA_PATH" VERBATIM)\n'
-    setup = "import os\nos.environ['GIVEN'] = 'a=b c'\ndel os.environ['CUDA_PATH']\n" + SETUP
-    developed(project, **{"CMakeLists.txt": lists, "setup.py": setup})
-    assert is_replayed(project, 7)
-    assert "\na=b c\n" in log(project)
+    check_an_edit(project, 7, code)
 
 
 def test_a_header_that_setup_py_has_only_while_it_builds_is_there_for_an_edit_that_includes_it(project):
@@ -124,67 +104,33 @@ def test_a_header_that_an_edit_brings_in_is_followed_from_then_on(project):
         write(project.root / "src", files)
         project.doit("build")
         assert prints(project, NUMBER) == str(number)
-        assert "module.cpp" not in log(project)
 
 
-def test_a_compile_error_is_told_once_and_the_fix_is_replayed(project):
+def test_a_compile_error_leaves_the_last_good_build_until_it_is_fixed(project):
     developed(project)
     write(project.root / "src", {"number.h": "#error not now\n", "module.cpp": MODULE.replace("FILE", "NAME", 1)})
     for _ in range(2):
         assert "not now" in project.doit("build", code=2).stderr
-        assert "build_wheel" not in log(project)
     assert prints(project, NUMBER) == "1"
-    assert is_replayed(project, 7, "import demo; print(demo.NAME and demo.NUMBER)")
+    check_an_edit(project, 7, "import demo; print(demo.NAME and demo.NUMBER)")
 
 
-def test_the_backend_takes_up_where_a_replay_left_off(project):
+def test_edits_of_a_header_a_module_and_a_variable_may_follow_each_other(project):
     developed(project)
-    assert is_replayed(project, 7)
+    check_an_edit(project, 7)
     write(project.root / "src", {"demo/new.py": ""})
     assert project.compiled() == []
     assert (project.root / ".work/demo/develop/demo/new.py").exists()
-    assert is_replayed(project, 8)
+    check_an_edit(project, 8)
     write(project.root / "src", {"number.h": "#define NUMBER 9\n"})
     project.doit("build", env={"EXTRA": "10"})
     assert prints(project, NUMBER) == "19"
 
 
-def test_a_temporary_folder_is_removed_again_and_anothers_of_its_name_is_left_alone(project):
-    developed(project, **{"pyproject.toml": SCIKIT})
-    assert is_replayed(project, 7)
-    recording = json.loads((project.root / ".work/demo/build/.doit-cuda/recording.json").read_text())[1][1]
-    (folder,) = map(Path, recording["scratch"])
-    folder.mkdir()
-    try:
-        assert not is_replayed(project, 8)
-        assert os.listdir(folder) == []
-    finally:
-        folder.rmdir()
-
-
-def test_without_develop_the_backend_always_makes_the_wheel(project):
+def test_without_develop_an_edit_compiles_one_file_too(project):
     with_setuptools(project).doit("build")
     write(project.root / "src", {"number.h": "#define NUMBER 7\n"})
     assert project.compiled() == ["number.cpp.o"]
-    assert "build_wheel" in log(project)
-
-
-@pytest.mark.parametrize(
-    ("line", "threads"),
-    [
-        pytest.param("", ["3"], id="as it is"),
-        pytest.param("target_compile_options(_core PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-t1>)", [], id="has its own"),
-        pytest.param("set_target_properties(_core PROPERTIES CUDA_SEPARABLE_COMPILATION ON)", [], id="links devices"),
-    ],
-)
-def test_nvcc_gets_the_jobs_that_no_other_file_needs(project, line, threads):
-    lists = DEMO["CMakeLists.txt"].replace("CXX)", "CXX CUDA)").replace("number.cpp", "number.cu") + line
-    lists += '\nadd_custom_command(TARGET _core POST_BUILD COMMAND sh -c "env | grep NVCC_; true" VERBATIM)\n'
-    own_environment(with_setuptools(project, **{"CMakeLists.txt": lists, "number.cu": DEMO["number.cpp"]}))
-    project.env["DOIT_CUDA_JOBS"] = "3"
-    project.doit("develop")
-    assert is_replayed(project, 7)
-    assert re.findall(r"NVCC_PREPEND_FLAGS=--threads (\d+)", log(project)) == threads
 
 
 def test_a_library_is_renewed_under_each_of_its_names(project):
@@ -194,7 +140,7 @@ def test_a_library_is_renewed_under_each_of_its_names(project):
         "target_link_libraries(_core PRIVATE number)\nset_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)\n"
     )
     developed(project, **{"pyproject.toml": SCIKIT, "CMakeLists.txt": lists})
-    assert is_replayed(project, 7)
+    check_an_edit(project, 7)
 
 
 def test_extensions_that_compile_one_source_to_one_object_each_get_their_own(project):
@@ -209,22 +155,21 @@ def test_extensions_that_compile_one_source_to_one_object_each_get_their_own(pro
         write(project.root / "src", files)
         project.doit("build")
         assert prints(project, both) == numbers
-        assert "build_wheel" not in log(project)
 
 
-def test_a_command_whose_output_setup_py_reads_is_not_replayed(project):
+def test_a_command_whose_output_setup_py_reads_sees_an_edit(project):
     setup = "import subprocess\nnumber = subprocess.check_output(['make', '-s'], text=True)\n"
     setup += "open('demo/facts.py', 'w').write(f'NUMBER = {number}')\n"
     developed(project, **{"setup.py": setup + PLAIN, "Makefile": "all:\n\t@cut -c16- number.h\n"})
-    assert not is_replayed(project, 7, "import demo.facts; print(demo.facts.NUMBER)")
+    check_an_edit(project, 7, "import demo.facts; print(demo.facts.NUMBER)")
 
 
 @pytest.mark.parametrize("command", [["make"], ["g++", "-MMD", "-c", "trial.cpp"]], ids=["make", "a compiler"])
-def test_a_command_whose_failure_setup_py_takes_for_an_answer_is_not_replayed(project, command):
+def test_a_command_whose_failure_setup_py_takes_for_an_answer_sees_an_edit(project, command):
     setup = f"import subprocess\nopen('demo/facts.py', 'w').write(f\"WORKS = {{not subprocess.call({command})}}\")\n"
     trial = '#include "number.h"\nstatic_assert(NUMBER == 7);\n'
     developed(project, **{"setup.py": setup + PLAIN, "Makefile": "all: trial.o\n", "trial.cpp": trial})
-    assert not is_replayed(project, 7, "import demo.facts; print(demo.facts.WORKS and demo.NUMBER)")
+    check_an_edit(project, 7, "import demo.facts; print(demo.facts.WORKS and demo.NUMBER)")
 
 
 @pytest.mark.parametrize("pyproject", [TABLE, SCIKIT], ids=["into the build folder", "into a temporary folder"])
@@ -235,30 +180,28 @@ def test_a_file_that_is_no_longer_installed_leaves_the_package(project, pyprojec
     developed(project, **{"pyproject.toml": pyproject, "CMakeLists.txt": lists})
     path = project.root / ".work/demo/develop/demo/one.txt"
     assert path.exists()
-    assert not is_replayed(project, 7)
+    check_an_edit(project, 7)
     assert not path.exists()
 
 
-def test_a_check_that_fails_while_cmake_configures_is_no_failed_command(project):
+def test_a_check_that_fails_while_cmake_configures_does_not_have_all_built_again(project):
     check = "include(CheckIncludeFileCXX)\ncheck_include_file_cxx(absent.h HAS_IT)\n"
     developed(project, **{"CMakeLists.txt": DEMO["CMakeLists.txt"] + check})
-    assert is_replayed(project, 7)
+    check_an_edit(project, 7)
 
 
-def test_a_command_that_reads_a_temporary_file_of_setup_py_is_not_replayed(project):
+def test_a_command_that_reads_a_temporary_file_of_setup_py_finds_it_after_an_edit(project):
     setup = "import tempfile\nfolder = tempfile.TemporaryDirectory()\n"
     setup += "open(f'{folder.name}/extra.h', 'w').write('#define EXTRA 0')\n"
     setup += PLAIN.replace('define_macros=[("EXTRA", "0")]', "include_dirs=[folder.name]") + "folder.cleanup()\n"
     number = '#if __has_include("extra.h")\n#include "extra.h"\n#else\n#define EXTRA 50\n#endif\n' + DEMO["number.cpp"]
     developed(project, **{"setup.py": setup, "number.cpp": number})
-    assert not is_replayed(project, 7)
+    check_an_edit(project, 7)
 
 
-def test_a_file_that_setup_py_builds_twice_and_copies_each_time_is_not_replayed(project):
+def test_a_file_that_setup_py_builds_twice_and_copies_each_time_gets_an_edit(project):
     setup = "import shutil, subprocess\nfrom setuptools import setup\nfor extra in 0, 10:\n"
     setup += "    subprocess.check_call(['g++', '-shared', f'-DEXTRA={extra}', 'number.cpp', '-o', 'it.so'])\n"
     setup += "    shutil.copy('it.so', f'demo/{extra}.so')\nsetup(packages=['demo'], package_data={'demo': ['*.so']})\n"
     developed(project, **{"setup.py": setup, "demo/__init__.py": ""})
-    assert not is_replayed(
-        project, 7, "import ctypes, demo; print(ctypes.CDLL(demo.__path__[0] + '/0.so')._Z6numberv())"
-    )
+    check_an_edit(project, 7, "import ctypes, demo; print(ctypes.CDLL(demo.__path__[0] + '/0.so')._Z6numberv())")
