@@ -25,14 +25,11 @@ _MODULES = {
     "install": "._toolchain.install",
     "observer": "._trace.observer",
     "backend": "._python.backend",
-    "develop": "._python.develop",
-    "environments": "._python.environments",
     "preparation": "._python.preparation",
-    "binaries": "._wheel.binaries",
-    "half": "._wheel.half",
+    "develop": "._wheel.develop",
+    "installs": "._wheel.installs",
     "merge": "._wheel.merge",
-    "metadata": "._wheel.metadata",
-    "wheel": "._wheel.wheel",
+    "variant": "._wheel.variant",
     "doctor": "._tasks.doctor",
 }
 
@@ -50,18 +47,15 @@ if TYPE_CHECKING:
     from ._build.builders import python as python
     from ._core import text as _text
     from ._python import backend as backend
-    from ._python import develop as develop
-    from ._python import environments as environments
     from ._python import preparation as preparation
     from ._tasks import doctor as doctor
     from ._toolchain import conda as conda
     from ._toolchain import install as install
     from ._trace import observer as observer
-    from ._wheel import binaries as binaries
-    from ._wheel import half as half
+    from ._wheel import develop as develop
+    from ._wheel import installs as installs
     from ._wheel import merge as merge
-    from ._wheel import metadata as metadata
-    from ._wheel import wheel as wheel
+    from ._wheel import variant as variant
 else:
 
     def __getattr__(name):

@@ -153,7 +153,7 @@ def test_a_declared_library_of_nvidias_is_left_out_and_found_at_run_time(downloa
     ],
     ids=["plain", "loads by path", "top-level module", "generated module", "data beside a module"],
 )
-def test_each_kind_of_package_picks_its_half(downloading, files):
+def test_each_kind_of_package_picks_its_variant(downloading, files):
     files = DEMO | {"number.cpp": "int number() { return EXTRA; }\n"} | files
     major = "find_package(CUDAToolkit)\nset(EXTRA ${CUDAToolkit_VERSION_MAJOR})\nfind_package(Python"
     files["CMakeLists.txt"] = files["CMakeLists.txt"].replace("find_package(Python", major)
@@ -177,7 +177,7 @@ def test_a_library_that_nothing_could_choose_is_refused(tmp_path):
 
 
 @pytest.mark.downloads
-def test_the_half_whose_extra_was_installed_is_chosen(downloading):
+def test_the_variant_whose_extra_was_installed_is_chosen(downloading):
     extras = '[project.optional-dependencies]\ncu12 = ["nvidia-cuda-runtime-cu12"]\ncu13 = ["nvidia-cuda-runtime"]\n'
     files = {
         "CMakeLists.txt": LISTS + "find_package(CUDAToolkit)\ntarget_link_libraries(_core PRIVATE CUDA::cudart)\n",
@@ -222,7 +222,7 @@ def test_the_guides_example_goes_from_an_edit_to_the_merged_wheel(downloading):
     code = "import scale, torch; print(scale.cuda_major(), scale.scale_(torch.ones(1), 3).item())"
     assert prints(project, code).endswith(" 4.0")
 
-    # Both halves take the torch at hand, as one for each CUDA is gigabytes.
+    # Both variants take the torch at hand, as one for each CUDA is gigabytes.
     table = project.root / "pyproject.toml"
     table.write_text(table.read_text().partition("torch = {")[0])
     run = project.doit("wheel", *BOTH)

@@ -37,7 +37,7 @@ def digest(content):
     return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
 
 
-def test_merging_keeps_both_halves_the_modes_and_a_true_record(project):
+def test_merging_keeps_both_variants_the_modes_and_a_true_record(project):
     wheels = [make(project, "cu12"), make(project, "cu13")]
     project.write({"dist/zzz-9-py3-none-any.whl": "another's"})
     assert project.doit("merge_wheels", *wheels).stdout == f"dist/{NAME}.whl\n"

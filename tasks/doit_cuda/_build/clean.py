@@ -122,7 +122,7 @@ def clean(plan: Plan, *, dry_run: bool, only: str | None = None, spare: Collecti
     project = plan.project
     doomed = []
     if project.developed.exists() and not project.work.is_symlink():
-        _lazy.develop.uninstall(plan, only, dry_run=dry_run)
+        _lazy.installs.uninstall_recipes(plan, only, dry_run=dry_run)
     for folder in (project.work, project.dist):
         if folder.is_symlink():
             console.say(f"keeping {folder.name}: it is a symbolic link, and what it leads to is left alone")

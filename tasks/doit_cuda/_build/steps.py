@@ -87,7 +87,7 @@ WHEEL = Step(
     "Make one half of the wheel, from {}.",
     lambda build: [build.stamp("build"), *(need.stamp("build") for need in build.needs)],
     inputs.of_wheel,
-    lambda build, log: _lazy.half.run(build, log),
+    lambda build, log: _lazy.variant.run(build, log),
 )
 
 

@@ -140,7 +140,7 @@ def build(build: Build, log: Log) -> Outcome:
         _store(builder, seen, log)
     made = sorted(item for item in (seen if built else seen | _configured(build)).items() if item[0][0] == OUTPUT)
     if build.develop_dir.exists():
-        seen |= _lazy.develop.refresh(build, log)
+        seen |= _lazy.develop.refresh_package(build, log)
     return Outcome(Made(fs.digest(ascii(made).encode())), seen, installed, unknown=bool(built and built.unknown))
 
 

@@ -33,7 +33,7 @@ def download(session: Session) -> None:
 def merge_wheels(session: Session) -> None:
     options = _lazy.merge.parse_arguments(session.arguments)
     folder = Path(session.path(options.output_dir)) if options.output_dir else session.project.dist
-    announce(session, _lazy.merge.merge([Path(session.path(name)) for name in options.wheels], folder))
+    announce(session, _lazy.merge.merge_wheels([Path(session.path(name)) for name in options.wheels], folder))
 
 
 def ctest(session: Session, recipes: list[str]) -> None:

@@ -1,37 +1,39 @@
-"""The commands for a project's Python packages: develop and wheel."""
+"""The commands for a project's Python packages: develop and wheel.
 
-from __future__ import annotations
+Only a recipe's source can tell whether the recipe is a package. So each command has two gates: the first has the
+sources fetched, and the second names the builds.
+"""
 
 from pathlib import Path
 
-from .. import _lazy
-from .._build.clean import note_made
 from .._build.plan import Build, Plan
 from .._core import console
 from .._core.errors import Error, UsageError
 from .._core.log import Log
+from .build_commands import announce
 from .session import Session
+
+_PROBE = "extension"
+
+
+def _detect_system(build: Build) -> str:
+    from .._build.builders import choice
+
+    return choice.system(build)
 
 
 def _is_package(build: Build) -> bool:
-    return bool(build.recipe.wheel) or _lazy.choice.system(build) == "python"
+    return bool(build.recipe.wheel) or _detect_system(build) == "python"
 
 
-def _in_order(plan: Plan) -> list[str]:
-    """Those that may be packages, each after the ones that it needs, as it may depend on them."""
+def _list_possible_packages(plan: Plan) -> list[str]:
+    """Returns each recipe after the recipes that it needs, because its package may depend on theirs."""
     return sorted(plan.may_be_packages, key=lambda name: len(plan.build(name).needs))
 
 
-def _first_half(plan: Plan, name: str) -> Build:
-    return plan.build(name, plan.portable_for[0], plan.pythons(name)[0])
-
-
-def develop_sources_gate(session: Session) -> list[Path]:
-    return [session.plan.build(name).stamp("patch") for name in session.plan.may_be_packages]
-
-
-def _developed(plan: Plan) -> list[Build]:
-    builds = list(filter(_is_package, map(plan.build, _in_order(plan) if plan.own else ["extension"])))
+def _list_develop_builds(plan: Plan) -> list[Build]:
+    names = _list_possible_packages(plan) if plan.own else [_PROBE]
+    builds = [plan.build(name) for name in names if _is_package(plan.build(name))]
     if not builds:
         raise Error(
             "no recipe of this project is a Python package.",
@@ -40,39 +42,55 @@ def _developed(plan: Plan) -> list[Build]:
     return builds
 
 
+def develop_sources_gate(session: Session) -> list[Path]:
+    return [session.plan.build(name).stamp("patch") for name in session.plan.may_be_packages]
+
+
 def develop_gate(session: Session) -> list[Path]:
-    builds = _developed(session.plan)
+    from .._wheel.contents import check_recipe
+
+    builds = _list_develop_builds(session.plan)
     for build in builds:
-        if _lazy.choice.system(build) == "cmake":
-            _lazy.metadata.read(build)
-        build.develop_dir.mkdir(parents=True, exist_ok=True)  # which has its build step fill it
+        check_recipe(build, _detect_system(build))
+        build.develop_dir.mkdir(parents=True, exist_ok=True)  # the build step fills this folder whenever it exists
     return [build.stamp("build") for build in builds]
 
 
 def develop(session: Session) -> None:
-    for build in _developed(session.plan):
-        _lazy.develop.install(build)
+    from .._wheel.develop import install_package
+
+    for build in _list_develop_builds(session.plan):
+        install_package(build)
 
 
-def wheel_sources_gate(session: Session) -> list[Path]:
-    return [_first_half(session.plan, name).stamp("patch") for name in session.plan.may_be_packages]
+def _first_variant(plan: Plan, name: str) -> Build:
+    """Returns the build whose source stands for the sources of all the recipe's variants."""
+    return plan.build(name, plan.portable_for[0], plan.pythons(name)[0])
 
 
-def _wheels(plan: Plan) -> list[list[Build]]:
-    """For each wheel, its builds: one for each toolkit."""
-    names = [name for name in _in_order(plan) if _is_package(_first_half(plan, name))] or ["extension"]
+def _list_wheel_builds(plan: Plan) -> list[list[Build]]:
+    """Returns, for each wheel, the builds of its variants."""
+    names = [name for name in _list_possible_packages(plan) if _is_package(_first_variant(plan, name))]
     return [
         [plan.build(name, cuda, python) for cuda in plan.portable_for]
-        for name in names
+        for name in names or [_PROBE]
         for python in plan.pythons(name)
     ]
 
 
+def wheel_sources_gate(session: Session) -> list[Path]:
+    return [_first_variant(session.plan, name).stamp("patch") for name in session.plan.may_be_packages]
+
+
 def wheel_gate(session: Session) -> list[Path]:
-    """Whatever can be refused is refused here, before any half compiles."""
+    """Refuses whatever can be refused before any variant compiles."""
+    from .._python import preparation
+    from .._wheel.contents import check_recipe
+
     plan = session.plan
-    wheels = _wheels(plan)
-    if plan.own and wheels[0][0].recipe.name not in plan.own:
+    builds = [build for variants in _list_wheel_builds(plan) for build in variants]
+    own_builds = [build for build in builds if build.recipe.name in plan.own]
+    if plan.own and not own_builds:
         console.warn(
             "note: no recipe of this project is a Python project or has a `wheel` key, "
             "so this is the wheel of doit-cuda's probe. "
@@ -83,22 +101,22 @@ def wheel_gate(session: Session) -> list[Path]:
         raise UsageError(
             "cuda= names two toolkits of one major version.", "A wheel holds one of each, such as cuda=12,13."
         )
-    for build in (build for halves in wheels for build in halves if build.recipe.name in plan.own):
-        first = _first_half(plan, build.recipe.name)
-        system = _lazy.choice.system(first)
-        if system == "cmake":
-            _lazy.metadata.read(first)
-        elif system != "python":
-            raise Error(f"recipe {build.recipe.name} has a wheel key, which only a CMake project can have.")
+    for build in own_builds:
+        first = _first_variant(plan, build.recipe.name)
+        system = _detect_system(first)
+        check_recipe(first, system)
+        # Choosing the Python and the torch fails if they do not fit the recipe or the toolkit.
         log = Log(build.log("download"), f"wheel:{build.name}")
-        _lazy.preparation.choose(build, system, first.source / build.recipe.subdir, log)
-    return [build.stamp("wheel") for halves in wheels for build in halves]
+        preparation.choose(build, system, first.source / build.recipe.subdir, log)
+    return [build.stamp("wheel") for build in builds]
 
 
 def wheel(session: Session) -> None:
+    from .._wheel.assemble import update_wheel
+
     written: list[Path] = []
-    for halves in _wheels(session.plan):
-        if (path := _lazy.wheel.pack(halves, written)) not in written:
+    for builds in _list_wheel_builds(session.plan):
+        path = update_wheel(builds, written)
+        if path not in written:
             written.append(path)
-            note_made(session.project, path)
-            console.say(session.project.shown(path))
+            announce(session, path)

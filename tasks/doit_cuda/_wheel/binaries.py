@@ -1,66 +1,74 @@
-"""The ELF files of a package: what each needs, and where it looks for that."""
-
-from __future__ import annotations
+"""Reads and changes the ELF files of a package: which libraries each needs, and where it looks for them."""
 
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.dynamic import DynamicSection
-from elftools.elf.elffile import ELFFile
-
 from .._build.plan import pip_program
 from .._core.log import Log
-from . import contents
+from .unpacked import list_files
 
 
 class Binary(NamedTuple):
+    #: The names of the shared libraries that the file links.
     needs: list[str]
     run_path: list[str]
+    #: Whether Python can import the file.
     is_module: bool
     is_program: bool
 
 
-def _read(path: Path) -> Binary | None:
-    """None for any other file, and for an object or a cubin, which nothing links at run time."""
+def find_binaries(tree: Path) -> dict[str, Binary]:
+    """Returns the dynamically linked files by name. Object files and cubins are not among them."""
+    binaries = {name: _read_binary(tree / name) for name in list_files(tree)}
+    return {name: binary for name, binary in binaries.items() if binary}
+
+
+def _read_binary(path: Path) -> Binary | None:
+    # pyelftools is slow to load, and a rebuild after `doit develop` seldom needs it.
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.dynamic import DynamicSection
+    from elftools.elf.elffile import ELFFile
+
+    module = path.parent.name if path.name.startswith("__init__.") else path.name.partition(".")[0]
     with open(path, "rb") as file:
         try:
             elf = ELFFile(file)
-            if not isinstance(dynamic := elf.get_section_by_name(".dynamic"), DynamicSection):
+            dynamic = elf.get_section_by_name(".dynamic")
+            if not isinstance(dynamic, DynamicSection):
                 return None
             tags = list(dynamic.iter_tags())
             symbols = elf.get_section_by_name(".dynstr")
-            name = path.parent.name if path.name.startswith("__init__.") else path.name.partition(".")[0]
-            is_module = bool(symbols and os.fsencode(f"PyInit_{name}\0") in symbols.data())
+            is_module = bool(symbols and os.fsencode(f"PyInit_{module}\0") in symbols.data())
             is_program = elf.get_section_by_name(".interp") is not None
         except ELFError:
             return None
-    folders = ":".join(getattr(tag, "runpath", "") or getattr(tag, "rpath", "") for tag in tags).split(":")
     needs = [getattr(tag, "needed", "") for tag in tags]
-    return Binary(list(filter(None, needs)), list(filter(None, folders)), is_module, is_program)
+    run_path = ":".join(getattr(tag, "runpath", "") or getattr(tag, "rpath", "") for tag in tags).split(":")
+    return Binary(list(filter(None, needs)), list(filter(None, run_path)), is_module, is_program)
 
 
-def of(tree: Path) -> dict[str, Binary]:
-    return {name: found for name in contents.names(tree) if (found := _read(tree / name))}
+def list_relative_run_path(binary: Binary) -> list[str]:
+    return [folder for folder in binary.run_path if folder.startswith(("$ORIGIN", "${ORIGIN}"))]
 
 
-def is_relative(folder: str) -> bool:
-    return folder.startswith(("$ORIGIN", "${ORIGIN}"))
+def point_to_folder(name: str, folder: str) -> str:
+    """Returns the run path entry that leads from a binary to a folder. Both are named from the top of the wheel."""
+    relative = os.path.relpath(folder or ".", os.path.dirname(name) or ".")
+    return "$ORIGIN" if relative == "." else f"$ORIGIN/{relative}"
 
 
-def from_origin(name: str, folder: str) -> str:
-    """The run path entry that leads from a file to a folder, both named from the top of the wheel."""
-    way = os.path.relpath(f"/{folder}", os.path.dirname(f"/{name}"))
-    return "$ORIGIN" if way == "." else f"$ORIGIN/{way}"
+def find_patchelf() -> str:
+    return pip_program("patchelf")
 
 
-def patch(path: Path, log: Log, *options: str) -> None:
-    log.run([pip_program("patchelf"), *options, path], f"cannot change {path.name}")
+def run_patchelf(path: Path, options: list[str], log: Log) -> None:
+    log.run([find_patchelf(), *options, path], f"cannot change {path.name}")
 
 
 def set_run_path(path: Path, binary: Binary, folders: Iterable[str], log: Log) -> None:
-    """patchelf blanks the old one when it sets another, but not when it removes it."""
-    if (wanted := list(dict.fromkeys(folders))) != binary.run_path:
-        patch(path, log, "--force-rpath", "--set-rpath", ":".join(wanted) or "$ORIGIN")
+    run_path = list(dict.fromkeys(folders))
+    if run_path != binary.run_path:
+        # patchelf blanks the old run path when it sets another, but --remove-rpath would leave its text in the file.
+        run_patchelf(path, ["--force-rpath", "--set-rpath", ":".join(run_path) or "$ORIGIN"], log)

@@ -1,24 +1,23 @@
-"""One wheel from wheels that were built for different CUDA versions."""
-
-from __future__ import annotations
+"""Merges the wheels for different CUDA versions into one wheel."""
 
 import argparse
 import re
 import shutil
-import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NoReturn
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 
 from .._core import fs
 from .._core.errors import Error, UsageError
-from . import archive
-from .archive import Entry
+from . import layout
+from .wheel_file import Entries, Entry, make_entry, name_dist_info, open_wheel, write_wheel
 
-_NAME = re.compile(r"(.+)\.(cu\d\d)\.whl")
+_FILE_NAME = re.compile(r"(?P<stem>.+)\.(?P<variant>cu\d\d)\.whl")
+# These are the parts that parse_wheel_filename returns.
+_PARTS_OF_NAME = ("names", "versions", "build tags", "tags")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -33,99 +32,99 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     return parser.parse_intermixed_args(words)
 
 
-def _by_version(wheels: Sequence[Path]) -> tuple[str, dict[str, Path]]:
-    """The merged wheel's file name, and the wheels from the oldest CUDA to the newest."""
-    found: dict[str, Path] = {}
-    identities = {}
-    for wheel in wheels:
-        if not (name := _NAME.fullmatch(wheel.name)):
-            raise UsageError(
-                f"{wheel.name} does not end in .cu12.whl or .cu13.whl.", "Rename it for the CUDA version that built it."
-            )
-        try:
-            identities[wheel] = parse_wheel_filename(f"{name[1]}.whl")
-        except (InvalidWheelFilename, ValueError) as error:
-            raise UsageError(f"{wheel.name} is not named as a wheel: {error}.") from None
-        for what, own, first in zip(
-            ("names", "versions", "build tags", "tags"), identities[wheel], identities[wheels[0]], strict=True
-        ):
-            if own != first:
-                raise Error(
-                    f"{wheels[0].name} and {wheel.name} have different {what}.",
-                    "Build both from one source, for one Python and platform.",
-                )
-        if name[2] in found:
-            raise Error(
-                f"the CUDA version {name[2]} is given twice: {found[name[2]]} and {wheel}.", "Give one wheel for each."
-            )
-        found[name[2]] = wheel
-    oldest = min(found)
-    return found[oldest].name.replace(f".{oldest}.whl", ".whl"), dict(sorted(found.items()))
-
-
-def _headers(each: Entry, *names: str) -> list[str]:
-    head = re.split(r"\r?\n\r?\n", each.read().decode(errors="surrogateescape"), maxsplit=1)[0]
-    return [line for line in head.splitlines() if line.startswith(names)]
-
-
-def _shared(name: str, first: Entry, second: Entry) -> Entry | None:
-    """One entry for a file that two wheels have with different content, or None if there can be none."""
-    if name.endswith(".dist-info/WHEEL"):  # the generator's version may differ
-        return (
-            first if sorted(_headers(first, "Tag:", "Root-Is")) == sorted(_headers(second, "Tag:", "Root-Is")) else None
-        )
-    if name.endswith(".dist-info/METADATA") and _headers(first, "Name:", "Version:") == _headers(
-        second, "Name:", "Version:"
-    ):
-        # Each half needs its own dependencies.
-        needs = ("Requires-Dist:", "Provides-Extra:")
-        added = "".join(f"{line}\n" for line in _headers(second, *needs) if line not in _headers(first, *needs))
-        head, newline, rest = first.read().decode(errors="surrogateescape").partition("\n")
-        return archive.text_entry(head + newline + added + rest)
-    return None
-
-
-def combine(halves: dict[str, dict[str, Entry]]) -> dict[str, Entry]:
-    """`halves` are the files of each wheel, by its folder's name such as cu12."""
-    merged: dict[str, Entry] = {}
-    origin: dict[str, str] = {}
-    for version, entries in halves.items():
-        if len(halves) > 1 and not any(version in name.split("/")[:-1] for name in entries):
-            raise Error(
-                f"the {version} wheel has no {version}/ folder.", f"Its binaries must live in a folder named {version}."
-            )
-        for name, each in entries.items():
-            owners = halves.keys() & name.split("/")[:-1]
-            if owners and version not in owners:
-                continue  # another version's folder comes from that version's wheel
-            if name in merged and merged[name].digest != each.digest:
-                if not (both := _shared(name, merged[name], each)):
-                    raise Error(
-                        f"the shared file {name} differs between the {origin[name]} and {version} wheels.",
-                        "Build both from one source, or move the file into the versioned folders.",
-                    )
-                merged[name] = both
-            merged.setdefault(name, each)
-            origin.setdefault(name, version)
-    return merged
-
-
-def merge(wheels: Sequence[Path], folder: Path) -> Path:
-    name, versions = _by_version(wheels)
+def merge_wheels(wheels: Sequence[Path], folder: Path) -> Path:
+    """Merges wheels with names such as NAME.cu12.whl, and returns the path of NAME.whl in `folder`."""
+    by_variant = _sort_by_variant(wheels)
+    oldest = min(by_variant)
+    merged = folder / by_variant[oldest].name.replace(f".{oldest}.whl", ".whl")
     with ExitStack() as stack:
-        halves = {}
-        for version, wheel in versions.items():
-            try:
-                halves[version] = archive.read(stack.enter_context(zipfile.ZipFile(wheel)))
-            except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
-                raise archive.damaged(wheel.name, error) from None
-        if len(set(map(archive.info_folder, halves.values()))) > 1:
+        variants = {variant: stack.enter_context(open_wheel(wheel)) for variant, wheel in by_variant.items()}
+        if len({name_dist_info(entries) for entries in variants.values()}) > 1:
             raise Error(
                 "the wheels' .dist-info folders have different names or versions.", "Build both from one source."
             )
         if len(wheels) == 1:
-            with fs.replacing(folder / name) as scratch:
+            with fs.replacing(merged) as scratch:
                 shutil.copyfile(wheels[0], scratch)
         else:
-            archive.write(folder / name, combine(halves))
-    return folder / name
+            write_wheel(merged, merge_entries(variants))
+    return merged
+
+
+def _sort_by_variant(wheels: Sequence[Path]) -> dict[str, Path]:
+    """Returns the wheels from the oldest CUDA to the newest, after checking that their names fit together."""
+    by_variant: dict[str, Path] = {}
+    parts = {}
+    for wheel in wheels:
+        match = _FILE_NAME.fullmatch(wheel.name)
+        if not match:
+            raise UsageError(
+                f"{wheel.name} does not end in .cu12.whl or .cu13.whl.", "Rename it for the CUDA version that built it."
+            )
+        try:
+            parts[wheel] = parse_wheel_filename(f"{match['stem']}.whl")
+        except ValueError as error:
+            raise UsageError(f"{wheel.name} is not named as a wheel: {error}.") from None
+        pairs = zip(_PARTS_OF_NAME, parts[wheel], parts[wheels[0]], strict=True)
+        differing = [label for label, own, first in pairs if own != first]
+        if differing:
+            raise Error(
+                f"{wheels[0].name} and {wheel.name} have different {differing[0]}.",
+                "Build both from one source, for one Python and platform.",
+            )
+        variant = match["variant"]
+        if variant in by_variant:
+            raise Error(
+                f"the CUDA version {variant} is given twice: {by_variant[variant]} and {wheel}.",
+                "Give one wheel for each.",
+            )
+        by_variant[variant] = wheel
+    return dict(sorted(by_variant.items()))
+
+
+def merge_entries(variants: Mapping[str, Entries]) -> Entries:
+    """`variants` holds the entries of each wheel, under a name such as cu12."""
+    merged: Entries = {}
+    for variant, entries in variants.items():
+        if len(variants) > 1 and not layout.has_variant_folder(entries, variant):
+            raise Error(
+                f"the {variant} wheel has no {variant}/ folder.", f"Its binaries must live in a folder named {variant}."
+            )
+        for name, entry in entries.items():
+            owners = variants.keys() & layout.list_folders_of(name)
+            if owners and variant not in owners:
+                continue  # another variant's folder comes from that variant's wheel
+            reconciled = _reconcile_entries(name, merged.get(name, entry), entry)
+            if not reconciled:
+                earlier = next(other for other in variants if name in variants[other])
+                raise Error(
+                    f"the shared file {name} differs between the {earlier} and {variant} wheels.",
+                    "Build both from one source, or move the file into the versioned folders.",
+                )
+            merged[name] = reconciled
+    return merged
+
+
+def _reconcile_entries(name: str, first: Entry, second: Entry) -> Entry | None:
+    """Returns one entry for a file that two wheels have, or None if no entry can serve both wheels."""
+
+    def agree_on(*fields: str) -> bool:
+        return sorted(_list_headers(first, *fields)) == sorted(_list_headers(second, *fields))
+
+    if first.digest == second.digest:
+        return first
+    if name.endswith(".dist-info/WHEEL") and agree_on("Tag:", "Root-Is-Purelib:"):  # the generator may differ
+        return first
+    if name.endswith(".dist-info/METADATA") and agree_on("Name:", "Version:"):
+        # Each variant needs its own dependencies.
+        fields = ("Requires-Dist:", "Provides-Extra:")
+        present = _list_headers(first, *fields)
+        added = "".join(f"{line}\n" for line in _list_headers(second, *fields) if line not in present)
+        first_line, newline, rest = first.read_text().partition("\n")
+        return make_entry(first_line + newline + added + rest)
+    return None
+
+
+def _list_headers(entry: Entry, *fields: str) -> list[str]:
+    headers = re.split(r"\r?\n\r?\n", entry.read_text(), maxsplit=1)[0]
+    return [line for line in headers.splitlines() if line.startswith(fields)]

@@ -1,6 +1,6 @@
 """Imports this package's binaries from the folder for one CUDA version. doit-cuda added this file to the wheel."""
 
-from __future__ import annotations
+from __future__ import annotations  # the wheel may be for an older Python than doit-cuda itself needs
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -13,23 +13,27 @@ from pathlib import Path
 _PACKAGE = __name__.rpartition(".")[0]
 
 
-class Halves:
+class Variants:
+    """The folders cu12/ and cu13/ of a package. The package's __init__.py calls `redirect` or `replace`."""
+
     def __init__(self, variables: Sequence[str], needs_torch: bool, libraries: Mapping[int, Sequence[str]]) -> None:
-        """`libraries` are those that each half takes from NVIDIA's packages."""
-        self._variables, self._needs_torch, self._libraries = variables, needs_torch, libraries
+        """`libraries` are the paths that each CUDA version takes from NVIDIA's packages."""
+        self._variables = variables
+        self._needs_torch = needs_torch
+        self._libraries = libraries
         self._choose = import_module(f"{_PACKAGE}._cuda_select").choose
         self._modules: Sequence[str] = ()
 
     @cached_property
     def _folder(self) -> Path:
-        if self._needs_torch:  # the binaries must be for its CUDA version
+        if self._needs_torch:  # the binaries must be for torch's CUDA version
             import_module("torch")
         site = Path(__file__).parents[_PACKAGE.count(".") + 1]
         lacking = [major for major, names in self._libraries.items() if not all((site / n).exists() for n in names)]
         return Path(__file__).with_name(f"cu{self._choose(self._variables, lacking)}")
 
     def redirect(self, modules: Sequence[str]) -> None:
-        """The half is chosen when the first of these is imported."""
+        """Makes these modules come from the variant's folder, which is chosen when the first is imported."""
         self._modules = modules
         sys.meta_path.insert(0, self)
 
@@ -40,7 +44,7 @@ class Halves:
         return PathFinder.find_spec(fullname, [str(self._folder.joinpath(*parents))])
 
     def replace(self, name: str) -> None:
-        """The half is the whole package, or a single module."""
+        """Replaces the package with the variant's own copy, or with the single module in the variant's folder."""
         folder = str(self._folder)
         if init := PathFinder.find_spec("__init__", [folder]):
             spec = spec_from_file_location(name, init.origin, submodule_search_locations=[folder])

@@ -1,12 +1,13 @@
 """Imports a package that `doit develop` installed: its .py files from the source, and all else from the build.
 
-A module's __file__ is in the build, so that it finds the binaries and data beside it, as it will in the wheel.
+`doit develop` copies this file into site-packages, where a .pth file calls `install` whenever Python starts.
+A module's __file__ is in the build, so that the module finds binaries and data beside itself, as it will in the wheel.
 """
 
 import os
 import sys
 
-TYPE_CHECKING = False  # this runs whenever Python starts, so it imports as little as it can
+TYPE_CHECKING = False  # importing typing would slow down every start of Python
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from importlib.machinery import ModuleSpec
@@ -14,14 +15,15 @@ if TYPE_CHECKING:
 
 class Finder:
     def __init__(self, tree: str, names: "list[str]") -> None:
-        self._tree, self._names = tree, names
+        self._tree = tree
+        self._names = names
 
-    def _source(self, name: str) -> str:
-        """Of the file with this name in the package, or "" if it has none or the build generates it."""
+    def _find_source(self, name: str) -> str:
+        """Returns the source of a file of the package, or "" if there is none or the build generates the file."""
         import json
 
         with open(f"{self._tree}.json") as file:
-            folders, generated = json.load(file)[1]
+            folders, generated = json.load(file)[1]  # a SourceMap, after the checksum
         parts = name.split("/")
         for count in reversed(range(len(parts))):
             if folder := folders.get("/".join(parts[:count])):
@@ -44,9 +46,10 @@ class Finder:
         if built and isinstance(built.loader, ExtensionFileLoader):
             return built
         for file in (f"{name}/__init__.py", f"{name}.py"):
-            if source := self._source(file):
-                loader, origin = SourceFileLoader(fullname, source), f"{self._tree}/{file}"
-                # For importlib.resources, which is to find the built files too.
+            if source := self._find_source(file):
+                loader = SourceFileLoader(fullname, source)
+                origin = f"{self._tree}/{file}"
+                # importlib.resources is to find the built files too.
                 vars(loader)["get_resource_reader"] = SourceFileLoader(fullname, origin).get_resource_reader
                 spec = ModuleSpec(fullname, loader, origin=origin)
                 spec.has_location = True
@@ -59,5 +62,5 @@ class Finder:
 
 
 def install(tree: str, names: "list[str]") -> None:
-    if "_DOIT_CUDA_OBSERVER" not in os.environ:  # a build is not to rest on its own result
+    if "_DOIT_CUDA_OBSERVER" not in os.environ:  # a build must not import its own earlier result
         sys.meta_path.insert(0, Finder(tree, names))

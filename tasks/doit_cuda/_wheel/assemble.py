@@ -1,0 +1,148 @@
+"""Assembles a recipe's wheel from its variants, checks that each variant imports, and only then puts it in dist/."""
+
+import math
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._build.plan import Build
+from .._core import console, fs
+from .._core.errors import Error
+from .._core.log import Log
+from . import selector, unpacked
+from .built_variant import BuiltVariant
+from .import_check import check_imports
+from .merge import merge_entries
+from .wheel_file import make_entry, retag_as_binary, write_wheel
+from .wheel_warnings import PYPI_SIZE_LIMIT, list_warnings
+
+
+class _Assembled(NamedTuple):
+    """The wheel that was last assembled for a recipe, as merged.json describes it."""
+
+    #: What the wheel was made from.
+    key: list[Any]
+    name: str
+    digest: str
+    warnings: list[str]
+
+
+def update_wheel(builds: Sequence[Build], written: Sequence[Path]) -> Path:
+    """Brings a recipe's wheel in dist/ up to date, and returns its path. `builds` has a build for each toolkit.
+
+    `written` are the wheels that this run has given so far. The new wheel may require them, and never replaces them:
+    the builds for several Pythons may give wheels of the same name.
+    """
+    project = builds[0].project
+    record = builds[0].variant_dir / "merged.json"
+    key = [[fs.load(build.stamp("wheel")) for build in builds], list(builds[0].recipe.imports)]
+
+    def is_current(assembled: _Assembled) -> bool:
+        path = project.dist / assembled.name
+        return assembled.key == key and (path in written or project.cache.digest(str(path)) == assembled.digest)
+
+    saved = fs.load(record)
+    assembled = _Assembled(**saved) if saved else None
+    if not assembled or not is_current(assembled):
+        assembled = _assemble_wheel(builds, key, written)
+        fs.save(record, assembled._asdict())
+    for warning in assembled.warnings:
+        console.warn(f"warning: {warning}.")
+    return project.dist / assembled.name
+
+
+def _assemble_wheel(builds: Sequence[Build], key: list[Any], written: Sequence[Path]) -> _Assembled:
+    first = builds[0]
+    variants = [BuiltVariant(build) for build in builds]
+    stem = _choose_stem(variants)
+    tag = _choose_tag(variants)
+    warnings = [warning for variant in variants for warning in list_warnings(variant)]
+    for variant in variants:
+        _relabel_variant(variant, stem, tag, is_alone=len(variants) == 1)
+    for name in _find_conflicting_requirements(variants):
+        warnings.append(f"the halves require different versions of {name}, so the wheel accepts any")
+        _accept_any_version(variants, stem, name)
+    if any(variant.has_moved_binaries for variant in variants):
+        selector.add_selectors(variants)
+    if any(variant.binaries for variant in variants):
+        entries = merge_entries({variant.name: variant.entries for variant in variants})
+    else:
+        entries = variants[0].entries
+
+    draft = first.variant_dir / "wheel.partial" / f"{stem}-{tag}.whl"
+    target = first.project.dist / draft.name
+    try:
+        write_wheel(draft, entries)
+        if draft.stat().st_size > PYPI_SIZE_LIMIT:
+            warnings.append("the wheel is larger than the 100 MB that PyPI takes by default")
+        log = Log(first.log("trial"), f"wheel:{first.recipe.name}")
+        for variant in variants:
+            check_imports(variant, draft, written, selector.find_selecting_packages(variants), log)
+        if target not in written:
+            with fs.replacing(target) as copy:
+                shutil.copyfile(draft, copy)
+        return _Assembled(key, draft.name, first.project.cache.digest(str(draft)), list(dict.fromkeys(warnings)))
+    finally:
+        fs.remove(draft.parent)
+
+
+def _choose_stem(variants: Sequence[BuiltVariant]) -> str:
+    """Returns NAME-VERSION. Variants with the versions 1.0+cu12 and 1.0+cu13 give the version 1.0."""
+    stems = {unpacked.read_stem(variant.tree) for variant in variants}
+    if len(stems) > 1:
+        stems = {stem.partition("+")[0] for stem in stems}
+    if len(stems) > 1:
+        raise Error(
+            f"the halves of {variants[0].build.recipe.name} are called {' and '.join(sorted(stems))}.",
+            "Give the project one name and version for every CUDA, or build a wheel for each.",
+        )
+    return stems.pop()
+
+
+def _choose_tag(variants: Sequence[BuiltVariant]) -> str:
+    """Returns the tag of the oldest platform on which every variant runs."""
+
+    def glibc_minor(tag: str) -> float:
+        match = re.search(r"-manylinux_2_(\d+)_", tag)
+        return int(match[1]) if match else math.inf
+
+    oldest_tags = [min(unpacked.read_tags(variant.tree), key=glibc_minor) for variant in variants]
+    platform_tags = [tag for tag in oldest_tags if not tag.endswith("-any")]
+    return max(platform_tags or oldest_tags, key=glibc_minor)
+
+
+def _relabel_variant(variant: BuiltVariant, stem: str, tag: str, *, is_alone: bool) -> None:
+    """Gives the variant's entries the version and the tag of the whole wheel."""
+    dist_info = f"{stem}.dist-info"
+    entries = {}
+    for name, entry in variant.entries.items():
+        name = re.sub(r"^[^/]*(?=\.(dist-info|data)/)", stem, name)
+        if not is_alone:  # auditwheel gives each variant's bill of materials the same name
+            name = name.replace(f"{dist_info}/sboms/", f"{dist_info}/sboms/{variant.name}/")
+        entries[name] = entry
+    if not tag.endswith("-any"):
+        entries[f"{dist_info}/WHEEL"] = make_entry(retag_as_binary(entries[f"{dist_info}/WHEEL"].read_text(), tag))
+    if unpacked.read_stem(variant.tree) != stem:
+        metadata = entries[f"{dist_info}/METADATA"].read_text()
+        entries[f"{dist_info}/METADATA"] = make_entry(re.sub(r"(?m)^(Version:.*)\+.*", r"\1", metadata, count=1))
+    variant.entries = entries
+
+
+def _find_conflicting_requirements(variants: Sequence[BuiltVariant]) -> list[str]:
+    """Returns the packages of which the variants require different versions, as when each variant pins its torch."""
+    specifiers = defaultdict(set)
+    for variant in variants:
+        for name in {each.name for each in variant.requirements}:
+            specifiers[name].add(frozenset(str(each.specifier) for each in variant.requirements if each.name == name))
+    return sorted(name for name in specifiers if len(specifiers[name]) > 1)
+
+
+def _accept_any_version(variants: Sequence[BuiltVariant], stem: str, package: str) -> None:
+    # The first group has the package's name and extras. The specifier follows, up to the marker.
+    requirement = re.compile(rf"(?m)^(Requires-Dist: *{re.escape(package)}(?![\w.-])(\[.*?\])?)[^;\n]*")
+    name = f"{stem}.dist-info/METADATA"
+    for variant in variants:
+        variant.entries[name] = make_entry(requirement.sub(r"\1", variant.entries[name].read_text()))

@@ -1,0 +1,70 @@
+"""Finds the source folder that each folder of a built package was copied from, which no build tool tells us."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from .._build.ledger import Ledger
+from .._build.plan import Build
+from .._trace.seen import CONTENT, Seen
+from . import unpacked
+
+
+class SourceMap(NamedTuple):
+    """editable.py reads this from develop.json at each import."""
+
+    #: The source folder for each folder of the package.
+    folders: dict[str, str]
+    #: The .py files that the build made or changed, and that are therefore not imported from the source.
+    generated: list[str]
+
+
+def map_sources(build: Build, tree: Path, seen: Seen) -> SourceMap:
+    """Each .py file votes for the source folders that hold the same file, the more so if the paths end alike."""
+    digest = build.project.cache.digest
+    candidates = _list_candidates(build, seen)
+    modules = [name for name in unpacked.list_files(tree) if name.endswith(".py") and unpacked.is_importable(name)]
+    votes: dict[str, Counter[str]] = defaultdict(Counter)
+    for name in modules:
+        is_empty = (tree / name).stat().st_size == 0
+        for source in candidates[os.path.basename(name)]:
+            weight = _count_common_ending(name, source)
+            if is_empty and weight == 1:
+                continue  # any folder may have an empty __init__.py
+            if digest(source) == digest(f"{tree}/{name}"):
+                votes[os.path.dirname(name)][os.path.dirname(source)] += weight
+    folders = {folder: counts.most_common(1)[0][0] for folder, counts in votes.items()}
+
+    def is_generated(name: str) -> bool:
+        folder, file = os.path.split(name)
+        return folder not in folders or digest(f"{folders[folder]}/{file}") != digest(f"{tree}/{name}")
+
+    return SourceMap(folders, list(filter(is_generated, modules)))
+
+
+def _list_candidates(build: Build, seen: Seen) -> dict[str, list[str]]:
+    """Returns the paths of the source's .py files by file name, with the likeliest first, as the first wins a tie."""
+    inputs = seen.keys() | Ledger(build.ledger).seen.keys()
+
+    # The source may hold every file twice, as in a git worktree, but the build read only one of the two.
+    def was_read(name: str) -> bool:
+        return any(f"{CONTENT}{folder}/{name}" in inputs for folder in (build.source, build.build_dir))
+
+    names = [name for name in build.listing(build.source) if name.endswith(".py")]
+    candidates = defaultdict(list)
+    for name in sorted(names, key=lambda name: (not was_read(name), name.count("/"))):
+        if not re.search(r"(^|/)build/lib", name):  # setuptools leaves copies there
+            candidates[os.path.basename(name)].append(f"{build.source}/{name}")
+    return candidates
+
+
+def _count_common_ending(first: str, second: str) -> int:
+    """Returns how many parts at the ends of two paths are the same."""
+    count = 0
+    for first_part, second_part in zip(reversed(first.split("/")), reversed(second.split("/")), strict=False):
+        if first_part != second_part:
+            break
+        count += 1
+    return count

@@ -1,0 +1,55 @@
+"""Finds what is probably a mistake in a variant, although the wheel can be built and imported."""
+
+import os
+from collections.abc import Iterator
+
+from .._build import inspection, places
+from .._build.plan import Build
+from .._core import cuda_driver
+from .._python import preparation
+from . import built_with, external_libraries, unpacked
+from .built_variant import BuiltVariant
+
+PYPI_SIZE_LIMIT = 100 << 20
+
+
+def list_warnings(variant: BuiltVariant) -> Iterator[str]:
+    has_python_files = any(unpacked.is_importable(name) and name.endswith(".py") for name in variant.files)
+    if not has_python_files and not variant.list_modules():
+        yield "the wheel holds NO PYTHON PACKAGE, so nothing in it can be imported; install its .py files too"
+    if not _has_device_code(variant):
+        yield f"the wheel holds NO DEVICE CODE for CUDA {variant.cuda_major}; {_advise_on_device_code(variant.build)}"
+    if variant.has_undeclared_torch:
+        yield "the wheel links torch, and does not declare it; add torch to the project's dependencies"
+    yield from _warn_of_large_libraries(variant)
+    yield from _warn_of_local_paths(variant)
+
+
+def _has_device_code(variant: BuiltVariant) -> bool:
+    paths = (str(variant.tree / name) for name in variant.files)
+    return any(path.endswith((".cubin", ".ptx")) or inspection.device_code(path) for path in paths)
+
+
+def _advise_on_device_code(build: Build) -> str:
+    setup_py = build.source / build.recipe.subdir / "setup.py"
+    asks_for_gpu = setup_py.is_file() and b"cuda.is_available()" in setup_py.read_bytes()
+    if asks_for_gpu and not cuda_driver.remembered(build.project.cache).gpus:
+        return "its setup.py asks whether this machine has a GPU, so patch that out, or build where there is one"
+    return "check that its .cu files are built"
+
+
+def _warn_of_large_libraries(variant: BuiltVariant) -> Iterator[str]:
+    for name in variant.binaries:
+        library = os.path.basename(name)
+        package = external_libraries.find_nvidia_package(library, variant.cuda_major)
+        if package and ".libs/" in name and (variant.tree / name).stat().st_size > PYPI_SIZE_LIMIT // 10:
+            yield f"{library} is packed; declare {package.name} as a dependency to leave it out"
+
+
+def _warn_of_local_paths(variant: BuiltVariant) -> Iterator[str]:
+    folders = preparation.places(variant.build, built_with.find_python(variant.build))
+    # Every machine has /usr, and a single word such as /app may be in a file for any reason.
+    local_folders = {path: path for path in folders if not path.startswith("/usr/") and path.count("/") > 1}
+    for name in variant.files:
+        if paths := places.held_by((variant.tree / name).read_bytes(), local_folders):
+            yield f"{name} holds this machine's path {max(paths, key=len)}, which the project itself writes there"
