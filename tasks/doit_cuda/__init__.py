@@ -39,19 +39,19 @@ __all__ = [
 
 
 def add_recipe(recipe: Recipe) -> None:
-    """Declare a recipe in code. Call it at the top level of dodo.py."""
-    _session.current().require_open(f"recipe {recipe.name}")
-    _session.process.recipes.new.append(recipe)
+    """Declares a recipe in code. Call this function at the top level of dodo.py."""
+    _session.current().refuse_if_planned(f"recipe {recipe.name}")
+    _session.process.recipes.add(recipe)
 
 
 def add_benchmark(benchmark: Benchmark) -> None:
-    """Declare a benchmark in code. Call it at the top level of dodo.py."""
-    _session.current().require_open(f"benchmark {benchmark.name}")
-    _session.process.benchmarks.new.append(benchmark)
+    """Declares a benchmark in code. Call this function at the top level of dodo.py."""
+    _session.current().refuse_if_planned(f"benchmark {benchmark.name}")
+    _session.process.benchmarks.add(benchmark)
 
 
 def output(recipe: str, name: str | None = None) -> Path:
-    """A file in a recipe's build folder; by default its first output. As a file_dep, an output is built first."""
+    """Returns a file in a recipe's build folder, by default its first output. An output in file_dep is built first."""
     plan = _session.current().plan_so_far()
     if recipe not in plan.recipes:
         raise UsageError(f"there is no recipe {recipe!r}.", nearest(recipe, plan.recipes))
@@ -62,30 +62,33 @@ def output(recipe: str, name: str | None = None) -> Path:
 
 
 def toolkit() -> Toolkit:
-    """The toolkit that recipes are built with. It may be downloaded, so call this in an action."""
+    """Returns the toolkit that recipes are built with. Call this function in an action, as it may download one."""
     plan = _session.current().plan_so_far()
     return plan.toolkit(plan.requested_cuda, download=True)
 
 
 def judge(log: str | os.PathLike[str] | bytes) -> list[Record]:
-    """A record for each run in a file or folder, or in the bytes of a log. Needs no project."""
+    """Returns a record for each run in a file or folder, or in the bytes of a log. No project is needed."""
     from ._evidence import review, saved
 
-    return saved.from_bytes(log, "the log") if isinstance(log, bytes) else list(review.Review([os.fspath(log)]))
+    if isinstance(log, bytes):
+        return saved.from_bytes(log, "the log")
+    return list(review.Review([os.fspath(log)]))
 
 
 def last_record() -> Record | None:
-    """This host's latest run in Outputs/runs/."""
+    """Returns this host's latest run in Outputs/runs/, or None if there is none."""
     from ._evidence.index import Index
 
-    index, host = Index(_session.current().plan_so_far().project), os.uname().nodename
+    host = os.uname().nodename
+    index = Index(_session.current().plan_so_far().project)
     index.update(host)
     runs = [each.newest for (node, _), each in index.latest().items() if node == host]
     return index.record(max(runs, key=lambda each: each.order)) if runs else None
 
 
 def __getattr__(name: str) -> Any:
-    # These bring msgspec with them, which a run with nothing to do should not wait for.
+    # These classes bring msgspec with them, which a run with nothing to do should not wait for.
     if name in ("Finding", "Measurement", "Record"):
         from ._model import finding, measurement, record
 

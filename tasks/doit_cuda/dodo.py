@@ -5,16 +5,16 @@
                                          ├─ develop, wheel
                                          └─ bundle ─ fleet
 
-A task waits for the files that it names. One with a `gate` names them late, in a check of its own below.
+A task waits for the files that it names. A task with a `gate` learns those names late, from the hidden task of that
+name in `task__cuda`.
 """
-
-from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
 
 from doit.task import Task
 
+from ._tasks import adapter as _adapter
 from ._tasks import build_commands as _building
 from ._tasks import checkup as _checkup
 from ._tasks import fleet_commands as _fleet
@@ -23,132 +23,128 @@ from ._tasks import measuring as _measuring
 from ._tasks import python_packages as _packages
 from ._tasks import saved_runs as _saved_runs
 from ._tasks import step_tasks as _step_tasks
-from ._tasks import wrapper as _wrapper
 from ._tasks.graph import Spec as _Spec
 from ._tasks.role import Role as _Role
 
-DOIT_CONFIG = _wrapper.DOIT_CONFIG
-_READS_FILES = _Role(writes=False, takes_files=True)
+DOIT_CONFIG = _adapter.DOIT_CONFIG
+_READS_FILES = _Role(needs_lock=False, takes_files=True)
 
 
 def task_clone() -> Iterator[Task]:
-    return _step_tasks.steps(_wrapper.session(), "clone")
+    return _step_tasks.steps(_adapter.attach(), "clone")
 
 
 def task_patch() -> Iterator[Task]:
-    return _step_tasks.steps(_wrapper.session(), "patch")
+    return _step_tasks.steps(_adapter.attach(), "patch")
 
 
 def task_deps() -> Iterator[Task]:
-    return _step_tasks.steps(_wrapper.session(), "deps")
+    return _step_tasks.steps(_adapter.attach(), "deps")
 
 
 def task_configure() -> Iterator[Task]:
-    return _step_tasks.steps(_wrapper.session(), "configure")
+    return _step_tasks.steps(_adapter.attach(), "configure")
 
 
 def task_build() -> Iterator[Task]:
-    return _step_tasks.steps(_wrapper.session(), "build")
+    return _step_tasks.steps(_adapter.attach(), "build")
 
 
 def task_ctest() -> Iterator[Task]:
-    session = _wrapper.session()
+    session = _adapter.attach()
 
-    def testing(names: list[str]) -> _Spec:
-        builds = [session.plan.build(name) for name in names]
-        return _graph.command(
-            session, partial(_building.ctest, recipes=names), after=(each.stamp("build") for each in builds)
-        )
+    def describe(recipes: list[str]) -> _Spec:
+        stamps = [session.plan.build(name).stamp("build") for name in recipes]
+        return _graph.command(session, partial(_building.ctest, recipes=recipes), after=stamps)
 
-    yield Task(
-        "ctest", **testing(session.plan.default), has_subtask=True, doc="Build, and run each CMake recipe's tests."
-    )
+    doc = "Build, and run each CMake recipe's tests."
+    yield Task("ctest", **describe(session.plan.default), has_subtask=True, doc=doc)
     for name in session.plan.recipes:
-        yield Task(f"ctest:{name}", **testing([name]), subtask_of="ctest", doc=f"Build {name}, and run its tests.")
+        yield Task(f"ctest:{name}", **describe([name]), subtask_of="ctest", doc=f"Build {name}, and run its tests.")
 
 
 def task_checkup() -> _Spec:
     """Build, measure and judge all that this machine allows (the default)."""
-    session = _wrapper.session()
+    session = _adapter.attach()
     own = [session.plan.build(name).stamp("build") for name in session.plan.own]
-    return _graph.command(session, _checkup.conclude, after=own, gate="choose")
+    return _graph.command(session, _checkup.note_missing_gpus, after=own, gate="choose")
 
 
 def task_run_bandwidth() -> _Spec:
     """Run nvbandwidth, save the evidence and judge it."""
-    return _measuring.task(_wrapper.session(), "nvbandwidth")
+    return _measuring.describe_task(_adapter.attach(), "nvbandwidth")
 
 
 def task_probe() -> _Spec:
     """Check links, memory and SMs quickly with our own extension; device=cpu measures host memory."""
-    return _measuring.task(_wrapper.session(), "probe")
+    return _measuring.describe_task(_adapter.attach(), "probe")
 
 
 def task_health() -> _Spec:
     """Judge what the driver already knows; safe beside a job."""
-    session = _wrapper.session()
-    return _measuring.task(session, session.suite.health.name)
+    session = _adapter.attach()
+    return _measuring.describe_task(session, session.suite.health.name)
 
 
 def task_bench() -> Iterator[Task]:
-    session = _wrapper.session()
-    chosen = [f"bench:{benchmark.name}" for benchmark in session.suite.chosen]
-    group = _graph.command(session, _measuring.require_benchmarks, _Role(writes=False, keeps_going=True))
+    session = _adapter.attach()
+    group = _graph.command(session, _measuring.require_benchmarks, _Role(needs_lock=False, keeps_going=True))
+    group["task_dep"] = [f"bench:{benchmark.name}" for benchmark in session.suite.chosen]
     doc = "Build, run and judge the project's own benchmarks."
-    yield Task("bench", **group | {"task_dep": chosen}, has_subtask=True, doc=doc)
+    yield Task("bench", **group, has_subtask=True, doc=doc)
     for name in session.suite.all:
         doc = f"Build, run and judge {name}."
-        yield Task(f"bench:{name}", **_measuring.task(session, name), subtask_of="bench", doc=doc)
+        yield Task(f"bench:{name}", **_measuring.describe_task(session, name), subtask_of="bench", doc=doc)
 
 
 def task_judge() -> _Spec:
     """Judge saved logs, nvidia-smi's output or kernel logs: doit judge FILE_OR_FOLDER..."""
-    return _graph.command(_wrapper.session(), _saved_runs.judge, _READS_FILES)
+    return _graph.command(_adapter.attach(), _saved_runs.judge, _READS_FILES)
 
 
 def task_compare() -> _Spec:
     """Show what changed between two runs or folders: doit compare OLD NEW"""
-    return _graph.command(_wrapper.session(), _saved_runs.compare, _READS_FILES)
+    return _graph.command(_adapter.attach(), _saved_runs.compare, _READS_FILES)
 
 
 def task_report() -> _Spec:
     """Write Outputs/report.html: doit report [FILE_OR_FOLDER...]"""
-    return _graph.command(_wrapper.session(), _saved_runs.report, _READS_FILES)
+    return _graph.command(_adapter.attach(), _saved_runs.report, _READS_FILES)
 
 
 def task_evidence() -> _Spec:
     """Write dist/evidence-NODE.tar.gz for each node: what a vendor needs for a return."""
-    return _graph.command(_wrapper.session(), _saved_runs.evidence, _Role(writes=False))
+    return _graph.command(_adapter.attach(), _saved_runs.evidence, _Role(needs_lock=False))
 
 
 def task_doctor() -> _Spec:
     """Show the toolkits, compiler, driver, GPUs and settings, and what to fix."""
-    return _graph.command(_wrapper.session(), _building.doctor, _Role(writes=False))
+    return _graph.command(_adapter.attach(), _building.doctor, _Role(needs_lock=False))
 
 
 def task_lock() -> _Spec:
     """Write doit-cuda.lock, which fixes the commits, toolkit, compiler and packages."""
-    return _graph.command(_wrapper.session(), _building.lock, _Role(makes_lock=True), gate="lock")
+    return _graph.command(_adapter.attach(), _building.lock, _Role(writes_lockfile=True), gate="lock")
 
 
 def task_env() -> _Spec:
     """Print the build's tools as export lines, for a shell or an IDE."""
-    session = _wrapper.session()
+    session = _adapter.attach()
     return _graph.command(session, _building.env, _Role(owns_stdout=True), after=_building.env_stamps(session))
 
 
 def task_download() -> _Spec:
     """Fill package_dir=FOLDER for a machine with no network."""
-    return _graph.command(_wrapper.session(), _building.download, _Role(fills_package_dir=True), gate="download")
+    return _graph.command(_adapter.attach(), _building.download, _Role(fills_package_dir=True), gate="download")
 
 
 def task_develop() -> _Spec:
     """Install the project's Python packages, editable, in this environment."""
-    return _graph.command(_wrapper.session(), _packages.develop, gate="develop")
+    return _graph.command(_adapter.attach(), _packages.develop, gate="develop")
 
 
 def task_wheel() -> Iterator[Task]:
-    session = _wrapper.session()
+    session = _adapter.attach()
     doc = "Build each Python package's wheel; cuda=12,13 gives one wheel for both."
     yield Task("wheel", **_graph.command(session, _packages.wheel, gate="wheel"), has_subtask=True, doc=doc)
     yield from _step_tasks.wheel_steps(session)
@@ -156,38 +152,41 @@ def task_wheel() -> Iterator[Task]:
 
 def task_merge_wheels() -> _Spec:
     """Merge wheels for different CUDA versions: doit merge_wheels WHEEL... -o DIR"""
-    return _graph.command(_wrapper.session(), _building.merge_wheels, _Role(takes_files=True))
+    return _graph.command(_adapter.attach(), _building.merge_wheels, _Role(takes_files=True))
 
 
 def task_bundle() -> _Spec:
     """Pack the programs for nodes that have only a driver."""
-    session = _wrapper.session()
+    session = _adapter.attach()
     return _graph.command(session, _fleet.bundle, gate="bundle", makes=[session.project.bundle])
 
 
 def task_fleet() -> _Spec:
     """Measure and judge many nodes: doit fleet nodes=gpu[001-500] via=slurm"""
-    return _graph.command(_wrapper.session(), _fleet.fleet, _Role(on_fleet=True), gate="fleet")
+    return _graph.command(_adapter.attach(), _fleet.fleet, _Role(measures_fleet=True), gate="fleet")
 
 
 def task__cuda() -> Iterator[Task]:
     """The tasks behind the others, which `doit list --all --private` shows."""
-    session = _wrapper.session()
-    hidden = partial(_graph.hidden, session)
+    session = _adapter.attach()
+    gate = partial(_graph.create_gate, session)
     yield _graph.group(_graph.HIDDEN, [], "The tasks behind doit-cuda's own.")
-    yield hidden("gpus", "Have nvbandwidth built only if there is a GPU.", _measuring.gpus_gate)
-    yield hidden("sources", "Have the sources fetched that may use FetchContent.", _building.sources_gate)
-    yield hidden("download", "Have those that do configured.", _building.download_gate, after="sources")
-    yield hidden("lock", "Have the branches resolved.", _building.lock_gate)
-    yield hidden("packages", "Have the sources fetched that may be Python packages.", _packages.develop_sources_gate)
-    yield hidden("develop", "Name the builds that are.", _packages.develop_gate, after="packages")
-    yield hidden("halves", "Have the sources fetched that may give a wheel.", _packages.wheel_sources_gate)
-    yield hidden("wheel", "Check the toolkits and torch, and name the halves.", _packages.wheel_gate, after="halves")
-    yield hidden("bundle", "Name the builds that the bundle holds.", _fleet.bundle_gate)
-    yield hidden("fleet", "Check the nodes, and ask for the bundle.", _fleet.fleet_gate)
-    yield from _checkup.tasks(session)
+    yield gate("gpus", "Have nvbandwidth built only if there is a GPU.", _measuring.gpus_gate)
+    yield gate("sources", "Have the sources fetched that may use FetchContent.", _building.sources_gate)
+    yield gate(
+        "download", "Have the recipes configured that use FetchContent.", _building.download_gate, after="sources"
+    )
+    yield gate("lock", "Have the branches resolved.", _building.lock_gate)
+    yield gate("packages", "Have the sources fetched that may be Python packages.", _packages.develop_sources_gate)
+    yield gate("develop", "Name the builds that are Python packages.", _packages.develop_gate, after="packages")
+    yield gate("variants", "Have the sources fetched that may give a wheel.", _packages.wheel_sources_gate)
+    yield gate("wheel", "Check the toolkits and torch, and name the variants.", _packages.wheel_gate, after="variants")
+    yield gate("bundle", "Name the builds that the bundle holds.", _fleet.bundle_gate)
+    yield gate("fleet", "Check the nodes, and ask for the bundle.", _fleet.fleet_gate)
+    yield from _checkup.create_hidden_tasks(session)
 
 
-_wrapper.install({name.removeprefix("task_"): each for name, each in globals().items() if name.startswith("task_")})
+_CREATORS = {name.removeprefix("task_"): creator for name, creator in globals().items() if name.startswith("task_")}
+_adapter.install(_CREATORS)
 __all__ = ["DOIT_CONFIG"]
 __all__ += [name for name in dir() if name.startswith("task_")]

@@ -1,7 +1,5 @@
 """A pytest plugin for CUDA projects. Switch it on with: pytest_plugins = ["doit_cuda.testing"]"""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,10 +18,11 @@ _LIBRARY_PATHS = (
     *("LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"),
     *("CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "BOOST_ROOT", "CC", "CXX", "CUDAHOSTCXX"),
 )
-_FLAGS = (
+_BUILD_FLAGS = (
     *("CMAKE_BUILD_TYPE", "CMAKE_TOOLCHAIN_FILE", "CMAKE_INCLUDE_PATH", "CMAKE_LIBRARY_PATH"),
     *("CFLAGS", "CXXFLAGS", "CUDAFLAGS", "LDFLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"),
 )
+_DEVICE_FROM_ENVIRONMENT = pytest.StashKey[str | None]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -37,38 +36,35 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @cache
-def _no_gpu() -> str:
+def _why_no_gpu() -> str:
     return cuda_driver.ask().problem
 
 
-def _device(config: pytest.Config) -> str:
-    chosen = config.getoption("--device", None) or config.stash.get(_FROM_ENVIRONMENT, None)
-    return str(chosen or ("cpu" if _no_gpu() else "cuda"))
-
-
-_FROM_ENVIRONMENT = pytest.StashKey[str | None]()
+def _choose_device(config: pytest.Config) -> str:
+    chosen = config.getoption("--device", None) or config.stash.get(_DEVICE_FROM_ENVIRONMENT, None)
+    return str(chosen or ("cpu" if _why_no_gpu() else "cuda"))
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
-    # Read now, as fresh_knobs removes the variable.
-    session.config.stash[_FROM_ENVIRONMENT] = os.environ.get(f"{PREFIX}DEVICE")
+    # The variable is read now, because fresh_knobs removes it.
+    session.config.stash[_DEVICE_FROM_ENVIRONMENT] = os.environ.get(f"{PREFIX}DEVICE")
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    needs_gpu = item.get_closest_marker("gpu") and not item.get_closest_marker("interpreter")
-    if not (needs_gpu or item.get_closest_marker("gpu") or "device" in getattr(item, "fixturenames", ())):
+    is_marked_gpu = item.get_closest_marker("gpu") is not None
+    if not (is_marked_gpu or "device" in getattr(item, "fixturenames", ())):
         return
-    if _device(item.config) != "cpu":
-        if _no_gpu():
-            pytest.skip(f"needs a GPU: {_no_gpu()}")
-    elif needs_gpu:
-        pytest.skip(f"needs a GPU: {_no_gpu() or 'this run has --device cpu'}")
+    if _choose_device(item.config) == "cpu":
+        if is_marked_gpu and not item.get_closest_marker("interpreter"):
+            pytest.skip(f"needs a GPU: {_why_no_gpu() or 'this run has --device cpu'}")
+    elif _why_no_gpu():
+        pytest.skip(f"needs a GPU: {_why_no_gpu()}")
 
 
 @pytest.fixture
 def device(request: pytest.FixtureRequest) -> str:
-    """ "cuda" or "cpu", from --device."""
-    return _device(request.config)
+    """Gives "cuda" or "cpu", as --device says."""
+    return _choose_device(request.config)
 
 
 @pytest.fixture
@@ -82,32 +78,34 @@ def fresh_cache(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Mo
         monkeypatch.delenv(PREFIX + setting, raising=False)
     (top / "project").mkdir()
     monkeypatch.chdir(top / "project")
-    monkeypatch.setattr(session, "process", session.Process())
+    monkeypatch.setattr(session, "process", session.ProcessState())
     return top / "project"
 
 
-def _knobs(monkeypatch: pytest.MonkeyPatch, keep: tuple[str, ...]) -> Iterator[None]:
-    def is_knob(name: str) -> bool:
-        return name.startswith(PREFIX) or name in (*_LIBRARY_PATHS, *VARIABLES, *_FLAGS, "MAX_JOBS")
+def _is_knob(name: str) -> bool:
+    """Tells whether a build reads this environment variable."""
+    return name.startswith(PREFIX) or name in (*_LIBRARY_PATHS, *VARIABLES, *_BUILD_FLAGS, "MAX_JOBS")
 
-    before = {name: value for name, value in os.environ.items() if is_knob(name)}
+
+def _remove_knobs(monkeypatch: pytest.MonkeyPatch, keep: tuple[str, ...]) -> Iterator[None]:
+    before = {name: value for name, value in os.environ.items() if _is_knob(name)}
     for name in before.keys() - keep:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(session, "process", session.Process())
+    monkeypatch.setattr(session, "process", session.ProcessState())
     yield
     # monkeypatch undoes only its own changes; the test may have written to os.environ itself.
-    for name in filter(is_knob, list(os.environ)):
+    for name in filter(_is_knob, list(os.environ)):
         del os.environ[name]
     os.environ.update(before)
 
 
 @pytest.fixture
 def fresh_knobs(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
-    """Default settings: every variable that we read is removed, and restored afterwards."""
-    yield from _knobs(monkeypatch, ())
+    """Gives the default settings: every variable that doit-cuda reads is removed, and restored afterwards."""
+    yield from _remove_knobs(monkeypatch, keep=())
 
 
 @pytest.fixture
 def fresh_knobs_except_libraries(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
-    """As fresh_knobs, but keeping the paths of the toolkit, the compilers and the libraries."""
-    yield from _knobs(monkeypatch, _LIBRARY_PATHS)
+    """Does what fresh_knobs does, but keeps the paths of the toolkit, the compilers and the libraries."""
+    yield from _remove_knobs(monkeypatch, keep=_LIBRARY_PATHS)

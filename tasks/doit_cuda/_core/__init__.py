@@ -1,1 +1,1 @@
-"""What any part may use: errors, files, processes, locks and the terminal."""
+"""The bottom layer, which any part may use: errors, files, processes, locks and the terminal."""

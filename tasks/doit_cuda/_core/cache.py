@@ -1,7 +1,5 @@
 """Remembers file digests and slow answers, so that a run with nothing to do reads and starts nothing."""
 
-from __future__ import annotations
-
 import os
 import stat
 import time
@@ -13,24 +11,27 @@ from typing import Any
 
 from . import fs
 
-MISSING, FOLDER, SPECIAL = "missing", "folder", "special"
+#: These stand in for the digest of a path that is not a readable, regular file.
+MISSING, FOLDER, _SPECIAL = "missing", "folder", "special"
 _MOST_ANSWERS, _MOST_DIGESTS = 200, 10_000
+_Entries = dict[str, Any]
 
 
-def _signature(status: os.stat_result) -> str:
+def _signature_of(status: os.stat_result) -> str:
     # ctime is the one time that `touch`, `cp -p` and `tar` cannot set back.
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
 
 def signature(path: str) -> str:
+    """Returns a text that changes whenever the file does, without reading the file."""
     try:
-        return _signature(os.stat(path))
+        return _signature_of(os.stat(path))
     except OSError:
         return MISSING
 
 
 def small_digest(path: str) -> str:
-    """As `Cache.digest`, for a stamp: to read it costs less than to load the digests of a large project."""
+    """Returns what `Cache.digest` would. Reading a small file costs less than loading a large project's digests."""
     try:
         return fs.sha256(path)[:32]
     except OSError:
@@ -38,69 +39,86 @@ def small_digest(path: str) -> str:
 
 
 def is_settled(ctime_ns: int) -> bool:
-    """A file may change again within the same tick of the file system's clock, unseen."""
-    tick = 2_000_000_000 if ctime_ns % 1_000_000_000 == 0 else 20_000_000
+    """Tells whether the file system's clock has ticked since a change. Until then, a second change would not show."""
+    counts_whole_seconds = ctime_ns % 1_000_000_000 == 0
+    tick = 2_000_000_000 if counts_whole_seconds else 20_000_000
     return abs(time.time_ns() - ctime_ns) > tick
 
 
 class _Table:
-    """A file of JSON values, read when first needed. Other projects may be adding to it too."""
+    """A file of JSON values that is read when first needed. Other projects may be adding to the file too."""
 
-    def __init__(self, place: Callable[[], Path]) -> None:
-        self._place = place
-        self.added: dict[str, Any] = {}
+    def __init__(self, locate: Callable[[], Path], trim: Callable[[_Entries], _Entries]) -> None:
+        self._locate, self._trim = locate, trim
+        self.added: _Entries = {}
+
+    def _load(self) -> _Entries:
+        return fs.load(self._locate()) or {}
 
     @cached_property
-    def _saved(self) -> dict[str, Any]:
-        return fs.load(self._place()) or {}
+    def _saved(self) -> _Entries:
+        return self._load()
 
     def get(self, key: str) -> Any:
         return self.added.get(key) or self._saved.get(key)
 
-    def save(self, trim: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
-        if added := dict(self.added):
+    def save(self) -> None:
+        added = dict(self.added)  # another thread may still be adding
+        if added:
             with suppress(OSError):
-                others = {key: value for key, value in (fs.load(self._place()) or {}).items() if key not in added}
-                fs.save(self._place(), trim(others | added))
+                # The new entries go last, where trimming spares them.
+                others = {key: value for key, value in self._load().items() if key not in added}
+                fs.save(self._locate(), self._trim(others | added))
 
 
-def _existing(digests: dict[str, Any]) -> dict[str, Any]:
+def _drop_missing_files(digests: _Entries) -> _Entries:
     if len(digests) <= _MOST_DIGESTS:
         return digests
-    return {path: known for path, known in digests.items() if os.path.exists(path)}
+    return {path: entry for path, entry in digests.items() if os.path.exists(path)}
+
+
+def _drop_oldest(answers: _Entries) -> _Entries:
+    return dict(list(answers.items())[-_MOST_ANSWERS:])
 
 
 class Cache:
-    """What is outside the project is remembered for the machine. Losing any of it costs time, never correctness."""
+    """Keeps the digests of a project's files in .work, and all else in a folder for this machine.
+
+    Losing any of the cache costs time, never correctness.
+    """
 
     def __init__(self, root: Path, work: Path, machines: Callable[[], Path]) -> None:
-        self._inside = f"{root}/"
+        self._project_prefix = f"{root}/"
         host = fs.safe_name(os.uname().nodename)
-        self._own = _Table(lambda: work / ".cache.json")
-        self._machine = _Table(lambda: machines() / host / "digests.json")
-        self._answers = _Table(lambda: machines() / host / "answers.json")
+        self._project_digests = _Table(lambda: work / ".cache.json", _drop_missing_files)
+        self._machine_digests = _Table(lambda: machines() / host / "digests.json", _drop_missing_files)
+        self._answers = _Table(lambda: machines() / host / "answers.json", _drop_oldest)
 
-    def _table(self, path: str) -> _Table:
-        return self._own if path.startswith(self._inside) else self._machine
+    def _table_for(self, path: str) -> _Table:
+        return self._project_digests if path.startswith(self._project_prefix) else self._machine_digests
+
+    def _recall_digest(self, path: str, status: os.stat_result) -> str | None:
+        signature_then, digest = self._table_for(path).get(path) or (None, None)
+        return digest if signature_then == _signature_of(status) else None
 
     def is_known(self, path: str, status: os.stat_result) -> bool:
-        known = self._table(path).get(path)
-        return bool(known) and known[0] == _signature(status)
+        """Tells whether the file is unchanged since its digest was taken."""
+        return self._recall_digest(path, status) is not None
 
     def digest(self, path: str, status: os.stat_result | None = None) -> str:
+        """Returns the digest of a file's content. The file is read only if its signature has changed."""
         try:
             status = status or os.stat(path)
             if not stat.S_ISREG(status.st_mode):
-                return FOLDER if stat.S_ISDIR(status.st_mode) else SPECIAL
-            table = self._table(path)
-            if (known := table.get(path)) and known[0] == _signature(status):
-                return str(known[1])
-            settled = is_settled(status.st_ctime_ns)
+                return FOLDER if stat.S_ISDIR(status.st_mode) else _SPECIAL
+            if remembered := self._recall_digest(path, status):
+                return remembered
+            was_settled = is_settled(status.st_ctime_ns)
             digest = fs.sha256(path)[:32]
         except OSError:
             return MISSING
-        if settled:
-            table.added[path] = [_signature(status), digest]
+        if was_settled:
+            self._table_for(path).added[path] = [_signature_of(status), digest]
         return digest
 
     def digests(self, paths: Iterable[str | Path]) -> dict[str, str]:
@@ -110,17 +128,21 @@ class Cache:
         self,
         question: str,
         ask: Callable[[], tuple[Any, Iterable[str]]],
-        doubtful: Callable[[Any], bool] = lambda answer: False,
+        is_doubtful: Callable[[Any], bool] = lambda answer: False,
     ) -> Any:
-        """`ask` returns JSON and the files that it rests on; it is asked again when one of them changes."""
+        """Returns the remembered answer to a question, or else calls `ask`.
+
+        `ask` returns the answer as JSON, and the files that it rests on. The answer holds until one of those changes.
+        """
         key = fs.digest(question.encode(errors="backslashreplace"))
-        known = self._answers.get(key)
-        if known is None or doubtful(known[0]) or any(signature(path) != seen for path, seen in known[1].items()):
-            value, files = ask()
-            known = self._answers.added[key] = [value, {path: signature(path) for path in files}]
-        return known[0]
+        if entry := self._answers.get(key):
+            answer, signatures = entry
+            if not is_doubtful(answer) and all(signature(path) == signatures[path] for path in signatures):
+                return answer
+        answer, files = ask()
+        self._answers.added[key] = [answer, {path: signature(path) for path in files}]
+        return answer
 
     def save(self) -> None:
-        self._own.save(_existing)
-        self._machine.save(_existing)
-        self._answers.save(lambda answers: dict(list(answers.items())[-_MOST_ANSWERS:]))
+        for table in (self._project_digests, self._machine_digests, self._answers):
+            table.save()

@@ -1,7 +1,5 @@
 """Sees to it that no process outlives doit, and that none but a watchdog inherits a lock."""
 
-from __future__ import annotations
-
 import atexit
 import os
 import signal
@@ -19,16 +17,19 @@ _PR_SET_PDEATHSIG = 1
 
 
 class _Watchdogs:
-    """A watchdog shares our locks, so after a kill the next run waits until our children are gone."""
+    """Starts a watchdog for each set of locks that we hold.
+
+    A watchdog shares those locks, so after a kill the next run waits until our children are gone.
+    """
 
     def __init__(self) -> None:
         self._mutex = threading.Lock()
         self._started: dict[tuple[locks.Lock, ...], subprocess.Popen[bytes]] = {}
-        #: While forks are the workers of `doit -P process`, what each does first.
+        #: This is set while a fork makes a worker of `doit -P process`, and is the first thing that the worker runs.
         self.start_worker: Callable[[], None] | None = None
 
-    def pipe(self) -> IO[bytes]:
-        """The input of a watchdog that has the locks which we hold now."""
+    def open_input(self) -> IO[bytes]:
+        """Returns the input of a watchdog that has the locks which we hold now."""
         with self._mutex:
             held = tuple(locks.held)
             if held not in self._started or self._started[held].poll() is not None:
@@ -46,44 +47,50 @@ class _Watchdogs:
         return pipe
 
     def dismiss(self) -> None:
+        """Closes the input of each watchdog, and waits until it has ended what we left running."""
         with self._mutex:
             while self._started:
-                self._started.popitem()[1].communicate()
+                _, started = self._started.popitem()
+                started.communicate()
 
-    def after_fork(self) -> None:
+    def reset_after_fork(self) -> None:
+        """Lets go of the parent's watchdogs and, unless the fork is a worker of doit's, of its locks."""
         self._mutex = threading.Lock()
         for started in self._started.values():
             assert started.stdin
             started.stdin.close()
-            started.returncode = 0  # the parent's to wait for
+            started.returncode = 0  # only the parent can wait for this process
         self._started.clear()
-        if start_worker := self.start_worker:
-            self.start_worker = None
+        start_worker, self.start_worker = self.start_worker, None
+        if start_worker:
             start_worker()
         else:
             for lock in list(locks.held):
-                lock.disown()
+                lock.close_descriptor()
 
 
 watchdogs = _Watchdogs()
 atexit.register(watchdogs.dismiss)
-os.register_at_fork(after_in_child=watchdogs.after_fork)
+os.register_at_fork(after_in_child=watchdogs.reset_after_fork)
 
 
 @contextmanager
 def forking_workers() -> Iterator[None]:
-    """Workers die with us. Else one would wait for its next task for ever, with the project's lock in hand."""
+    """Makes the workers that are forked in the block die with us.
+
+    A worker would otherwise wait for its next task for ever, and keep the project's lock.
+    """
     import ctypes  # slow to load, and only workers need it
 
-    # Taken before the fork, as we may be dead by the time that a worker starts.
-    parent, prctl = os.getpid(), ctypes.CDLL(None).prctl
+    prctl = ctypes.CDLL(None).prctl
+    parent = os.getpid()  # we may be dead by the time that a worker starts
 
     def start_worker() -> None:
         prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != parent:
             os._exit(1)
         # Once a worker has gone, its commands are no descendants of ours, and we cannot find them.
-        signals.before_interrupt.append(lambda: end_commands(since=0))
+        signals.before_interrupt.append(lambda: end_descendants(since=0))
 
     watchdogs.start_worker = start_worker
     try:
@@ -92,23 +99,19 @@ def forking_workers() -> Iterator[None]:
         watchdogs.start_worker = None
 
 
-def boot_clock() -> float:
+def read_boot_clock() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
-def end_commands(since: float) -> None:
-    """End what the user's own actions have started since that time on the boot clock. doit would wait for them."""
+def end_descendants(since: float) -> None:
+    """Ends what the user's own actions have started since a time on the boot clock, as doit would wait for them."""
     earliest = int(since * os.sysconf("SC_CLK_TCK"))
-    parents = {}
-    for pid in watchdog.members(os.getsid(0)):
-        with suppress(OSError):
-            status = watchdog.Status(pid)
-            if status.started >= earliest:
-                parents[pid] = status.parent
+    processes = watchdog.list_processes(os.getsid(0))
     pending = [os.getpid()]
     while pending:
-        ancestor = pending.pop()
-        for pid in [pid for pid, parent in parents.items() if parent == ancestor]:
-            pending.append(pid)
-            with suppress(OSError):
-                os.kill(pid, signal.SIGTERM)
+        parent = pending.pop()
+        for pid, status in processes.items():
+            if status.parent == parent and status.started >= earliest:
+                pending.append(pid)
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGTERM)

@@ -1,7 +1,5 @@
 """The terminal. With format=json or csv, stdout carries the records and nothing else."""
 
-from __future__ import annotations
-
 import errno
 import os
 import re
@@ -16,65 +14,73 @@ from typing import Any, NamedTuple, TextIO
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 _NO_READER = (errno.EPIPE, errno.EBADF, errno.EIO, errno.ECONNRESET)
+_ERASE_LINE = "\r\x1b[K"
 _lock = threading.RLock()
 
 
 def redact(text: str) -> str:
-    """Hide the user name and password of every URL; either of them may be a token."""
+    """Hides the user name and password of every URL, as either may be a token."""
     return _CREDENTIALS.sub("***@", text) if "@" in text else text
 
 
 class Stream:
-    """A stream that may be closed, or lose its reader: `doit judge | head` still owes its exit code."""
+    """A stream that may be closed or lose its reader. `doit judge | head` must still give the right exit code."""
 
     def __init__(self, file: TextIO | None) -> None:
         self.file = file
-        #: Why text that someone was waiting for is lost, such as a full disk.
+        #: The error, such as a full disk, that lost text which a reader was waiting for.
         self.error: OSError | None = None
+        #: The CSV heading that was written last.
         self.heading = ""
 
+    def _file_if_open(self) -> TextIO | None:
+        return None if getattr(self.file, "closed", False) else self.file
+
     def write(self, text: str) -> None:
-        if self.file is None or getattr(self.file, "closed", False):
+        file = self._file_if_open()
+        if file is None:
             return
-        encoding = getattr(self.file, "encoding", None) or "utf-8"
+        encoding = getattr(file, "encoding", None) or "utf-8"
         with _lock:
             try:
-                self.file.write(text.encode(encoding, "backslashreplace").decode(encoding))
-                self.file.flush()
+                file.write(text.encode(encoding, "backslashreplace").decode(encoding))
+                file.flush()
             except OSError as error:
                 self.error = None if error.errno in _NO_READER else error
                 # Python flushes once more as it exits, and would make that failure the exit code.
                 with suppress(OSError), open(os.devnull, "w") as nowhere:
-                    os.dup2(nowhere.fileno(), self.file.fileno())
+                    os.dup2(nowhere.fileno(), file.fileno())
 
     def __getattr__(self, name: str) -> Any:
-        """A reporter of the user's may want more of a file."""
+        """Gives the rest of the file's attributes, which a reporter of the user's may want."""
         return getattr(self.file, name)
 
     def flush(self) -> None:
-        """Each write is flushed already."""
+        """Does nothing, as each write is flushed already."""
 
     def isatty(self) -> bool:
-        return self.file is not None and not getattr(self.file, "closed", False) and self.file.isatty()
+        file = self._file_if_open()
+        return file is not None and file.isatty()
 
-    def line(self, text: str) -> None:
+    def write_line(self, text: str) -> None:
         # Logs and node names are other people's text, and must not drive the terminal.
-        erase = "\r\x1b[K" if self.isatty() else ""
+        erase = _ERASE_LINE if self.isatty() else ""
         self.write(erase + _CONTROL.sub("?", redact(text)) + "\n")
 
 
 class Console(NamedTuple):
-    #: For people; it is stderr with format=json.
+    #: Text for people goes here, which is stderr when stdout is for a program to read.
     text: Stream
     errors: Stream
+    #: JSON, CSV and other output for programs goes here.
     records: Stream
     progress: Stream
 
-    @classmethod
-    def standard(cls, *, json: bool = False) -> Console:
-        """The streams as they are now. doit swaps sys.stdout while any thread runs a task of the user's."""
-        out, errors = Stream(sys.stdout), Stream(sys.stderr)
-        return cls(errors if json else out, errors, out, errors)
+
+def open_console(*, text_to_stderr: bool = False) -> Console:
+    """Binds the streams as they are now, because doit swaps sys.stdout while any thread runs a task of the user's."""
+    stdout, stderr = Stream(sys.stdout), Stream(sys.stderr)
+    return Console(text=stderr if text_to_stderr else stdout, errors=stderr, records=stdout, progress=stderr)
 
 
 _current: ContextVar[Console | None] = ContextVar("console", default=None)
@@ -82,6 +88,7 @@ _current: ContextVar[Console | None] = ContextVar("console", default=None)
 
 @contextmanager
 def using(console: Console) -> Iterator[None]:
+    """Sends what this thread says in the block to `console`."""
     token = _current.set(console)
     try:
         yield
@@ -90,44 +97,45 @@ def using(console: Console) -> Iterator[None]:
 
 
 def _console() -> Console:
-    return _current.get() or Console.standard()
+    return _current.get() or open_console()
 
 
 def say(text: str) -> None:
-    _console().text.line(text)
+    _console().text.write_line(text)
 
 
 def warn(text: str) -> None:
-    _console().errors.line(text)
+    _console().errors.write_line(text)
 
 
 def emit(lines: str, heading: str = "") -> None:
-    """Print JSON, or rows of CSV. Their `heading` comes once, however many tasks print such rows."""
+    """Prints JSON, or rows of CSV. The rows' `heading` is printed once, however many tasks print such rows."""
     stream = _console().records
     with _lock:
         if heading and heading != stream.heading:
-            stream.heading, lines = heading, f"{heading}\n{lines}"
+            stream.heading = heading
+            stream.write(heading + "\n")
         stream.write(lines + "\n")
 
 
 class Progress:
-    """One line that is rewritten on a terminal; elsewhere, a line every ten seconds."""
+    """Shows a line that is rewritten on a terminal. Elsewhere, it prints a new line every ten seconds."""
 
     def __init__(self, label: str) -> None:
         self._label = label
-        self._start = self._shown = time.monotonic()
+        self._start = self._last_shown = time.monotonic()
         self._stream = _console().progress
-        self._live = self._stream.isatty()
+        self._is_terminal = self._stream.isatty()
         self.status = "running"
 
     def tick(self) -> None:
         now = time.monotonic()
-        if now - self._shown < (0.3 if self._live else 10):
+        if now - self._last_shown < (0.3 if self._is_terminal else 10):
             return
-        self._shown = now
+        self._last_shown = now
         text = f"   {self._label}: {self.status} ({now - self._start:.0f} s)"
-        self._stream.write(f"\r\x1b[K{text[:79]}" if self._live else text + "\n")
+        self._stream.write(_ERASE_LINE + text[:79] if self._is_terminal else text + "\n")
 
     def close(self) -> None:
-        if self._live and self._shown > self._start:
-            self._stream.write("\r\x1b[K")
+        if self._is_terminal and self._last_shown > self._start:
+            self._stream.write(_ERASE_LINE)

@@ -1,7 +1,5 @@
 """The errors that users see, and the exit codes."""
 
-from __future__ import annotations
-
 import errno
 import sys
 from collections.abc import Iterable, Iterator
@@ -9,13 +7,21 @@ from contextlib import contextmanager
 
 from doit.exceptions import InvalidCommand
 
+#: The hardware is unhealthy. Nothing else may give this code.
 UNHEALTHY = 1
+#: Something could not be built, measured or read.
 UNKNOWN = 2
 USAGE = 3
+_ADVICE_BY_ERRNO = {
+    errno.ENOSPC: "Free some disk space and run again.",
+    errno.EDQUOT: "Free some of your disk quota and run again.",
+    errno.EROFS: "Run from a folder that you can write to.",
+    errno.EACCES: "Check its permissions, or run from a folder that you can write to.",
+}
 
 
 class Error(Exception):
-    """Could not build, measure or read. The first line says what happened; the others, what to do."""
+    """Something could not be built, measured or read. The first argument says what, and the others what to do."""
 
     code = UNKNOWN
 
@@ -24,25 +30,20 @@ class Error(Exception):
 
 
 class UsageError(Error, InvalidCommand):  # type: ignore[misc]
-    """An unknown or wrong setting, recipe or argument. While dodo.py loads, doit itself shows it and exits 3."""
+    """A setting, recipe or argument is wrong. While dodo.py loads, doit itself shows this error and exits 3."""
 
     code = USAGE
 
 
 def from_os_error(error: OSError) -> Error:
-    advice = {
-        errno.ENOSPC: "Free some disk space and run again.",
-        errno.EDQUOT: "Free some of your disk quota and run again.",
-        errno.EROFS: "Run from a folder that you can write to.",
-        errno.EACCES: "Check its permissions, or run from a folder that you can write to.",
-    }.get(error.errno or 0, "")
-    place = error.filename2 or error.filename
-    return Error(f"{place}: {error.strerror}." if place else f"{error.strerror or error}.", advice)
+    path = error.filename2 or error.filename
+    problem = f"{path}: {error.strerror}." if path else f"{error.strerror or error}."
+    return Error(problem, _ADVICE_BY_ERRNO.get(error.errno or 0, ""))
 
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Whatever goes wrong in the block comes out as an Error."""
+    """Turns whatever goes wrong in the block into an Error."""
     try:
         yield
     except Error:
@@ -60,7 +61,7 @@ def explained() -> Iterator[None]:
 
 
 def nearest(word: str, known: Iterable[str], otherwise: str = "") -> str:
-    """A 'Did you mean' sentence for a misspelt word."""
+    """Returns a 'Did you mean' sentence for a misspelt word, or `otherwise` if no known word is close."""
     import difflib  # slow to load, and only an error needs it
 
     close = difflib.get_close_matches(word.lower(), list(known), n=1)

@@ -1,6 +1,4 @@
-"""Reading and writing files so that a kill or a full disk leaves the old state or the new one."""
-
-from __future__ import annotations
+"""Reads and writes files so that a kill or a full disk leaves the old state or the new one."""
 
 import hashlib
 import json
@@ -16,7 +14,7 @@ from typing import Any
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch name beside `path`, and move it over `path` if the block ends well."""
+    """Yields a scratch name beside `path`, and moves that file over `path` if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{os.urandom(6).hex()}.partial")
     try:
@@ -38,7 +36,7 @@ def write(path: Path, content: bytes | str) -> None:
 
 @contextmanager
 def delivering(path: Path) -> Iterator[Path]:
-    """As `replacing`, for a place that the user chose: a link stays a link, and a device or pipe is written to."""
+    """Is `replacing` for a path that the user chose: a link stays a link, and a device or pipe is written to."""
     if path.exists() and not path.is_file():
         yield path
     else:
@@ -47,23 +45,23 @@ def delivering(path: Path) -> Iterator[Path]:
 
 
 def save(path: Path, value: Any) -> None:
-    """Write JSON with a checksum, so that `load` notices any damage."""
+    """Writes JSON with a checksum, so that `load` notices any damage."""
     body = json.dumps(value).encode()
     write(path, b'["%s",%s]' % (digest(body).encode(), body))
 
 
 def load(path: Path) -> Any:
-    """What `save` wrote, or None if the file is missing or damaged."""
+    """Returns what `save` wrote, or None if the file is missing or damaged."""
     try:
         content = path.read_bytes()
     except OSError:
         return None
-    body = content[36:-1]
-    return json.loads(body) if content[2:34] == digest(body).encode() else None
+    checksum, body = content[2:34], content[36:-1]  # ["CHECKSUM",BODY]
+    return json.loads(body) if checksum == digest(body).encode() else None
 
 
 def as_loaded(value: Any) -> Any:
-    """As it comes back from a file, with lists for tuples."""
+    """Returns the value as `load` would give it back, with lists for tuples."""
     return json.loads(json.dumps(value))
 
 
@@ -80,7 +78,7 @@ def sha256(path: Path | str) -> str:
 
 
 def remove(path: Path) -> None:
-    """Remove a file, link or tree, if it is there. Links are never followed."""
+    """Removes a file, link or tree if there is one. Links are never followed."""
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
@@ -93,14 +91,14 @@ def remove(path: Path) -> None:
 
 
 def is_no_source(names: Collection[str]) -> bool:
-    """Whether a folder that holds these is a virtual environment, a cache or a CMake build folder."""
+    """Tells whether a folder with these entries is a virtual environment, a cache or a CMake build folder."""
     return "pyvenv.cfg" in names or "CACHEDIR.TAG" in names or ("CMakeCache.txt" in names and "CMakeFiles" in names)
 
 
 def folders(root: Path, skip: frozenset[str] = frozenset()) -> dict[str, list[str]]:
-    """The files and links of each folder under `root`, whose key is "" or ends in a slash.
+    """Returns the files and links of each folder under `root`. A key is "" for `root`, and otherwise ends in a slash.
 
-    Leaves out the folders in `skip`, version control, virtual environments and CMake build folders.
+    The paths in `skip`, version control, caches, virtual environments and CMake build folders are left out.
     """
     found: dict[str, list[str]] = {}
     pending = [""]
@@ -124,29 +122,31 @@ def folders(root: Path, skip: frozenset[str] = frozenset()) -> dict[str, list[st
 
 
 def walk(root: Path, skip: frozenset[str] = frozenset()) -> list[str]:
-    """The same files and links, as sorted relative names."""
+    """Returns the files and links that `folders` finds, as sorted names relative to `root`."""
     return sorted(prefix + name for prefix, names in folders(root, skip).items() for name in names)
 
 
 def next_tick(folder: Path) -> int:
-    """The file system's own time, later than every change made so far."""
+    """Waits for the file system's clock to tick, and returns its time, which is later than every change so far."""
     marker = folder / ".clock"
     marker.touch()
-    first = marker.stat().st_ctime_ns
+    first = now = marker.stat().st_ctime_ns
     deadline = time.monotonic() + 2.1  # some file systems count whole seconds
-    while (now := marker.stat().st_ctime_ns) == first and time.monotonic() < deadline:
+    while now == first and time.monotonic() < deadline:
         time.sleep(0.001)
         marker.touch()
+        now = marker.stat().st_ctime_ns
     return now
 
 
 def is_full(folder: Path) -> bool:
-    """Some tools do not notice a full disk, or name some other cause."""
+    """Tells whether the folder's disk is full. Some tools do not notice that, or name some other cause."""
     space = os.statvfs(folder)
-    return bool(space.f_blocks) and space.f_bavail * space.f_frsize < 256 << 10
+    free_bytes = space.f_bavail * space.f_frsize
+    return space.f_blocks > 0 and free_bytes < 256 * 1024
 
 
 def safe_name(text: str) -> str:
-    """`text` as a part of one file name: no folder, no control character, not too long."""
+    """Makes `text` fit to be part of a file name: short enough, and with no slash or control character."""
     name = "".join("_" if char in "/\\" or not char.isprintable() else char for char in text)
     return name.encode()[:180].decode(errors="ignore")

@@ -8,8 +8,8 @@ from .errors import UsageError
 _MOST_NODES = 100_000
 
 
-def _size_of(name: str) -> int:
-    """How many nodes one name with ranges stands for. NodeSet makes every name before it can count them."""
+def _count_nodes(name: str) -> int:
+    """Counts the nodes that a name with ranges stands for. NodeSet would make every name before counting."""
     size = 1
     for ranges in re.findall(r"\[([^\]]*)\]", name):
         numbers = 0
@@ -20,7 +20,7 @@ def _size_of(name: str) -> int:
 
 
 def expand(pattern: str, label: str = "nodes=") -> list[str]:
-    """`label` says where the user wrote the pattern."""
+    """Returns the names in a node set. `label` says where the user wrote the pattern."""
     from ClusterShell.NodeSet import NodeSet, NodeSetException
     from ClusterShell.NodeUtils import GroupResolverError, GroupSourceError
 
@@ -28,7 +28,7 @@ def expand(pattern: str, label: str = "nodes=") -> list[str]:
         return UsageError(f"{label}{pattern} names {size} nodes.", f"Name between 1 and {_MOST_NODES}.")
 
     names = re.findall(r"(?:[^,!&^\[]|\[[^\]]*\])+", pattern)
-    largest = max(map(_size_of, names), default=0)
+    largest = max(map(_count_nodes, names), default=0)
     if largest > _MOST_NODES:
         raise wrong_size(largest)
     try:
@@ -37,17 +37,18 @@ def expand(pattern: str, label: str = "nodes=") -> list[str]:
         raise UsageError(f"{label}{pattern} is not a node set: {error}.", "Write it like gpu[001-016,020].") from None
     if not 0 < len(nodes) <= _MOST_NODES:
         raise wrong_size(len(nodes))
-    for node in nodes:
-        if not re.fullmatch(r"\w[\w.@:-]*", node, re.ASCII):
-            raise UsageError(f"{label}{pattern}: {node!r} is not a host name.")
+    invalid = [node for node in nodes if not re.fullmatch(r"\w[\w.@:-]*", node, re.ASCII)]
+    if invalid:
+        raise UsageError(f"{label}{pattern}: {invalid[0]!r} is not a host name.")
     return list(nodes)
 
 
 def fold(nodes: Iterable[str]) -> str:
-    """gpu001, gpu002 and gpu004 as gpu[001-002,004]. Only the last number is folded, as any Slurm reads that."""
+    """Writes gpu001, gpu002 and gpu004 as gpu[001-002,004]. Only the last number is folded, which any Slurm reads."""
     from ClusterShell.NodeSet import NodeSet
 
-    plain, others = NodeSet(fold_axis=[-1], resolver=None), []
+    plain = NodeSet(fold_axis=[-1], resolver=None)
+    others = []
     for node in sorted(nodes):
         # Anything else came from a file name, and would be read as node set syntax.
         if re.fullmatch(r"[A-Za-z0-9_.-]+", node) and not re.search(r"\d{10}", node):

@@ -1,10 +1,9 @@
-"""The one place that starts processes: an argument list, a timeout, and nothing left running."""
-
-from __future__ import annotations
+"""The one place that starts processes. Each runs without a shell's parsing, and leaves nothing running behind."""
 
 import os
 import select
 import shlex
+import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -16,12 +15,12 @@ from . import children, console, signals, watchdog
 
 Command = Sequence[str | Path]
 
-# The child signs in with the watchdog itself, so there is no moment in which a kill could orphan it.
-_SIGN_IN = ["/bin/sh", "-c", 'echo "+$$" >&0 && exec "$@" </dev/null', "doit-cuda"]
+# The child registers with the watchdog itself, so there is no moment in which a kill could orphan it.
+_REGISTER_AND_EXEC = ["/bin/sh", "-c", 'echo "+$$" >&0 && exec "$@" </dev/null', "doit-cuda"]
 
 
 class Cut(Enum):
-    """Why we ended a process."""
+    """The reason for which we ended a process."""
 
     TIMEOUT = "no answer in time"
     FLOOD = "too much output"
@@ -39,10 +38,12 @@ class Result(NamedTuple):
 
     @property
     def ending(self) -> str:
+        """Says how the process ended."""
         return self.cut.value if self.cut else f"exit code {self.code}"
 
     @property
     def complaint(self) -> str:
+        """Returns the last line that the process printed, or else how it ended."""
         lines = (self.stderr or self.stdout).decode(errors="replace").strip().splitlines()
         return lines[-1][:300] if lines else self.ending
 
@@ -55,12 +56,15 @@ def stream(
     timeout: float | None,
     progress: console.Progress | None,
 ) -> tuple[int, Cut | None]:
-    """Hand each block of output to `take(is_stderr, block)`, which returns False to end the process."""
+    """Runs a command, and returns its exit code and the reason if we ended it.
+
+    Each block of output goes to `take(is_stderr, block)`, which returns False to end the process.
+    """
     signals.pause(0)
-    watchdog_input = children.watchdogs.pipe()
+    watchdog_input = children.watchdogs.open_input()
     stopwatch = signals.Stopwatch()
     child = subprocess.Popen(
-        [*_SIGN_IN, *map(str, command)],
+        [*_REGISTER_AND_EXEC, *map(str, command)],
         cwd=cwd,
         env=env,
         stdin=watchdog_input,
@@ -69,36 +73,40 @@ def stream(
         start_new_session=True,
     )
     assert child.stdout and child.stderr
-    pipes = {child.stdout.fileno(): False, child.stderr.fileno(): True}
+    open_pipes = [child.stdout, child.stderr]
     cut = None
     try:
         while not cut:
             signals.pause(0)
-            ended = child.poll() is not None
-            ready = select.select(list(pipes), [], [], 0 if ended else 0.05 if pipes else 0.0005)[0]
+            has_ended = child.poll() is not None
+            # A process that has closed both pipes is about to end, so the wait for that is short.
+            wait = 0.05 if open_pipes else 0.0005
+            ready, _, _ = select.select(open_pipes, [], [], 0 if has_ended else wait)
             for pipe in ready:
-                block = os.read(pipe, 1 << 16)
+                block = os.read(pipe.fileno(), 1 << 16)
                 if not block:
-                    del pipes[pipe]
-                elif not take(pipes[pipe], block):
+                    open_pipes.remove(pipe)
+                elif not take(pipe is child.stderr, block):
                     cut = Cut.FLOOD
-            if ended and not ready:
+            if has_ended and not ready:
                 break
             if timeout and stopwatch.read() > timeout:
                 cut = Cut.TIMEOUT
             if progress:
                 progress.tick()
     finally:
-        if pipes or child.poll() is None:  # also what it left in the background
-            watchdog.end(child.pid, grace=1)
-        with suppress(OSError, ValueError):  # dismissed already
+        if open_pipes or child.poll() is None:  # a process in the background may hold a pipe open
+            watchdog.end_session(child.pid, grace=1)
+        with suppress(OSError, ValueError):  # the watchdog may have been dismissed already
             watchdog_input.write(b"-%d\n" % child.pid)
         child.stdout.close()
         child.stderr.close()
         if progress:
             progress.close()
     code = child.poll()
-    return -9 if code is None else code, cut
+    if code is None:  # the process is stuck in the kernel, and outlived SIGKILL
+        return -signal.SIGKILL.value, cut
+    return code, cut
 
 
 def capture(
@@ -110,16 +118,21 @@ def capture(
     limit: int = 1 << 30,
     label: str = "",
 ) -> Result:
-    """Run a command for its output. It is ended if it prints more than `limit` bytes."""
-    output = (bytearray(), bytearray())
+    """Runs a command for its output, and ends the command if it prints more than `limit` bytes on a stream.
+
+    With a `label`, a line of progress is shown meanwhile.
+    """
+    stdout, stderr = bytearray(), bytearray()
 
     def take(is_stderr: bool, block: bytes) -> bool:
-        output[is_stderr].extend(block)
-        return len(output[is_stderr]) <= limit
+        output = stderr if is_stderr else stdout
+        output.extend(block)
+        return len(output) <= limit
 
     code, cut = stream(command, take, cwd, env, timeout, console.Progress(label) if label else None)
-    return Result(code, bytes(output[0]), bytes(output[1]), cut)
+    return Result(code, bytes(stdout), bytes(stderr), cut)
 
 
 def shown(command: Command) -> str:
+    """Returns the command as it would be typed, with passwords hidden."""
     return console.redact(shlex.join(map(str, command)))

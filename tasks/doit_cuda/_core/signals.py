@@ -1,6 +1,4 @@
-"""Being interrupted, and being suspended."""
-
-from __future__ import annotations
+"""Handles the signals that interrupt a run, and measures time in a run that may be suspended."""
 
 import signal
 import sys
@@ -10,15 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-#: Set by a signal, which only the main thread sees. The others meet it in `pause`.
+#: A signal sets this event. Only the main thread sees the signal, so the other threads learn of it in `pause`.
 stopping = threading.Event()
-#: What this process does at the signal itself.
+#: The signal handler calls these functions before it raises KeyboardInterrupt.
 before_interrupt: list[Callable[[], None]] = []
 # Whoever reads a stopwatch does so far more often than this, unless the process was suspended.
 _LONGEST_GAP = 0.6
 
 
-def _stop(number: int, frame: FrameType | None) -> None:
+def _interrupt(number: int, frame: FrameType | None) -> None:
     if not stopping.is_set():
         stopping.set()
         for action in before_interrupt:
@@ -28,53 +26,59 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 @contextmanager
 def _repeating_lost_interrupts() -> Iterator[None]:
-    """Python drops what is raised in a finalizer or a fork hook. We would go on, deaf to all later signals."""
-    report, timers = sys.unraisablehook, []
+    """Sends a signal again if its KeyboardInterrupt was raised in a finalizer or a fork hook.
 
-    def hook(unraisable: sys.UnraisableHookArgs) -> None:
+    Python drops such an exception, and the run would go on, deaf to all later signals.
+    """
+    outer_hook = sys.unraisablehook
+    timers = []
+
+    def hook(unraisable: "sys.UnraisableHookArgs") -> None:
         match unraisable.exc_value:
             case KeyboardInterrupt(args=[signal.Signals() as number]):
                 stopping.clear()
-                # Later, as a signal sent from here would be dropped too.
-                timers.append(threading.Timer(0.05, signal.pthread_kill, (threading.get_ident(), number)))
-                timers[-1].start()
+                # A signal that was sent from inside this hook would be dropped too.
+                timer = threading.Timer(0.05, signal.pthread_kill, (threading.get_ident(), number))
+                timers.append(timer)
+                timer.start()
             case _:
-                report(unraisable)
+                outer_hook(unraisable)
 
     sys.unraisablehook = hook
     try:
         yield
     finally:
-        sys.unraisablehook = report
+        sys.unraisablehook = outer_hook
         for timer in timers:
             timer.cancel()
 
 
 @contextmanager
 def as_interrupts() -> Iterator[None]:
-    """Within the block, SIGTERM and SIGHUP act as Ctrl-C does, and only the first one counts."""
+    """Makes SIGTERM and SIGHUP act as Ctrl-C does within the block. Only the first signal counts."""
     stopping.clear()
-    before = {}
+    outer_handlers = {}
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                before[number] = signal.signal(number, _stop)
+                outer_handlers[number] = signal.signal(number, _interrupt)
     try:
         with _repeating_lost_interrupts():
             yield
     finally:
         stopping.clear()
-        for number, handler in before.items():
+        for number, handler in outer_handlers.items():
             signal.signal(number, handler)
 
 
 def pause(seconds: float) -> None:
+    """Sleeps, and raises KeyboardInterrupt in any thread once the run is stopping. `pause(0)` only checks."""
     if stopping.wait(seconds):
         raise KeyboardInterrupt
 
 
 class Stopwatch:
-    """Leaves out the time for which we were suspended, by Ctrl-Z or a scheduler. Read it twice a second or more."""
+    """Counts seconds, less those for which Ctrl-Z or a scheduler suspended us. Call `read` twice a second or more."""
 
     def __init__(self) -> None:
         self._last = time.monotonic()
@@ -82,9 +86,10 @@ class Stopwatch:
 
     def read(self) -> float:
         now = time.monotonic()
-        gap, self._last = now - self._last, now
+        gap = now - self._last
+        self._last = now
         if gap < _LONGEST_GAP:
             self._seconds += gap
-        else:  # still a little, so that a machine which is merely overloaded reaches its time-outs
+        else:  # a long gap counts a little, so that a machine which is merely overloaded reaches its time-outs
             self._seconds += 0.05
         return self._seconds

@@ -1,12 +1,10 @@
 """Lists of GPU architectures, as nvcc, CMake and PyTorch spell them."""
 
-from __future__ import annotations
-
 import re
 
-#: Read as the lowest layer of the arch setting.
+#: These variables of other tools are the lowest layer of the arch setting.
 VARIABLES = ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS")
-#: Jetson's. Their numbers lie among the others', but their code runs on no other GPU.
+#: These are Jetson's architectures. Their numbers lie among the others', but their code runs on no other GPU.
 TEGRA = (53, 62, 72, 87, 88, 101, 110)
 _GENERATIONS = {
     "kepler": "35",
@@ -23,25 +21,30 @@ _GENERATIONS = {
     "hopper": "90",
     "blackwell": "100 120",
 }
-_WORD = re.compile(r"(?P<prefix>sm_|compute_)?(?P<number>\d{1,2}\.?\d[af]?)(?P<ending>-real|-virtual|\+ptx)?")
+_WORD = re.compile(r"(?P<prefix>sm_|compute_)?(?P<number>\d{1,2}\.?\d[af]?)(?:(?P<ending>-real|-virtual)|\+ptx)?")
+_EXPECTED = "architectures such as 90, 80,90a or '8.0 9.0+PTX'; or native, all or all-major"
 
 
 def parse(value: object) -> tuple[str, ...]:
-    """In CMake's spelling, in which a plain number has PTX too."""
+    """Returns the architectures in CMake's spelling, in which a plain number has PTX too."""
     items = value if isinstance(value, list | tuple) else [value]
-    found = []
+    text = " ".join(map(str, items)).lower()
     # Quotes stay in a value that comes from a Dockerfile's ARG or from an env file.
-    for word in re.findall(r"""[^,;\s"']+""", " ".join(map(str, items)).lower()):
-        if word in ("native", "all", "all-major"):
-            found.append(word)
-        elif word.removesuffix("+ptx") in _GENERATIONS:
-            found += _GENERATIONS[word.removesuffix("+ptx")].split()
-        elif parts := _WORD.fullmatch(word):
-            ending = "-virtual" if parts["prefix"] == "compute_" else (parts["ending"] or "").replace("+ptx", "")
-            found.append(parts["number"].replace(".", "") + ending)
-        else:
-            found = []
-            break
-    if not found:
-        raise ValueError("architectures such as 90, 80,90a or '8.0 9.0+PTX'; or native, all or all-major")
-    return tuple(dict.fromkeys(found))
+    words = re.findall(r"""[^,;\s"']+""", text)
+    if not words:
+        raise ValueError(_EXPECTED)
+    return tuple(dict.fromkeys(architecture for word in words for architecture in _parse_word(word)))
+
+
+def _parse_word(word: str) -> list[str]:
+    if word in ("native", "all", "all-major"):
+        return [word]
+    if generation := _GENERATIONS.get(word.removesuffix("+ptx")):
+        return generation.split()
+    match = _WORD.fullmatch(word)
+    if not match:
+        raise ValueError(_EXPECTED)
+    number = match["number"].replace(".", "")
+    if match["prefix"] == "compute_":
+        return [f"{number}-virtual"]
+    return [number + (match["ending"] or "")]

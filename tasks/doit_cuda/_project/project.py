@@ -1,7 +1,5 @@
 """A project: its folder, its settings and its cache."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from functools import cached_property
@@ -11,23 +9,28 @@ from .._core.cache import Cache
 from . import pyproject, settings
 from .lockfile import Lockfile
 
+#: The name of a bundle's file starts with this.
 BUNDLE = "doit-cuda-bundle"
 
 
 class Project:
     def __init__(self, root: Path, arguments: Mapping[str, object]) -> None:
+        """`arguments` are the settings from the command line or from doit's API."""
         self.root = root
         self.work = root / ".work"
         self.dist = root / "dist"
-        #: Lists what `doit develop` has installed.
+        #: This file lists what `doit develop` has installed.
         self.developed = self.work / ".developed.json"
         self.pyproject = pyproject.Pyproject(root)
+        #: `places` says where each setting that is not a default came from.
         self.settings, self.places = settings.resolve(root, self.pyproject, arguments)
         self.outputs = Path(os.path.normpath(root / self.settings.output_dir))
         self.runs = self.outputs / "runs"
-        evidence = (root / "Outputs", self.runs if root.is_relative_to(self.outputs) else self.outputs)
-        #: Never part of a source, even one that is the project's own folder.
-        self.own_folders = (self.work, *evidence, self.dist, self.shared_cache, self.build_cache or self.work)
+        # An output_dir that holds the project holds its sources too, so only runs/ in it is ours.
+        evidence = self.runs if root.is_relative_to(self.outputs) else self.outputs
+        caches = (self.shared_cache, self.build_cache or self.work)
+        #: These folders are never part of a source, even if the source is the project's own folder.
+        self.own_folders = (self.work, root / "Outputs", evidence, self.dist, *caches)
         self.lock = Lockfile(root, self.work, update=self.settings.update)
         #: Whether this run is to fill package_dir, and so must not rely on it.
         self.downloading = False
@@ -38,16 +41,19 @@ class Project:
 
     @property
     def shared_cache(self) -> Path:
-        """The folder that projects share."""
+        """Returns the folder that all projects share."""
         if self.settings.cache_dir:
             return Path(os.path.normpath(self.root / self.settings.cache_dir))
-        return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "doit-cuda").absolute()
+        user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        return Path(user_cache, "doit-cuda").absolute()
 
     def writable_cache(self, name: str) -> Path:
-        """A folder in the shared cache or, if that cannot be written, in .work."""
+        """Returns a folder in the shared cache or, if that cannot be written, in .work."""
         folder = self.shared_cache / name
-        nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
-        return folder if nearest.is_dir() and os.access(nearest, os.W_OK) else self.work / ".cache" / name
+        nearest_existing = next(filter(os.path.lexists, (folder, *folder.parents)))
+        if nearest_existing.is_dir() and os.access(nearest_existing, os.W_OK):
+            return folder
+        return self.work / ".cache" / name
 
     @property
     def build_cache(self) -> Path | None:
@@ -58,15 +64,17 @@ class Project:
 
     @property
     def bundle(self) -> Path:
-        """Where `doit bundle` writes."""
-        return self.dist / f"{BUNDLE}{'-cpu' if self.settings.device == 'cpu' else ''}-{os.uname().machine}.tar.gz"
+        """Returns the file that `doit bundle` writes."""
+        device = "-cpu" if self.settings.device == "cpu" else ""
+        return self.dist / f"{BUNDLE}{device}-{os.uname().machine}.tar.gz"
 
     def shown(self, path: Path | str) -> str:
+        """Returns the path as messages and doit's tasks name it: relative, if it is inside the project."""
         return str(path).removeprefix(f"{self.root}/")
 
 
 def data(name: str) -> Path:
-    """`patches` or `extension`: inside an installed package, or beside `tasks/` in a checkout."""
+    """Returns the folder `patches` or `extension`: inside an installed package, or beside `tasks/` in a checkout."""
     package = Path(__file__).resolve().parents[1]
     packed = package / "_data" / name
     return packed if packed.is_dir() else package.parents[1] / name

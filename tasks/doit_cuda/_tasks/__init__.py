@@ -1,1 +1,1 @@
-"""The top layer: the only code that knows doit."""
+"""The top layer, which is the only one that knows doit."""

@@ -1,7 +1,5 @@
 """The action of each of our tasks: the boundary at which errors and verdicts become doit's failures."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable
 from typing import Any
@@ -14,22 +12,22 @@ from .._core.console import Console, Stream
 from .._core.errors import UNHEALTHY, Error, explained
 from .session import Session
 
-#: The value that doit's result_dep compares.
+#: doit's result_dep compares the value under this key.
 RESULT = "result"
-#: Returns an exit code, or values for doit to keep.
+#: A task's work returns an exit code, or values for doit to keep.
 Work = Callable[[], int | dict[str, Any] | None]
 
 
 class Failure(TaskError):  # type: ignore[misc]
-    """Our reporter prints it, once, in doit's main process."""
+    """The work raised an error, which the supervisor prints in doit's main process."""
 
     def __init__(self, error: Error) -> None:
         super().__init__(console.redact(str(error)), report=False)
         self.error = error
 
 
-class Verdict(TaskFailed):  # type: ignore[misc]
-    """The work was done, and has shown its result."""
+class BadVerdict(TaskFailed):  # type: ignore[misc]
+    """The work was done, and has shown its verdict of `fail` or `unknown`."""
 
     def __init__(self, code: int) -> None:
         super().__init__("the verdict is fail" if code == UNHEALTHY else "the verdict is unknown", report=False)
@@ -47,14 +45,14 @@ class _Tee(Stream):
     def write(self, text: str) -> None:
         self.kept.write(text)
 
-    def line(self, text: str) -> None:
-        super().line(text)
+    def write_line(self, text: str) -> None:
+        super().write_line(text)
         if self._shown:
-            self._shown.line(text)
+            self._shown.write_line(text)
 
 
 class Action(BaseAction):  # type: ignore[misc]
-    """Unlike doit's own Python action, it leaves sys.stdout alone, which other threads share."""
+    """Runs a task's work. Unlike doit's own Python action, this one leaves alone sys.stdout, which threads share."""
 
     def __init__(self, session: Session, work: Work) -> None:
         self._session, self._work = session, work
@@ -62,16 +60,17 @@ class Action(BaseAction):  # type: ignore[misc]
         self.values: dict[str, Any] = {}
 
     def execute(self, out: object = None, err: object = None) -> BaseFail | None:
-        """`out` and `err` are None where doit's verbosity hides a stream. Records are never hidden."""
+        """Does the work. `out` and `err` are None where doit's verbosity hides a stream. Records are never hidden."""
         if not self._session.running:
             return Failure(
                 Error("doit-cuda's tasks run only under one of doit's commands.", "Use doit.run or DoitMain.")
             )
         shared = self._session.console
-        text, errors = _Tee(shared.text if out else None), _Tee(shared.errors if err else None)
-        own = Console(text, errors, shared.records, shared.progress if err else Stream(None))
+        text = _Tee(shared.text if out else None)
+        errors = _Tee(shared.errors if err else None)
+        own = Console(text, errors, shared.records, progress=shared.progress if err else Stream(None))
         try:
-            with self._session.working(), console.using(own), explained():
+            with self._session.running_action(), console.using(own), explained():
                 result = self._work()
         except Error as error:
             return Failure(error)
@@ -80,7 +79,7 @@ class Action(BaseAction):  # type: ignore[misc]
         if isinstance(result, dict):
             self.values, self.result = result, result.get(RESULT)
             return None
-        return Verdict(result) if result else None
+        return BadVerdict(result) if result else None
 
     def __str__(self) -> str:
         return "doit-cuda"

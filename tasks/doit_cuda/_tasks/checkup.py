@@ -1,13 +1,10 @@
-"""Bare `doit`: all that this machine allows, and a word on each thing that it does not.
+"""The tasks behind bare `doit`, which measures all that this machine allows and says what it left out.
 
     machine ─ builds ┄ choose ─ run_bandwidth, or else the probe ─ checkup
 
 `builds` is a setup task of `choose`, which is the one kind of dependency that doit lets fail.
 """
 
-from __future__ import annotations
-
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,41 +16,50 @@ from .._project.settings import DEFAULT_TESTS
 from .._run import builtin_benchmarks
 from . import graph, measuring
 from .graph import HIDDEN
-from .role import Role, role_of
+from .role import Role, is_ours
 from .session import Session
 
 _BUILDS, _PROBE = f"{HIDDEN}:builds", f"{HIDDEN}:probe"
 
 
-def tasks(session: Session) -> Iterator[Task]:
-    def subtask(name: str, doc: str, **fields: object) -> Task:
-        return Task(name, **{"actions": None, "meta": Role().meta, **fields}, subtask_of=HIDDEN, doc=doc)
-
-    yield graph.hidden(session, "machine", "Name the builds that this machine has a use for.", _wanted)
-    yield subtask(_BUILDS, "Build all that checkup wants.", calc_dep=[f"{HIDDEN}:machine"], uptodate=[graph.Always()])
-    ours = graph.shown(session, (session.plan.build(name).stamp("build") for name in ("extension", "nvbandwidth")))
-    role = Role(can_spare=(_BUILDS, *ours))
-    yield subtask(
-        f"{HIDDEN}:choose", "Choose what to measure.", setup=[_BUILDS], uptodate=[_Choice(session)], meta=role.meta
+def create_hidden_tasks(session: Session) -> list[Task]:
+    probe_stamp = session.plan.build("extension").stamp("build")
+    nvbandwidth_stamp = session.plan.build("nvbandwidth").stamp("build")
+    machine = graph.create_gate(session, "machine", "Name the builds that this machine has a use for.", _name_builds)
+    builds = Task(
+        _BUILDS,
+        None,
+        calc_dep=[machine.name],
+        uptodate=[graph.AlwaysRun()],
+        subtask_of=HIDDEN,
+        doc="Build all that checkup wants.",
+        meta=Role().meta,
     )
-    after = [session.plan.build("extension").stamp("build")]
-    yield subtask(
-        _PROBE, "Measure with the probe.", **graph.command(session, _probe, Role(benchmark="probe"), after=after)
+    choose = Task(
+        f"{HIDDEN}:choose",
+        None,
+        setup=[_BUILDS],
+        uptodate=[_ChooseMeasurement(session)],
+        subtask_of=HIDDEN,
+        doc="Choose what to measure.",
+        meta=Role(optional_deps=(_BUILDS, *graph.shown(session, [probe_stamp, nvbandwidth_stamp]))).meta,
     )
+    probe = graph.command(session, _measure_with_probe, Role(benchmark="probe"), after=[probe_stamp])
+    return [machine, builds, choose, Task(_PROBE, **probe, subtask_of=HIDDEN, doc="Measure with the probe.")]
 
 
-def _on_gpus(session: Session) -> bool:
-    """`_wanted` has asked the driver already, so a remembered "no GPU" is right."""
+def _measures_gpus(session: Session) -> bool:
     settings = session.project.settings
     if settings.device != "cuda":
         return False
+    # `_name_builds` has asked the driver again, so a remembered "no GPU" is right.
     return bool(settings.binary or cuda_driver.remembered(session.project.cache).gpus) or measuring.has_lost_gpus()
 
 
-def _wanted(session: Session) -> list[Path]:
+def _name_builds(session: Session) -> list[Path]:
     names = [*session.plan.default, "extension"]
     cuda_driver.remembered(session.project.cache, again_if_empty=True)
-    if _on_gpus(session) and not session.project.settings.binary:
+    if _measures_gpus(session) and not session.project.settings.binary:
         names.append("nvbandwidth")
     if session.suite.own:
         console.warn("note: bare `doit` measures with doit-cuda's benchmarks; `doit bench` runs this project's.")
@@ -62,45 +68,50 @@ def _wanted(session: Session) -> list[Path]:
     return [session.plan.build(name).stamp("build") for name in dict.fromkeys(names)]
 
 
-class _Choice(graph.Always):
-    """Gives its task's values as a value saver, which runs in doit's main process and so knows what was built."""
+class _ChooseMeasurement(graph.AlwaysRun):
+    """Names the task that checkup waits for.
+
+    The choice is a value saver and not an action, because only doit's main process knows what was built.
+    """
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
 
     def configure_task(self, task: Task) -> None:
-        task.value_savers.append(self._choose)
-
-    def _left_out(self, recipe: str, what: str) -> None:
-        if error := self._session.plan.errors.get(recipe):
-            self._session.console.text.line(f"Left out {what}, which could not be built: {error.args[0]}")
-
-    def _choose(self) -> dict[str, list[str]]:
-        session = self._session
-        if _on_gpus(session) and (session.project.settings.binary or "nvbandwidth" in session.built):
-            self._left_out("extension", "the probe")
-            # By its role, as a task of the user's may have taken its name.
-            names = (name for name in ("run_bandwidth", "_run_bandwidth") if name in session.tasks)
-            return {"task_dep": [name for name in names if role_of(session.tasks[name])]}
-        self._left_out("nvbandwidth", "nvbandwidth")
-        if "extension" in session.plan.errors:
-            session.complain(Error("nothing can be measured, as the probe could not be built.", "The cause is above."))
-        return {"task_dep": [_PROBE]}
+        task.value_savers.append(lambda: {"task_dep": _choose_tasks(self._session)})
 
 
-def _probe(session: Session) -> int:
+def _choose_tasks(session: Session) -> list[str]:
+    has_nvbandwidth = session.project.settings.binary or "nvbandwidth" in session.finished_builds
+    if _measures_gpus(session) and has_nvbandwidth:
+        _note_if_build_failed(session, "extension", "the probe")
+        # Our task is hidden behind an underscore if a task of the user's has taken its name.
+        names = ("run_bandwidth", "_run_bandwidth")
+        return [name for name in names if name in session.tasks and is_ours(session.tasks[name])]
+    _note_if_build_failed(session, "nvbandwidth", "nvbandwidth")
+    if "extension" in session.plan.errors:
+        session.report_error(Error("nothing can be measured, as the probe could not be built.", "The cause is above."))
+    return [_PROBE]
+
+
+def _note_if_build_failed(session: Session, recipe: str, title: str) -> None:
+    if error := session.plan.errors.get(recipe):
+        session.console.text.write_line(f"Left out {title}, which could not be built: {error.args[0]}")
+
+
+def _measure_with_probe(session: Session) -> int:
     project = session.project
-    asked = project.settings
-    # Its record says how it really ran.
-    project.settings = replace(asked, device="cuda" if _on_gpus(session) else "cpu", tests=DEFAULT_TESTS)
+    users_settings = project.settings
+    # The record takes its settings from the project, and must say how the probe really ran.
+    project.settings = replace(users_settings, device="cuda" if _measures_gpus(session) else "cpu", tests=DEFAULT_TESTS)
     try:
         return measuring.measure(session, builtin_benchmarks.probe(project.settings))
     finally:
-        project.settings = asked
+        project.settings = users_settings
 
 
-def conclude(session: Session) -> None:
-    if not _on_gpus(session):
+def note_missing_gpus(session: Session) -> None:
+    if not _measures_gpus(session):
         reason = cuda_driver.remembered(session.project.cache).problem or "device=cpu"
         console.say(f"Left out the GPU links, so no GPU was judged: {reason}.")

@@ -4,28 +4,29 @@ from pathlib import Path
 
 from .._build.plan import Build
 from .._core import console
-from .._toolchain import choice
 from .build_commands import announce
 from .session import Session
 
 
-def _note_fallback(session: Session) -> None:
+def _note_if_recipes_are_unused(session: Session) -> None:
     if session.plan.own and not session.suite.chosen:
         console.warn("note: this project declares no benchmark, so this takes doit-cuda's own and none of its recipes.")
 
 
 def _bundled_builds(session: Session) -> dict[str, Build]:
+    """Returns the portable build of each recipe that a bundled benchmark needs."""
     recipes = [benchmark.recipe for benchmark in session.suite.for_bundle if benchmark.recipe]
     return {recipe: session.plan.build(recipe, session.plan.requested_cuda) for recipe in recipes}
 
 
 def bundle_gate(session: Session) -> list[Path]:
-    _note_fallback(session)
+    _note_if_recipes_are_unused(session)
     return [build.stamp("build") for build in _bundled_builds(session).values()]
 
 
 def bundle(session: Session) -> None:
     from .._run.bundle import PortableBuild, pack
+    from .._toolchain import choice
 
     builds = {
         recipe: PortableBuild(
@@ -44,6 +45,7 @@ def bundle(session: Session) -> None:
 
 
 def fleet_gate(session: Session) -> list[Path]:
+    """Refuses wrong settings, and asks for the bundle unless bundle= names one."""
     from .._run.fleet import choose
 
     settings = session.project.settings
@@ -52,7 +54,7 @@ def fleet_gate(session: Session) -> list[Path]:
     if session.suite.own and not settings.benchmark:
         console.warn("note: this runs the project's own benchmarks; benchmark=nvbandwidth checks the links.")
     if settings.bundle:
-        _note_fallback(session)
+        _note_if_recipes_are_unused(session)
         return []
     return [session.project.bundle]
 
@@ -60,10 +62,12 @@ def fleet_gate(session: Session) -> list[Path]:
 def fleet(session: Session) -> int:
     from .._run.fleet import measure
 
-    return measure(session.suite, force=session.always)
+    return measure(session.suite, force=session.always_execute)
 
 
-def never_started(session: Session) -> None:
+def record_not_started(session: Session) -> None:
+    """Records the verdict `unknown` for the nodes, after a task that `fleet` needs has failed."""
     from .._run.fleet import could_not_run
 
-    could_not_run(session.suite, session.first_error.args[0] if session.first_error else "a task before it failed.")
+    reason = session.first_error.args[0] if session.first_error else "a task before it failed."
+    could_not_run(session.suite, reason)

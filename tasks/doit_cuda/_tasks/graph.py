@@ -1,6 +1,4 @@
-"""How our work is described to doit."""
-
-from __future__ import annotations
+"""Describes our work to doit as tasks, and merges those tasks with the user's."""
 
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
@@ -10,19 +8,21 @@ from typing import Any
 from doit.task import Task
 
 from .action import Action
-from .role import Role, role_of
+from .role import Role, is_ours
 from .session import Session
 
-#: A task, as the dict that doit takes.
+#: A task, as the dict that doit takes from a task creator.
 Spec = dict[str, Any]
+#: The group of our hidden tasks. doit hides a task whose name starts with an underscore.
 HIDDEN = "_cuda"
-_PLAIN = Role()
+_DEFAULT_ROLE = Role()
+_DEFAULT_REASON = "it runs each time that it is asked for"
 
 
-class Always:
-    """An `uptodate` that is never true, in words for `doit info`."""
+class AlwaysRun:
+    """An `uptodate` that is never true, with a reason for `doit info` to show."""
 
-    def __init__(self, reason: str = "it runs each time that it is asked for") -> None:
+    def __init__(self, reason: str = _DEFAULT_REASON) -> None:
         self._reason = reason
 
     def __call__(self) -> bool:
@@ -33,71 +33,71 @@ class Always:
 
 
 def shown(session: Session, paths: Iterable[Path]) -> list[str]:
+    """Returns the paths as `file_dep` and `targets` spell them."""
     return [session.project.shown(path) for path in paths]
+
+
+def group(name: str, members: list[str], doc: str) -> Task:
+    return Task(name, None, task_dep=members, has_subtask=True, doc=doc, meta=_DEFAULT_ROLE.meta)
 
 
 def command(
     session: Session,
-    work: Callable[[Session], int | None],
-    role: Role = _PLAIN,
+    work: Callable[[Session], int | dict[str, Any] | None],
+    role: Role = _DEFAULT_ROLE,
     *,
     after: Iterable[Path] = (),
     gate: str = "",
     makes: Iterable[Path] = (),
+    reason: str = _DEFAULT_REASON,
 ) -> Spec:
-    """A task that runs whenever it is asked for. `gate` is the hidden task that names more files to wait for."""
+    """Describes a task that runs whenever it is asked for.
+
+    The task waits for the files in `after`, and for those that its `gate` names.
+    """
     return {
         "actions": [Action(session, partial(work, session))],
         "file_dep": shown(session, after),
         "task_dep": [],
         "calc_dep": [f"{HIDDEN}:{gate}"] if gate else [],
         "targets": shown(session, makes),
-        "uptodate": [Always()],
+        "uptodate": [AlwaysRun(reason)],
         "verbosity": 2,
         "meta": role.meta,
     }
 
 
-def hidden(session: Session, name: str, doc: str, gate: Callable[[Session], Iterable[Path]], after: str = "") -> Task:
-    """A check that comes before a task's builds, and then names their files. `after` is a gate of its own."""
+def create_gate(
+    session: Session, name: str, doc: str, name_files: Callable[[Session], Iterable[Path]], after: str = ""
+) -> Task:
+    """Creates a hidden task that runs before a command's builds, and names the files which the command waits for.
 
-    def work() -> dict[str, list[str]]:
-        files = shown(session, gate(session))
+    `name_files` may refuse the command before anything is built. `after` is a gate that this gate waits for in turn.
+    """
+
+    def work(session: Session) -> dict[str, list[str]]:
+        files = shown(session, name_files(session))
         return {"file_dep": [] if session.single else files}
 
-    actions, gates = [Action(session, work)], [f"{HIDDEN}:{after}"] if after else []
-    return Task(
-        f"{HIDDEN}:{name}",
-        actions,
-        calc_dep=gates,
-        uptodate=[Always()],
-        subtask_of=HIDDEN,
-        doc=doc,
-        verbosity=2,
-        meta=_PLAIN.meta,
-    )
+    return Task(f"{HIDDEN}:{name}", **command(session, work, gate=after), subtask_of=HIDDEN, doc=doc)
 
 
-def group(name: str, members: list[str], doc: str) -> Task:
-    return Task(name, None, task_dep=members, has_subtask=True, doc=doc, meta=_PLAIN.meta)
+def merge(loaded: list[Task], ours: list[Task], imported: Collection[str]) -> list[Task]:
+    """Returns the tasks that doit loaded from dodo.py, followed by ours.
 
-
-def merge(loaded: list[Task], ours: list[Task], exported: Collection[str]) -> list[Task]:
-    """`loaded` and `ours`, of which those are hidden whose name a task of the user's has, or dodo.py did not import.
-
-    They are kept, as our other tasks may need them, and find them by their targets.
+    A task of ours is hidden if a task of the user's has its name, or if dodo.py has not imported it. The task is still
+    kept, because our other tasks may need it, and find it by its targets.
     """
-    taken = {task.name for task in loaded if not role_of(task)}
-    renamed = {task.name for task in (*loaded, *ours) if role_of(task) and task.name in taken}
-    renamed |= {task.name for task in ours if not (task.subtask_of or task.name in (*exported, HIDDEN))}
-    # A step that a creator of the user's passes on is there already, and its targets can have only one task.
-    present = {task.name for task in loaded if role_of(task)}
-    targets = {target for task in loaded for target in task.targets}
-    added = [task for task in ours if task.name not in present]
+    users_names = {task.name for task in loaded if not is_ours(task)}
+    not_imported = {task.name for task in ours if not task.subtask_of and task.name not in (*imported, HIDDEN)}
+    # A step that a creator of the user's passes on is loaded already, and a target can have only one task.
+    passed_on = {task.name for task in loaded if is_ours(task)}
+    taken_targets = {target for task in loaded for target in task.targets}
+    added = [task for task in ours if task.name not in passed_on]
     for task in added:
-        task.targets = [target for target in task.targets if target not in targets]
-    every = [*loaded, *added]
-    for task in every:
-        if role_of(task) and task.name in renamed:
+        task.targets = [target for target in task.targets if target not in taken_targets]
+    merged = loaded + added
+    for task in filter(is_ours, merged):
+        if task.name in users_names or task.name in not_imported:
             task.name = f"_{task.name}"
-    return every
+    return merged

@@ -12,16 +12,15 @@ from .role import Role
 from .session import Session
 
 
-def task(session: Session, name: str) -> graph.Spec:
-    benchmark = session.suite.all[name]
-    work, role = partial(measure, benchmark=benchmark), Role(benchmark=name, writes=bool(benchmark.recipe))
-    if _takes_upstream_nvbandwidth(session, benchmark):  # which is not worth fetching with no GPU
-        spec = graph.command(session, work, role, gate="gpus")
-    else:
-        after = [session.plan.build(benchmark.recipe).stamp("build")] if benchmark.recipe else []
-        spec = graph.command(session, work, role, after=after)
+def describe_task(session: Session, benchmark_name: str) -> graph.Spec:
+    benchmark = session.suite.all[benchmark_name]
+    work = partial(measure, benchmark=benchmark)
+    role = Role(benchmark=benchmark_name, needs_lock=bool(benchmark.recipe))
     reason = "it measures each time" if benchmark.quick else "it measures unless a pass is fresh, and always judges"
-    return spec | {"uptodate": [graph.Always(reason)]}
+    if _takes_upstream_nvbandwidth(session, benchmark):  # which is not worth fetching with no GPU
+        return graph.command(session, work, role, gate="gpus", reason=reason)
+    stamps = [session.plan.build(benchmark.recipe).stamp("build")] if benchmark.recipe else []
+    return graph.command(session, work, role, after=stamps, reason=reason)
 
 
 def _takes_upstream_nvbandwidth(session: Session, benchmark: Benchmark) -> bool:
@@ -30,13 +29,14 @@ def _takes_upstream_nvbandwidth(session: Session, benchmark: Benchmark) -> bool:
 
 
 def has_lost_gpus() -> bool:
-    """CUDA may see no GPU for that reason, which is a verdict and not a refusal."""
+    """Tells whether NVML knows of a lost GPU. CUDA may then see no GPU at all, which calls for a verdict."""
     from .._devices import nvml
 
     return bool(nvml.inventory(os.environ).lost)
 
 
 def gpus_gate(session: Session) -> list[Path]:
+    """Asks for nvbandwidth's build, unless the machine has no GPU."""
     session.suite.check_floors()
     driver = cuda_driver.remembered(session.project.cache, again_if_empty=True)
     if not driver.gpus and not has_lost_gpus():
@@ -55,13 +55,14 @@ def measure(session: Session, benchmark: Benchmark) -> int:
         build = session.plan.build(benchmark.recipe)
         digests = [] if benchmark.quick else [each.made.digest for each in (build, *build.needs)]
         built = local.Built(build.build_dir, digests)
-    return local.measure(session.suite, benchmark, built, force=session.always)
+    return local.measure(session.suite, benchmark, built, force=session.always_execute)
 
 
-def never_started(session: Session, name: str) -> None:
+def record_not_started(session: Session, benchmark_name: str) -> None:
+    """Records the verdict `unknown` for a benchmark, after a task that the benchmark needs has failed."""
     from .._run import local
 
-    benchmark = session.suite.all[name]
+    benchmark = session.suite.all[benchmark_name]
     error = session.plan.errors.get(benchmark.recipe or "") or session.first_error
     reason = error.args[0] if error else "a task before it failed."
     session.attempt(lambda: local.could_not_run(session.suite, benchmark, reason))

@@ -1,6 +1,4 @@
-"""Our default reporter, and the overseer that follows a run through whichever reporter was chosen."""
-
-from __future__ import annotations
+"""Our default reporter, and the supervisor that follows a run on behalf of whichever reporter was chosen."""
 
 import sys
 from collections.abc import Mapping
@@ -15,68 +13,78 @@ from .._core import signals
 from .._core.console import Stream
 from .._core.errors import UNKNOWN, Error, UsageError
 from . import fleet_commands, measuring
-from .action import Failure, Verdict
-from .role import needed_by, role_of
+from .action import BadVerdict, Failure
+from .role import is_ours, is_step, needed_by, role_of, roles_of
 from .session import Session
 
 
 class Reporter(ConsoleReporter):  # type: ignore[misc]
-    """Of our tasks, only the steps get a line: the others speak for themselves."""
+    """Gives a line to the user's tasks and to our steps. Our other tasks speak for themselves."""
 
     desc = "console output, with the reason for each rerun"
-    _quiet = False
+    _will_measure = False
 
     def initialize(self, tasks: Mapping[str, Task], selected_tasks: list[str]) -> None:
-        # Before a measurement, the build's being up to date is no news.
-        roles = (role_of(task) for task in needed_by(selected_tasks, tasks).values())
-        self._quiet = any(role and (role.benchmark or role.can_spare) for role in roles)
+        roles = roles_of(needed_by(selected_tasks, tasks).values())
+        # Only checkup has optional dependencies, and it names its benchmark late.
+        self._will_measure = any(role.benchmark or role.optional_deps for role in roles)
 
     def execute_task(self, task: Task) -> None:
-        if not (role := role_of(task)) or role.step:
+        if is_step(task) or not is_ours(task):
             super().execute_task(task)
 
     def skip_uptodate(self, task: Task) -> None:
-        if not (self._quiet and role_of(task)):
+        # Before a measurement, a build that is up to date is no news.
+        if not (self._will_measure and is_ours(task)):
             super().skip_uptodate(task)
 
     def skip_ignore(self, task: Task) -> None:
-        if not (role_of(task) and task.name.startswith("_")):
+        if not (is_ours(task) and task.name.startswith("_")):
             super().skip_ignore(task)
 
 
-class Overseer:
-    """Takes the lock, saves the state after each step, and gathers the exit code. All in doit's main process."""
+class Supervisor:
+    """The reporter that doit is given, which hands every event on to the reporter that the user chose.
 
-    def __init__(self, session: Session, chosen: Any, outstream: TextIO | None, options: dict[str, Any]) -> None:
-        """`chosen` is a reporter or its class. With no `outstream`, it writes to the terminal."""
+    The supervisor takes the project's lock, saves doit's state after each step, and gathers the exit code. A reporter
+    is the place for that because doit calls it in the main process.
+    """
+
+    def __init__(self, session: Session, reporter: Any, outfile: TextIO | None, failure_verbosity: int) -> None:
+        """`reporter` is a reporter or its class. With no `outfile`, the reporter writes to the terminal."""
         self._session = session
-        is_text = isinstance(chosen, type) and issubclass(chosen, ConsoleReporter)
-        terminal = session.console.text if is_text else session.console.records
-        self._outstream = Stream(outstream) if outstream else terminal
-        self._reporter = chosen(self._outstream, options) if isinstance(chosen, type) else chosen
         self._console = session.console
-        if sys.stdout is not session.console.records.file:  # doit's JSON reporter gathers all that is printed
-            session.take_console()
+        is_class = isinstance(reporter, type)
+        if outfile:
+            self._outstream = Stream(outfile)
+        elif is_class and issubclass(reporter, ConsoleReporter):
+            self._outstream = session.console.text
+        else:
+            self._outstream = session.console.records
+        self._reporter = reporter(self._outstream, {"failure_verbosity": failure_verbosity}) if is_class else reporter
+        if sys.stdout is not session.console.records.file:  # doit's JSON reporter has replaced it, to gather all text
+            session.reopen_console()
         self._tasks: Mapping[str, Task] = {}
-        self._selected: dict[str, Task] = {}
-        #: Tasks whose failure stops nothing; for `_spared`, it is no error either.
-        self._tolerated: set[str] = set()
-        self._spared: set[str] = set()
+        self._needed: dict[str, Task] = {}
         self._running: dict[str, Task] = {}
         self._ignored: set[str] = set()
-        self.last_failure_tolerated = False
+        #: The failure of one of these tasks is an error, but stops no other task.
+        self._tolerated: set[str] = set()
+        #: The failure of one of these tasks is only a warning.
+        self._optional: set[str] = set()
+        self.last_failure_is_tolerated = False
 
     def initialize(self, tasks: Mapping[str, Task], selected_tasks: list[str]) -> None:
         self._tasks = tasks
-        self._selected = needed_by(selected_tasks, tasks)
-        roles = {name: role_of(task) for name, task in self._selected.items()}
-        for name, role in roles.items():
+        self._needed = needed_by(selected_tasks, tasks)
+        for name, task in self._needed.items():
+            role = role_of(task)
             if role and role.keeps_going:
                 self._tolerated |= needed_by([name], tasks).keys() - {name}
-            if role and role.can_spare:
-                self._spared |= needed_by(role.can_spare, tasks).keys() - self._selected.keys()
-        if any(not role or role.writes for role in roles.values()):
-            self._session.lock()
+            if role and role.optional_deps:
+                self._optional |= needed_by(role.optional_deps, tasks).keys() - self._needed.keys()
+            if not role or role.needs_lock:
+                self._session.lock()
         if hasattr(self._reporter, "initialize"):
             self._reporter.initialize(tasks, selected_tasks)
 
@@ -88,13 +96,14 @@ class Overseer:
         self._reporter.execute_task(task)
 
     def _note_finished(self, task: Task) -> None:
-        if (role := role_of(task)) and role.step == "build":
-            self._session.built.add(role.build)
+        role = role_of(task)
+        if role and role.step == "build":
+            self._session.finished_builds.add(role.build)
 
     def add_success(self, task: Task) -> None:
         self._running.pop(task.name, None)
         self._note_finished(task)
-        if (role := role_of(task)) and role.step:
+        if is_step(task):
             Globals.dep_manager.backend.dump()
         self._reporter.add_success(task)
 
@@ -110,22 +119,22 @@ class Overseer:
         self._running.pop(task.name, None)
         session, role = self._session, role_of(task)
         error = fail.error if isinstance(fail, Failure) else None
-        spared = task.name in self._spared and not isinstance(error, UsageError)
-        self.last_failure_tolerated = spared or task.name in self._tolerated
+        is_optional = task.name in self._optional and not isinstance(error, UsageError)
+        self.last_failure_is_tolerated = is_optional or task.name in self._tolerated
         if role and role.step and error:
             session.plan.errors[role.build] = error
-        if error and spared:
-            session.tell("warning", error)
+        if error and is_optional:
+            session.show_once(f"warning: {error}")
         elif error:
-            session.complain(error)
-        elif not spared:
-            session.note(fail.code if isinstance(fail, Verdict) else UNKNOWN)
-        if role and isinstance(fail, UnmetDependency):  # the cause has been told
+            session.report_error(error)
+        elif not is_optional:
+            session.note_exit_code(fail.code if isinstance(fail, BadVerdict) else UNKNOWN)
+        if role and isinstance(fail, UnmetDependency):  # the cause was shown when the dependency failed
             fail.report = False
         self._reporter.add_failure(task, fail)
 
     def runtime_error(self, message: str) -> None:
-        self._session.note(UNKNOWN)
+        self._session.note_exit_code(UNKNOWN)
         self._reporter.runtime_error(message)
 
     def cleanup_error(self, error: BaseFail) -> None:
@@ -138,18 +147,30 @@ class Overseer:
         for task in list(self._running.values()):  # doit's JSON reporter cannot end with a task under way
             self._reporter.add_failure(task, TaskError("interrupted", report=False))
         if self._session.exit_code and not signals.stopping.is_set():
-            self._record_what_never_started()
+            self._record_measurements_not_started()
         self._reporter.complete_run()
         self._session.console = self._console
-        if lost := self._outstream.error or self._console.records.error:
-            self._session.complain(Error(f"the output could not be written: {lost.strerror}."))
+        if write_error := self._outstream.error or self._console.records.error:
+            self._session.report_error(Error(f"the output could not be written: {write_error.strerror}."))
 
-    def _record_what_never_started(self) -> None:
-        # Now that the gates have added what they chose.
-        for task in needed_by(self._selected, self._tasks).values():
-            if not (role := role_of(task)) or task.executed or task.name in self._ignored:
-                continue
+    def _record_measurements_not_started(self) -> None:
+        needed = needed_by(self._needed, self._tasks).values()  # the gates have added dependencies since `initialize`
+        not_started = [task for task in needed if not task.executed and task.name not in self._ignored]
+        for role in roles_of(not_started):
             if role.benchmark:
-                measuring.never_started(self._session, role.benchmark)
-            elif role.on_fleet:
-                fleet_commands.never_started(self._session)
+                measuring.record_not_started(self._session, role.benchmark)
+            elif role.measures_fleet:
+                fleet_commands.record_not_started(self._session)
+
+
+class ShouldContinue:
+    """Stands in for doit's --continue, which doit tests after each failure.
+
+    Bare `doit` and `doit bench` go on after some failures even without that option.
+    """
+
+    def __init__(self, supervisor: Supervisor, user_asked: bool) -> None:
+        self._supervisor, self._user_asked = supervisor, user_asked
+
+    def __bool__(self) -> bool:
+        return self._user_asked or self._supervisor.last_failure_is_tolerated

@@ -1,58 +1,72 @@
-"""What the rest of a run needs to know of one of our tasks. It travels in the task's `meta`."""
-
-from __future__ import annotations
+"""What the rest of a run needs to know about one of our tasks, and which tasks a task needs."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from doit.task import Task
 
-_KEY = "doit-cuda"
+_META_KEY = "doit-cuda"
 
 
 class Role(NamedTuple):
-    #: It needs the project's lock, and doit's state is saved after it.
-    writes: bool = True
-    #: The words that follow it on the command line are its own.
+    """Each of our tasks carries a role in its `meta`, and a task of the user's has none."""
+
+    #: The task writes in the project, and so needs the project's lock.
+    needs_lock: bool = True
+    #: The words that follow the task on the command line are its arguments.
     takes_files: bool = False
-    #: For a step: its name, and that of the build.
+    #: The task is this step of this build.
     step: str = ""
     build: str = ""
-    #: It is there for a wheel or a bundle, so a wildcard does not select it.
+    #: The step belongs to a build for a wheel or a bundle, so a wildcard does not select it.
     portable: bool = False
-    #: The benchmark that it runs on this machine.
+    #: The task runs this benchmark on this machine.
     benchmark: str = ""
-    on_fleet: bool = False
+    measures_fleet: bool = False
     fills_package_dir: bool = False
-    makes_lock: bool = False
-    #: Its standard output is for a program to read, so all other text goes to standard error.
+    writes_lockfile: bool = False
+    #: The task's standard output is for a program to read, so all other text goes to standard error.
     owns_stdout: bool = False
-    #: When one of the tasks that it needs fails, the others still run.
+    #: When one of the task's dependencies fails, the others still run.
     keeps_going: bool = False
-    #: Tasks whose failure, with that of all that they need, this one makes up for.
-    can_spare: tuple[str, ...] = ()
+    #: The task can do without these tasks or targets, so their failure is only a warning.
+    optional_deps: tuple[str, ...] = ()
 
     @property
-    def meta(self) -> dict[str, Role]:
-        return {_KEY: self}
+    def meta(self) -> dict[str, "Role"]:
+        return {_META_KEY: self}
 
 
 def role_of(task: Task) -> Role | None:
-    """None for a task of the user's."""
-    return task.meta.get(_KEY) if task.meta else None
+    """Returns None for a task of the user's."""
+    return task.meta.get(_META_KEY) if task.meta else None
+
+
+def roles_of(tasks: Iterable[Task]) -> list[Role]:
+    """Returns the roles of those tasks that are ours."""
+    return [role for role in map(role_of, tasks) if role]
+
+
+def is_ours(task: Task) -> bool:
+    return role_of(task) is not None
+
+
+def is_step(task: Task) -> bool:
+    role = role_of(task)
+    return bool(role and role.step)
 
 
 def needed_by(names: Iterable[str], tasks: Mapping[str, Task]) -> dict[str, Task]:
-    """The tasks of these names or targets, and all that they are known to need beforehand."""
-    makers = {target: task for task in tasks.values() for target in task.targets}
-    found: dict[str, Task] = {}
+    """Returns the tasks with these names or targets, and all the tasks that those are known to need so far."""
+    by_target = {target: task for task in tasks.values() for target in task.targets}
+    needed: dict[str, Task] = {}
     pending = list(names)
     while pending:
         name = pending.pop()
-        task = tasks.get(name) or makers.get(name)
-        if task and task.name not in found:
-            found[task.name] = task
+        task = tasks.get(name) or by_target.get(name)
+        if task and task.name not in needed:
+            needed[task.name] = task
             pending += [*task.task_dep, *task.file_dep, *task.calc_dep]
-            if not role_of(task):  # ours have setup tasks only where they can do without them
+            if not is_ours(task):  # our tasks have setup tasks only where they can do without them
                 pending += task.setup_tasks
-    return found
+    return needed

@@ -1,5 +1,7 @@
 """The commands that read saved runs: judge, compare, report and evidence."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable
 from contextlib import closing
@@ -14,18 +16,20 @@ if TYPE_CHECKING:
     from .._model.record import Record
 
 #: With more files than this, only the nodes that did not pass are shown.
-_FULL_TABLES = 10
+_MOST_FILES_SHOWN_IN_FULL = 10
 
 
-def _paths(session: Session) -> list[str]:
+def _read_paths(session: Session) -> list[str]:
+    """Returns the files and folders that the command line names."""
     arguments = [argument for argument in session.arguments if argument != "--"]
-    for argument in arguments:
-        if argument.startswith("-") and argument != "-" and not os.path.exists(session.path(argument)):
-            raise UsageError(f"unknown option {argument}.", "Settings are written name=value, such as format=json.")
+    dashed = [argument for argument in arguments if argument.startswith("-") and argument != "-"]
+    options = [argument for argument in dashed if not os.path.exists(session.path(argument))]
+    if options:
+        raise UsageError(f"unknown option {options[0]}.", "Settings are written name=value, such as format=json.")
     return ["/dev/stdin" if argument == "-" else session.path(argument) for argument in arguments]
 
 
-def _review(session: Session, paths: list[str]) -> "Review":
+def _review_logs(session: Session, paths: list[str]) -> Review:
     from .._evidence.review import Review
     from .._evidence.saved import LogOptions
     from .._judge import gpu_models
@@ -43,8 +47,11 @@ def _review(session: Session, paths: list[str]) -> "Review":
     return Review(paths, options, Policy(settings))
 
 
-def _with_floors_checked(session: Session, records: Iterable["Record"]) -> Iterable["Record"]:
-    """A floor may be for a test that is newer than our table, if a log has it. To know that, all are read first."""
+def _check_floors(session: Session, records: Iterable[Record]) -> Iterable[Record]:
+    """Returns the records, once every name in floors= is known.
+
+    A floor may name a test that is newer than our table if a log has that test. Only then are all logs read first.
+    """
     from .._judge import floors
 
     if not session.suite.unknown_floors():
@@ -59,12 +66,12 @@ def judge(session: Session) -> int:
     from .._evidence.runs import Runs
     from .._report.publish import Publisher
 
-    paths = _paths(session)
+    paths = _read_paths(session)
     if not paths:
         raise UsageError("doit judge needs something to judge.", "Run `doit judge FILE...`, or name a folder of logs.")
     publisher = Publisher(Runs(session.project), session.suite.own_names)
-    brief = len(paths) > _FULL_TABLES or any(map(os.path.isdir, paths))
-    code = publisher.show(_with_floors_checked(session, _review(session, paths)), brief=brief)
+    brief = len(paths) > _MOST_FILES_SHOWN_IN_FULL or any(map(os.path.isdir, paths))
+    code = publisher.show(_check_floors(session, _review_logs(session, paths)), brief=brief)
     try:
         publisher.export()
     except OSError as error:
@@ -77,15 +84,15 @@ def compare(session: Session) -> int:
     from .._report import comparison
     from .._report.changes import Side
 
-    paths = _paths(session)
+    paths = _read_paths(session)
     if len(paths) != 2:
         raise UsageError("doit compare takes two runs, or two folders of runs.", "Run `doit compare OLD NEW`.")
-    old, new = (Side(_with_floors_checked(session, _review(session, [path]))) for path in paths)
+    old, new = (Side(_check_floors(session, _review_logs(session, [path]))) for path in paths)
     for problem in (*old.problems, *new.problems):
         console.warn(f"left out {problem}")
-    for path, side in zip(paths, (old, new), strict=True):
-        if not side.values:
-            raise Error(f"{path} holds no measurement that can be compared.")
+    empty = [path for path, side in zip(paths, (old, new), strict=True) if not side.values]
+    if empty:
+        raise Error(f"{empty[0]} holds no measurement that can be compared.")
     return comparison.show(old, new, session.project.settings.format)
 
 
@@ -95,11 +102,13 @@ def report(session: Session) -> int:
     from .._report import html
     from .._report.publish import exit_code
 
-    project, runs = session.project, Runs(session.project)
+    project = session.project
+    runs = Runs(project)
     with closing(runs.index) as index:
-        if paths := _paths(session):
-            review = _review(session, paths)
-            records = _with_floors_checked(session, review)
+        paths = _read_paths(session)
+        if paths:
+            review = _review_logs(session, paths)
+            records = _check_floors(session, review)
             verdict = html.write_report(project, records, lambda key: review.pasts.get(key) or index.past(key))
         else:
             session.suite.check_floors()

@@ -1,6 +1,4 @@
-"""Which tasks a command line asks for, and with what."""
-
-from __future__ import annotations
+"""Works out which tasks a command line asks for, and with what arguments."""
 
 import fnmatch
 import os
@@ -11,95 +9,120 @@ from doit.task import Task
 
 from .._core.errors import UsageError, nearest
 from .._project import settings
-from .role import needed_by, role_of
+from .role import is_ours, is_step, needed_by, role_of, roles_of
 from .session import Session
 
 
-def unknown(name: str, tasks: Mapping[str, Task]) -> UsageError:
-    shown = [each for each in tasks if not each.startswith("_")]
-    return UsageError(f"unknown task {name!r}.", nearest(name, shown, "`doit list --all` shows the tasks."))
+def unknown_task(name: str, tasks: Mapping[str, Task]) -> UsageError:
+    visible = [each for each in tasks if not each.startswith("_")]
+    return UsageError(f"unknown task {name!r}.", nearest(name, visible, "`doit list --all` shows the tasks."))
 
 
-def through_api(
-    options: Mapping[str, Mapping[str, Any] | None], ours: Collection[str]
-) -> tuple[dict[str, Any], list[str]]:
-    """The settings and files in doit.api.run_tasks(loader, {"judge": {"files": ["log"], "format": "json"}})."""
-    given: dict[str, Any] = {}
-    for name, values in options.items():
-        if values and name.partition(":")[0] in ours:
-            given |= values
-    files = given.pop("files", [])
-    return given, [os.fspath(each) for each in ([files] if isinstance(files, str | os.PathLike) else files)]
+def take_api_options(
+    session: Session, options_by_task: Mapping[str, Mapping[str, Any] | None], our_names: Collection[str]
+) -> None:
+    """Gives the session the settings and files of a call such as run_tasks(loader, {"judge": {"files": ["log"]}})."""
+    options: dict[str, Any] = {}
+    for name, values in options_by_task.items():
+        if values and name.partition(":")[0] in our_names:
+            options |= values
+    files = options.pop("files", [])
+    if isinstance(files, str | os.PathLike):
+        files = [files]
+    session.api_settings = options
+    session.arguments = [os.fspath(file) for file in files]
 
 
-def asks_for_help(words: list[str], tasks: Mapping[str, Task]) -> Task | None:
-    """The task of ours that --help follows."""
+def _takes_files(task: Task | None) -> bool:
+    role = role_of(task) if task else None
+    return bool(role and role.takes_files)
+
+
+def find_task_before_help(words: list[str], tasks: Mapping[str, Task]) -> Task | None:
+    """Returns the task that --help follows, if that task is ours."""
     task = None
     for word in words:
         if word in ("--help", "-h"):
-            return task if task and role_of(task) else None
-        if not (task and (role := role_of(task)) and role.takes_files):
+            return task if task and is_ours(task) else None
+        if not _takes_files(task):
             task = tasks.get(word, task)
     return None
 
 
-def take_files(session: Session, selected: list[str], words: list[str], variables: dict[str, str]) -> list[str]:
-    """Gives the session what follows a task that takes files, and returns the rest of the selection.
+def take_files(session: Session, selected: list[str], command_line: list[str]) -> list[str]:
+    """Gives the session the words that follow a task that takes files, and returns the selection without them.
 
-    As doit's positional arguments, a file name with '=' in it would be dropped, and `-` refused.
+    doit's own positional arguments would not do: doit drops a file name with '=' in it, and refuses `-`.
     """
     for index, name in enumerate(selected):
-        if name in session.tasks and (role := role_of(session.tasks[name])) and role.takes_files:
-            rest = selected[index + 1 :]
-            for word in words[words.index(name) + 1 :] if name in words else rest:
-                key, equals, _ = word.partition("=")
-                if equals and word[0] != "-":
-                    is_path = "/" in key or session.arguments[-1:] in (["-o"], ["--output-dir"])
-                    if key in settings.TABLE or not (is_path or os.path.lexists(session.path(word))):
-                        continue
-                    variables.pop(key, None)
-                session.arguments.append(word)
+        if _takes_files(session.tasks.get(name)):
+            if name in command_line:
+                _take_arguments(session, command_line[command_line.index(name) + 1 :])
+            else:
+                _take_arguments(session, selected[index + 1 :])
             return selected[: index + 1]
     return selected
 
 
-def _expand(pattern: str, tasks: Mapping[str, Task]) -> list[str]:
-    """As doit would, less our hidden tasks and, unless the pattern has an @, the portable builds."""
-    found = []
+def _take_arguments(session: Session, words: list[str]) -> None:
+    for word in words:
+        if "=" in word and not word.startswith("-"):  # doit has taken the word for a variable
+            name = word.partition("=")[0]
+            follows_output_option = session.arguments[-1:] in (["-o"], ["--output-dir"])
+            is_path = "/" in name or follows_output_option or os.path.lexists(session.path(word))
+            if name in settings.TABLE or not is_path:
+                continue
+            session.variables.pop(name, None)
+        session.arguments.append(word)
+
+
+def refuse_unknown_first_task(selected: list[str], tasks: Mapping[str, Task]) -> None:
+    """Refuses a misspelt task with a hint. Only the first word is sure to be a task, and not a task's option."""
+    if any(task.loader for task in tasks.values()):  # only doit can tell what a delayed task will create
+        return
+    if selected and "*" not in selected[0] and not needed_by(selected[:1], tasks):
+        raise unknown_task(selected[0], tasks)
+
+
+def _match_wildcard(pattern: str, tasks: Mapping[str, Task]) -> list[str]:
+    """Returns what doit would match, less our hidden tasks and, unless the pattern has an @, the portable builds."""
+    matches = []
     for name in fnmatch.filter(tasks, pattern):
         role = role_of(tasks[name])
-        if not role or not (name.startswith("_") or (role.portable and "@" not in pattern)):
-            found.append(name)
-    return found
+        is_left_out = role and (name.startswith("_") or (role.portable and "@" not in pattern))
+        if not is_left_out:
+            matches.append(name)
+    return matches
 
 
-def checked(selected: list[str], tasks: Mapping[str, Task]) -> list[str]:
-    """The selection, with a misspelt first task refused, and wildcards expanded here and in the tasks."""
+def expand_wildcards(selected: list[str], tasks: Mapping[str, Task]) -> list[str]:
+    """Expands the wildcards in each task's `task_dep`, and returns the selection with its own expanded."""
     for task in tasks.values():
-        task.task_dep += [name for pattern in task.wild_dep for name in _expand(pattern, tasks)]
+        task.task_dep += [name for pattern in task.wild_dep for name in _match_wildcard(pattern, tasks)]
         task.wild_dep = []
-    # Only doit can tell what a delayed task will create.
-    first = selected[0] if selected and not any(task.loader for task in tasks.values()) else "*"
-    if "*" not in first and not needed_by([first], tasks):
-        raise unknown(first, tasks)
     expanded: list[str] = []
+    previous = ""
     for index, word in enumerate(selected):
-        if word in tasks and tasks[word].pos_arg:  # the rest are its arguments
+        if word in tasks and tasks[word].pos_arg:  # the remaining words are this task's arguments
             return expanded + selected[index:]
-        is_option = word.startswith("-") or (index and selected[index - 1].startswith("-"))
-        names = _expand(word, tasks) if "*" in word and not is_option else []
-        expanded += names if any(role_of(tasks[name]) for name in names) else [word]
+        is_option = word.startswith("-") or previous.startswith("-")
+        matches = _match_wildcard(word, tasks) if "*" in word and not is_option else []
+        expanded += matches if any(is_ours(tasks[name]) for name in matches) else [word]
+        previous = word
     return expanded
 
 
-def may_overlap(selected: list[str], tasks: Mapping[str, Task]) -> bool:
-    """Our steps run side by side. The user's own tasks, and commands typed one after another, keep their order."""
+def may_run_in_parallel(selected: list[str], tasks: Mapping[str, Task]) -> bool:
+    """Tells whether the selection has steps that gain from running side by side, and nothing that forbids it.
+
+    The user's own tasks, and commands that were typed one after another, keep their order.
+    """
     needed = needed_by(selected, tasks).values()
-    roles = [role for task in needed if (role := role_of(task))]
-    if len(roles) < len(needed) or not all(name in tasks for name in selected):
+    if not all(map(is_ours, needed)) or not all(name in tasks for name in selected):
         return False
-    if sum(bool(role.benchmark) for role in roles) > 1:  # a compiler beside a benchmark would slow it
+    benchmarks = [role.benchmark for role in roles_of(needed) if role.benchmark]
+    if len(benchmarks) > 1:  # a compiler beside a benchmark would slow the benchmark
         return False
-    only_steps = all(role.step for task, role in zip(needed, roles, strict=True) if task.actions)
-    builds = any(role.step for role in roles) or any(task.calc_dep for task in needed)
-    return builds and (only_steps or len(selected) == 1)
+    may_build = any(is_step(task) or task.calc_dep for task in needed)
+    has_only_steps = all(is_step(task) for task in needed if task.actions)
+    return may_build and (has_only_steps or len(selected) == 1)

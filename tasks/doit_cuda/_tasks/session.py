@@ -1,11 +1,9 @@
 """What one doit command shares among its tasks: the settings, the lock, the console and the exit code."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -22,181 +20,195 @@ from .._project.benchmark import Benchmark
 from .._project.project import Project
 from .._project.recipe import Recipe
 from .._run.suite import Suite
+from .variables import Variables
 
-# Tells a doit that one of the project's own tasks starts not to wait for its parent.
-_HOLDER = "_DOIT_CUDA_HOLDS"
-_Declaration = TypeVar("_Declaration", bound=Recipe | Benchmark)
-
-
-class Coded(Generic[_Declaration]):
-    """What dodo.py declares. A program may run many commands, and declare a name anew between them."""
-
-    def __init__(self) -> None:
-        self._used: dict[str, _Declaration] = {}
-        self.new: list[_Declaration] = []
-
-    def all(self) -> list[_Declaration]:
-        replaced = {each.name for each in self.new}
-        return [*(each for each in self._used.values() if each.name not in replaced), *self.new]
-
-    def mark_used(self) -> None:
-        self._used |= {each.name: each for each in self.new}
-        self.new = []
+# This variable holds PID:FOLDER. It tells a doit that one of the project's own tasks starts not to wait for its parent.
+_LOCK_HOLDER = "_DOIT_CUDA_HOLDS"
+_SECONDS_FOR_ACTIONS_TO_END = 10
+_Declared = TypeVar("_Declared", bound=Recipe | Benchmark)
 
 
-class Process:
-    """What outlasts a command."""
+class Declarations(Generic[_Declared]):
+    """The recipes or the benchmarks that dodo.py declares in code.
+
+    A program may run many commands, and declare a name anew between them. A name that is declared twice for one command
+    stays in the list twice, so that the project can refuse it.
+    """
 
     def __init__(self) -> None:
-        self.recipes: Coded[Recipe] = Coded()
-        self.benchmarks: Coded[Benchmark] = Coded()
-        #: That of the command which is loading or running our tasks.
+        self.all: list[_Declared] = []
+        self._from_earlier_commands: set[str] = set()
+
+    def add(self, declared: _Declared) -> None:
+        if declared.name in self._from_earlier_commands:
+            self._from_earlier_commands.remove(declared.name)
+            self.all = [each for each in self.all if each.name != declared.name]
+        self.all.append(declared)
+
+    def end_command(self) -> None:
+        latest = {each.name: each for each in self.all}
+        self.all = list(latest.values())
+        self._from_earlier_commands = set(latest)
+
+
+class ProcessState:
+    """What outlasts a command in a program that runs several."""
+
+    def __init__(self) -> None:
+        self.recipes: Declarations[Recipe] = Declarations()
+        self.benchmarks: Declarations[Benchmark] = Declarations()
+        #: The session of the command that is loading or running our tasks.
         self.session: Session | None = None
 
 
-process = Process()
+process = ProcessState()
 
 
-def current() -> Session:
-    """Outside a command, a new session each time, as the folder and the environment may have changed."""
-    return process.session or Session()
+def current() -> "Session":
+    """Returns the running command's session, or else a new one, as the folder and the environment may have changed."""
+    if process.session:
+        return process.session
+    typed = {name: doit.get_var(name) for name in settings.TABLE}
+    return Session(Variables({name: value for name, value in typed.items() if value is not None}))
 
 
 class Session:
-    def __init__(self, is_theirs: Callable[[str], bool] = lambda name: False) -> None:
-        """`is_theirs` tells whether a task of the user's asks for a name=value."""
-        self._is_theirs = is_theirs
-        #: Settings that came through doit's API rather than as name=value.
-        self.given: Mapping[str, object] = {}
-        #: What follows a task that takes files.
+    def __init__(self, variables: Variables) -> None:
+        self.variables = variables
+        #: The settings that came through doit's API rather than as name=value.
+        self.api_settings: Mapping[str, object] = {}
+        #: The words that follow a task that takes files.
         self.arguments: list[str] = []
-        #: doit's --always-execute and --single.
-        self.always = self.single = False
-        self.running = self.locked = False
-        #: In doit's main process: the builds that are finished.
-        self.built: set[str] = set()
-        self.first_error: Error | None = None
+        #: These are doit's options --always-execute and --single.
+        self.always_execute = self.single = False
         self.tasks: Mapping[str, Task] = {}
-        self.console = console.Console.standard()
-        self._lock: Lock | None = None
-        self._outer_holder: str | None = None
-        self._codes: set[int] = set()
-        self._said: set[str] = set()
-        self._working: set[object] = set()
-
-    def _read_project(self, *, tentative: bool = False) -> Project:
-        """`tentative` is for when the user's tasks are still loading, and may yet ask for a name=value."""
-        values = dict(self.given)
-        for name in settings.TABLE:
-            if name in settings.YIELDING and self._is_theirs(name):
-                continue
-            value = _get_var(name)
-            if value is not None and not (tentative and name in settings.YIELDING and not settings.fits(name, value)):
-                values[name] = value
-        return Project(Path.cwd(), values)
+        self.console = console.open_console()
+        self.running = False
+        self.locked = False
+        #: Only doit's main process knows these, and not the workers of `doit -P process`.
+        self.finished_builds: set[str] = set()
+        self.first_error: Error | None = None
+        self._exit_codes: set[int] = set()
+        self._shown_messages: set[str] = set()
+        self._running_actions: set[object] = set()
+        self._on_close = ExitStack()
 
     @cached_property
     def project(self) -> Project:
-        return self._read_project()
+        return self._read_project(still_loading=False)
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan(self.project, process.recipes.all())
+        return Plan(self.project, process.recipes.all)
 
     @cached_property
     def suite(self) -> Suite:
-        return Suite(self.project, self.plan.recipes, process.benchmarks.all())
+        return Suite(self.project, self.plan.recipes, process.benchmarks.all)
+
+    @property
+    def _is_planned(self) -> bool:
+        return "plan" in vars(self)  # where cached_property keeps its value
 
     def plan_so_far(self) -> Plan:
-        """For dodo.py, where more recipes may still be added."""
-        return self.plan if "plan" in vars(self) else Plan(self._read_project(tentative=True), process.recipes.all())
+        """Returns a plan that dodo.py can use while it may still add recipes."""
+        if self._is_planned:
+            return self.plan
+        return Plan(self._read_project(still_loading=True), process.recipes.all)
 
-    def require_open(self, what: str) -> None:
-        if "plan" in vars(self):
-            raise UsageError(f"{what} was added too late.", "Add it at the top level of dodo.py.")
+    def refuse_if_planned(self, declaration: str) -> None:
+        if self._is_planned:
+            raise UsageError(f"{declaration} was added too late.", "Add it at the top level of dodo.py.")
 
-    def take_console(self, *, spare_stdout: bool = False) -> None:
-        self.console = console.Console.standard(json=spare_stdout or self.project.settings.format != "text")
+    def _read_project(self, *, still_loading: bool) -> Project:
+        typed = {name: self.variables[name] for name in settings.TABLE if name in self.variables}
+        for name in settings.YIELDING.intersection(typed):
+            # While the user's tasks are still loading, one of them may yet ask for a value that we cannot read.
+            if self.variables.belongs_to_user(name) or (still_loading and not settings.fits(name, typed[name])):
+                del typed[name]
+        return Project(Path.cwd(), {**self.api_settings, **typed})
+
+    def path(self, argument: str) -> str:
+        """Returns the path of a file that the user named. doit has moved to dodo.py's folder since they typed it."""
+        start = doit.get_initial_workdir()
+        return argument if start in (None, os.getcwd()) else os.path.join(start, argument)
+
+    def reopen_console(self, *, reserve_stdout: bool = False) -> None:
+        self.console = console.open_console(text_to_stderr=reserve_stdout or self.project.settings.format != "text")
 
     def lock(self) -> None:
-        """Wait for any other doit that writes in this project."""
+        """Waits for any other doit that writes in this project, and keeps the others out until `close`."""
         if self.locked:
             return
-        holder, _, root = os.environ.get(_HOLDER, "").partition(":")
-        if not (root == str(self.project.root) and os.path.exists(f"/proc/{holder}")):
-            self._lock = Lock(self.project.work / ".lock", "another doit in this folder")
-            self._outer_holder = os.environ.get(_HOLDER)
-            os.environ[_HOLDER] = f"{os.getpid()}:{self.project.root}"
+        if not _parent_holds_lock(self.project):
+            self._on_close.enter_context(Lock(self.project.work / ".lock", "another doit in this folder"))
+            self._on_close.callback(children.watchdogs.dismiss)
+            self._on_close.callback(_set_lock_holder, os.environ.get(_LOCK_HOLDER))
+            _set_lock_holder(f"{os.getpid()}:{self.project.root}")
         self.locked = True
+        self._on_close.callback(self.plan.budget.close)
         self.plan.budget.open()
-
-    @contextmanager
-    def working(self) -> Iterator[None]:
-        self._working.add(token := object())
-        try:
-            yield
-        finally:
-            self._working.discard(token)
-
-    def wait_for_work(self) -> None:
-        """After a signal, so that each thread can end its processes and record what they finished."""
-        deadline = time.monotonic() + 10
-        while self._working and time.monotonic() < deadline:
-            time.sleep(0.01)
 
     def save_cache(self) -> None:
         if self.locked:
-            with suppress(OSError):
-                self.project.cache.save()
+            self.project.cache.save()
+
+    @contextmanager
+    def running_action(self) -> Iterator[None]:
+        token = object()
+        self._running_actions.add(token)
+        try:
+            yield
+        finally:
+            self._running_actions.discard(token)
 
     def close(self) -> None:
+        # After a signal, each thread needs time to end its processes and to record what those finished.
+        deadline = time.monotonic() + _SECONDS_FOR_ACTIONS_TO_END
+        while self._running_actions and time.monotonic() < deadline:
+            time.sleep(0.01)
         self.running = False
-        process.recipes.mark_used()
-        process.benchmarks.mark_used()
-        if self.locked:
-            self.plan.budget.close()
-        if self._lock:
-            children.watchdogs.dismiss()
-            self._lock.release()
-            del os.environ[_HOLDER]
-            os.environ |= {_HOLDER: self._outer_holder} if self._outer_holder else {}
+        process.recipes.end_command()
+        process.benchmarks.end_command()
+        self._on_close.close()
 
-    def note(self, code: int) -> None:
-        self._codes.add(code)
+    def note_exit_code(self, code: int) -> None:
+        self._exit_codes.add(code)
 
     @property
     def exit_code(self) -> int:
-        return next((code for code in (UNHEALTHY, USAGE, UNKNOWN) if code in self._codes), 0)
+        """Returns the most important of the codes that were noted."""
+        for code in (UNHEALTHY, USAGE, UNKNOWN):
+            if code in self._exit_codes:
+                return code
+        return 0
 
-    def tell(self, label: str, error: Error) -> None:
-        """Recipes that build side by side often fail for one reason, which is said once."""
-        if (text := f"{label}: {error}") not in self._said:
-            self._said.add(text)
-            self.console.errors.line(text)
+    def show_once(self, message: str) -> None:
+        """Shows a message unless it was shown before. Recipes that build side by side often fail for one reason."""
+        if message not in self._shown_messages:
+            self._shown_messages.add(message)
+            self.console.errors.write_line(message)
 
-    def complain(self, error: Error) -> None:
-        self.note(error.code)
+    def report_error(self, error: Error) -> None:
+        self.note_exit_code(error.code)
         self.first_error = self.first_error or error
-        self.tell("error", error)
+        self.show_once(f"error: {error}")
 
     def attempt(self, work: Callable[[], object]) -> None:
-        """The boundary for what happens outside a task."""
+        """Does work outside any task, and reports whatever goes wrong in it."""
         try:
             with console.using(self.console), explained():
                 work()
         except Error as error:
-            self.complain(error)
-
-    def path(self, argument: str) -> str:
-        """A file that the user named. doit has moved to dodo.py's folder since they typed it."""
-        start = doit.get_initial_workdir()
-        return argument if start in (None, os.getcwd()) else os.path.join(start, argument)
+            self.report_error(error)
 
 
-def _get_var(name: str) -> str | None:
-    value: str | None = doit.get_var(OurName(name))
-    return value
+def _parent_holds_lock(project: Project) -> bool:
+    pid, _, root = os.environ.get(_LOCK_HOLDER, "").partition(":")
+    return root == str(project.root) and os.path.exists(f"/proc/{pid}")
 
 
-class OurName(str):
-    """Tells our own calls of doit.get_var from those of the user's tasks."""
+def _set_lock_holder(holder: str | None) -> None:
+    if holder:
+        os.environ[_LOCK_HOLDER] = holder
+    else:
+        del os.environ[_LOCK_HOLDER]

@@ -1,35 +1,36 @@
-"""The name=value words of a command line, and whose each one is."""
-
-from __future__ import annotations
+"""The name=value words of a command line, each of which is a setting of ours or a variable of the user's tasks."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .session import OurName
-
 
 class Variables(dict[str, str]):
-    """Notes the names that the user's own tasks ask for with doit.get_var."""
+    """Replaces the dict behind doit.get_var, and notes the names that the user's tasks ask for.
+
+    Our own code reads the dict with [], which notes nothing.
+    """
 
     def __init__(self, values: Mapping[str, str]) -> None:
         super().__init__(values)
         self._asked: set[str] = set()
+        #: What dodo.py defines, once doit has loaded that file.
+        self.dodo_namespace: Mapping[str, Any] = {}
 
     def get(self, name: str, default: Any = None) -> Any:
-        if not isinstance(name, OurName):
-            self._asked.add(name)
+        self._asked.add(name)
         return super().get(name, default)
 
-    def is_theirs(self, name: str, namespace: Iterable[object]) -> bool:
-        """Whether it has been asked for, or an action in the files that define `namespace` will ask for it."""
-        if name not in self or name in self._asked:
-            return name in self._asked
+    def belongs_to_user(self, name: str) -> bool:
+        """Tells whether the user's tasks have asked for a variable, or will ask for it when an action runs."""
+        if name in self._asked:
+            return True
         call = re.compile(rf"""get_var\(\s*["']{re.escape(name)}["']""")
-        for path in {code.co_filename for each in namespace if (code := getattr(each, "__code__", None))}:
+        functions = [each for each in self.dodo_namespace.values() if getattr(each, "__code__", None)]
+        for source_file in {function.__code__.co_filename for function in functions}:
             with suppress(OSError):
-                if call.search(Path(path).read_text(errors="replace")):
+                if call.search(Path(source_file).read_text(errors="replace")):
                     return True
         return False
