@@ -101,3 +101,18 @@ print(clone.execute(task.Stream(0)).message)
 """)
     assert "only under one of doit's commands" in project.doit().stdout
     assert not (project.root / ".work").exists()
+
+
+def test_a_program_may_declare_a_recipe_anew_between_commands_but_not_twice_for_one(script):
+    project = script("""
+from doit.cmd_base import ModuleTaskLoader
+from doit.doit_cmd import DoitMain
+
+codes = []
+for times in (1, 1, 2, 1):
+    for _ in range(times):
+        doit_cuda.add_recipe(doit_cuda.Recipe("coded", path="src"))
+    codes.append(DoitMain(ModuleTaskLoader(globals())).run(["clone:coded"]))
+print(codes)
+""")
+    assert project.doit().stdout.splitlines()[-1] == "[0, 0, 3, 0]"
