@@ -10,7 +10,7 @@ from doit_cuda._build.inspection import Code, device_code
 from doit_cuda._core import cuda_driver, diagnoses
 from doit_cuda._project import architectures
 from doit_cuda._project.project import Project as Settings
-from doit_cuda._toolchain import choice
+from doit_cuda._toolchain import architecture_choice
 from projects import commit, write
 
 KERNEL = "__global__ void kernel(int* p) { *p = 1; }\nint main() {}\n"
@@ -125,7 +125,7 @@ def test_the_architectures_fit_the_variables_the_toolkit_and_the_gpu(
     )
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    assert choice.architectures(Settings(project.root, settings), toolkit, portable=False) == chosen
+    assert architecture_choice.architectures(Settings(project.root, settings), toolkit, portable=False) == chosen
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_the_architectures_fit_the_variables_the_toolkit_and_the_gpu(
     ],
 )
 def test_a_known_failure_gets_its_fix(printed, advice):
-    assert advice in diagnoses.of(printed).advice
+    assert advice in diagnoses.diagnose(printed).advice
 
 
 def test_an_architecture_that_the_toolkit_dropped_is_named_and_other_errors_get_no_guess(project):
@@ -149,7 +149,7 @@ def test_an_architecture_that_the_toolkit_dropped_is_named_and_other_errors_get_
         "build", code=2
     )
     assert "sm_30, which this toolkit dropped" in error.stderr
-    assert diagnoses.of("a.cu(3): error: identifier 'cublas' is undefined") is None
+    assert diagnoses.diagnose("a.cu(3): error: identifier 'cublas' is undefined") is None
 
 
 def test_the_doctor_names_what_a_build_would_stumble_on(project):

@@ -74,11 +74,11 @@ def test_damage_anywhere_in_the_work_folder_is_repaired(project):
         ".cache.json",
         "hello/clone.stamp",
         "hello/build.stamp",
-        "hello/ledger.json",
+        "hello/jobs.json",
         "hello/build/hello",
     ]
     names += ["hello/build/build.ninja", "hello/build/CMakeCache.txt", "hello/build/.ninja_deps", "hello/pin.json"]
-    names += ["hello/configure.seen", "hello/configure.quick", "hello/build.seen"]
+    names += ["hello/configure.inputs", "hello/configure.fingerprint", "hello/build.inputs"]
     for group in (names[:2], names[2:4], names[4:6], names[6:10], names[10:]):
         for name in group:
             path = project.root / ".work" / name

@@ -9,10 +9,10 @@ import tarfile
 import pytest
 
 import doit_cuda
-from doit_cuda._core import cuda_driver
 from doit_cuda._core.errors import Error
 from doit_cuda._project.project import Project as Settings
-from doit_cuda._toolchain import install, supplied
+from doit_cuda._toolchain.supplied_compiler import GCC, PLATFORM
+from doit_cuda._toolchain.toolkit_download import CUDA
 from projects import commit, write
 
 MAKEFILE = "word:\n\techo $$(cat inside) $$(echo WORD | cc -E -P -include version.h -) > word\n"
@@ -156,7 +156,7 @@ def test_by_default_the_lock_names_a_toolkit_and_a_compiler_that_any_machine_can
 
 def test_the_lock_says_when_it_cannot_name_the_release_that_is_here(project, tmp_path):
     major = doit_cuda.toolkit().major
-    for spec in install.specs(str(major), cuda_driver.Driver()):
+    for spec in CUDA.specs(str(major)):
         publish(tmp_path, f"{major}.99", spec.split()[0])
     project.write({"../condarc": f"channel_alias: file://{tmp_path}\n"})
     project.with_path().recipe("nvbandwidth", path=".", commands=[["true"]])
@@ -181,8 +181,8 @@ def test_a_damaged_entry_is_named_and_never_builds_unlocked(locked):
 def publish_compiler(channel, version):
     """Its three archives, as the supplied compiler is made up."""
     return [
-        publish(channel, version, f"gxx_impl_{supplied.platform()}", ["binutils"], "bin/version"),
-        publish(channel, "2.28", f"sysroot_{supplied.platform()}"),
+        publish(channel, version, f"gxx_impl_{PLATFORM}", ["binutils"], "bin/version"),
+        publish(channel, "2.28", f"sysroot_{PLATFORM}"),
         publish(channel, "2", "binutils", file="bin/ld"),
     ]
 
@@ -193,12 +193,12 @@ def test_a_half_copied_package_dir_is_refused_and_leaves_nothing_in_the_store(pr
     write(folder, {path.name: path.read_bytes() for path in first})
     settings = Settings(project.root, {"package_dir": "carried", "offline": True})
     with pytest.raises(Error, match=r"(?s)does not hold a whole download.*binutils"):
-        supplied.ensure(settings, 13)
+        GCC.install(settings, "13")
     write(folder, {last.name: last.read_bytes()[:50]})
     with pytest.raises(Error, match="does not hold a whole download"):
-        supplied.ensure(settings, 13)
+        GCC.install(settings, "13")
     write(folder, {path.name: path.read_bytes() for path in publish_compiler(tmp_path, "13.10")})
-    assert "v13.10" in (supplied.ensure(settings, 13) / "bin/version").read_text()
+    assert "v13.10" in (GCC.install(settings, "13") / "bin/version").read_text()
 
 
 def test_the_doctor_finds_all_that_the_lock_lacks(locked):
@@ -224,9 +224,9 @@ def test_a_second_download_fetches_only_what_is_missing_or_damaged(project, tmp_
     monkeypatch.setenv("CONDARC", str(project.root / "condarc"))
     *others, damaged = publish_compiler(tmp_path, "13.1")
     settings = Settings(project.root, {})
-    supplied.carry(settings, entry := supplied.solve(settings, 13), project.root)
+    GCC.carry(settings, entry := GCC.solve(settings, "13"), project.root)
     for path in others:
         path.unlink()
     (project.root / "gcc-13" / damaged.name).write_text("")
-    supplied.carry(settings, entry, project.root)
+    GCC.carry(settings, entry, project.root)
     assert (project.root / "gcc-13" / damaged.name).read_bytes() == damaged.read_bytes()

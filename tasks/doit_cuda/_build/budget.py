@@ -1,7 +1,5 @@
 """One budget of jobs for all the recipes that build at once: a jobserver that Ninja draws from."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -1,24 +1,23 @@
 """Runs the tests of a CMake recipe."""
 
-from __future__ import annotations
-
 import os
 import re
 
 from .._core import console
 from .._core.errors import Error
 from .._core.log import Log
-from .environment import for_tools
+from .._store import programs
+from .environment import tool_environment
 from .plan import Build
 
 
-def run(builds: list[Build]) -> None:
-    """One that fails does not stop the others."""
+def run_tests(builds: list[Build]) -> None:
+    """A recipe whose tests fail does not stop the others."""
     failures: list[str] = []
     total = 0
     for build in builds:
         try:
-            total += _run(build)
+            total += _run_tests_of(build)
         except Error as error:
             failures += error.args
     if failures:
@@ -29,15 +28,15 @@ def run(builds: list[Build]) -> None:
         )
 
 
-def _run(build: Build) -> int:
+def _run_tests_of(build: Build) -> int:
     """Returns the number of tests."""
     log = Log(build.log("ctest"), f"ctest:{build.name}")
     if build.configuration.system != "cmake":
         log.say("it is no CMake project")
         return 0
-    ctest = os.path.join(os.path.dirname(os.path.realpath(build.plan.cmake)), "ctest")
+    ctest = os.path.join(os.path.dirname(os.path.realpath(programs.find("cmake"))), "ctest")
     command = [ctest, "--output-on-failure", "--build-config", build.type]
-    result = log.attempt(command, cwd=build.build_dir, env=for_tools(build, "cmake"))
+    result = log.attempt(command, cwd=build.build_dir, env=tool_environment(build, "cmake"))
     output = log.path.read_text(errors="replace")
     if result.code:
         failed = re.findall(r"^\s+\d+ - (.+? \([\w ]+\))", output.rpartition("The following tests FAILED:")[2], re.M)
@@ -47,7 +46,8 @@ def _run(build: Build) -> int:
             f"the tests of {build.name} failed: {', '.join(failed[:10]) or result.complaint}.",
             f"Full log: {build.project.shown(log.path)}",
         )
-    total = int(found[1]) if (found := re.search(r"tests passed.* out of (\d+)", output)) else 0
+    summary = re.search(r"tests passed.* out of (\d+)", output)
+    total = int(summary[1]) if summary else 0
     skipped = len(re.findall(r"^\s+\d+ - .+ \(Skipped\)", output, re.M))
     log.say(f"{total - skipped} passed, {skipped} skipped" if total else "it has no tests")
     return total

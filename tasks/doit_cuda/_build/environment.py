@@ -1,17 +1,17 @@
 """The environment of the build tools and the compilers. Everything in it points at the one toolkit."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from .._core import fs
-from . import values
+from .._store import programs
+from . import placeholders
 from .plan import Build
-from .stamps import PythonTools, Supplies
+from .stamps import Dependencies
 
 #: The variables by which we ourselves choose the tools' options. Those that the tools ask for are observed.
 VARIABLES = (
@@ -19,30 +19,55 @@ VARIABLES = (
     *("CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER", "CMAKE_CUDA_COMPILER_LAUNCHER"),
 )
 _DROPPED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CUDAARCHS", "DESTDIR", "CCACHE_DIRECT")
-_DEBUG_FLAGS = {"Debug": "-g -G", "RelWithDebInfo": "-g -lineinfo"}
+_NVCC_DEBUG_FLAGS = {"Debug": "-g -G", "RelWithDebInfo": "-g -lineinfo"}
 _HOST_DEBUG_FLAGS = "-g -O0 -UNDEBUG"
 
 
-def ccache() -> str | None:
+class PythonTools(NamedTuple):
+    """What the configure step leaves in python/tools.json."""
+
+    interpreter: str = ""
+    #: The folder of torch, if the recipe is built against it.
+    torch: str = ""
+    variables: Mapping[str, str] = {}
+    #: Folders for the ends of the search paths of these names.
+    appended: Mapping[str, Sequence[str]] = {}
+
+
+def python_tools_file(build: Build) -> Path:
+    return build.python_dir / "tools.json"
+
+
+def python_tools(build: Build) -> PythonTools:
+    """The result is empty for a recipe that is given no Python."""
+    return PythonTools(*fs.load(python_tools_file(build)) or ())
+
+
+def find_ccache() -> str | None:
     home = os.environ.get("CCACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~")
-    usable = os.access(home if os.path.exists(home) else os.path.dirname(home), os.W_OK)
-    return shutil.which("ccache") if usable and not os.environ.get("CCACHE_DISABLE") else None
+    is_usable = os.access(home if os.path.exists(home) else os.path.dirname(home), os.W_OK)
+    return shutil.which("ccache") if is_usable and not os.environ.get("CCACHE_DISABLE") else None
 
 
-def sentinel(build: Build) -> Path:
+def sentinel_dir(build: Build) -> Path:
     """An empty folder at the start of PATH, by which the observer learns which programs are searched for."""
     return build.deps_dir / "path" / "bin"
 
 
-def compilers(build: Build) -> Path:
+def compilers_dir(build: Build) -> Path:
     """Where we chose the compilers, this holds them as gcc and g++, for nvcc and for Makefiles that name no other."""
     return build.deps_dir / "compilers"
 
 
-def supplied(build: Build, others: Sequence[Build] = ()) -> Supplies:
-    """This recipe's packages together with those of the recipes that it needs."""
+def linker_dir(build: Build) -> Path:
+    """Holds the names for the linker that the toolkit lacks."""
+    return build.deps_dir / "link"
+
+
+def all_dependencies(build: Build, others: Sequence[Build] = ()) -> Dependencies:
+    """Returns this recipe's packages together with those of the recipes that it needs, and those of `others`."""
     every = [each.deps for each in (build, *build.needs, *others)]
-    return Supplies(
+    return Dependencies(
         id=" ".join(each.id for each in every),
         prefixes=[folder for each in every for folder in each.prefixes],
         includes=[folder for each in every for folder in each.includes],
@@ -50,87 +75,103 @@ def supplied(build: Build, others: Sequence[Build] = ()) -> Supplies:
     )
 
 
-def outside(build: Build) -> dict[str, str]:
-    """The user's variables, and those that name the toolkit and the compilers."""
-    toolkit, programs = build.toolkit, dict(build.toolchain.programs)
-    env = {name: value for name, value in os.environ.items() if name not in _DROPPED}
-    env |= {"CUDACXX": str(toolkit.nvcc), "CUDA_HOME": str(toolkit.root), "CUDA_PATH": str(toolkit.root)}
-    if programs:
-        env |= dict.fromkeys(("CXX", "CUDAHOSTCXX", "NVCC_CCBIN"), programs["g++"])
-        env |= {"CC": programs["gcc"]} if "gcc" in programs else {}
+class Environment(dict[str, str]):
+    def prepend_path(self, name: str, *folders: str | Path) -> None:
+        self._set_path(name, *folders, self.get(name, ""))
+
+    def append_path(self, name: str, *folders: str | Path) -> None:
+        self._set_path(name, self.get(name, ""), *folders)
+
+    def _set_path(self, name: str, *parts: str | Path) -> None:
+        if any(parts):
+            self[name] = ":".join(str(part) for part in parts if part)
+
+    def append_flags(self, name: str, flags: str) -> None:
+        self[name] = f"{self.get(name, '')} {flags}".strip()
+
+
+def base_environment(build: Build) -> Environment:
+    """Returns the user's variables, with those that name the toolkit and the compilers."""
+    toolkit, chosen = build.toolkit, build.compilers.programs
+    env = Environment({name: value for name, value in os.environ.items() if name not in _DROPPED})
+    env.update(CUDACXX=str(toolkit.nvcc), CUDA_HOME=str(toolkit.root), CUDA_PATH=str(toolkit.root))
+    if "g++" in chosen:
+        env.update(CXX=chosen["g++"], CUDAHOSTCXX=chosen["g++"], NVCC_CCBIN=chosen["g++"])
+    if "gcc" in chosen:
+        env["CC"] = chosen["gcc"]
     return env
 
 
-def python_tools(build: Build) -> PythonTools:
-    """Empty for a recipe that is given no Python."""
-    return PythonTools(**fs.load(build.python_dir / "tools.json") or {})
-
-
-def for_tools(build: Build, system: str) -> dict[str, str]:
+def tool_environment(build: Build, system: str) -> Environment:
+    """Returns the whole environment in which a recipe is configured and built."""
     python = python_tools(build)
-    env = outside(build) | dict(python.variables)
-    # Python would write into the source. ccache's direct mode skips the preprocessor, and so misses a new header.
-    env |= {"PYTHONDONTWRITEBYTECODE": "1", "CCACHE_NODIRECT": "1"}
+    env = base_environment(build)
+    env.update(python.variables)
+    env["PYTHONDONTWRITEBYTECODE"] = "1"  # Python would write into the source
+    env["CCACHE_NODIRECT"] = "1"  # ccache's direct mode skips the preprocessor, and so misses a new header
     env.setdefault("CCACHE_BASEDIR", str(build.project.root))
     env.setdefault("CMAKE_POLICY_VERSION_MINIMUM", "3.5")  # CMake 4 refuses a sub-build that asks for an older one
-    env |= {name: values.with_jobs(build, value) for name, value in values.own_environment(build).items()}
-    env = with_tools(build, system, env)
-    for name, folders in python.last.items():
-        if joined := ":".join(filter(None, [env.get(name), *folders])):
-            env[name] = joined
+    for name, value in placeholders.fill_env(build).items():
+        env[name] = placeholders.fill_jobs(build, value)
+    add_search_paths(env, build, system)
+    for name, folders in python.appended.items():
+        env.append_path(name, *folders)
     if python.interpreter:
-        first, _, rest = env["PATH"].partition(":")
-        env["PATH"] = f"{first}:{build.python_dir}/bin:{rest}"
+        sentinel, _, rest = env["PATH"].partition(":")
+        env["PATH"] = f"{sentinel}:{build.python_dir}/bin:{rest}"
     return env
 
 
-def with_tools(build: Build, system: str, env: dict[str, str], others: Sequence[Build] = ()) -> dict[str, str]:
-    """Adds the search paths and flags. `others` are more recipes whose packages are wanted."""
-    toolkit, toolchain, packages = build.toolkit, build.toolchain, supplied(build, others)
-    # What the supplied compiler builds needs its C++ library, unless that is linked in.
-    is_linked_in = build.portable_for is not None and system in ("cmake", "python") and not packages.libs
-    runtime = [f"{toolchain.prefix}/lib"] if toolchain.prefix and not is_linked_in else []
-
-    def prepend(name: str, *paths: str | Path) -> None:
-        if joined := ":".join(filter(None, [*map(str, paths), env.get(name)])):
-            env[name] = joined
-
-    def append(name: str, flags: str) -> None:
-        env[name] = f"{env.get(name, '')} {flags}".strip()
-
-    env["PATH"] = ":".join([env.get("PATH", os.defpath), *map(os.path.dirname, (build.plan.cmake, build.plan.ninja))])
-    prepend("PATH", *([toolkit.nvcc.parent] if toolkit.root != Path("/usr") else []))
-    prepend("PATH", sentinel(build), *([compilers(build)] if toolchain.programs else []))
-    # CMake keeps the folders of LIBRARY_PATH out of the run path.
-    prepend("LIBRARY_PATH", build.deps_dir / "link", toolkit.lib)
-    prepend("CPATH", *packages.includes)
-    prepend("CMAKE_INCLUDE_PATH", *packages.includes)
-    prepend("PKG_CONFIG_PATH", *(f"{folder}/pkgconfig" for folder in packages.libs))
+def add_search_paths(env: Environment, build: Build, system: str, others: Sequence[Build] = ()) -> None:
+    """Leads the tools to the toolkit, the packages and the needed recipes, and to the packages of `others`."""
+    toolkit, compilers, packages = build.toolkit, build.compilers, all_dependencies(build, others)
     needed = [folder for need in build.needs for folder in need.prefixes]
-    prepend("CMAKE_PREFIX_PATH", *needed, *packages.prefixes)
-    if system == "cmake":
-        flags = [flag for lib in packages.libs for flag in (f"-L{lib}", f"-Wl,-rpath,{lib}")]
-        flags += [f"-Wl,-rpath,{lib}" for lib in runtime]
-        append("LDFLAGS", shlex.join(flags))
-        append("LDFLAGS", f'-Xlinker "-rpath-link={build.deps_dir}/link/indirect"')  # quoted alike in every project
-        return env
+    env.setdefault("PATH", os.defpath)
+    env.append_path("PATH", *(os.path.dirname(programs.find(name)) for name in ("cmake", "ninja")))
+    if toolkit.root != Path("/usr"):
+        env.prepend_path("PATH", toolkit.nvcc.parent)
+    if compilers.programs:
+        env.prepend_path("PATH", compilers_dir(build))
+    env.prepend_path("PATH", sentinel_dir(build))
+    env.prepend_path("LIBRARY_PATH", linker_dir(build), toolkit.lib)  # CMake keeps these folders out of the run path
+    env.prepend_path("CPATH", *packages.includes)
+    env.prepend_path("CMAKE_INCLUDE_PATH", *packages.includes)
+    env.prepend_path("PKG_CONFIG_PATH", *(f"{folder}/pkgconfig" for folder in packages.libs))
+    env.prepend_path("CMAKE_PREFIX_PATH", *needed, *packages.prefixes)
 
-    if system == "python" and is_linked_in and toolchain.prefix:
-        append("LDFLAGS", "-static-libstdc++ -Wl,--exclude-libs,libstdc++.a")
+    # What the supplied compiler builds needs its C++ library, unless that is linked in.
+    links_libstdcxx_in = build.is_portable and system in ("cmake", "python") and not packages.libs
+    runtime = [f"{compilers.supplied_folder}/lib"] if compilers.supplied_folder and not links_libstdcxx_in else []
+    if system == "cmake":
+        flags = [flag for folder in packages.libs for flag in (f"-L{folder}", f"-Wl,-rpath,{folder}")]
+        flags += [f"-Wl,-rpath,{folder}" for folder in runtime]
+        env.append_flags("LDFLAGS", shlex.join(flags))
+        env.append_flags("LDFLAGS", f'-Xlinker "-rpath-link={linker_dir(build)}/indirect"')  # quoted alike everywhere
+        return
+    if system == "python" and links_libstdcxx_in and compilers.supplied_folder:
+        env.append_flags("LDFLAGS", "-static-libstdc++ -Wl,--exclude-libs,libstdc++.a")
     if system == "python" and build.type == "Debug":  # setuptools takes Python's own flags, -O3 among them
-        append("CFLAGS", _HOST_DEBUG_FLAGS)
-        append("CXXFLAGS", _HOST_DEBUG_FLAGS)
-    # A Makefile may ignore LDFLAGS, but the compiler and the linker read these themselves.
-    libs: list[str | Path] = [*(folder / name for folder in needed for name in ("lib", "lib64", "")), *packages.libs]
-    prepend("CPATH", *(folder / name for folder in needed for name in ("include", "")))
+        env.append_flags("CFLAGS", _HOST_DEBUG_FLAGS)
+        env.append_flags("CXXFLAGS", _HOST_DEBUG_FLAGS)
+    _add_compilers_own_variables(env, build, needed, packages, runtime)
+
+
+def _add_compilers_own_variables(
+    env: Environment, build: Build, needed: list[Path], packages: Dependencies, runtime: list[str]
+) -> None:
+    """A Makefile may ignore LDFLAGS, but the compiler and the linker read these variables themselves."""
+    toolkit = build.toolkit
+    libs = [*(str(folder / name) for folder in needed for name in ("lib", "lib64", "")), *packages.libs]
+    env.prepend_path("CPATH", *(folder / name for folder in needed for name in ("include", "")))
     if toolkit.include != Path("/usr/include"):
-        prepend("CPATH", toolkit.include)
-    prepend("PKG_CONFIG_PATH", *(folder / "lib/pkgconfig" for folder in needed))
-    prepend("LIBRARY_PATH", *libs)
-    prepend("LD_RUN_PATH", *libs, *runtime, *([] if toolkit.lib.is_relative_to("/usr/lib") else [toolkit.lib]))
-    env.setdefault("COMPILER_PATH", str(build.deps_dir / "link"))
+        env.prepend_path("CPATH", toolkit.include)
+    env.prepend_path("PKG_CONFIG_PATH", *(folder / "lib/pkgconfig" for folder in needed))
+    env.prepend_path("LIBRARY_PATH", *libs)
+    if not toolkit.lib.is_relative_to("/usr/lib"):
+        env.prepend_path("LD_RUN_PATH", toolkit.lib)
+    env.prepend_path("LD_RUN_PATH", *libs, *runtime)
+    env.setdefault("COMPILER_PATH", str(linker_dir(build)))
     if env.get("CUDAHOSTCXX"):
         env.setdefault("NVCC_CCBIN", env["CUDAHOSTCXX"])
-    if build.type in _DEBUG_FLAGS:
-        append("NVCC_APPEND_FLAGS", _DEBUG_FLAGS[build.type])
-    return env
+    if build.type in _NVCC_DEBUG_FLAGS:
+        env.append_flags("NVCC_APPEND_FLAGS", _NVCC_DEBUG_FLAGS[build.type])

@@ -1,6 +1,4 @@
-"""Runs any builder until its folder holds what a build from nothing would, redoing no more than it must."""
-
-from __future__ import annotations
+"""Runs any builder until its folder holds what a build from nothing would, and redoes no more than it must."""
 
 import os
 import re
@@ -13,67 +11,78 @@ from .._core import fs
 from .._core.cache import MISSING
 from .._core.errors import Error
 from .._core.log import Log
-from .._trace.jobs import NINJAS_OWN, Trace, digest
-from .._trace.seen import CONTENT, EXISTENCE, OUTPUT, Seen, World
+from .._store.keys import digest_of
+from .._trace.inputs import FILE_KINDS, Input, Kind, Snapshot, States, paths_of
+from .._trace.jobs import Trace
+from .builders.build_folder import NINJAS_OWN_FILES
 from .builders.builder import Builder
-from .ledger import Ledger
-from .watch import Watch, fewest, sees_nothing
+from .environment import all_dependencies
+from .job_graph import JobGraph
+from .observed_run import ObservedRun, simplify_inputs
 
 _NOT_FOUND = re.compile(r".*(?:No such file|No rule to make|no known rule|cannot find).*")
 
 
 class Built(NamedTuple):
-    seen: Seen
-    #: Nothing could be observed, so it can never be taken to be up to date.
-    unknown: bool
-    #: All that it rested on is in `seen`.
+    states: States
+    #: Nothing could be observed, so the build never counts as up to date.
+    unobserved: bool
+    #: All that the build rests on is in `states`, so the build cache may keep it.
     complete: bool
 
 
 class Incremental:
     def __init__(self, builder: Builder, log: Log) -> None:
-        self._builder, self._build, self._log = builder, builder.build, log
-        self._watch = Watch(self._build, log, "build", builder.environment())
-        self._ledger = Ledger(self._build.ledger)
-        self._basis = digest(ascii([builder.basis(), str(self._build.project.root)]))
-        self._unseen: set[str] = set()
-        self._unchanged: list[os.stat_result] = []
-        self._unknown = self._used_network = False
+        build = builder.build
+        self._builder, self._build, self._folder, self._log = builder, build, builder.folder, log
+        self._run = ObservedRun(build, build.configuration.system, "build", log)
+        self._graph = JobGraph(build)
+        tools = [all_dependencies(build).id, build.configuration.toolchain]
+        self._basis = digest_of([self._folder.basis, tools, str(build.project.root)])
+        self._guessed_inputs: set[Input] = set()
+        self._is_blind = self._used_network = False
 
-    def run(self) -> Built:
-        builder, ledger = self._builder, self._ledger
+    def build(self) -> Built:
+        graph = self._graph
         self._undo_killed_run()
         while True:
-            if ledger.basis != self._basis:
-                self._start_again()
-            builder.lay_out()
-            self._undo_stale()
+            if graph.basis != self._basis:
+                self._start_from_nothing()
+            unchanged = self._undo_stale_jobs()
             try:
-                self._run_once()
+                self._run_builder(unchanged)
             except Error as error:
-                if not (ledger.failed_too_early() or self._is_for_want_of_a_removed_file(error)):
+                if not (graph.has_job_that_ran_too_early() or self._misses_a_removed_file(error)):
                     raise
-            if ledger.owed:
+            if graph.pending:
                 self._log.say("the build tool does not know of a change, so all is built again")
-                ledger.basis = ""
-            elif not any(job.spoilt for job in ledger.jobs.values()):
+                graph.basis = ""
+            elif not any(job.dirty for job in graph.jobs.values()):
                 break
-        world = self._watch.world(ledger.outputs)
-        kept = {key: state for key, state in ledger.seen.items() if self._is_kept(key, state)}
-        seen = builder.in_terms_of_the_source(ledger.known | kept | world.states(self._unseen), world)
-        is_complete = not (self._unseen or self._has_edits(world) or self._used_network)
-        return Built(seen, self._unknown, is_complete)
+        now = self._run.take_snapshot(graph.outputs)
+        states = {each: state for each, state in graph.states.items() if self._decides_rerun(each, state)}
+        states = graph.prerequisites | states | now.states(self._guessed_inputs)
+        is_complete = not (self._guessed_inputs or self._warn_of_edit_in_build_folder(now) or self._used_network)
+        return Built(self._folder.add_source_states(states, now), self._is_blind, is_complete)
 
-    def _has_edits(self, world: World) -> bool:
-        """Whether it read a file that someone changed in the build folder, where a compiler's message leads them."""
-        folder, outputs = self._build.build_dir, self._ledger.outputs
+    def _is_tracked(self, path: str) -> bool:
+        """Outputs elsewhere, such as temporary files and caches, only link one job to another."""
+        return self._run.is_in_source(path) or self._run.is_in_build_folder(path)
+
+    def _decides_rerun(self, each: Input, state: str) -> bool:
+        if each.kind is Kind.OUTPUT:
+            return state != MISSING and self._is_tracked(each.path)
+        return each.kind not in FILE_KINDS or Input(Kind.OUTPUT, each.path) not in self._graph.states
+
+    def _warn_of_edit_in_build_folder(self, now: Snapshot) -> bool:
+        """Returns whether the build read a file that someone changed there, where a compiler's message leads them."""
+        folder, outputs, shown = str(self._build.build_dir), self._graph.outputs, self._build.project.shown
         real_folder = os.path.realpath(folder)
-        read = (key[1:] for key in self._ledger.seen if key.startswith(f"{CONTENT}{folder}/"))
-        for real in sorted(os.path.realpath(path) for path in read if path not in outputs and os.path.isfile(path)):
-            path = str(folder) + real.removeprefix(real_folder)
-            is_made = path in outputs or path.endswith(NINJAS_OWN) or not real.startswith(f"{real_folder}/")
-            if not (is_made or self._builder.is_as_laid_out(path, world)):
-                shown = self._build.project.shown
+        read = (path for path in paths_of(self._graph.states, Kind.CONTENT) - outputs if path.startswith(f"{folder}/"))
+        for real_path in sorted(map(os.path.realpath, filter(os.path.isfile, read))):
+            path = folder + real_path.removeprefix(real_folder)
+            is_made = path in outputs or os.path.basename(path) in NINJAS_OWN_FILES
+            if real_path.startswith(f"{real_folder}/") and not is_made and self._folder.is_edited(path, now):
                 self._log.say(
                     f"warning: the build uses {shown(path)}, which was changed in the build folder and will be lost; "
                     f"make the change in {shown(self._build.source)}"
@@ -81,113 +90,93 @@ class Incremental:
                 return True
         return False
 
-    def _is_for_want_of_a_removed_file(self, error: Error) -> bool:
+    def _misses_a_removed_file(self, error: Error) -> bool:
         """The tool did not know that it must make the file again, as when its target is the folder around it."""
         complaints = re.sub(r"needed by \S+", "", " ".join(_NOT_FOUND.findall(str(error))))
-        missing = set(re.split(r"""[\s/:,'"`]+""", complaints))
-        return any(os.path.basename(path) in missing for paths in self._ledger.owed.values() for path in paths)
+        words = set(re.split(r"""[\s/:,'"`]+""", complaints))
+        return any(os.path.basename(path) in words for paths in self._graph.pending.values() for path in paths)
 
-    def _is_tracked(self, path: str) -> bool:
-        """Outputs elsewhere, such as temporary files and caches, only link one job to another."""
-        return self._watch.is_in_source(path) or self._watch.is_ours(path)
-
-    def _is_kept(self, key: str, state: str) -> bool:
-        path = key[1:]
-        if key[0] == OUTPUT:
-            return state != MISSING and self._is_tracked(path)
-        return key[0] not in (CONTENT, EXISTENCE) or OUTPUT + path not in self._ledger.seen
-
-    def _start_again(self) -> None:
-        self._ledger.reset("")
-        self._ledger.save()
-        self._builder.empty()
-        self._watch.events.unlink(missing_ok=True)
-        self._ledger.reset(self._basis)
+    def _start_from_nothing(self) -> None:
+        self._graph.reset("")
+        self._graph.save()
+        self._folder.empty()
+        self._run.observer.remove_files()
+        self._graph.reset(self._basis)
 
     def _undo_killed_run(self) -> None:
-        """Its jobs are not in the ledger, so nothing that it wrote can stay."""
-        if self._watch.events.exists():
-            trace = self._watch.trace()
+        """A killed run's jobs are not in the graph, so nothing that they wrote can stay."""
+        if self._run.observer.events_file.exists():
+            trace = self._run.read_trace()
             if trace.unobserved or not trace.processes:
-                self._start_again()
+                self._start_from_nothing()
             else:
-                self._remove(trace.outputs)
+                self._remove_outputs(trace.outputs)
 
-    def _remove(self, paths: Collection[str]) -> None:
-        given = self._builder.given()
-        for path in sorted(paths, reverse=True):  # each folder after what it holds
-            if not self._watch.is_ours(path) or path in given or path == str(self._build.build_dir):
-                continue
+    def _remove_outputs(self, paths: Collection[str]) -> None:
+        protected = {*self._folder.protected_files(), str(self._build.build_dir)}
+        in_build_folder = set(filter(self._run.is_in_build_folder, paths))
+        for path in sorted(in_build_folder - protected, reverse=True):  # each folder after what it holds
             if os.path.isdir(path) and not os.path.islink(path):
                 with suppress(OSError):  # other jobs have files in it
                     os.rmdir(path)
             else:
                 fs.remove(Path(path))
-        self._builder.forget([path for path in paths if not self._watch.is_ours(path)])
+        self._folder.invalidate(set(paths) - in_build_folder)
 
-    def _undo_stale(self) -> None:
-        builder, ledger = self._builder, self._ledger
-        world = self._watch.world(ledger.outputs, ledger.seen)
-        for path in filter(lambda path: not self._is_tracked(path), ledger.outputs):
-            for key in (kind + path for kind in (OUTPUT, CONTENT, EXISTENCE) if kind + path in ledger.seen):
-                ledger.seen[key] = world.state(key)
+    def _undo_stale_jobs(self) -> list[os.stat_result]:
+        """Returns the files that have not changed, whatever their times say."""
+        graph, configuration = self._graph, self._build.configuration.id
+        self._folder.fill()
+        now = self._run.take_snapshot(graph.outputs, graph.states)
+        for path in graph.outputs:
+            if not self._is_tracked(path):  # a temporary file that is gone is no reason to run its job
+                uses = {Input(kind, path) for kind in (Kind.OUTPUT, *FILE_KINDS)}
+                graph.states |= now.states(uses & graph.states.keys())
         obsolete = set()
-        if ledger.jobs and ledger.configuration != self._build.configuration.id:
-            obsolete = builder.obsolete(ledger)
-        ledger.configuration = self._build.configuration.id
-        self._remove(ledger.drop(ledger.stale(world), obsolete))
-        ledger.save()
-        builder.lay_out()
-        self._unchanged = self._unchanged_files(world)
+        if graph.jobs and graph.configuration != configuration:
+            obsolete = self._builder.find_obsolete_jobs(graph.jobs.values())
+        graph.configuration = configuration
+        self._remove_outputs(graph.undo(graph.find_stale(now), obsolete))
+        graph.save()
+        self._folder.fill()  # a job may have written over a file that was put there
+        changed = {*now.changed(graph.prerequisites), *now.changed(graph.states)}
+        paths = paths_of({*graph.states, *graph.prerequisites} - changed, Kind.CONTENT) - graph.outputs
+        return list(filter(None, (now.status(path) for path in paths if not self._folder.keeps_time_of(path))))
 
-    def _unchanged_files(self, world: World) -> list[os.stat_result]:
-        ledger = self._ledger
-        changed = {*world.changed(ledger.known), *world.changed(ledger.seen)}
-        paths = {key[1:] for key in (*ledger.seen, *ledger.known) if key[0] == CONTENT and key not in changed}
-        paths -= ledger.outputs
-        statuses = (world.status(path) for path in paths if not self._builder.keeps_times(path))
-        return [status for status in statuses if status]
-
-    def _run_once(self) -> None:
-        watch = self._watch
-        watch.start()
-        watch.observer.make_look_old(self._unchanged)
-        succeeded: set[str] = set()
+    def _run_builder(self, unchanged: list[os.stat_result]) -> None:
+        run = self._run
+        run.start(unchanged)
+        run.finished_jobs = {job.id for job in self._graph.jobs.values() if job.finished and not job.parent}
         trace = None
         try:
-            for job in self._builder.run(watch, self._log, self._ledger):
-                succeeded.add(job)
-            trace = watch.finish()
+            self._builder.compile(run, self._log)
+            trace = run.finish()
             if trace.unobserved:
-                self._builder.show_known_inputs(watch)
-                trace = watch.finish()
+                self._builder.reveal_prerequisites(run)
+                trace = run.finish()
         finally:  # what was finished before an error or a Ctrl-C is kept
-            if trace or not fs.is_full(self._build.variant_dir):
-                self._record(trace or watch.finish(), succeeded, whole=trace is not None)
-                watch.observer.close()
+            if trace or not fs.is_full(self._build.type_dir):
+                self._record(trace or run.finish(), succeeded=trace is not None)
+                run.observer.remove_files()
 
-    def _record(self, trace: Trace, succeeded: set[str], *, whole: bool) -> None:
-        watch, ledger = self._watch, self._ledger
-        for key, job in trace.jobs.items():
-            job.finished = job.finished or whole or key in succeeded
-        outputs = ledger.outputs | trace.outputs
-        inputs = {key for job in trace.jobs.values() for key in job.inputs}
-        world = watch.world(outputs, inputs)
-        shorter = fewest(inputs, world, outputs)
+    def _record(self, trace: Trace, *, succeeded: bool) -> None:
+        run, graph = self._run, self._graph
+        outputs, inputs = graph.outputs | trace.outputs, trace.inputs
+        now = run.take_snapshot(outputs, inputs)
+        simpler = simplify_inputs(inputs, now, outputs)
         for job in trace.jobs.values():
-            job.inputs = {short for key in job.inputs if (short := shorter[key])}
-        ledger.enter(trace)
-        ledger.settle(trace.jobs, world)
-        self._used_network |= trace.used_network
-        if whole:
-            known = {path for job in trace.jobs.values() for path in job.known if path not in outputs}
-            ledger.known = world.states(
-                CONTENT + path for path in known if not watch.is_ours(path) and os.path.isfile(path)
+            job.finished = job.finished or succeeded or job.id in run.finished_jobs
+            job.inputs = {simpler[each] for each in job.inputs if each in simpler}
+        states_of_run = graph.add(trace, now)
+        self._used_network |= trace.events.used_network
+        if succeeded:
+            files = (path for path in trace.prerequisites - outputs if os.path.isfile(path))
+            graph.prerequisites = now.states(
+                Input(Kind.CONTENT, path) for path in files if not run.is_in_build_folder(path)
             )
-            self._unseen = {key for key in watch.unseen_inputs(trace) if key[1:] not in outputs}
-            self._unknown = sees_nothing(trace)
+            self._guessed_inputs = {each for each in run.guess_unobserved_inputs(trace) if each.path not in outputs}
+            self._is_blind = trace.is_blind
         if trace.unobserved:
-            ledger.basis = ""  # we do not know what they wrote, so the next change starts from nothing
-        taken = {key: ledger.seen[key] for job in trace.jobs.values() for key in job.inputs if key in ledger.seen}
-        ledger.spoil(watch.edited(trace, taken, outputs))
-        ledger.save()
+            graph.basis = ""  # we do not know what those programs wrote, so the next change starts from nothing
+        graph.mark_dirty(run.find_edited(trace, states_of_run, outputs))
+        graph.save()

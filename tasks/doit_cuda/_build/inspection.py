@@ -1,10 +1,7 @@
 """After a build: whether the compilers that ran, and the device code that they made, are those that were asked for."""
 
-from __future__ import annotations
-
 import mmap
 import os
-import re
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,8 +9,7 @@ from typing import NamedTuple
 
 from .._core import cuda_driver
 from .._core.log import Log
-from .._trace.seen import CONTENT, OUTPUT, Seen
-from . import values
+from .._trace.inputs import Kind, States, paths_of
 from .plan import Build
 
 # A fat binary starts with this number and version 1, then the sizes of its header and of its entries.
@@ -53,51 +49,49 @@ def device_code(path: str) -> set[Code]:
     return found
 
 
-def check(build: Build, seen: Seen, log: Log) -> None:
-    for problem in (*_other_compilers(build, seen), *_other_architectures(build, seen)):
+def warn_of_surprises(build: Build, states: States, log: Log) -> None:
+    for problem in (*_check_compilers(build, states), *_check_architectures(build, states)):
         log.say(f"warning: {problem}")
 
 
-def _ran(seen: Seen, name: str) -> set[str]:
-    paths = (key[1:] for key in seen if key[0] == CONTENT and key.endswith(f"/{name}"))
-    return {os.path.realpath(path) for path in paths if os.path.isfile(path)}
+def _find_programs_that_ran(states: States, name: str) -> list[str]:
+    paths = (path for path in paths_of(states, Kind.CONTENT) if path.endswith(f"/{name}"))
+    return sorted({os.path.realpath(path) for path in paths if os.path.isfile(path)})
 
 
-def _other_compilers(build: Build, seen: Seen) -> Iterator[str]:
-    """By the programs behind them, as a wrapper may have any name."""
-    toolkit, toolchain = build.toolkit, build.toolchain
+def _check_compilers(build: Build, states: States) -> Iterator[str]:
+    """A compiler is known by the programs behind it, as a wrapper may have any name."""
+    toolkit, supplied = build.toolkit, build.compilers.supplied_folder
     own = (f"{os.path.realpath(toolkit.root)}/", os.path.realpath(toolkit.root / "bin/ptxas"))
-    if others := sorted(path for path in _ran(seen, "ptxas") if not path.startswith(own)):
+    others = [path for path in _find_programs_that_ran(states, "ptxas") if not path.startswith(own)]
+    if others:
         root = os.path.dirname(os.path.dirname(others[0]))
         fix = "{cuda} or {nvcc} in defines, or patch it"
         yield f"the project compiled with the toolkit at {root}, not with {toolkit}; set its own variable to {fix}"
-    inside = f"{os.path.realpath(toolchain.prefix)}/"
-    if others := sorted(path for path in _ran(seen, "cc1plus") if toolchain.prefix and not path.startswith(inside)):
+    inside = f"{os.path.realpath(supplied)}/"
+    others = [path for path in _find_programs_that_ran(states, "cc1plus") if not path.startswith(inside)]
+    if supplied and others:
         fix = "set its own variable to g++ in defines, or patch it"
         yield f"the project compiled with {others[0]}, not with the supplied compiler; {fix}"
 
 
-def _all_code(paths: Iterable[str]) -> set[Code]:
+def _collect_code(paths: Iterable[str]) -> set[Code]:
     return {code for path in paths for code in device_code(path)}
 
 
-def _other_architectures(build: Build, seen: Seen) -> Iterator[str]:
+def _check_architectures(build: Build, states: States) -> Iterator[str]:
     project = build.project
-    was_asked = bool(project.settings.arch) or build.portable_for is not None
-    if not (was_asked or cuda_driver.remembered(project.cache).gpus):
+    if not (project.settings.arch or build.is_portable or cuda_driver.remembered(project.cache).gpus):
         return
-    # Objects first, as a program also holds the code of the static libraries in it.
-    objects = (key[1:] for key in seen if key[0] == OUTPUT and key.endswith(".o"))
-    if not (found := _all_code(objects) or _all_code(map(str, build.outputs))):
-        return
-    wanted = sorted({int(re.split(r"\D", word)[0]) for word in values.numbered(build)})
-    native = [code for code in found if not code.is_ptx]
-    lacking = [
-        number
-        for number in wanted
-        if Code(number, is_ptx=True) not in found and not any(code.runs_on(number) for code in native)
-    ]
-    if lacking:
+    # Objects come first, as a program also holds the code of the static libraries in it.
+    objects = (path for path in paths_of(states, Kind.OUTPUT) if path.endswith(".o"))
+    found = _collect_code(objects) or _collect_code(map(str, build.outputs))
+
+    def has_code_for(number: int) -> bool:
+        return Code(number, is_ptx=True) in found or any(code.runs_on(number) for code in found if not code.is_ptx)
+
+    lacking = sorted({each.number for each in build.architectures if not has_code_for(each.number)})
+    if found and lacking:
         can_run = all(any(code.runs_on(number) for code in found) for number in lacking)
         outcome = "the driver must compile its PTX at each first start" if can_run else "it will not run there"
         fix = "set its own variable to {arch} or {gencode} in defines, or patch it"

@@ -1,33 +1,32 @@
 """`doit lock`: names all that the project's builds take from outside."""
 
-from __future__ import annotations
-
 from .._core import console
 from .._core.log import Log
 from .._project import lockfile
-from .._toolchain import install, toolchain
-from . import packages
+from .._toolchain import toolkit_choice
+from .._toolchain.compiler_choice import CompilerChoice
+from .packages import supply
 from .plan import Build, Plan
 
 
-def cloned(plan: Plan) -> list[Build]:
-    """The builds whose commits only a clone tells."""
-    names = {*plan.default, *plan.needed}
-    builds = (plan.build(name) for name in plan.recipes if name in names or plan.project.settings.source)
+def builds_to_clone(plan: Plan) -> list[Build]:
+    """Returns the builds whose commits only a clone tells."""
+    in_use = {*plan.default, *plan.needed}
+    builds = (plan.build(name) for name in plan.recipes if name in in_use or plan.project.settings.source)
     return [build for build in builds if build.recipe.git and not build.recipe.commit]
 
 
-def write(plan: Plan) -> None:
+def write_lock(plan: Plan) -> None:
     project = plan.project
-    for build in map(plan.build, plan.recipes):
-        if commit := build.recipe.commit or (build in cloned(plan) and build.checkout.commit):
-            project.lock.put("commits", build.name, {"rev": build.recipe.rev, "commit": commit})
+    commits = {build.name: build.checkout.commit for build in builds_to_clone(plan)}
+    for name, recipe in plan.recipes.items():
+        if commit := recipe.commit or commits.get(name):
+            project.lock.put("commits", name, lockfile.Entry(rev=recipe.rev, commit=commit))
     for requested in plan.portable_for:
-        install.lock(project, requested)
-        toolkit = plan.toolkit(requested, download=True)
-        toolchain.lock(project, toolkit.release, toolkit)
-        for build in (plan.build(name, requested) for name in plan.recipes):
-            log = Log(project.work / build.recipe.name / "lock.log", f"lock:{build.recipe.name}")
-            for name in build.recipe.packages:
-                packages.lock(name, build, log)
+        toolkit_choice.lock(project, requested)
+        CompilerChoice(project, plan.toolkit(requested, download=True), download=True).lock()
+        for name, recipe in plan.recipes.items():
+            log = Log(project.work / name / "lock.log", f"lock:{name}")
+            for package in recipe.packages:
+                supply.lock(package, plan.build(name, requested), log)
     console.say(f"Wrote {lockfile.NAME}. Commit it: builds now take exactly what it names, until update=true.")

@@ -1,11 +1,10 @@
 """What each step hands to the next, and what it keeps for itself.
 
 STEP.stamp holds a step's result, and is rewritten only when that changes; the next step has it as a file_dep.
-STEP.seen holds the files and variables that the result rested on, and STEP.receipt the settings.
-The receipt is removed before the step runs and written last, so a kill leaves the step stale.
+STEP.names holds the names of the files that the step provides, for a step that needs no more than the names.
+STEP.inputs holds the state of each file and variable that the result rests on, and STEP.fingerprint a digest of those.
+STEP.receipt holds the settings. It is removed before the step runs and written last, so a kill leaves the step stale.
 """
-
-from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
@@ -13,9 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from .._core import fs
+from .._trace.inputs import States, from_rows, to_rows
 
 # Raise it when a step stores something else: every step then simply runs again.
-_FORMAT = 3
+_FORMAT = 4
 
 
 class Fields(Protocol):
@@ -34,7 +34,7 @@ class Patched(NamedTuple):
     digests: Mapping[str, str] = {}
 
 
-class Supplies(NamedTuple):
+class Dependencies(NamedTuple):
     #: Stands for the toolkit, the compilers and the packages.
     id: str
     prefixes: list[str]
@@ -50,23 +50,12 @@ class Configuration(NamedTuple):
     toolchain: str = ""
     #: The whole build came from the build cache.
     restored: bool = False
-    #: All that it rested on was observed.
+    #: All that the configuration rests on was observed, so the build cache may keep the build.
     complete: bool = True
 
 
-class PythonTools(NamedTuple):
-    """What the configure step leaves in python/tools.json."""
-
-    interpreter: str = ""
-    #: Its folder, if the recipe is built against it.
-    torch: str = ""
-    variables: Mapping[str, str] = {}
-    #: For the ends of the search paths of these names.
-    last: Mapping[str, Sequence[str]] = {}
-
-
 class Made(NamedTuple):
-    #: Of all that the build made and installed.
+    #: A digest of all that the build made and installed.
     digest: str
 
 
@@ -74,34 +63,49 @@ class Outcome(NamedTuple):
     """What a step's work returns."""
 
     result: Fields
-    #: What it read and made.
-    seen: Mapping[str, str] = {}
-    #: The names of the files that it provides. They get a stamp of their own, for steps that need no more.
+    #: The state of all that the step read and made.
+    states: States = {}  # noqa: RUF012
+    #: The names of the files that the step provides.
     names: Sequence[str] = ()
-    #: Nothing could be observed, so it never counts as up to date.
-    unknown: bool = False
+    #: Nothing could be observed, so the step never counts as up to date.
+    unobserved: bool = False
 
 
 class Receipt(NamedTuple):
-    #: doit keeps this too. If its record is of another run, that record cannot vouch for the file_deps.
+    #: doit keeps this id too. If doit's record is of another run, that record cannot vouch for the file_deps.
     run: str
     root: str
-    inputs: dict[str, Any]
+    settings: dict[str, Any]
     #: The digests of the step's own stamps.
     stamps: dict[str, str]
-    unknown: bool
+    unobserved: bool
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
 
 
 def save(path: Path, fields: Fields | Sequence[str]) -> None:
     """Leaves the file alone if it would not change."""
     value = [_FORMAT, fields._asdict() if hasattr(fields, "_asdict") else fields]
-    if fs.load(path) != fs.as_loaded(value):
-        before = path.stat().st_mtime_ns if path.exists() else None
-        fs.save(path, value)
-        if path.stat().st_mtime_ns == before:  # on a file system that counts seconds, doit would see no change
-            os.utime(path, ns=(before + 10**9,) * 2)
+    if fs.load(path) == fs.as_loaded(value):
+        return
+    before = path.stat().st_mtime_ns if path.exists() else None
+    fs.save(path, value)
+    if path.stat().st_mtime_ns == before:  # on a file system that counts seconds, doit would see no change
+        os.utime(path, ns=(before + 10**9,) * 2)
 
 
 def load(path: Path) -> dict[str, Any] | None:
+    """Returns None if the file is missing, damaged or in another format."""
     saved = fs.load(path)
     return saved[1] if saved and saved[0] == _FORMAT else None
+
+
+def save_states(path: Path, states: States) -> None:
+    fs.save(path, to_rows(states))
+
+
+def load_states(path: Path) -> States | None:
+    rows = fs.load(path)
+    return None if rows is None else from_rows(rows)

@@ -1,187 +1,211 @@
-"""The steps of a build, and whether one must run. doit decides by the stamps before it; all else is decided here."""
+"""The steps of a build: what each starts from, and which settings it depends on.
 
-from __future__ import annotations
+All else that a step reads is observed. A run with nothing to do loads this file, and none of the steps' work.
+"""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+import re
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import _lazy
-from .._core import fs
-from .._core.cache import MISSING, small_digest
-from .._core.errors import Error
-from .._core.log import Log
-from .._toolchain.choice import Absent
-from .._trace import fingerprint
-from .._trace.fingerprint import Fingerprint
-from .._trace.seen import CONTENT, VARIABLE, Seen, World
-from . import clone, deps, inputs, patch, stamps
-from .environment import for_tools
+from .._core import console
+from .._core.cache import signature
+from .._project import lockfile
+from .._store import programs
+from .._store.keys import digest_of
+from . import placeholders
+from .environment import VARIABLES, find_ccache
 from .plan import Build
-from .stamps import Fields, Outcome, Receipt
-
-_UNFIT = {';"\\': "CMake", "\n\t|#^*<>": "Ninja", "$`": "nvcc", ":": "the compiler's search paths"}
+from .stamps import Fields
 
 
 class Step(NamedTuple):
     name: str
     doc: str
-    #: The stamps that it starts from.
+    #: Gives the stamps that the step starts from.
     after: Callable[[Build], list[Path]]
-    #: The settings and tools that it depends on. Must be quick. A field's name is shown when it changes.
-    inputs: Callable[[Build], Fields]
-    run: Callable[[Build, Log], Outcome]
-    #: Brings what `inputs` needs, which may be slow.
-    prepare: Callable[[Build], object] = lambda build: None
-    #: Any other reason to run.
-    recheck: Callable[[Build], str] = lambda build: ""
+    #: Gives the settings and tools that the step depends on, quickly. A field's name is shown when the field changes.
+    settings: Callable[[Build], Fields]
+    #: Gives any other reason to run, or "".
+    other_reason: Callable[[Build], str] = lambda build: ""
+    #: Brings what `settings` needs before the step runs, and may be slow.
+    prepare: Callable[[Build], None] = lambda build: None
+
+
+class CloneSettings(NamedTuple):
+    source: str
+    revision: str | None
+    pinned_commit: str | None
+    checksum: str | None
+
+
+def source_url(build: Build) -> str:
+    """Returns the recipe's `git` or `url`, with a local path made absolute."""
+    url = build.recipe.git or build.recipe.url or ""
+    is_remote = "://" in url or re.match(r"[^/]+:", url)
+    return url if is_remote else os.path.normpath(build.project.root / os.path.expanduser(url))
+
+
+def find_pinned_commit(build: Build) -> str | None:
+    """Returns the commit that the recipe or the lock names."""
+    recipe = build.recipe
+    if recipe.commit or not recipe.git:
+        return recipe.commit
+    entry = build.project.lock.get("commits", recipe.name)
+    return entry.commit if entry and entry.rev == recipe.rev else None
+
+
+def clone_settings(build: Build) -> CloneSettings:
+    recipe = build.recipe
+    source = str(build.origin) if recipe.path else console.redact(source_url(build))
+    return CloneSettings(source, recipe.rev, find_pinned_commit(build), recipe.sha256)
+
+
+def _why_clone_again(build: Build) -> str:
+    if not build.recipe.git or build.recipe.commit:
+        return ""
+    if build.project.settings.update:
+        return "update=true"
+    if build.project.lock.in_force and not find_pinned_commit(build):
+        return "the lock does not name it"
+    return ""
+
+
+class PatchSettings(NamedTuple):
+    list_of_patches: Sequence[str]
+
+
+class DepsSettings(NamedTuple):
+    toolkit: list[str]
+    compiler: list[list[object]]
+    c_compiler: str
+    list_of_packages: Sequence[str]
+    lock: str
+
+
+def _size_and_time(path: str) -> str:
+    """An upgrade in place changes these. The inode and ctime differ between nodes that have the same image."""
+    return signature(path).rsplit(":", 2)[0]
+
+
+def deps_settings(build: Build) -> DepsSettings:
+    toolkit, compilers, lock = build.toolkit, build.compilers, build.project.lock
+    keys = [lockfile.package_key(name, toolkit.release) for name in build.recipe.packages]
+    return DepsSettings(
+        toolkit=[str(toolkit.nvcc), toolkit.version, _size_and_time(str(toolkit.nvcc))],
+        compiler=[[*compiler, _size_and_time(compiler.path)] for compiler in (compilers.host, compilers.cxx)],
+        c_compiler=_size_and_time(compilers.cc),
+        list_of_packages=list(build.recipe.packages),
+        lock=digest_of([lock.get("packages", key) for key in keys if lock.in_force]),
+    )
+
+
+def _why_supply_again(build: Build) -> str:
+    return "update=true" if build.project.settings.update and build.project.lock.in_force else ""
+
+
+class BuildSettings(NamedTuple):
+    list_of_targets: Sequence[str]
+    list_of_outputs: Sequence[str]
+    need_to_install: bool
+    need_to_develop: bool = False
+
+
+def _build_settings(build: Build) -> BuildSettings:
+    return BuildSettings(build.recipe.targets, build.recipe.outputs, build.is_needed, build.develop_dir.exists())
+
+
+class ConfigureSettings(NamedTuple):
+    variables: dict[str, str]
+    source_folder: str
+    build_system: str | None
+    build_type: str
+    build_tools: list[str]
+    python: list[str]
+    choice_of_torch: str
+    architectures: list[str]
+    defines: dict[str, str]
+    commands: str
+    compiler_cache: str | None
+    #: Set only if the configure step may restore the whole build.
+    list_of_things_to_build: BuildSettings | None
+
+
+def _digest_values(texts: Mapping[str, str]) -> dict[str, str]:
+    """A value may hold a password, which a receipt must not."""
+    return {name: digest_of(value) for name, value in texts.items()}
+
+
+def _configure_settings(build: Build) -> ConfigureSettings:
+    variables = {name: os.environ[name] for name in VARIABLES if os.environ.get(name)}
+    is_own = build.recipe.name in build.plan.own
+    return ConfigureSettings(
+        variables=_digest_values(variables | placeholders.fill_env(build)),
+        source_folder=str(build.source_subdir),
+        build_system=build.recipe.system,
+        build_type=build.type,
+        build_tools=[programs.find("cmake"), programs.find("ninja")],
+        python=[build.python or programs.running_python(), build.recipe.wheel or ""] if is_own else [],
+        choice_of_torch=digest_of(build.recipe.torch),
+        architectures=build.cmake_architectures,
+        defines=_digest_values(placeholders.fill_defines(build)),
+        commands=digest_of(placeholders.fill_commands(build)),
+        compiler_cache=find_ccache(),
+        list_of_things_to_build=_build_settings(build)._replace(need_to_develop=False) if build.is_pinned else None,
+    )
+
+
+def _before_configure(build: Build) -> list[Path]:
+    deps = [each.stamp("deps") for each in (build, *build.needs)]
+    return [build.stamp("clone"), build.names("patch"), *deps, *(need.names("build") for need in build.needs)]
+
+
+def _builds_of_needs(build: Build) -> list[Path]:
+    return [need.stamp("build") for need in build.needs]
+
+
+class WheelSettings(NamedTuple):
+    component: str | None
+    need_to_merge: bool
 
 
 CLONE = Step(
     "clone",
     "Check out {} at its revision, or unpack its archive.",
-    lambda build: [],
-    clone.inputs,
-    clone.run,
-    recheck=clone.recheck,
+    after=lambda build: [],
+    settings=clone_settings,
+    other_reason=_why_clone_again,
 )
 PATCH = Step(
     "patch",
     "Apply the patches of {} to pristine files.",
-    lambda build: [build.stamp("clone")],
-    patch.inputs,
-    patch.run,
+    after=lambda build: [build.stamp("clone")],
+    settings=lambda build: PatchSettings(build.recipe.patches),
 )
 DEPS = Step(
     "deps",
     "Find the toolkit and compiler, and supply the packages of {} without root.",
-    lambda build: [],
-    deps.inputs,
-    deps.run,
-    prepare=deps.prepare,
-    recheck=deps.recheck,
+    after=lambda build: [],
+    settings=deps_settings,
+    other_reason=_why_supply_again,
+    prepare=Build.download_tools,
 )
 CONFIGURE = Step(
     "configure",
     "Configure {}, or restore it from the build cache.",
-    lambda build: [
-        build.stamp("clone"),
-        build.names("patch"),
-        *(each.stamp("deps") for each in (build, *build.needs)),
-        *(need.names("build") for need in build.needs),
-    ],
-    inputs.of_configure,
-    lambda build, log: _lazy.work.configure(build, log),
+    after=_before_configure,
+    settings=_configure_settings,
 )
 BUILD = Step(
     "build",
     "Build {}; needs no GPU, driver or root.",
-    lambda build: [build.stamp("patch"), build.stamp("configure"), *(need.stamp("build") for need in build.needs)],
-    inputs.of_build,
-    lambda build, log: _lazy.work.build(build, log),
+    after=lambda build: [build.stamp("patch"), build.stamp("configure"), *_builds_of_needs(build)],
+    settings=_build_settings,
 )
 WHEEL = Step(
     "wheel",
-    "Make one half of the wheel, from {}.",
-    lambda build: [build.stamp("build"), *(need.stamp("build") for need in build.needs)],
-    inputs.of_wheel,
-    lambda build, log: _lazy.variant.run(build, log),
+    "Make the wheel's variant for one CUDA version, from {}.",
+    after=lambda build: [build.stamp("build"), *_builds_of_needs(build)],
+    settings=lambda build: WheelSettings(build.recipe.wheel, len(build.plan.portable_for) > 1),
 )
-
-
-def receipt(build: Build, step: Step) -> Receipt | None:
-    saved = stamps.load(build.receipt(step.name))
-    return Receipt(**saved) if saved else None
-
-
-def why_stale(build: Build, step: Step, last: Receipt | None, *, may_write: bool) -> str:
-    """Why the step must run, or "" if it need not. With `may_write`, the next answer comes sooner."""
-    if not last:
-        if build.stamp(step.name).exists() and stamps.load(build.stamp(step.name)) is None:
-            return "its stamp is damaged, or from another version of doit-cuda"
-        return "it did not finish last time" if build.log(step.name).exists() else "it has not run yet"
-    if last.root != str(build.project.root):
-        return "the project was moved or copied"
-    if last.unknown:
-        return "what it reads cannot be observed"
-    try:
-        changed = next(_changed_inputs(build, step, last), "") or step.recheck(build)
-        return changed or _changed_world(build, step, last, may_write)
-    except Absent:
-        return "the toolkit or the compiler changed"
-    except (Error, OSError):
-        return "its inputs cannot be read"  # running the step says why
-
-
-def _changed_inputs(build: Build, step: Step, last: Receipt) -> Iterator[str]:
-    for field, now in fs.as_loaded(step.inputs(build)._asdict()).items():
-        then = last.inputs.get(field)
-        if isinstance(now, Mapping) and isinstance(then, Mapping):
-            yield from (f"{name} changed" for name in {**now, **then} if now.get(name) != then.get(name))
-        elif now != then:
-            yield f"the {field.replace('_', ' ')} changed"
-    for path, digest in last.stamps.items():
-        if (found := small_digest(path)) != digest:
-            yield f"{build.project.shown(path)} {'is missing' if found == MISSING else 'changed'}"
-
-
-def _changed_world(build: Build, step: Step, last: Receipt, may_write: bool) -> str:
-    def env() -> Mapping[str, str]:
-        return for_tools(build, build.configuration.system)
-
-    path = build.seen(step.name)
-    hint = path.with_suffix(".quick")
-    run_id, fields = fs.load(hint) or ("", ())
-    if run_id == last.run and Fingerprint(*fields).holds(World(build.project, env)):
-        return ""
-    if (seen := fs.load(path)) is None:
-        return "its list of what it read is damaged"
-    # A variable or a source that the user changed says more than all that follows from it, and is found sooner.
-    kinds = (VARIABLE, f"{CONTENT}{build.source}/")
-    users = {key: state for key, state in seen.items() if key.startswith(kinds)}
-    if reason := _first_change(users, World(build.project, env)):
-        return reason
-    world = World.of(seen, build.project, env)
-    taken = fingerprint.take(seen, world) if may_write else None
-    if reason := _first_change(seen, world):
-        return reason
-    if taken:
-        with suppress(OSError):
-            fs.save(hint, [last.run, taken])
-    return ""
-
-
-def _first_change(seen: Seen, world: World) -> str:
-    key = min(world.changed(seen), key=lambda key: (key[0] != VARIABLE, key[0] != CONTENT, key), default="")
-    return key and world.describe(key, seen[key])
-
-
-def run(build: Build, step: Step) -> str:
-    """Returns the id of the run."""
-    _check_paths(build)
-    step.prepare(build)
-    # Read before the work starts, so that a change made meanwhile shows next time.
-    asked = step.inputs(build)._asdict()
-    build.receipt(step.name).unlink(missing_ok=True)
-    outcome = step.run(build, Log(build.log(step.name), f"{step.name}:{build.name}"))
-    stamps.save(build.stamp(step.name), outcome.result)
-    stamps.save(build.names(step.name), outcome.names)
-    fs.save(build.seen(step.name), outcome.seen)
-    own = build.project.cache.digests([build.stamp(step.name), build.names(step.name)])
-    done = Receipt(os.urandom(8).hex(), str(build.project.root), asked, own, outcome.unknown)
-    stamps.save(build.receipt(step.name), done)
-    return done.run
-
-
-def _check_paths(build: Build) -> None:
-    for folder in (build.project.root, build.source):
-        for characters, tool in _UNFIT.items():
-            if character := next((each for each in characters if each in str(folder)), None):
-                raise Error(
-                    f"the path {str(folder)!r} contains {character!r}, which {tool} cannot take.",
-                    "Move or rename the folder.",
-                )
-    for link in filter(Path.is_symlink, (build.folder, build.variant_dir)):
-        raise Error(f"{build.project.shown(link)} is a symbolic link.", "Remove it; only .work itself may be one.")

@@ -1,21 +1,19 @@
 """What the tools print when a build fails for a known cause, and the fix. The first row that matches wins."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 
 
 class Diagnosis(NamedTuple):
-    sign: str
-    #: It may name the sign's groups, as \1.
+    pattern: str
+    #: The advice may name the pattern's groups, as in \1.
     advice: str
     #: The cause is the machine's state, and not the project or the tools.
-    passes: bool = False
+    is_temporary: bool = False
 
 
-def _library(name: str, package: str) -> Diagnosis:
-    """As CMake, the compiler or the linker misses it."""
+def _missing_library(name: str, package: str) -> Diagnosis:
+    """Matches what CMake, the compiler and the linker each say when one of NVIDIA's libraries is missing."""
     return Diagnosis(
         rf"CUDA::{name}\w*\s+but the target was not found|\b{name}\w*\.h(pp)?: No such file|cannot find -l{name}"
         rf"|CUDA_{name}\w*_LIBRARY \(ADVANCED\)",
@@ -26,28 +24,28 @@ def _library(name: str, package: str) -> Diagnosis:
 FULL_DISK = Diagnosis(
     r"No space left on device|Disk quota exceeded",
     "The disk is full: free some space here and in the temporary folder, or name another with TMPDIR.",
-    passes=True,
+    is_temporary=True,
 )
 NEW_GLIBC = Diagnosis(
     r"mathcalls[\w-]*\.h\(\d+\): error: exception specification",
     "This toolkit does not compile against this system's C library (glibc): run again with compiler=supplied.",
 )
-TABLE = (
+_TABLE = (
     FULL_DISK,
     Diagnosis(
         r"Could\s+not\s+open\s+output\s+file\s+\S*tmpxft|Cannot create temporary file",
         "The temporary folder is missing, read-only or full: name another with TMPDIR.",
-        passes=True,
+        is_temporary=True,
     ),
     Diagnosis(
         r"Killed signal terminated program|died due to signal 9|^Killed$|virtual memory exhausted",
         "The compiler was killed, which as a rule means that it ran out of memory: run again with a lower jobs=.",
-        passes=True,
+        is_temporary=True,
     ),
     Diagnosis(
         r"ccache: error: .*(Read-only file system|Permission denied)",
         "ccache cannot write to its folder: name another with CCACHE_DIR, or set CCACHE_DISABLE=1.",
-        passes=True,
+        is_temporary=True,
     ),
     NEW_GLIBC,
     Diagnosis(
@@ -66,11 +64,14 @@ TABLE = (
         r"CUDA::nvToolsExt\s+but the target was not found|cannot find -lnvToolsExt|\bnvToolsExt\.h: No such file",
         "CUDA 12.9 dropped nvToolsExt: patch it to CUDA::nvtx3 and <nvtx3/nvToolsExt.h>, or take cuda=12.8.",
     ),
-    *(_library(name, f"lib{name}-dev") for name in ("cublas", "cufft", "curand", "cusolver", "cusparse", "cufile")),
-    *(_library(name, f"lib{name.lower()}-dev") for name in ("npp", "nvjpeg", "nvJitLink")),
-    *(_library(name, f"cuda-{name}-dev") for name in ("nvrtc", "cupti")),
-    *(_library(name, "cuda-nvml-dev") for name in ("nvml", "nvidia-ml")),
-    *(_library(name, name) for name in ("cudnn", "nccl")),
+    *(
+        _missing_library(name, f"lib{name}-dev")
+        for name in ("cublas", "cufft", "curand", "cusolver", "cusparse", "cufile")
+    ),
+    *(_missing_library(name, f"lib{name.lower()}-dev") for name in ("npp", "nvjpeg", "nvJitLink")),
+    *(_missing_library(name, f"cuda-{name}-dev") for name in ("nvrtc", "cupti")),
+    *(_missing_library(name, "cuda-nvml-dev") for name in ("nvml", "nvidia-ml")),
+    *(_missing_library(name, name) for name in ("cudnn", "nccl")),
     Diagnosis(
         r"CUDA_HOME environment variable is not set",
         'This torch is built without CUDA: install one that has it, or name one in the recipe with torch = "VERSION".',
@@ -86,8 +87,8 @@ TABLE = (
 )
 
 
-def of(text: str) -> Diagnosis | None:
-    for row in TABLE:
-        if found := re.search(row.sign, text, re.M):
-            return row._replace(advice=found.expand(row.advice)) if "\\" in row.advice else row
+def diagnose(output: str) -> Diagnosis | None:
+    for row in _TABLE:
+        if match := re.search(row.pattern, output, re.M):
+            return row._replace(advice=match.expand(row.advice))
     return None

@@ -1,7 +1,5 @@
 """A step's log file, and the error that points to it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping
@@ -11,22 +9,29 @@ from . import console, diagnoses, fs
 from .errors import Error
 from .process import Command, Result, shown, stream
 
-LOG_LIMIT = 32 << 20
-_TAIL = 64 << 10
+# A log keeps this many bytes from the start of a command's output, and from its end.
+_HEAD_SIZE, _TAIL_SIZE = 32 << 20, 64 << 10
+_MOST_WARNINGS = 5
+# gcc, clang, nvcc, ptxas and the linker write their warnings like this. An indented line quotes the source.
+_WARNING = re.compile(r"(?![\s$\[])(\S+ |[^\"]*?: )warning( #\d+-D)? *: ")
+_IN_A_PACKAGE = re.compile(r"/\S*-packages/\S*/include/")  # such as torch's headers, which the user cannot mend
+_CAUSE = re.compile(r"\b(error|fatal)(\s*#?[\w-]*)?\s*:|undefined reference|cannot find -l|^E: |^CMake Error", re.I)
+_PROGRESS = re.compile(rb"^\[ *(\d+/\d+|\d+%)\]", re.M)
 
 
 class Log:
     def __init__(self, path: Path, label: str) -> None:
         self.path = path
-        self.label = label
+        self._label = label
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(b"")
 
     def say(self, text: str) -> None:
-        console.say(f"   {self.label}: {text}")
+        """Shows a line on the terminal."""
+        console.say(f"   {self._label}: {text}")
 
     def note(self, text: str) -> None:
-        """For the file alone."""
+        """Writes a line to the log file alone."""
         with open(self.path, "a", errors="backslashreplace") as file:
             file.write(f"{text}\n")
 
@@ -38,29 +43,29 @@ class Log:
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> Result:
-        """Run and log a command. The result's `stdout` is the end of both streams."""
-        progress = console.Progress(self.label)
+        """Runs and logs a command that may fail. The result's `stdout` holds the end of both its streams."""
+        progress = console.Progress(self._label)
         tail = bytearray()
-        partial = [b"", b""]
+        unfinished_lines = {False: b"", True: b""}
         size = 0
 
-        def keep(lines: bytes) -> None:
+        def write(lines: bytes) -> None:
             nonlocal size
             if b"@" in lines:
                 lines = os.fsencode(console.redact(os.fsdecode(lines)))
-            if size < LOG_LIMIT:
+            if size < _HEAD_SIZE:
                 file.write(lines)
             size += len(lines)
             tail.extend(lines)
-            del tail[:-_TAIL]
+            del tail[:-_TAIL_SIZE]
 
-        def take(is_stderr: bool, block: bytes) -> bool:
-            # Whole lines only, so that a password is never split between two blocks.
-            block = partial[is_stderr] + block
-            split = block.rfind(b"\n") + 1 if len(block) < 2 * _TAIL else len(block)
-            keep(block[:split])
-            partial[is_stderr] = block[split:]
-            if counts := re.findall(rb"^\[ *(\d+/\d+|\d+%)\]", block[-4096:], re.M):
+        def take_block(is_stderr: bool, block: bytes) -> bool:
+            # Only whole lines are written, so that a password is never split between two blocks.
+            block = unfinished_lines[is_stderr] + block
+            end = block.rfind(b"\n") + 1 if len(block) < 2 * _TAIL_SIZE else len(block)
+            write(block[:end])
+            unfinished_lines[is_stderr] = block[end:]
+            if counts := _PROGRESS.findall(block[-4096:]):
                 progress.status = counts[-1].decode()
             return True
 
@@ -68,63 +73,50 @@ class Log:
             with open(self.path, "ab") as file:
                 file.write(os.fsencode(f"$ {shown(command)}\n"))
                 file.flush()
-                code, cut = stream(command, take, cwd, env, timeout, progress)
-                keep(b"".join(partial))
-                if size > LOG_LIMIT + _TAIL:
+                code, cut = stream(command, take_block, cwd, env, timeout, progress)
+                write(b"".join(unfinished_lines.values()))
+                if size > _HEAD_SIZE + _TAIL_SIZE:
                     file.write(b"\n[%d bytes in all; the end follows]\n" % size)
-                if size > LOG_LIMIT:
-                    file.write(tail[LOG_LIMIT - size :])
+                if size > _HEAD_SIZE:
+                    file.write(tail[_HEAD_SIZE - size :])
         except OSError as error:
             error.filename = error.filename or str(self.path)
             raise
         return Result(code, bytes(tail), b"", cut)
 
-    def run(
-        self,
-        command: Command,
-        what: str,
-        advice: str = "",
-        *,
-        cwd: Path | None = None,
-        env: Mapping[str, str] | None = None,
-    ) -> None:
-        result = self.attempt(command, cwd=cwd, env=env)
+    def run(self, command: Command, problem: str, advice: str = "") -> None:
+        """Runs and logs a command that must succeed. `problem` starts the error if the command fails."""
+        result = self.attempt(command)
         if result.code:
-            raise self.failure(command, result, what, advice)
+            raise self.make_error(command, result, problem, advice)
 
-    def show_warnings(self, most: int) -> None:
-        """The compilers' warnings in the log, each once and in a line."""
-        with open(self.path, errors="replace") as file:
-            lines = (line for line in file if "warning" in line and _WARNING.match(line[:1000]))
-            found = list(dict.fromkeys(line.strip() for line in lines if not _IN_A_PACKAGE.match(line)))
-        for line in found[:most]:
-            self.say(line.replace(f"{os.getcwd()}/", "")[:240])
-        if len(found) > most:
-            self.say(f"{len(found) - most} more warnings are in {os.path.relpath(self.path)}")
-
-    def failure(self, command: Command, result: Result, what: str, advice: str = "") -> Error:
-        text = result.stdout.decode(errors="replace")
-        lines = [line.rstrip() for line in text.splitlines() if line.strip()]
-        if found := diagnoses.FULL_DISK if fs.is_full(self.path.parent) else diagnoses.of(text):
-            advice = found.advice
-        cause = "" if result.cut else _cause(lines)
+    def make_error(self, command: Command, result: Result, problem: str, advice: str = "") -> Error:
+        """Describes a command that failed. The advice for a known cause replaces `advice`."""
+        output = result.stdout.decode(errors="replace")
+        lines = [line.rstrip() for line in output.splitlines() if line.strip()]
+        diagnosis = diagnoses.FULL_DISK if fs.is_full(self.path.parent) else diagnoses.diagnose(output)
+        cause = "" if result.cut else _find_cause(lines)
         return Error(
-            f"{what}: {cause or result.ending}",
+            f"{problem}: {cause or result.ending}",
             f"Command: {shown(command)}",
             *(f"| {line[:240]}" for line in lines[-15:]),
-            advice,
+            diagnosis.advice if diagnosis else advice,
             f"Full log: {os.path.relpath(self.path)}",
         )
 
+    def show_warnings(self) -> None:
+        """Shows the first few of the compilers' warnings in the log, each once."""
+        with open(self.path, errors="replace") as file:
+            lines = (line for line in file if "warning" in line and _WARNING.match(line[:1000]))
+            warnings = list(dict.fromkeys(line.strip() for line in lines if not _IN_A_PACKAGE.match(line)))
+        for line in warnings[:_MOST_WARNINGS]:
+            self.say(line.replace(f"{os.getcwd()}/", "")[:240])
+        if len(warnings) > _MOST_WARNINGS:
+            self.say(f"{len(warnings) - _MOST_WARNINGS} more warnings are in {os.path.relpath(self.path)}")
 
-# As gcc, clang, nvcc, ptxas and the linker write them. Indented lines quote the source.
-_WARNING = re.compile(r"(?![\s$\[])(\S+ |[^\"]*?: )warning( #\d+-D)? *: ")
-_IN_A_PACKAGE = re.compile(r"/\S*-packages/\S*/include/")  # such as torch's headers, which the user cannot mend
-_CAUSE = re.compile(r"\b(error|fatal)(\s*#?[\w-]*)?\s*:|undefined reference|cannot find -l|^E: |^CMake Error", re.I)
 
-
-def _cause(lines: list[str]) -> str:
-    """The first line that names an error: later ones are usually its echoes."""
+def _find_cause(lines: list[str]) -> str:
+    """Returns the first line that names an error, as the later ones are usually its echoes."""
     for index, line in enumerate(lines):
         if len(line) < 1000 and _CAUSE.search(line):
             if line.endswith(":"):  # CMake puts the message on the next lines

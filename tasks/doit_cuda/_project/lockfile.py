@@ -1,16 +1,13 @@
 """doit-cuda.lock: the commits, toolkits, compilers and packages that builds must take."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple, get_args
 
 from .._core import fs
 from .._core.errors import Error
@@ -18,66 +15,62 @@ from .._core.locks import Lock
 
 NAME = "doit-cuda.lock"
 _FORMAT = 1
-_SECTIONS = ("commits", "toolkits", "compilers", "packages")
-Entry = dict[str, Any]
-_Sections = dict[str, dict[str, Entry]]
+Section = Literal["commits", "toolkits", "compilers", "packages"]
+_Table = dict[str, Any]
 
 
-@lru_cache(maxsize=1)
-def _parse(content: bytes) -> _Sections:
-    try:
-        document = json.loads(content)
-        if document["format"] > _FORMAT:
-            raise Error(f"{NAME} is in format {document['format']}, which needs a newer doit-cuda.")
-        sections = {name: {key: dict(entry) for key, entry in document[name].items()} for name in _SECTIONS}
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise damaged(f"{type(error).__name__}: {error}") from None
-    for section, entries in sections.items():
-        for key, entry in entries.items():
-            if field := _bad_field(section, entry):
-                raise damaged(f"among its {section}, {key} has no valid {field}")
-    return sections
+class Archive(NamedTuple):
+    """A file to download, with the checksum that it must have."""
+
+    name: str
+    version: str
+    #: The path below the conda channel, as in linux-64/NAME-VERSION-BUILD.conda. For any other archive, its file name.
+    file: str
+    sha256: str
+    size: int = 0
+    licence: str = ""
+
+    @property
+    def file_name(self) -> str:
+        return os.path.basename(self.file)
 
 
-def _bad_field(section: str, entry: Entry) -> str:
-    def first_bad(table: Entry, patterns: dict[str, str]) -> str:
-        for name, pattern in patterns.items():
-            if not (isinstance(table.get(name), str) and re.fullmatch(pattern, table[name])):
-                return name
-        return ""
+class Entry(NamedTuple):
+    """What the lock fixes for one recipe, toolkit, compiler or package."""
 
-    if section == "commits":
-        return first_bad(entry, {"commit": "[0-9a-fA-F]{7,64}"})
-    if section == "compilers" and "system" in entry:
-        return first_bad(entry, {"system": ".+"})
-    if section != "packages" and first_bad(entry, {"version": r"\d[\w.]*"}):
-        return "version"
-    if section == "toolkits" and "archives" not in entry:
-        return ""
-    archives = entry.get("archives")
-    if not (archives and isinstance(archives, list) and all(isinstance(each, dict) for each in archives)):
-        return "archives"
-    for archive in archives:
-        if name := first_bad(archive, {"name": ".+", "version": ".*", "file": ".+", "sha256": "[0-9a-f]{64}"}):
-            return name
-        if not (isinstance(archive.get("size", 0), int) and isinstance(archive.get("licence", ""), str)):
-            return "size or licence"
-    return first_bad(entry, {"machine": ".+"})
+    rev: str | None = None
+    commit: str = ""
+    version: str = ""
+    #: A compiler of the machine's own, such as "g++ 13.2".
+    system: str = ""
+    #: A toolkit or compiler that the user provides has no archives.
+    archives: Sequence[Archive] = ()
+
+
+def toolkit_key(requested: str) -> str:
+    return f"cuda={requested}" if requested else "the default"
+
+
+def compiler_key(cuda_release: str) -> str:
+    return f"CUDA {cuda_release}"
+
+
+def package_key(package: str, cuda_release: str) -> str:
+    return f"{package} for CUDA {cuda_release}"
 
 
 class Lockfile:
-    """doit's workers may be processes, so all that they must agree on is read from files."""
+    """The project's lock. doit's workers may be processes, so all that they must agree on is read from files."""
 
     def __init__(self, root: Path, work: Path, *, update: bool) -> None:
         self.path = root / NAME
         #: This run is `doit lock`, which makes the file and adds what it lacks.
         self.is_being_made = False
         self._update = update
-        self._run = os.urandom(8).hex()
-        self._moves = work / ".moved.json"
-        self._turn = work / ".moved.lock"
-        self._threads = threading.RLock()
-        self._has_turn = False
+        self._run_id = os.urandom(8).hex()
+        self._written_file = work / ".moved.json"
+        self._writer_file = work / ".moved.lock"
+        self._writer_thread = threading.Lock()
 
     @cached_property
     def _existed(self) -> bool:
@@ -87,55 +80,97 @@ class Lockfile:
     def in_force(self) -> bool:
         return self.is_being_made or self._existed
 
-    def _sections(self) -> _Sections:
-        return _parse(self.path.read_bytes()) if self.path.exists() else {name: {} for name in _SECTIONS}
+    def get(self, section: Section, key: str) -> Entry | None:
+        """Returns None if there is no such entry, or if update=true has yet to move the entry in this run."""
+        if not self.in_force or (self._update and [section, key] not in self._written_in_this_run()):
+            return None
+        table = self._read()[section].get(key)
+        return None if table is None else _to_entry(table)
 
-    def _moved(self) -> list[list[str]]:
-        """The sections and keys that this run has written."""
-        return list((fs.load(self._moves) or {}).get(self._run, []))
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """One worker at a time, which may enter again."""
-        with self._threads:
-            if self._has_turn:
-                yield
-                return
-            with Lock(self._turn, f"another step that writes {NAME}"):
-                self._has_turn = True
-                try:
-                    yield
-                finally:
-                    self._has_turn = False
-
-    def peek(self, section: str, key: str) -> Entry | None:
-        """None if the lock lacks it, or if this run has yet to move it."""
-        is_due = self._update and [section, key] not in self._moved()
-        return None if is_due else self._sections()[section].get(key)
-
-    def settle(self, section: str, key: str, resolve: Callable[[], Entry]) -> Entry:
-        """The entry, from `resolve` if this run may add or move it."""
-        if (entry := self.peek(section, key)) is not None:
-            return entry
-        self.require_open(section, key)
-        with self._writing():
-            if (entry := self.peek(section, key)) is None:
-                self.put(section, key, entry := resolve())
-        return entry
-
-    def require_open(self, section: str, key: str) -> None:
-        if not (self.is_being_made or self._update):
+    def require(self, section: Section, key: str) -> None:
+        """Raises an error if the lock lacks an entry that this run may not add."""
+        if self.in_force and not (self.is_being_made or self._update or self.get(section, key)):
             raise Error(f"{NAME} does not name {key} among its {section}.", "Run `doit lock` with the same settings.")
 
-    def put(self, section: str, key: str, entry: Entry) -> None:
-        with self._writing():
-            old = self._sections()
-            new = old | {section: dict(sorted((old[section] | {key: entry}).items()))}
-            fs.write(self.path, json.dumps({"format": _FORMAT, **new}, indent=2) + "\n")
-            fs.save(self._moves, {self._run: [*self._moved(), [section, key]]})
+    def get_or_add(self, section: Section, key: str, resolve: Callable[[], Entry]) -> Entry:
+        self.require(section, key)
+        return self.get(section, key) or self._write(section, key, lambda: self.get(section, key) or resolve())
+
+    def put(self, section: Section, key: str, entry: Entry) -> None:
+        self._write(section, key, lambda: entry)
+
+    def _read(self) -> Mapping[Section, dict[str, _Table]]:
+        return _parse(self.path.read_bytes()) if self.path.exists() else {name: {} for name in get_args(Section)}
+
+    def _written_in_this_run(self) -> list[list[str]]:
+        return list((fs.load(self._written_file) or {}).get(self._run_id, []))
+
+    def _write(self, section: Section, key: str, make_entry: Callable[[], Entry]) -> Entry:
+        with self._writer_thread, Lock(self._writer_file, f"another step that writes {NAME}"):
+            entry = make_entry()
+            sections = self._read()
+            tables = sections[section] | {key: _to_table(entry)}
+            document: dict[Any, object] = {"format": _FORMAT, **sections, section: dict(sorted(tables.items()))}
+            fs.write(self.path, json.dumps(document, indent=2) + "\n")
+            fs.save(self._written_file, {self._run_id: [*self._written_in_this_run(), [section, key]]})
+        return entry
 
 
-def damaged(problem: str) -> Error:
-    return Error(
-        f"{NAME} is damaged ({problem}).", "Restore it from version control, or remove it and run `doit lock`."
-    )
+def _to_table(entry: Entry) -> _Table:
+    if entry.commit:
+        return {"rev": entry.rev, "commit": entry.commit}
+    table: _Table = {name: value for name, value in entry._asdict().items() if value and name != "archives"}
+    if entry.archives:
+        table |= {"machine": os.uname().machine, "archives": [archive._asdict() for archive in entry.archives]}
+    return table
+
+
+def _to_entry(table: _Table) -> Entry:
+    if "archives" in table and table["machine"] != os.uname().machine:
+        raise Error(f"{NAME} names packages for {table['machine']}.", "Keep a lock for each kind of CPU.")
+    entry = Entry(**{name: table[name] for name in Entry._fields if name in table})
+    return entry._replace(archives=[Archive(**archive) for archive in table.get("archives", ())])
+
+
+@lru_cache(maxsize=1)
+def _parse(content: bytes) -> Mapping[Section, dict[str, _Table]]:
+    try:
+        document = json.loads(content)
+        if document["format"] > _FORMAT:
+            raise Error(f"{NAME} is in format {document['format']}, which needs a newer doit-cuda.")
+        sections = {name: document[name] for name in get_args(Section)}
+        for section, tables in sections.items():
+            for key, table in tables.items():
+                _check_entry(section, table, f"among its {section}, {key}")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise _damaged(f"{type(error).__name__}: {error}") from None
+    return sections
+
+
+def _check_entry(section: Section, table: _Table, title: str) -> None:
+    def check(fields: _Table, **patterns: str) -> None:
+        for name, pattern in patterns.items():
+            if not (isinstance(fields.get(name), str) and re.fullmatch(pattern, fields[name])):
+                raise _damaged(f"{title} has no valid {name}")
+
+    is_systems_compiler = section == "compilers" and "system" in table
+    if section == "commits":
+        check(table, commit="[0-9a-fA-F]{7,64}")
+    elif is_systems_compiler:
+        check(table, system=".+")
+    elif section != "packages":
+        check(table, version=r"\d[\w.]*")
+    if "archives" in table or section == "packages" or (section == "compilers" and not is_systems_compiler):
+        if not table.get("archives"):
+            raise _damaged(f"{title} has no valid archives")
+        for fields in table["archives"]:
+            check(fields, name=".+", version=".*", file=".+", sha256="[0-9a-f]{64}")
+            archive = Archive(**fields)
+            if not (isinstance(archive.size, int) and isinstance(archive.licence, str)):
+                raise _damaged(f"{title} has no valid size or licence")
+        check(table, machine=".+")
+
+
+def _damaged(problem: str) -> Error:
+    advice = "Restore it from version control, or remove it and run `doit lock`."
+    return Error(f"{NAME} is damaged ({problem}).", advice)

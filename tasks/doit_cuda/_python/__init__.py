@@ -1,1 +1,1 @@
-"""Recipes that are Python packages: their interpreter, what they require, and their editable install."""
+"""Python interpreters, their packages and private environments, and the calls to a project's build backend."""

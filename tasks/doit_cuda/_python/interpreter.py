@@ -1,6 +1,4 @@
-"""A Python to build for: the running one, one that the user names, or one of a version, found or downloaded."""
-
-from __future__ import annotations
+"""Finds the Python to build for: the running one, one that the user names, or one of a given version."""
 
 import glob
 import json
@@ -13,12 +11,13 @@ from importlib.metadata import Distribution
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import _lazy
+from packaging.requirements import Requirement
+
 from .._core.errors import Error, UsageError
 from .._core.process import capture
 from .._project.project import Project
-from .._toolchain import store
-from .running import PYTHON
+from .._store.conda_tool import CondaTool
+from .._store.programs import running_python
 
 _QUERY = """
 import sys
@@ -35,9 +34,9 @@ class Interpreter(NamedTuple):
     path: str
     version: str
     include: str
-    #: Where pip installs.
+    #: The folder into which pip installs.
     site: str
-    #: Where it finds packages.
+    #: The folders in which it finds packages.
     sites: list[str]
 
     @property
@@ -48,19 +47,24 @@ class Interpreter(NamedTuple):
     def has_headers(self) -> bool:
         return os.path.isfile(f"{self.include}/Python.h")
 
-    def distribution(self, name: str) -> Distribution | None:
+    def find_distribution(self, name: str) -> Distribution | None:
         return next(iter(Distribution.discover(name=name, path=self.sites)), None)
 
-    def package(self, name: str) -> str | None:
-        """The folder that `import name` would take."""
+    def find_package(self, name: str) -> str | None:
+        """Returns the folder that `import name` would take."""
         return next((f"{site}/{name}" for site in self.sites if os.path.isfile(f"{site}/{name}/__init__.py")), None)
 
+    def needs(self, requirement: Requirement, extra: str = "") -> bool:
+        """Whether the requirement's marker, such as python_version < "3.11", holds for this Python."""
+        facts = {"python_version": self.release, "python_full_version": self.version, "extra": extra}
+        return not requirement.marker or requirement.marker.evaluate(facts)
 
-def is_version(requested: str) -> bool:
-    return bool(re.fullmatch(r"3\.\d+", requested))
+    def has(self, requirement: Requirement) -> bool:
+        installed = self.find_distribution(requirement.name)
+        return bool(installed and requirement.specifier.contains(installed.version, prereleases=True))
 
 
-def ask(path: str | Path) -> Interpreter:
+def examine_python(path: str | Path) -> Interpreter:
     result = capture([path, "-c", _QUERY])
     try:
         return Interpreter(str(path), *json.loads(result.text.splitlines()[-1]))
@@ -68,37 +72,42 @@ def ask(path: str | Path) -> Interpreter:
         raise Error(f"{path} is not a Python that runs: {result.complaint}.", "Name another with python=.") from None
 
 
-def _candidates(project: Project, version: str) -> Iterator[str]:
-    if version == f"{sys.version_info.major}.{sys.version_info.minor}":
-        yield PYTHON
-    if prefix := store.find(project, "pythons", f"python-{version}-*"):
-        yield f"{prefix}/bin/python{version}"
-    yield from (f"{folder}/python{version}" for folder in os.get_exec_path() if not folder.endswith("/shims"))
+def _list_specs(release: str) -> list[str]:
+    major, minor = release.split(".")
+    build = "cpython" if int(minor) < 13 else f"cp{major}{minor}"  # in either case, not the free-threaded build
+    return [f"python {release}.* *_{build}"]
+
+
+_CONDA_PYTHON = CondaTool("pythons", "python", 2, "Python {version}", _list_specs)
+
+
+def _list_candidates(project: Project, release: str) -> Iterator[str]:
+    if release == f"{sys.version_info.major}.{sys.version_info.minor}":
+        yield running_python()
+    if folder := _CONDA_PYTHON.find(project, release):
+        yield f"{folder}/bin/python{release}"
+    yield from (f"{folder}/python{release}" for folder in os.get_exec_path() if not folder.endswith("/shims"))
     pyenv = os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv")
-    yield from sorted(glob.glob(f"{glob.escape(pyenv)}/versions/{version}.*/bin/python{version}"), reverse=True)
+    yield from sorted(glob.glob(f"{glob.escape(pyenv)}/versions/{release}.*/bin/python{release}"), reverse=True)
 
 
-def _download(project: Project, version: str) -> Path:
-    try:
-        archives = _lazy.conda.solve(project, [f"python {version}.* *_cpython" if int(version[2:]) < 13 else
-                                               f"python {version}.* *_cp{version.replace('.', '')}"])  # fmt: skip
-        return store.unpack(project, "pythons", f"python-{version}", archives, f"Python {version}", lambda _: None)
-    except Error as error:
-        raise Error(
-            f"no Python {version} with its headers was found, and downloading one failed: {error}",
-            "Name an interpreter with python=PATH.",
-        ) from None
-
-
-def find(project: Project, requested: str) -> Interpreter:
-    """`requested` is a value of the python setting, or ""."""
+def find_python(project: Project, requested: str) -> Interpreter:
+    """`requested` is a value of the python setting, or "". A version that the machine lacks is downloaded."""
     if not requested:
-        return ask(PYTHON)
-    if not is_version(requested):
-        if not (path := shutil.which(project.root / requested if "/" in requested else requested)):
+        return examine_python(running_python())
+    if not re.fullmatch(r"3\.\d+", requested):
+        program = shutil.which(project.root / requested if "/" in requested else requested)
+        if not program:
             raise UsageError(f"python={requested} is neither a version such as 3.12 nor a program.")
-        return ask(os.path.abspath(path))
-    for path in _candidates(project, requested):
-        if os.access(path, os.X_OK) and (found := ask(path)).has_headers and found.release == requested:
-            return found
-    return ask(_download(project, requested) / f"bin/python{requested}")
+        return examine_python(os.path.abspath(program))
+    for path in _list_candidates(project, requested):
+        if os.access(path, os.X_OK):
+            python = examine_python(path)
+            if python.has_headers and python.release == requested:
+                return python
+    try:
+        folder = _CONDA_PYTHON.install(project, requested)
+    except Error as error:
+        problem = f"no Python {requested} with its headers was found, and downloading one failed: {error.args[0]}"
+        raise Error(problem, "Name an interpreter with python=PATH.") from None
+    return examine_python(folder / f"bin/python{requested}")

@@ -1,47 +1,35 @@
-"""The commands around a build: ctest, lock, env, download and merge_wheels."""
+"""The commands around a build: ctest, lock, env, download, merge_wheels and doctor."""
 
 from pathlib import Path
 
-from .. import _lazy
-from .._build.clean import note_made
 from .._core import console
 from .session import Session
 
 
 def announce(session: Session, path: Path) -> None:
+    """Names a file that a command has made, and has `doit clean` remove it later."""
+    from .._build.clean import note_made
+
     note_made(session.project, path)
     console.say(session.project.shown(path))
 
 
-def lock_gate(session: Session) -> list[Path]:
-    return [build.stamp("clone") for build in _lazy.locking.cloned(session.plan)]
-
-
-def sources_gate(session: Session) -> list[Path]:
-    return [build.stamp("patch") for build in _lazy.download.may_fetch(session.plan)]
-
-
-def download_gate(session: Session) -> list[Path]:
-    return [build.stamp("configure") for build in _lazy.download.with_fetch_content(session.plan)]
-
-
-def download(session: Session) -> None:
-    folder = session.project.shown(_lazy.download.everything(session.plan))
-    console.say(f"Filled {folder}. Copy it to the other machine, and build there with package_dir={folder}.")
-
-
-def merge_wheels(session: Session) -> None:
-    options = _lazy.merge.parse_arguments(session.arguments)
-    folder = Path(session.path(options.output_dir)) if options.output_dir else session.project.dist
-    announce(session, _lazy.merge.merge_wheels([Path(session.path(name)) for name in options.wheels], folder))
-
-
 def ctest(session: Session, recipes: list[str]) -> None:
-    _lazy.ctest.run([session.plan.build(name) for name in recipes])
+    from .._build.ctest import run_tests
+
+    run_tests([session.plan.build(name) for name in recipes])
+
+
+def lock_gate(session: Session) -> list[Path]:
+    from .._build.locking import builds_to_clone
+
+    return [build.stamp("clone") for build in builds_to_clone(session.plan)]
 
 
 def lock(session: Session) -> None:
-    _lazy.locking.write(session.plan)
+    from .._build.locking import write_lock
+
+    write_lock(session.plan)
 
 
 def env_stamps(session: Session) -> list[Path]:
@@ -50,8 +38,39 @@ def env_stamps(session: Session) -> list[Path]:
 
 
 def env(session: Session) -> None:
-    _lazy.exports.show([session.plan.build(name) for name in session.plan.default])
+    from .._build.exports import print_exports
+
+    print_exports([session.plan.build(name) for name in session.plan.default])
+
+
+def sources_gate(session: Session) -> list[Path]:
+    from .._build import package_dir
+
+    return [build.stamp("patch") for build in package_dir.builds_that_may_be_cmake(session.plan)]
+
+
+def download_gate(session: Session) -> list[Path]:
+    from .._build import package_dir
+
+    return [build.stamp("configure") for build in package_dir.builds_with_fetch_content(session.plan)]
+
+
+def download(session: Session) -> None:
+    from .._build import package_dir
+
+    folder = session.project.shown(package_dir.fill(session.plan))
+    console.say(f"Filled {folder}. Copy it to the other machine, and build there with package_dir={folder}.")
+
+
+def merge_wheels(session: Session) -> None:
+    from .._wheel import merge
+
+    options = merge.parse_arguments(session.arguments)
+    folder = Path(session.path(options.output_dir)) if options.output_dir else session.project.dist
+    announce(session, merge.merge_wheels([Path(session.path(name)) for name in options.wheels], folder))
 
 
 def doctor(session: Session) -> None:
-    _lazy.doctor.doctor(session)
+    from .doctor import examine_machine
+
+    examine_machine(session.plan)

@@ -1,7 +1,5 @@
 """`doit doctor`: what this machine has, where each thing came from, and what to fix."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil
@@ -12,33 +10,47 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
-from .._build import clone, deps, packages
-from .._build.builders.choice import system
+from .._build.builders.system_choice import choose_system
+from .._build.packages import supply
 from .._build.plan import Build, Plan
+from .._build.sources import clone
+from .._build.steps import find_pinned_commit
 from .._core import console, cuda_driver
 from .._core.errors import Error
 from .._devices import nvml
-from .._project import settings
-from .._toolchain import choice, compiler, install, search, store, supplied, toolchain, torch
-from .._toolchain.toolkit import Toolkit
-from .session import Session
+from .._project import lockfile, settings
+from .._python.installed_torch import find_own_torch
+from .._store import programs
+from .._store.downloads import OFFLINE_ADVICE
+from .._toolchain import architecture_choice, compiler, supplied_compiler, toolkit_choice, toolkit_download
+from .._toolchain.compiler_choice import CompilerChoice
+from .._toolchain.toolkit import NotInstalled, Toolkit
+from .._toolchain.toolkit_choice import Candidate
+from .._toolchain.toolkit_locations import TOOLKIT_VARIABLES, Location, find_runtimes, list_locations
 
 
 class _Examination:
-    """Of the environment, it shows only folders that hold a toolkit and the variables that name one."""
+    """Each section is a method that shows its lines and returns its facts for format=json.
+
+    Of the environment, only the folders that hold a toolkit and the variables that name one are shown.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.project = plan.project
-        self.winner: Toolkit | None = None
+        self.chosen_toolkit: Toolkit | None = None
         self.problems: list[dict[str, str]] = []
         self.lines: list[str] = []
         self.facts: dict[str, Any] = {}
-        for name in ("toolkits", "runtimes", "compiler", "driver", "torch", "tools", "folders", "recipes", "settings"):
+
+    def run(self) -> None:
+        sections = [self.toolkits, self.runtimes, self.compiler, self.driver, self.torch]
+        for section in (*sections, self.tools, self.folders, self.recipes, self.settings):
+            name = section.__name__
             self.lines.append(name.capitalize())
             self.facts[name] = None
             with self.guard(f"the {name} could not be examined"):
-                self.facts[name] = getattr(self, name)()
+                self.facts[name] = section()
 
     @contextmanager
     def guard(self, what: str) -> Iterator[None]:
@@ -57,90 +69,89 @@ class _Examination:
         self.lines.append(f"  {text}")
 
     def toolkits(self) -> list[dict[str, Any]]:
-        requested = next(iter(self.project.settings.cuda), "")
-        candidates = list(choice.candidates(self.project, requested))
-        named = choice.is_folder(requested)
-        if named:
-            others = (each for each in choice.candidates(self.project, "") if each.toolkit != candidates[0].toolkit)
-            candidates += [each._replace(objection="the cuda setting names another") for each in others]
-        if self.project.lock.in_force:
-            candidates = self._by_the_lock(requested, candidates)
-        found = []
-        for each in candidates:
-            chosen = not (self.winner or each.objection)
-            self.winner = each.toolkit if chosen else self.winner
-            why = "it is the first usable one in the search order" if chosen else "it comes later in the search order"
-            self.show(f"{'*' if chosen else ' '} {each if each.objection else f'{each}: {why}'}")
-            if not each.toolkit:
-                route = each.place.route
-                fix = (
-                    f"Correct or unset {route}."
-                    if route in search.NAMING_VARIABLES
-                    else "Repair it, or name another with cuda=."
-                )
-                self.problem(f"{each.place.path} (by {route}) is not usable: {each.objection}.", fix)
-            found.append(
-                {
-                    "path": str(each.toolkit.root if each.toolkit else each.place.path),
-                    "version": each.toolkit.version if each.toolkit else None,
-                    "nvcc": str(each.toolkit.nvcc) if each.toolkit else None,
-                    "route": each.place.route,
-                    "chosen": chosen,
-                    "why": each.objection or why,
-                }
-            )
-        if not self.winner and not named:
+        requested, *further = self.project.settings.cuda or ("",)
+        facts = [self._show_candidate(candidate) for candidate in self._list_candidates(requested)]
+        if not self.chosen_toolkit and not toolkit_choice.is_folder(requested):
             self.show("none that can be used")
-            install.specs(requested, cuda_driver.remembered(self.project.cache))  # raises for one that cannot be had
-            is_cut_off = self.project.settings.offline and not install.carried(self.project, requested)
-            action = "would download one, but offline=true forbids it" if is_cut_off else "downloads one"
+            action = (
+                "downloads one" if self._can_download(requested) else "would download one, but offline=true forbids it"
+            )
             self.problem("no usable CUDA toolkit was found.", f"`doit build` {action}; or name one with cuda=FOLDER.")
-        for other in self.project.settings.cuda[1:]:
+        for other in further:
             with self.guard(f"cuda={other} could not be examined"):
-                self._can_be_had(other)
-        for variable in search.NAMING_VARIABLES[1:]:
+                self._show_further_toolkit(other)
+        for variable in ("CUDA_HOME", "CUDA_PATH"):
             if ":" in os.environ.get(variable, ""):
-                self.problem(
-                    f"{variable} holds several paths; we try each, but most tools cannot.", "Set it to one folder."
-                )
-        return found
+                problem = f"{variable} holds several paths; we try each, but most tools cannot."
+                self.problem(problem, "Set it to one folder.")
+        return facts
 
-    def _can_be_had(self, requested: str) -> None:
-        """One of the further toolkits of a wheel."""
+    def _list_candidates(self, requested: str) -> list[Candidate]:
         project = self.project
-        if project.lock.in_force and project.lock.peek("toolkits", choice.lock_key(requested)) is None:
-            project.lock.require_open("toolkits", choice.lock_key(requested))
+        candidates = list(toolkit_choice.list_candidates(project, requested))
+        if toolkit_choice.is_folder(requested):
+            for other in toolkit_choice.list_candidates(project, ""):
+                if other.toolkit != candidates[0].toolkit:
+                    candidates.append(other._replace(objection="the cuda setting names another"))
+        if not project.lock.in_force:
+            return candidates
+        project.lock.require("toolkits", lockfile.toolkit_key(requested))
+        candidates = [each._replace(objection=each.objection or "the lock names another") for each in candidates]
         try:
-            self.show(f"for cuda={requested}: {choice.choose(project, requested)}")
-        except choice.Absent:
+            locked = toolkit_choice.choose(project, requested)
+        except NotInstalled:
+            return candidates
+        others = [each for each in candidates if each.toolkit != locked]
+        return [Candidate(Location(str(locked.root), "the lock"), locked, ""), *others]
+
+    def _show_candidate(self, candidate: Candidate) -> dict[str, Any]:
+        (path, route), toolkit, objection = candidate
+        is_chosen = not (self.chosen_toolkit or objection)
+        if is_chosen:
+            self.chosen_toolkit = toolkit
+        why = "it is the first usable one in the search order" if is_chosen else "it comes later in the search order"
+        self.show(f"{'*' if is_chosen else ' '} {candidate if objection else f'{candidate}: {why}'}")
+        if not toolkit:
+            fix = (
+                f"Correct or unset {route}." if route in TOOLKIT_VARIABLES else "Repair it, or name another with cuda=."
+            )
+            self.problem(f"{path} (by {route}) is not usable: {objection}.", fix)
+        return {
+            "path": str(toolkit.root) if toolkit else path,
+            "version": toolkit.version if toolkit else None,
+            "nvcc": str(toolkit.nvcc) if toolkit else None,
+            "route": route,
+            "chosen": is_chosen,
+            "why": objection or why,
+        }
+
+    def _can_download(self, requested: str) -> bool:
+        toolkit_download.choose_version(self.project, requested)  # raises for a version that cannot be had at all
+        return toolkit_download.CUDA.can_be_installed(self.project, requested)
+
+    def _show_further_toolkit(self, requested: str) -> None:
+        """A wheel may be built with several toolkits."""
+        self.project.lock.require("toolkits", lockfile.toolkit_key(requested))
+        try:
+            self.show(f"for cuda={requested}: {toolkit_choice.choose(self.project, requested)}")
+        except NotInstalled:
             self.show(f"for cuda={requested}: none is here")
-            install.specs(requested, cuda_driver.remembered(project.cache))  # raises for one that cannot be had
-            if project.settings.offline and not install.carried(project, requested):
+            if not self._can_download(requested):
                 fix = f"Bring it with `doit download cuda={requested}` and package_dir=FOLDER."
                 self.problem(f"CUDA {requested} is needed, and offline=true forbids downloading it.", fix)
 
-    def _by_the_lock(self, requested: str, candidates: list[choice.Candidate]) -> list[choice.Candidate]:
-        if self.project.lock.peek("toolkits", choice.lock_key(requested)) is None:
-            self.project.lock.require_open("toolkits", choice.lock_key(requested))
-        locked = []
-        with suppress(choice.Absent):
-            toolkit = choice.choose(self.project, requested)
-            locked = [choice.Candidate(search.Place(str(toolkit.root), "the lock"), toolkit, "")]
-        others = (each for each in candidates if not (locked and each.toolkit == locked[0].toolkit))
-        return [*locked, *(each._replace(objection=each.objection or "the lock names another") for each in others)]
-
     def runtimes(self) -> list[dict[str, str]]:
         found: dict[str, str] = {}
-        own = [search.Place(str(self.winner.lib), "the chosen toolkit")] if self.winner else []
-        for place in (*own, *search.places(store.folders(self.project, "toolkits"))):
-            for path in search.runtimes_in(place):
-                found.setdefault(path, place.route)
+        own = [Location(str(self.chosen_toolkit.lib), "the chosen toolkit")] if self.chosen_toolkit else []
+        for location in (*own, *list_locations(self.project)):
+            for path in find_runtimes(location):
+                found.setdefault(path, location.route)
         for path, route in found.items():
             self.show(f"{path} (by {route})")
             major = path.partition("libcudart.so.")[2].partition(".")[0]
-            if self.winner and route == "LD_LIBRARY_PATH" and major not in ("", str(self.winner.major)):
+            if self.chosen_toolkit and route == "LD_LIBRARY_PATH" and major not in ("", str(self.chosen_toolkit.major)):
                 self.problem(
-                    f"LD_LIBRARY_PATH offers the CUDA {major} runtime, but we build with {self.winner}.",
+                    f"LD_LIBRARY_PATH offers the CUDA {major} runtime, but we build with {self.chosen_toolkit}.",
                     f"Load one CUDA only, or set cuda={major}.",
                 )
         for folder in filter(cuda_driver.is_stubs, os.environ.get("LD_LIBRARY_PATH", "").split(":")):
@@ -151,17 +162,13 @@ class _Examination:
         return [{"path": path, "route": route} for path, route in found.items()]
 
     def compiler(self) -> dict[str, Any] | None:
-        project, toolkit = self.project, self.winner
-        path = (
-            compiler.named("CUDAHOSTCXX")
-            or (toolkit and toolkit.own_compiler)
-            or compiler.named("CXX")
-            or compiler.usual()
-        )
+        project, toolkit = self.project, self.chosen_toolkit
+        path = compiler.find_named("CUDAHOSTCXX") or (toolkit and toolkit.own_compiler)
+        path = path or compiler.find_named("CXX") or compiler.find_usual()
         found: dict[str, Any] = {"accepted": None, "chosen": None}
         if path:
-            usual = compiler.examine(path, project.cache)
-            objection = compiler.objection(usual, toolkit, project.cache) if toolkit else ""
+            usual = compiler.examine_compiler(path, project.cache)
+            objection = compiler.find_objection(usual, toolkit, project.cache) if toolkit else ""
             self.show(f"{usual}: {objection or 'nvcc accepts it'}" if toolkit else str(usual))
             found |= {**usual._asdict(), "accepted": not objection if toolkit else None}
         with self.guard("the host compiler could not be chosen"):
@@ -169,19 +176,18 @@ class _Examination:
         return found
 
     def _chosen_compiler(self, toolkit: Toolkit) -> str | None:
-        lock, key = self.project.lock, f"CUDA {toolkit.release}"
-        if lock.in_force and lock.peek("compilers", key) is None:
-            lock.require_open("compilers", key)
+        self.project.lock.require("compilers", lockfile.compiler_key(toolkit.release))
         try:
-            chosen = toolchain.choose(self.project, toolkit, portable=False, download=False).host
-        except choice.Absent:
+            chosen = CompilerChoice(self.project, toolkit, download=False).choose(portable=False).host
+        except NotInstalled:
             self.show("* the supplied one, which `doit build` downloads")
-            if not supplied.can_be_had(self.project, supplied.major_for(toolkit)):
-                fix = "Bring it with `doit download` and package_dir=FOLDER."
-                self.problem("the supplied compiler is needed, and offline=true forbids downloading it.", fix)
+            if not supplied_compiler.can_be_had(self.project, toolkit):
+                self.problem(
+                    "the supplied compiler is needed, and offline=true forbids downloading it.", OFFLINE_ADVICE
+                )
             return None
         self.show(f"* {chosen}")
-        if objection := compiler.objection(chosen, toolkit, self.project.cache):
+        if objection := compiler.find_objection(chosen, toolkit, self.project.cache):
             self.problem(f"{objection}.", "Set compiler=supplied, or name one that fits with CUDAHOSTCXX.")
         return chosen.path
 
@@ -198,25 +204,28 @@ class _Examination:
             self.show(f"{here.problem}; building and judging logs still work")
             if cuda:
                 self.problem(f"{here.problem}.", "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.")
-        if self.winner and here.gpus and self.winner.major > here.cuda // 1000:
-            self.problem(f"the driver cannot run programs built with {self.winner}.", f"Set cuda={here.cuda // 1000}.")
-        if self.winner:
+        if self.chosen_toolkit and here.gpus and self.chosen_toolkit.major > here.cuda // 1000:
+            self.problem(
+                f"the driver cannot run programs built with {self.chosen_toolkit}.", f"Set cuda={here.cuda // 1000}."
+            )
+        if self.chosen_toolkit:
             with self.guard("the architectures could not be chosen"):
-                self.show(f"building for {', '.join(choice.architectures(self.project, self.winner, False))}")
+                chosen = architecture_choice.architectures(self.project, self.chosen_toolkit, portable=False)
+                self.show(f"building for {', '.join(chosen)}")
         return {"version": version, "cuda": cuda, "gpus": [{"name": name, "arch": arch} for name, arch in here.gpus]}
 
     def torch(self) -> dict[str, Any] | None:
         if self.project.settings.torch is False:
             self.show("not looked at, as torch=false")
             return None
-        found = torch.installed(self.project.cache)
+        found = find_own_torch(self.project.cache)
         if not found:
             self.show("not installed; only the PyTorch operator needs it")
             return None
         self.show(
             f"{found.version or 'broken'} at {found.folder}, for {f'CUDA {found.cuda}' if found.cuda else 'the CPU'}"
         )
-        if self.winner and (objection := found.objection(self.winner.major)):
+        if self.chosen_toolkit and (objection := found.why_unfit_for_probe(self.chosen_toolkit.major)):
             self.problem(f"{objection}.", "Until then the PyTorch operator is left out; torch=false accepts that.")
         return found._asdict()
 
@@ -226,7 +235,7 @@ class _Examination:
             self.problem("git was not found.", "Install the git package.")
         for name in ("cmake", "ninja"):
             with self.guard(f"{name} could not be found"):
-                found[name] = getattr(self.plan, name)
+                found[name] = programs.find(name)
         for name, path in found.items():
             self.show(f"{name}: {path or 'not installed'}")
         return found
@@ -237,9 +246,9 @@ class _Examination:
         fixes = {"temporary": "Name another with TMPDIR.", "cache": "Name another with cache_dir=."}
         for name, folder in found.items():
             self.show(f"{name}: {folder}")
-            existing = (
-                folder if name == "temporary" else next(filter(Path.exists, (Path(folder), *Path(folder).parents)))
-            )
+            existing = Path(folder)
+            while name == "cache" and not existing.exists():  # the cache's folder is made when it is first needed
+                existing = existing.parent
             try:
                 with tempfile.TemporaryFile(dir=existing) as file:
                     os.posix_fallocate(file.fileno(), 0, 1 << 20)
@@ -252,58 +261,62 @@ class _Examination:
         return found
 
     def recipes(self) -> list[str]:
-        settings = self.project.settings
         for build in map(self.plan.build, self.plan.default):
             recipe = build.recipe
             self.show(f"{build.name}: {console.redact(recipe.git or recipe.url or str(recipe.path))}")
+            is_users_folder = recipe.path and build.source == build.origin
             if recipe.path and not build.origin.is_dir():
                 self.problem(f"recipe {build.name}: path {recipe.path} is not a folder.", "Correct its path.")
-            elif build.source == build.origin and recipe.path and system(build) == "make" and not shutil.which("make"):
+            elif is_users_folder and choose_system(build) == "make" and not shutil.which("make"):
                 self.problem(f"{build.name} needs make, which was not found.", "Install the make package.")
-            for name in recipe.packages if settings.offline and self.winner and not self.project.lock.in_force else ():
-                with suppress(choice.Absent):
-                    if not packages.is_here(name, build):
-                        fix = "Bring it with `doit download` and package_dir=FOLDER."
-                        self.problem(f"{build.name} needs {name}, which offline=true forbids downloading.", fix)
             if self.project.lock.in_force:
-                self._is_locked(build)
+                self._check_lock(build)
+            elif self.project.settings.offline and self.chosen_toolkit:
+                self._check_packages_offline(build)
         return list(self.plan.default)
 
-    def _is_locked(self, build: Build) -> None:
-        lock, recipe = self.project.lock, build.recipe
+    def _check_packages_offline(self, build: Build) -> None:
+        for name in build.recipe.packages:
+            with suppress(NotInstalled):
+                if supply.needs_download(name, build):
+                    self.problem(f"{build.name} needs {name}, which offline=true forbids downloading.", OFFLINE_ADVICE)
+
+    def _check_lock(self, build: Build) -> None:
         with self.guard("the lock could not be read"):
-            if recipe.git and not clone.inputs(build).pinned_commit:
-                lock.require_open("commits", f"{recipe.name} at {recipe.rev or 'its default branch'}")
-        if not (toolkit := self.winner):
+            if build.recipe.git and not find_pinned_commit(build):
+                clone.require_in_lock(build)
+        toolkit = self.chosen_toolkit
+        if not toolkit:
             return
-        for name in recipe.packages:
-            with self.guard("the lock could not be read"):
-                if entry := lock.peek("packages", deps.lock_key(name, toolkit)):
-                    store.locked(entry)  # raises for another kind of CPU
-                elif not (name == "nvml" and (toolkit.include / "nvml.h").is_file()):
-                    lock.require_open("packages", deps.lock_key(name, toolkit))
+        for name in build.recipe.packages:
+            if not (name == "nvml" and (toolkit.include / "nvml.h").is_file()):
+                with self.guard("the lock could not be read"):
+                    self.project.lock.require("packages", lockfile.package_key(name, toolkit.release))
 
     def settings(self) -> dict[str, dict[str, Any]]:
-        found = {}
+        facts = {}
         for name, setting in settings.TABLE.items():
             value = self.plan.budget.jobs if name == "jobs" else getattr(self.project.settings, name)
-            place = self.project.places.get(name, "default")
-            text = (
-                ",".join(map(str, value))
-                if isinstance(value, tuple)
-                else str(value).lower()
-                if isinstance(value, bool)
-                else value
-            )
-            self.show(f"{name} = {(setting.default_in_words or 'none') if text in (None, '') else text} ({place})")
-            found[name] = {"value": value, "source": place}
-        return found
+            source = self.project.places.get(name, "default")
+            self.show(f"{name} = {_spell(value) or setting.default_in_words or 'none'} ({source})")
+            facts[name] = {"value": value, "source": source}
+        return facts
 
 
-def doctor(session: Session) -> None:
-    found = _Examination(session.plan)
-    if session.project.settings.format == "json":
-        console.emit(console.redact(json.dumps({**found.facts, "problems": found.problems}, default=astuple)))
+def _spell(value: object) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
+
+
+def examine_machine(plan: Plan) -> None:
+    examination = _Examination(plan)
+    examination.run()
+    if plan.project.settings.format == "json":
+        facts = {**examination.facts, "problems": examination.problems}
+        console.emit(console.redact(json.dumps(facts, default=astuple)))
         return
-    problems = [f"  {each['problem']}\n    Fix: {each['fix']}" for each in found.problems]
-    console.say("\n".join([*found.lines, "Problems", *(problems or ["  none"])]))
+    problems = [f"  {each['problem']}\n    Fix: {each['fix']}" for each in examination.problems]
+    console.say("\n".join([*examination.lines, "Problems", *(problems or ["  none"])]))

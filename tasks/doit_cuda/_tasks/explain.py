@@ -1,7 +1,5 @@
 """`doit help TASK` and `doit info TASK`, for our tasks."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Mapping
 from typing import Any, NamedTuple

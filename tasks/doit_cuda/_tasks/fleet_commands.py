@@ -26,7 +26,6 @@ def bundle_gate(session: Session) -> list[Path]:
 
 def bundle(session: Session) -> None:
     from .._run.bundle import PortableBuild, pack
-    from .._toolchain import choice
 
     builds = {
         recipe: PortableBuild(
@@ -36,7 +35,7 @@ def bundle(session: Session) -> None:
             commit=build.checkout.commit,
             toolkit_root=build.toolkit.root,
             toolkit_version=build.toolkit.version,
-            architectures=choice.architectures(session.project, build.toolkit, portable=True),
+            architectures=build.cmake_architectures,
         )
         for recipe, build in _bundled_builds(session).items()
     }

@@ -17,9 +17,9 @@ _PROBE = "extension"
 
 
 def _detect_system(build: Build) -> str:
-    from .._build.builders import choice
+    from .._build.builders.system_choice import choose_system
 
-    return choice.system(build)
+    return choose_system(build)
 
 
 def _is_package(build: Build) -> bool:
@@ -84,7 +84,7 @@ def wheel_sources_gate(session: Session) -> list[Path]:
 
 def wheel_gate(session: Session) -> list[Path]:
     """Refuses whatever can be refused before any variant compiles."""
-    from .._python import preparation
+    from .._build.python_setup import choose_python
     from .._wheel.contents import check_recipe
 
     plan = session.plan
@@ -107,7 +107,7 @@ def wheel_gate(session: Session) -> list[Path]:
         check_recipe(first, system)
         # Choosing the Python and the torch fails if they do not fit the recipe or the toolkit.
         log = Log(build.log("download"), f"wheel:{build.name}")
-        preparation.choose(build, system, first.source / build.recipe.subdir, log)
+        choose_python(build, system, first.source_subdir, log)
     return [build.stamp("wheel") for build in builds]
 
 

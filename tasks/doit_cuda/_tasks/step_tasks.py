@@ -1,36 +1,71 @@
 """A task for each step of each build."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 from doit.task import Task
 
+from .._build import reruns
 from .._build import steps as build_steps
-from .._build.clean import clean
 from .._build.plan import Build, Plan
+from .._build.stamps import Outcome
 from .._build.steps import Step
+from .._core.log import Log
 from .action import RESULT, Action
 from .graph import group, shown
 from .role import Role
 from .session import Session
 
-# Among the values that doit keeps for a step.
+# Among the values that doit keeps for a step, this is the id of its last run.
 _RUN = "run"
 
 
-class Current:
-    """A step's `uptodate`: whether its receipt still holds. The stamps before it are doit's to compare."""
+def _load_work(step: Step) -> reruns.Work:
+    """A step's work is imported only when the step runs."""
+    if step is build_steps.CLONE:
+        from .._build.sources import clone
+
+        return clone.run
+    if step is build_steps.PATCH:
+        from .._build.sources import patch
+
+        return patch.run
+    if step is build_steps.DEPS:
+        from .._build.packages import deps
+
+        return deps.run
+    if step is build_steps.WHEEL:
+        from .._wheel import variant
+
+        return variant.run
+    from .._build import building
+
+    return building.configure if step is build_steps.CONFIGURE else _build_and_refresh
+
+
+def _build_and_refresh(build: Build, log: Log) -> Outcome:
+    """After `doit develop`, each build also brings the installed package up to date."""
+    from .._build import building
+
+    outcome = building.compile_and_install(build, log)
+    if not build.develop_dir.exists():
+        return outcome
+    from .._wheel import develop
+
+    return outcome._replace(states=outcome.states | develop.refresh_package(build, log))
+
+
+class UpToDate:
+    """A step's `uptodate`: whether its receipt still holds. The stamps before the step are doit's to compare."""
 
     def __init__(self, session: Session, build: Build, step: Step) -> None:
         self._session, self._build, self._step = session, build, step
-        self._first_run = False
+        self._is_first_run = False
         self._reason = ""
 
     def __call__(self, task: Task, values: Mapping[str, str]) -> bool:
-        receipt = build_steps.receipt(self._build, self._step)
-        self._first_run = not (receipt or self._build.log(self._step.name).exists())
-        self._reason = build_steps.why_stale(self._build, self._step, receipt, may_write=self._session.locked)
+        receipt = reruns.load_receipt(self._build, self._step)
+        self._is_first_run = not (receipt or self._build.log(self._step.name).exists())
+        self._reason = reruns.why_stale(self._build, self._step, receipt, may_write=self._session.locked)
         if receipt and not self._reason and values.get(_RUN) != receipt.run:
             self._reason = "doit has no record of its last run"
         return not self._reason
@@ -39,53 +74,58 @@ class Current:
         return self._reason
 
     def title(self, task: Task) -> str:
-        changed = [f"{path} changed" for path in sorted(task.dep_changed or ())]
-        reason = self._reason or next(iter(changed), "")
-        return f"{task.name}\n   because {reason}" if reason and not self._first_run else str(task.name)
+        reason = self._reason
+        if not reason and task.dep_changed:
+            reason = f"{min(task.dep_changed)} changed"
+        return f"{task.name}\n   because {reason}" if reason and not self._is_first_run else str(task.name)
 
 
 def steps(session: Session, name: str) -> Iterator[Task]:
-    """`STEP:NAME` for each recipe, `STEP` for those that the project builds by default, and the portable builds."""
+    """Yields `STEP` for the recipes that are built by default, and `STEP:NAME` for each build."""
     plan, step = session.plan, getattr(build_steps, name.upper())
     yield group(step.name, [f"{step.name}:{name}" for name in plan.default], step.doc.format("each recipe"))
     builds = [plan.build(name, cuda) for cuda in (None, *plan.portable_for) for name in plan.recipes]
-    for build in {build.name: build for build in (*builds, *_halves(plan))}.values():
-        yield _step(session, build, step)
-
-
-def _halves(plan: Plan) -> Iterator[Build]:
-    for name in (*plan.may_be_packages, *([] if "extension" in plan.own else ["extension"])):
-        yield from (plan.build(name, cuda, python) for python in plan.pythons(name) for cuda in plan.portable_for)
+    yield from _make_tasks(session, step, builds + _list_wheel_builds(plan))
 
 
 def wheel_steps(session: Session) -> Iterator[Task]:
-    for build in {build.name: build for build in _halves(session.plan)}.values():
-        yield _step(session, build, build_steps.WHEEL)
+    return _make_tasks(session, build_steps.WHEEL, _list_wheel_builds(session.plan))
 
 
-def _step(session: Session, build: Build, step: Step) -> Task:
+def _list_wheel_builds(plan: Plan) -> list[Build]:
+    names = plan.may_be_packages if "extension" in plan.own else [*plan.may_be_packages, "extension"]
+    return [
+        plan.build(name, cuda, python) for name in names for python in plan.pythons(name) for cuda in plan.portable_for
+    ]
+
+
+def _make_tasks(session: Session, step: Step, builds: list[Build]) -> Iterator[Task]:
+    for build in {build.name: build for build in builds}.values():
+        yield _make_task(session, build, step)
+
+
+def _make_task(session: Session, build: Build, step: Step) -> Task:
     def work() -> dict[str, str]:
-        return {_RUN: build_steps.run(build, step), RESULT: session.project.cache.digest(str(build.stamp(step.name)))}
+        run_id = reruns.run_step(build, step, _load_work(step))
+        return {_RUN: run_id, RESULT: session.project.cache.digest(str(build.stamp(step.name)))}
 
-    current = Current(session, build, step)
+    up_to_date = UpToDate(session, build, step)
     targets = shown(session, [build.stamp(step.name), build.names(step.name), build.receipt(step.name)])
-    cleaning = []
     if step is build_steps.BUILD:
-        # Under both spellings, so that either one in a user's file_dep leads here.
+        # Each output is named in both spellings, so that either one in a user's file_dep leads here.
         targets += dict.fromkeys([*shown(session, build.outputs), *map(str, build.outputs)])
-        cleaning = [_Clean(session, build)] if build.portable_for is None else []
     return Task(
         f"{step.name}:{build.name}",
         [Action(session, work)],
         file_dep=shown(session, step.after(build)),
         targets=targets,
-        uptodate=[current],
-        title=current.title,
-        clean=cleaning,
+        uptodate=[up_to_date],
+        title=up_to_date.title,
+        clean=[_Clean(session, build)] if step is build_steps.BUILD and not build.is_portable else [],
         subtask_of=step.name,
         doc=step.doc.format(build.name),
         verbosity=2,
-        meta=Role(step=step.name, build=build.name, portable=build.portable_for is not None).meta,
+        meta=Role(step=step.name, build=build.name, portable=build.is_portable).meta,
     )
 
 
@@ -94,6 +134,8 @@ class _Clean:
         self._session, self._build = session, build
 
     def __call__(self, dryrun: bool) -> None:
+        from .._build.clean import clean
+
         self._session.attempt(lambda: clean(self._build.plan, dry_run=dryrun, only=self._build.name))
 
     def __str__(self) -> str:

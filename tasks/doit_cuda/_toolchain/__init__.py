@@ -1,1 +1,1 @@
-"""Finds or downloads CUDA toolkits and host compilers."""
+"""Finds or downloads a CUDA toolkit and the host compilers, and chooses the GPU architectures."""

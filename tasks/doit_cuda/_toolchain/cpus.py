@@ -1,7 +1,5 @@
 """How many compilers fit this machine."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator

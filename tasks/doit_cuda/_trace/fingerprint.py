@@ -1,6 +1,4 @@
-"""A quick way to tell that nothing has changed: one stat for each path, and one digest of their times."""
-
-from __future__ import annotations
+"""A quick way to tell that no input has changed: one stat for each path, and one digest of their times."""
 
 import os
 from array import array
@@ -8,57 +6,55 @@ from typing import NamedTuple
 
 from .._core import fs
 from .._core.cache import MISSING, is_settled
-from .seen import CONTENT, EXISTENCE, LISTINGS, OUTPUT, PRESENCE, SEARCH, VARIABLE, Seen, World, path_of
+from .inputs import FILE, LISTING_KINDS, PROGRAM, Input, Kind, Snapshot, States, from_rows, to_rows
 
 
 class Fingerprint(NamedTuple):
     paths: list[str]
-    times: str
-    absent: list[str]
-    #: What no file's time stands for.
-    others: Seen
+    digest: str
+    missing_paths: list[str]
+    #: The rows of the inputs for which no file's time can stand, such as variables.
+    other_inputs: list[list[str]]
 
-    def holds(self, world: World) -> bool:
-        exists = os.access
-        if any(exists(path, os.F_OK) for path in self.absent) or any(world.changed(self.others)):
+    def holds(self, now: Snapshot) -> bool:
+        if any(os.access(path, os.F_OK) for path in self.missing_paths):
             return False
-        return _digest(_times(self.paths)) == self.times
+        return not any(now.changed(from_rows(self.other_inputs))) and _digest_times(self.paths)[0] == self.digest
 
 
-def _times(paths: list[str]) -> array[int]:
-    """With the inode, which tells when a link or a folder above leads elsewhere."""
-    times, stat = array("Q"), os.stat
+def _digest_times(paths: list[str]) -> tuple[str, "array[int]"]:
+    """Returns the digest and the times. The digest covers the inodes too, as a link on the way may lead elsewhere."""
+    times, inodes = array("Q"), array("Q")
     for path in paths:
         try:
-            status = stat(path)
-            times.extend((status.st_ctime_ns, status.st_ino))
+            status = os.stat(path)
+            times.append(status.st_ctime_ns)
+            inodes.append(status.st_ino)
         except OSError:
-            times.extend((0, 0))
-    return times
+            times.append(0)
+    return fs.digest(times.tobytes() + inodes.tobytes()), times
 
 
-def _digest(times: array[int]) -> str:
-    return fs.digest(times.tobytes())
+def take_fingerprint(states: States, now: Snapshot) -> Fingerprint | None:
+    """Call this before `states` are checked, and keep the result only if they hold.
 
-
-def take(seen: Seen, world: World) -> Fingerprint | None:
-    """Take it before `seen` is checked, and keep it only if that holds. None if a file has only just changed."""
-    paths, absent = set(), []
-    others: Seen = {}
-    for key, state in seen.items():
-        if key[0] in (CONTENT, OUTPUT, EXISTENCE) and state == MISSING and not os.access(key[1:], os.F_OK):
-            absent.append(key[1:])
-        elif key[0] in (CONTENT, OUTPUT, *LISTINGS) or (key[0] == EXISTENCE and state in ("file", "program")):
-            paths.add(path_of(key))
-        elif key[0] == PRESENCE:
-            paths.add(os.path.dirname(key[1:]))
-        elif key[0] == SEARCH:
-            paths.update(world.env.get("PATH", "").split(":"))
-            others |= world.states([f"{VARIABLE}PATH"])
+    Returns None if a file has changed so recently that a further change might leave its time the same.
+    """
+    paths, missing_paths = set(), []
+    others: States = {}
+    for each, state in states.items():
+        is_content = each.kind in (Kind.CONTENT, Kind.OUTPUT)
+        is_existence = each.kind is Kind.EXISTENCE
+        if (is_content or is_existence) and state == MISSING and not os.access(each.path, os.F_OK):
+            missing_paths.append(each.path)
+        elif is_content or each.kind in LISTING_KINDS or (is_existence and state in (FILE, PROGRAM)):
+            paths.add(each.path)
+        elif each.kind is Kind.PRESENCE:
+            paths.add(os.path.dirname(each.path))
+        elif each.kind is Kind.PATH_SEARCH:
+            paths.update(now.path_folders)
+            others |= now.states([Input(Kind.VARIABLE, "PATH")])
         else:
-            others[key] = state
-    ordered = sorted(paths)
-    times = _times(ordered)
-    if not all(is_settled(ctime) for ctime in times[::2]):
-        return None
-    return Fingerprint(ordered, _digest(times), absent, others)
+            others[each] = state
+    digest, times = _digest_times(sorted(paths))
+    return Fingerprint(sorted(paths), digest, missing_paths, to_rows(others)) if all(map(is_settled, times)) else None

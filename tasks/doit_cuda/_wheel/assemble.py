@@ -37,7 +37,7 @@ def update_wheel(builds: Sequence[Build], written: Sequence[Path]) -> Path:
     the builds for several Pythons may give wheels of the same name.
     """
     project = builds[0].project
-    record = builds[0].variant_dir / "merged.json"
+    record = builds[0].type_dir / "merged.json"
     key = [[fs.load(build.stamp("wheel")) for build in builds], list(builds[0].recipe.imports)]
 
     def is_current(assembled: _Assembled) -> bool:
@@ -72,7 +72,7 @@ def _assemble_wheel(builds: Sequence[Build], key: list[Any], written: Sequence[P
     else:
         entries = variants[0].entries
 
-    draft = first.variant_dir / "wheel.partial" / f"{stem}-{tag}.whl"
+    draft = first.type_dir / "wheel.partial" / f"{stem}-{tag}.whl"
     target = first.project.dist / draft.name
     try:
         write_wheel(draft, entries)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from .._build.plan import pip_program
 from .._core.log import Log
+from .._store import programs
 from .unpacked import list_files
 
 
@@ -60,7 +60,7 @@ def point_to_folder(name: str, folder: str) -> str:
 
 
 def find_patchelf() -> str:
-    return pip_program("patchelf")
+    return programs.find("patchelf")
 
 
 def run_patchelf(path: Path, options: list[str], log: Log) -> None:

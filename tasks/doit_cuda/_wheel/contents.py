@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 
 from .._build.builders.cmake import CMake
@@ -12,7 +11,7 @@ from .._build.plan import Build
 from .._core import fs
 from .._core.errors import Error
 from .._core.log import Log
-from .._trace.seen import CONTENT, OUTPUT, Seen, World
+from .._trace.inputs import Kind, States, states_of
 from . import dist_info
 from .unpacked import list_files, unzip_wheel
 
@@ -27,27 +26,22 @@ def check_recipe(build: Build, system: str) -> None:
         raise Error(f"recipe {build.recipe.name} has a wheel key, which only a CMake project can have.")
 
 
-def unpack_package(build: Build, tree: Path, log: Log) -> Seen:
+def unpack_package(build: Build, tree: Path, log: Log) -> States:
     """Fills `tree`, and returns what was read for that besides the results of the build."""
     check_recipe(build, build.configuration.system)
     fs.remove(tree)
-    seen: Seen = {}
+    states: States = {}
     if build.configuration.system == "python":
         _unpack_backends_wheel(build, tree)
     else:
-        seen = _install_cmake_component(build, tree, log)
+        states = _install_cmake_component(build, tree, log)
     drivers = [name for name in list_files(tree) if _DRIVER_LIBRARY.match(os.path.basename(name))]
     if drivers:
         raise Error(
             f"recipe {build.recipe.name} installs {drivers[0]}, which would hide the real driver.",
             "Take it out of the package.",
         )
-    return seen
-
-
-def record_outputs(build: Build, paths: Iterable[Path]) -> Seen:
-    """Returns the present state of files that a step made, so that the step runs again if they change."""
-    return World(build.project).states(f"{OUTPUT}{path}" for path in paths)
+    return states
 
 
 def _unpack_backends_wheel(build: Build, tree: Path) -> None:
@@ -58,9 +52,9 @@ def _unpack_backends_wheel(build: Build, tree: Path) -> None:
         fs.remove(folder)
 
 
-def _install_cmake_component(build: Build, tree: Path, log: Log) -> Seen:
+def _install_cmake_component(build: Build, tree: Path, log: Log) -> States:
     component = build.recipe.wheel or ""
-    seen = CMake(build).install_to(tree, log, "--component", component)
+    states = CMake(build).install_to(tree, log, "--component", component)
     if not list_files(tree):
         raise Error(
             f"recipe {build.recipe.name} installs nothing in the component {component}.",
@@ -73,4 +67,4 @@ def _install_cmake_component(build: Build, tree: Path, log: Log) -> Seen:
             with fs.replacing(tree / name) as copy:
                 shutil.copy(tree / name, copy)
     sources = dist_info.write_dist_info(build, tree)
-    return seen | World(build.project).states(f"{CONTENT}{path}" for path in sources)
+    return states | states_of(build.project, Kind.CONTENT, sources)

@@ -12,27 +12,26 @@ from pathlib import Path
 from .._build.plan import Build
 from .._core import console, fs
 from .._core.log import Log
-from .._python import environments
-from .._python.running import PYTHON
-from .._trace.seen import Seen
+from .._python.pip import EditableInstall, load_installs, pip_install_command, save_installs
+from .._store.programs import running_python
+from .._trace.inputs import Kind, States, states_of
 from . import built_with, contents, unpacked
 from .binaries import find_binaries, set_run_path
-from .installs import EditableInstall, load_installs, save_installs
 from .source_map import map_sources
 from .wheel_file import Entries, make_entry, write_wheel
 
 
-def refresh_package(build: Build, log: Log) -> Seen:
+def refresh_package(build: Build, log: Log) -> States:
     """Puts the build's package into .work/NAME/develop/, and returns what was read and made for that."""
     tree = build.develop_dir
     new_tree = tree.with_suffix(".partial")
     old_tree = tree.with_suffix(".old")
     source_map = tree.with_suffix(".json")
-    seen = contents.unpack_package(build, new_tree, log)
+    states = contents.unpack_package(build, new_tree, log)
     if build.configuration.system == "cmake":  # CMake's install drops the run paths of the build
         for name, binary in find_binaries(new_tree).items():
             set_run_path(new_tree / name, binary, [*binary.run_path, *built_with.list_library_folders(build)], log)
-    fs.save(source_map, map_sources(build, new_tree, seen))
+    fs.save(source_map, map_sources(build, new_tree, states))
     copied_by_pip = _digest_data_files(build, tree)
     if copied_by_pip and copied_by_pip != _digest_data_files(build, new_tree):
         log.say("warning: its programs or other files outside the package have changed; run `doit develop` again")
@@ -41,7 +40,9 @@ def refresh_package(build: Build, log: Log) -> Seen:
     tree.rename(old_tree)
     new_tree.rename(tree)
     fs.remove(old_tree)
-    return seen | contents.record_outputs(build, [source_map, *(tree / name for name in unpacked.list_files(tree))])
+    return states | states_of(
+        build.project, Kind.OUTPUT, [source_map, *(tree / name for name in unpacked.list_files(tree))]
+    )
 
 
 def _digest_data_files(build: Build, tree: Path) -> dict[str, str]:
@@ -67,7 +68,7 @@ def install_package(build: Build) -> None:
     site = sysconfig.get_path("purelib")
     install = EditableInstall(
         name=str(unpacked.read_metadata(tree)["Name"]),
-        python=PYTHON,
+        python=running_python(),
         files=[f"{site}/{module}.pth", f"{site}/{module}.py", f"{site}/{dist_info}"],
         hook=fs.digest(hook.encode()),
         content=fs.digest(ascii([(name, entry.digest) for name, entry in entries.items()]).encode()),
@@ -90,7 +91,7 @@ def install_package(build: Build) -> None:
 def _install_with_pip(build: Build, name: str, entries: Entries, log: Log) -> None:
     tree = build.develop_dir
     wheel = tree.with_suffix(".partial") / f"{unpacked.read_stem(tree)}-py3-none-any.whl"
-    pip = [*environments.pip(build.project, PYTHON, "install"), "--no-user"]
+    pip = [*pip_install_command(build.project, running_python()), "--no-user"]
     try:
         write_wheel(wheel, entries)
         advice = "Run doit from a virtual environment that you can write to."

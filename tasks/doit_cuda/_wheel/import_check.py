@@ -9,12 +9,13 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from .._build import links
+from .._build.environment import linker_dir
 from .._core import cuda_driver, fs
 from .._core.errors import Error
 from .._core.log import Log
-from .._python import environments, requirements
+from .._python import requirements, venvs
 from .._python.interpreter import Interpreter
+from .._python.pip import pip_install_command
 from . import built_with, selector
 from .built_variant import BuiltVariant
 
@@ -36,14 +37,14 @@ def check_imports(
     python = built_with.find_python(variant.build)
     dependencies = _list_dependencies(variant, siblings, python)
     _check_torch(variant, dependencies.external, python)
-    python = environments.meeting(project, python, dependencies.external, log)
+    python = venvs.add_missing(project, python, dependencies.external, log)
     modules = variant.list_modules()
     env = _make_variables(variant, [*modules, *selecting_packages])
-    folder = variant.build.variant_dir / "trial"
+    folder = variant.build.type_dir / "trial"
     try:
-        empty = environments.create(python, folder, log)
+        empty = venvs.create_empty(python, folder, log)
         options = ["--no-deps", "--no-index", "--no-compile", "--ignore-installed", f"--find-links={project.dist}"]
-        install = [*environments.pip(project, empty.path, "install"), *options]
+        install = [*pip_install_command(project, empty.path), *options]
         log.run([*install, wheel, *dependencies.siblings], f"pip cannot install {wheel.name}")
         for distribution in _walk_distributions(python, dependencies.external):
             _link_distribution(distribution, Path(empty.site))
@@ -72,12 +73,12 @@ def _list_dependencies(variant: BuiltVariant, siblings: Sequence[Path], python: 
     while pending:
         requirement = pending.pop(0)
         name = canonicalize_name(requirement.name)
-        if name in pins or not environments.applies(requirement, python, variant.name):
+        if name in pins or not python.needs(requirement, variant.name):
             continue
         if name in sibling_wheels:
             (sibling,) = distributions(path=[str(sibling_wheels[name])])
             pins[name] = f"{name}=={sibling.version}"
-            pending += requirements.parse(sibling.requires or (), name)
+            pending += requirements.parse_requirements(sibling.requires or (), name)
         else:
             without_marker = str(requirement).partition(";")[0]
             external.append(Requirement(without_marker))
@@ -85,7 +86,7 @@ def _list_dependencies(variant: BuiltVariant, siblings: Sequence[Path], python: 
 
 
 def _check_torch(variant: BuiltVariant, required: Iterable[Requirement], python: Interpreter) -> None:
-    unmet = [each for each in required if each.name == "torch" and not environments.is_met(each, python)]
+    unmet = [each for each in required if each.name == "torch" and not python.has(each)]
     if unmet and built_with.find_torch(variant.build):
         raise Error(
             f"the wheel requires {unmet[0]}, and its CUDA {variant.cuda_major} half was built against another torch.",
@@ -98,7 +99,7 @@ def _make_variables(variant: BuiltVariant, packages: Iterable[str]) -> dict[str,
     env = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
     env |= {selector.name_variable(package): str(variant.cuda_major) for package in packages}
     if not cuda_driver.remembered(variant.build.project.cache).gpus:
-        driver_stubs = f"{links.folder(variant.build)}/indirect"
+        driver_stubs = f"{linker_dir(variant.build)}/indirect"
         env["LD_LIBRARY_PATH"] = ":".join(filter(None, [driver_stubs, env.get("LD_LIBRARY_PATH")]))
     return env
 
@@ -109,15 +110,15 @@ def _walk_distributions(python: Interpreter, required: Iterable[Requirement]) ->
     visited = set()
     while pending:
         requirement = pending.pop()
-        distribution = python.distribution(requirement.name)
+        distribution = python.find_distribution(requirement.name)
         if not distribution:
             continue
         for extra in ("", *requirement.extras):
             key = (canonicalize_name(requirement.name), extra)
             if key not in visited:
                 visited.add(key)
-                declared = requirements.parse(distribution.requires or (), requirement.name)
-                pending += [each for each in declared if environments.applies(each, python, extra)]
+                declared = requirements.parse_requirements(distribution.requires or (), requirement.name)
+                pending += [each for each in declared if python.needs(each, extra)]
         yield distribution
 
 

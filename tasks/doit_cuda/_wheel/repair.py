@@ -35,7 +35,7 @@ def repair_wheel(
         if result.code:
             problem = f"auditwheel cannot repair the wheel of {build_name} ({result.complaint})"
             advice = "List a missing library's package in `packages`, or its recipe in `needs`."
-            raise log.failure(auditwheel, result._replace(stdout=b""), problem, advice)
+            raise log.make_error(auditwheel, result._replace(stdout=b""), problem, advice)
         fs.remove(tree)
         unpacked.unzip_wheel(next((scratch / "out").glob("*.whl")), tree)
         (tree / placeholder).unlink()

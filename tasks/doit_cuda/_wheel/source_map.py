@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from .._build.ledger import Ledger
+from .._build.job_graph import JobGraph
 from .._build.plan import Build
-from .._trace.seen import CONTENT, Seen
+from .._trace.inputs import Input, Kind, States
 from . import unpacked
 
 
@@ -21,10 +21,10 @@ class SourceMap(NamedTuple):
     generated: list[str]
 
 
-def map_sources(build: Build, tree: Path, seen: Seen) -> SourceMap:
+def map_sources(build: Build, tree: Path, states: States) -> SourceMap:
     """Each .py file votes for the source folders that hold the same file, the more so if the paths end alike."""
     digest = build.project.cache.digest
-    candidates = _list_candidates(build, seen)
+    candidates = _list_candidates(build, states)
     modules = [name for name in unpacked.list_files(tree) if name.endswith(".py") and unpacked.is_importable(name)]
     votes: dict[str, Counter[str]] = defaultdict(Counter)
     for name in modules:
@@ -44,13 +44,13 @@ def map_sources(build: Build, tree: Path, seen: Seen) -> SourceMap:
     return SourceMap(folders, list(filter(is_generated, modules)))
 
 
-def _list_candidates(build: Build, seen: Seen) -> dict[str, list[str]]:
+def _list_candidates(build: Build, states: States) -> dict[str, list[str]]:
     """Returns the paths of the source's .py files by file name, with the likeliest first, as the first wins a tie."""
-    inputs = seen.keys() | Ledger(build.ledger).seen.keys()
+    inputs = states.keys() | JobGraph(build).states.keys()
 
     # The source may hold every file twice, as in a git worktree, but the build read only one of the two.
     def was_read(name: str) -> bool:
-        return any(f"{CONTENT}{folder}/{name}" in inputs for folder in (build.source, build.build_dir))
+        return any(Input(Kind.CONTENT, f"{folder}/{name}") in inputs for folder in (build.source, build.build_dir))
 
     names = [name for name in build.listing(build.source) if name.endswith(".py")]
     candidates = defaultdict(list)

@@ -53,7 +53,7 @@ def read_metadata(tree: Path) -> Message:
 
 
 def read_requirements(tree: Path) -> list[Requirement]:
-    return requirements.parse(read_metadata(tree).get_all("Requires-Dist", []), "the wheel")
+    return requirements.parse_requirements(read_metadata(tree).get_all("Requires-Dist", []), "the wheel")
 
 
 def read_tags(tree: Path) -> list[str]:

@@ -6,24 +6,25 @@ from pathlib import Path
 
 from .._build.plan import Build
 from .._build.stamps import Made, Outcome
-from .._core import fs
 from .._core.log import Log
 from .._core.process import capture
+from .._store.keys import digest_of
+from .._trace.inputs import Kind, states_of, to_rows
 from . import built_with, contents, external_libraries, layout, unpacked
 from .binaries import find_binaries, list_relative_run_path, point_to_folder, run_patchelf, set_run_path
 from .repair import repair_wheel
 
 
 def locate_tree(build: Build) -> Path:
-    return build.variant_dir / "wheel"
+    return build.type_dir / "wheel"
 
 
 def run(build: Build, log: Log) -> Outcome:
     tree = locate_tree(build)
-    seen = contents.unpack_package(build, tree, log)
+    states = contents.unpack_package(build, tree, log)
     _make_portable(build, tree, log)
-    outputs = contents.record_outputs(build, (tree / name for name in unpacked.list_files(tree)))
-    return Outcome(Made(fs.digest(ascii(outputs).encode())), seen | outputs)
+    outputs = states_of(build.project, Kind.OUTPUT, (tree / name for name in unpacked.list_files(tree)))
+    return Outcome(Made(digest_of(to_rows(outputs))), states | outputs)
 
 
 def _make_portable(build: Build, tree: Path, log: Log) -> None:
@@ -48,7 +49,7 @@ def _make_portable(build: Build, tree: Path, log: Log) -> None:
 
 
 def _strip_binaries(build: Build, paths: Iterable[Path], log: Log) -> None:
-    strip = capture([build.toolchain.cxx.path, "-print-prog-name=strip"]).text.strip()
+    strip = capture([build.compilers.cxx.path, "-print-prog-name=strip"]).text.strip()
     for path in paths:
         log.attempt([strip, "--strip-unneeded", path])  # strip refuses some prebuilt files, which then stay as they are
 

@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterator
 
-from .._build import inspection, places
+from .._build import inspection, python_setup, relocation
 from .._build.plan import Build
 from .._core import cuda_driver
-from .._python import preparation
 from . import built_with, external_libraries, unpacked
 from .built_variant import BuiltVariant
 
@@ -16,7 +15,7 @@ PYPI_SIZE_LIMIT = 100 << 20
 def list_warnings(variant: BuiltVariant) -> Iterator[str]:
     has_python_files = any(unpacked.is_importable(name) and name.endswith(".py") for name in variant.files)
     if not has_python_files and not variant.list_modules():
-        yield "the wheel holds NO PYTHON PACKAGE, so nothing in it can be imported; install its .py files too"
+        yield "the wheel holds NO running_python() PACKAGE, so nothing in it can be imported; install its .py files too"
     if not _has_device_code(variant):
         yield f"the wheel holds NO DEVICE CODE for CUDA {variant.cuda_major}; {_advise_on_device_code(variant.build)}"
     if variant.has_undeclared_torch:
@@ -47,9 +46,9 @@ def _warn_of_large_libraries(variant: BuiltVariant) -> Iterator[str]:
 
 
 def _warn_of_local_paths(variant: BuiltVariant) -> Iterator[str]:
-    folders = preparation.places(variant.build, built_with.find_python(variant.build))
+    folders = python_setup.map_local_folders(variant.build, built_with.find_python(variant.build))
     # Every machine has /usr, and a single word such as /app may be in a file for any reason.
     local_folders = {path: path for path in folders if not path.startswith("/usr/") and path.count("/") > 1}
     for name in variant.files:
-        if paths := places.held_by((variant.tree / name).read_bytes(), local_folders):
+        if paths := relocation.find_roots_in((variant.tree / name).read_bytes(), local_folders):
             yield f"{name} holds this machine's path {max(paths, key=len)}, which the project itself writes there"

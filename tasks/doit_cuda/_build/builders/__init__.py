@@ -1,1 +1,1 @@
-"""One file for each build system, behind the protocol in builder.py."""
+"""A builder for each build system in systems.py, and what the builders share."""

@@ -1,72 +1,60 @@
-"""What a build system has to do. None of them knows what a build read; the observer does."""
+"""What a build system has to provide. No builder knows what a build read; the observer does."""
 
-from __future__ import annotations
-
-from collections.abc import Collection, Iterator
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from functools import cached_property
+from typing import NamedTuple
 
 from ..._core.log import Log
-from ..._trace.seen import Seen, World
-from ..ledger import Ledger
+from ..._trace.inputs import States
+from ..._trace.jobs import Job
+from ..observed_run import ObservedRun
 from ..plan import Build
-from ..watch import Watch
+from .build_folder import BuildFolder
+from .source_copy import SourceCopy
 
 
 class Configured(NamedTuple):
-    seen: Seen
+    #: The state of all that configuring read and made.
+    states: States
     #: Stands for the compilers, with all their parts.
     toolchain: str = ""
-    #: As for `Built`.
-    unknown: bool = False
+    #: Nothing could be observed, so the configuration never counts as up to date.
+    unobserved: bool = False
+    #: All that the configuration rests on is in `states`, so the build cache may keep the build.
     complete: bool = True
 
 
-class Builder(Protocol):
-    build: Build
+class Builder(ABC):
+    """A builder must have `describe` and `compile`. By default it builds in a private copy of the source."""
 
-    def __init__(self, build: Build) -> None: ...
+    def __init__(self, build: Build) -> None:
+        self.build = build
+        #: The recipe's subdir within the build folder.
+        self.working_dir = build.build_dir / build.recipe.subdir
 
-    def environment(self) -> dict[str, str]:
-        """For `run`."""
+    @abstractmethod
+    def describe(self) -> object:
+        """Returns all that we hand to the tool, such as its arguments, as JSON. Another value means another build."""
 
-    def description(self) -> object:
-        """All that we hand to the tools, as JSON. It is part of the key in the cache of finished builds."""
+    @abstractmethod
+    def compile(self, run: ObservedRun, log: Log) -> None:
+        """Starts each command through `run`. The outputs of whatever has changed are removed already."""
 
     def configure(self, log: Log) -> Configured:
-        """The configure step. It keeps the outputs that are in the ledger."""
+        return Configured({})
 
-    def basis(self) -> object:
-        """What can change an output, unseen by the ledger. When it changes, all is built again."""
+    def install(self, log: Log) -> States:
+        """Fills the install folder for the recipes that need this one, which search a copied source too."""
+        return {}
 
-    def lay_out(self) -> None:
-        """Put in the build folder what no job makes. It is called again after files were removed."""
+    @cached_property
+    def folder(self) -> BuildFolder:
+        return SourceCopy(self.build, self.describe)
 
-    def given(self) -> Collection[str]:
-        """The files in the build folder that must never be removed, even if a job wrote to them."""
+    def find_obsolete_jobs(self, jobs: Collection[Job]) -> set[str]:
+        """After a new configuration, returns the ids of the jobs that are no longer part of the build."""
+        return set()
 
-    def is_as_laid_out(self, path: str, world: World) -> bool:
-        """Whether a file in the build folder that no job made is still as `configure` or `lay_out` left it."""
-
-    def empty(self) -> None:
-        """Remove all that jobs may have made."""
-
-    def obsolete(self, ledger: Ledger) -> set[str]:
-        """After a new configuration: the jobs that are no longer part of the build."""
-
-    def forget(self, outputs: Collection[str]) -> None:
-        """Have these made again. They are in the source, so not ours to remove."""
-
-    def keeps_times(self, path: str) -> bool:
-        """Whether a file's time changes only with its content, so that it need not be made to look old."""
-
-    def run(self, watch: Watch, log: Log, ledger: Ledger) -> Iterator[str]:
-        """Run the commands through `watch`, and yield each one's job when it has succeeded."""
-
-    def show_known_inputs(self, watch: Watch) -> None:
-        """After `run`, if a program went unobserved: have the tool look at each input that it has learnt of."""
-
-    def in_terms_of_the_source(self, seen: Seen, world: World) -> Seen:
-        """`seen`, and what else must hold for `lay_out` to change nothing."""
-
-    def install(self, log: Log) -> Seen:
-        """Fill the install folder, for the recipes that need this one."""
+    def reveal_prerequisites(self, run: ObservedRun) -> None:  # noqa: B027
+        """After `compile`, if a program went unobserved: has the tool look at each input that it has learnt of."""

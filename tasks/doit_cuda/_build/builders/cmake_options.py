@@ -1,48 +1,53 @@
 """What we tell CMake."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from ..._core.process import capture
-from ..._project.architectures import VARIABLES
-from .. import values
-from ..environment import ccache, python_tools, supplied
+from ..._store import programs
+from ..._toolchain.architecture_choice import arch_variable
+from .. import placeholders
+from ..environment import all_dependencies, find_ccache, linker_dir, python_tools
 from ..plan import Build
 
 _CUDA_LAUNCHER = f"/bin/sh;{Path(__file__).with_name('ccache_cuda.sh')};"
-_STATIC = "-static-libstdc++ -static-libgcc"
-_DEVICE_DEBUG = {"Debug": "-G", "RelWithDebInfo": "-lineinfo"}
+_STATIC_RUNTIME = "-static-libstdc++ -static-libgcc"
+_DEVICE_DEBUG_FLAGS = {"Debug": "-G", "RelWithDebInfo": "-lineinfo"}
 
 
-def _variable(build: Build, name: str) -> str:
-    return values.own_environment(build).get(name) or os.environ.get(name, "")
+def toolchain_file(build: Build) -> Path:
+    """In ccache's key, this file stands for the compilers with all their parts."""
+    return build.type_dir / "toolchain.txt"
 
 
-def generator(build: Build) -> str:
-    return _variable(build, "CMAKE_GENERATOR") or "Ninja"
+def _get_variable(build: Build, name: str) -> str:
+    return placeholders.fill_env(build).get(name) or os.environ.get(name, "")
 
 
-def is_ccache(name: str, value: str) -> bool:
+def choose_generator(build: Build) -> str:
+    return _get_variable(build, "CMAKE_GENERATOR") or "Ninja"
+
+
+def _is_ccache(name: str, value: str) -> bool:
     program = value.removeprefix(_CUDA_LAUNCHER)
     return name.endswith("_COMPILER_LAUNCHER") and ";" not in program and os.path.basename(program) == "ccache"
 
 
-def _has_static_runtime(build: Build) -> bool:
-    """Whether programs can carry their own C++ library, for nodes that have an older one."""
-    return capture([build.toolchain.cxx.path, "-print-file-name=libstdc++.a"]).text.startswith("/")
+def without_ccache(defines: Mapping[str, str]) -> dict[str, str]:
+    """ccache changes no output and not every machine has it, so it is no part of a key."""
+    return {name: value for name, value in defines.items() if not _is_ccache(name, value)}
 
 
-def defines(build: Build) -> dict[str, str]:
-    toolkit = build.toolkit
-    found = {
+def choose_defines(build: Build) -> dict[str, str]:
+    toolkit, settings = build.toolkit, build.project.settings
+    defines = {
         "CMAKE_BUILD_TYPE": build.type,
         "CMAKE_CUDA_COMPILER": str(toolkit.nvcc),
-        "CMAKE_CUDA_ARCHITECTURES": ";".join(values.architectures(build)),
+        "CMAKE_CUDA_ARCHITECTURES": ";".join(build.cmake_architectures),
         "CUDAToolkit_ROOT": str(toolkit.root),
         "CUDA_TOOLKIT_ROOT_DIR": str(toolkit.root),
-        "CMAKE_LIBRARY_PATH": str(build.deps_dir / "link"),
+        "CMAKE_LIBRARY_PATH": str(linker_dir(build)),
         "CMAKE_INSTALL_PREFIX": str(build.install_dir),
         "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
         # CMake 4 refuses projects that ask for an older CMake than this.
@@ -50,37 +55,63 @@ def defines(build: Build) -> dict[str, str]:
         # We decide when to configure, by content. Ninja would go by the clock.
         "CMAKE_SUPPRESS_REGENERATION": "ON",
     }
-    if generator(build).startswith("Ninja"):
-        found["CMAKE_MAKE_PROGRAM"] = build.plan.ninja
-    if not _variable(build, "CXX"):
-        found["CMAKE_CXX_COMPILER"] = build.toolchain.cxx.path
-    if not toolkit.own_compiler and not _variable(build, "CUDAHOSTCXX"):
-        found["CMAKE_CUDA_HOST_COMPILER"] = values.own_environment(build).get("CXX") or build.toolchain.host.path
-    for variable, name in (("CXX", "CMAKE_CXX_COMPILER"), ("CUDAHOSTCXX", "CMAKE_CUDA_HOST_COMPILER")):
-        if wrapper := python_tools(build).variables.get(variable):
-            found[name] = wrapper
-    if build.type in _DEVICE_DEBUG:
-        found[f"CMAKE_CUDA_FLAGS_{build.type.upper()}_INIT"] = _DEVICE_DEBUG[build.type]
-    if build.is_pinned:  # so that it works wherever the cache restores it
-        found["CMAKE_BUILD_RPATH_USE_ORIGIN"] = "ON"
-    if build.portable_for is None and not toolkit.lib.is_relative_to("/usr/lib"):
-        found["CMAKE_BUILD_RPATH"] = str(toolkit.lib)
-    if build.portable_for is not None and not supplied(build).libs and _has_static_runtime(build):
-        found["CMAKE_EXE_LINKER_FLAGS_INIT"] = _STATIC
-        if build.toolchain.prefix:  # its C++ library is newer than the systems that it builds for
-            hidden = f"{_STATIC} -Wl,--exclude-libs,libstdc++.a:libgcc_eh.a"
-            found |= {f"CMAKE_{kind}_LINKER_FLAGS_INIT": hidden for kind in ("SHARED", "MODULE")}
-    for name in (f"CMAKE_{language}_COMPILER_LAUNCHER" for language in ("C", "CXX", "CUDA")):
-        asked = _variable(build, name) if name in os.environ or name in (build.recipe.env or {}) else ccache()
-        if asked and is_ccache(name, asked):
-            found[name] = asked
-    found |= values.defines(build)
+    if choose_generator(build).startswith("Ninja"):
+        defines["CMAKE_MAKE_PROGRAM"] = programs.find("ninja")
+    if build.type in _DEVICE_DEBUG_FLAGS:
+        defines[f"CMAKE_CUDA_FLAGS_{build.type.upper()}_INIT"] = _DEVICE_DEBUG_FLAGS[build.type]
+    defines |= _choose_compilers(build) | _choose_linking(build) | _choose_launchers(build)
+    defines |= placeholders.fill_defines(build)
     # first.cmake holds the project to these.
-    found["DOIT_CUDA_NVCC"] = found["CMAKE_CUDA_COMPILER"]
-    if build.project.settings.arch and build.project.places.get("arch") not in VARIABLES:
-        found["DOIT_CUDA_ARCH"] = found["CMAKE_CUDA_ARCHITECTURES"]
-    if build.project.settings.build_type:
-        found["CMAKE_BUILD_TYPE"] = build.type
-    if is_ccache(name := "CMAKE_CUDA_COMPILER_LAUNCHER", found.get(name, "")):
-        found[name] = _CUDA_LAUNCHER + found[name]
-    return found
+    defines["DOIT_CUDA_NVCC"] = defines["CMAKE_CUDA_COMPILER"]
+    if settings.arch and not arch_variable(build.project):
+        defines["DOIT_CUDA_ARCH"] = defines["CMAKE_CUDA_ARCHITECTURES"]
+    if settings.build_type:
+        defines["CMAKE_BUILD_TYPE"] = build.type
+    launcher = "CMAKE_CUDA_COMPILER_LAUNCHER"
+    if _is_ccache(launcher, defines.get(launcher, "")):
+        defines[launcher] = _CUDA_LAUNCHER + defines[launcher]
+    return defines
+
+
+def _choose_compilers(build: Build) -> dict[str, str]:
+    defines = {}
+    if not _get_variable(build, "CXX"):
+        defines["CMAKE_CXX_COMPILER"] = build.compilers.cxx.path
+    if not build.toolkit.own_compiler and not _get_variable(build, "CUDAHOSTCXX"):
+        defines["CMAKE_CUDA_HOST_COMPILER"] = placeholders.fill_env(build).get("CXX") or build.compilers.host.path
+    wrappers = python_tools(build).variables
+    for variable, name in (("CXX", "CMAKE_CXX_COMPILER"), ("CUDAHOSTCXX", "CMAKE_CUDA_HOST_COMPILER")):
+        if variable in wrappers:
+            defines[name] = wrappers[variable]
+    return defines
+
+
+def _choose_linking(build: Build) -> dict[str, str]:
+    defines = {}
+    if build.is_pinned:  # it is to work wherever the build cache restores it
+        defines["CMAKE_BUILD_RPATH_USE_ORIGIN"] = "ON"
+    if not build.is_portable and not build.toolkit.lib.is_relative_to("/usr/lib"):
+        defines["CMAKE_BUILD_RPATH"] = str(build.toolkit.lib)
+    if build.is_portable and not all_dependencies(build).libs and _has_static_runtime(build):
+        defines["CMAKE_EXE_LINKER_FLAGS_INIT"] = _STATIC_RUNTIME
+        if build.compilers.supplied_folder:  # its C++ library is newer than the systems that it builds for
+            hidden = f"{_STATIC_RUNTIME} -Wl,--exclude-libs,libstdc++.a:libgcc_eh.a"
+            defines["CMAKE_SHARED_LINKER_FLAGS_INIT"] = defines["CMAKE_MODULE_LINKER_FLAGS_INIT"] = hidden
+    return defines
+
+
+def _has_static_runtime(build: Build) -> bool:
+    """Whether programs can carry their own C++ library, for nodes that have an older one."""
+    return capture([build.compilers.cxx.path, "-print-file-name=libstdc++.a"]).text.startswith("/")
+
+
+def _choose_launchers(build: Build) -> dict[str, str]:
+    """ccache is taken where it is installed, unless a variable names another launcher or none."""
+    defines = {}
+    for language in ("C", "CXX", "CUDA"):
+        name = f"CMAKE_{language}_COMPILER_LAUNCHER"
+        is_set = name in os.environ or name in (build.recipe.env or {})
+        launcher = _get_variable(build, name) if is_set else find_ccache()
+        if launcher and _is_ccache(name, launcher):
+            defines[name] = launcher
+    return defines

@@ -1,33 +1,24 @@
-"""A recipe that gives its own commands. One runs again only if something that it read has changed."""
-
-from __future__ import annotations
-
-from collections.abc import Iterator
+"""A recipe that gives its own commands. A command runs again only if something that it read has changed."""
 
 from ..._core.log import Log
-from ..._trace.jobs import COMMAND
-from .. import values
-from ..ledger import Ledger
-from ..watch import Watch
-from .copy import InCopy
+from .. import placeholders
+from ..job_graph import COMMAND
+from ..observed_run import ObservedRun
+from ..placeholders import JOBS
+from .builder import Builder
 
 
-class Commands(InCopy):
-    def description(self) -> object:
-        return [values.commands(self.build), self.build.recipe.subdir, values.own_environment(self.build)]
+class Commands(Builder):
+    def describe(self) -> object:
+        return placeholders.fill_commands(self.build)
 
-    def run(self, watch: Watch, log: Log, ledger: Ledger) -> Iterator[str]:
+    def compile(self, run: ObservedRun, log: Log) -> None:
         budget = self.build.plan.budget
-        values.note_one_architecture(self.build, log)
-        for number, command in enumerate(values.commands(self.build)):
-            if ledger.is_finished(job := f"{COMMAND}{number}"):
+        placeholders.note_single_architecture(self.build, log)
+        for number, command in enumerate(placeholders.fill_commands(self.build)):
+            job = f"{COMMAND}{number}"
+            if job in run.finished_jobs:
                 continue
-            with budget.claim(most=budget.jobs if values.JOBS in " ".join(command) else 1) as jobs:
-                words = [word.replace(values.JOBS, str(jobs)) for word in command]
-                result = watch.run(job, words, self.folder)
-            if result.code:
-                raise log.failure(words, result, f"cannot build {self.build.name}")
-            yield job
-
-    def show_known_inputs(self, watch: Watch) -> None:
-        """Commands know of none."""
+            is_parallel = any(JOBS in word for word in command)
+            with budget.claim(most=budget.jobs if is_parallel else 1) as jobs:
+                run.run(job, [word.replace(JOBS, str(jobs)) for word in command], self.working_dir)

@@ -1,111 +1,106 @@
-"""A Python project, built into a wheel by its own backend, which starts anew each time. Its compiles are kept."""
-
-from __future__ import annotations
+"""A Python project, built into a wheel by its own backend. The backend starts anew each time; its compiles are kept."""
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
-from ... import _lazy
 from ..._core import fs
 from ..._core.log import Log
-from ..._core.process import Command, Result
+from ..._core.process import Result
 from ..._project.pyproject import Pyproject
-from ..._trace.jobs import BACKEND, BACKENDS_CMAKE
-from .. import values
-from ..environment import for_tools, python_tools
-from ..ledger import Ledger
-from ..watch import Watch
-from .builder import Configured
-from .copy import InCopy
+from ..._python.backend import open_backend
+from ..._python.interpreter import examine_python
+from ..._python.requirements import parse_requirements
+from ..._store.folders import scratch_folder
+from ..._trace.jobs import BACKEND, BACKENDS_CMAKE, Job
+from .. import placeholders, python_setup
+from ..environment import python_tools, tool_environment
+from ..observed_run import ObservedRun
+from .builder import Builder, Configured
+from .source_copy import SourceCopy
 
-_OURS = ".doit-cuda"
-_MESON_TYPES = {"Debug": "debug", "RelWithDebInfo": "debugoptimized", "MinSizeRel": "minsize"}
+_OUR_SUBFOLDER = ".doit-cuda"
+_MESON_BUILD_TYPES = {"Debug": "debug", "RelWithDebInfo": "debugoptimized", "MinSizeRel": "minsize"}
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")
 
 
-class Python(InCopy):
-    def environment(self) -> dict[str, str]:
-        return for_tools(self.build, "python")
+class Python(Builder):
+    @property
+    def wheel(self) -> Path:
+        return next(self._wheel_dir.glob("*.whl"))
 
-    def description(self) -> object:
+    @property
+    def _wheel_dir(self) -> Path:
+        return self.build.build_dir / _OUR_SUBFOLDER / "dist"
+
+    @cached_property
+    def folder(self) -> SourceCopy:
+        return SourceCopy(self.build, self.describe, self._is_from_users_own_build)
+
+    def _is_from_users_own_build(self, entry: os.DirEntry[str]) -> bool:
+        """setuptools would pack what such a build left behind."""
+        if entry.name.endswith(".egg-info") or re.search(r"\.(cpython-.*|abi3)\.so$", entry.name):
+            return True
+        is_build_folder = entry.path == str(self.build.source_subdir / "build") and entry.is_dir()
+        return is_build_folder and any(re.match(r"(lib|temp|bdist)\b", name) for name in os.listdir(entry))
+
+    def describe(self) -> object:
+        return [self._make_config_settings(), python_tools(self.build).interpreter]
+
+    def _make_config_settings(self) -> dict[str, str | list[str]]:
         build = self.build
-        return [self._settings(), build.recipe.subdir, values.own_environment(build), python_tools(build).interpreter]
-
-    def _settings(self) -> dict[str, str | list[str]]:
-        """The backend's config settings. Its build folder must outlast a run."""
-        build, source = self.build, self.build.source / self.build.recipe.subdir
-        backend = str(Pyproject(source).document.get("build-system", {}).get("build-backend"))
-        lasting, settings = str(build.build_dir / _OURS / "build"), dict[str, str | list[str]]()
+        backend = str(Pyproject(build.source_subdir).document.get("build-system", {}).get("build-backend"))
+        lasting_folder = str(build.build_dir / _OUR_SUBFOLDER / "build")  # a backend's own is gone after each run
+        settings: dict[str, str | list[str]] = {}
         if backend.startswith("scikit_build_core.build"):
-            settings["build-dir"] = lasting
-            settings |= {"cmake.build-type": build.type} if build.project.settings.build_type else {}
+            settings["build-dir"] = lasting_folder
+            if build.project.settings.build_type:
+                settings["cmake.build-type"] = build.type
         elif backend == "mesonpy":
-            settings["build-dir"] = lasting
-            settings["setup-args"] = [f"-Dbuildtype={_MESON_TYPES[build.type]}"] if build.type in _MESON_TYPES else []
-        for name, value in values.defines(build, true="true", false="false", separator="\0").items():
+            build_type = _MESON_BUILD_TYPES.get(build.type)
+            settings["build-dir"] = lasting_folder
+            settings["setup-args"] = [f"-Dbuildtype={build_type}"] if build_type else []
+        for name, value in placeholders.fill_defines(build, true="true", false="false", separator="\0").items():
             settings[name] = value.split("\0") if "\0" in value else value
         return settings
 
     def configure(self, log: Log) -> Configured:
         """Asks the backend what else it requires. setuptools runs setup.py for that, and so in a copy of its own."""
-        build = self.build
-        scratch = build.variant_dir / "build.old"
-        fs.remove(scratch)
-        scratch.mkdir()
-        for entry in self._entries(build.source):
-            self._copy(Path(entry), scratch / Path(entry).relative_to(build.source), is_edit=False)
-        self._link_repository(build.source, scratch)
-        folder, env = scratch / build.recipe.subdir, self.environment()
+        build, subdir = self.build, self.build.recipe.subdir
+        python, env = examine_python(python_tools(build).interpreter), tool_environment(build, "python")
+        with scratch_folder(build.type_dir / "build.old") as copy:
 
-        def run(command: Command, more: Mapping[str, str]) -> Result:
-            return log.attempt(command, cwd=folder, env={**env, **more})
+            def attempt(command: Sequence[str], variables: Mapping[str, str]) -> Result:
+                return log.attempt(command, cwd=copy / subdir, env={**env, **variables})
 
-        try:
-            with _lazy.backend.calling(build, folder, log, f"cannot configure {build.name}", run) as backend:
-                asked = backend.get_requires_for_build("wheel", self._settings())
-        finally:
-            fs.remove(scratch)
+            self.folder.copy_to(copy)
+            with open_backend(python.path, copy, subdir, attempt, log, f"cannot configure {build.name}") as backend:
+                asked = backend.get_requires_for_build("wheel", self._make_config_settings())
+        more = parse_requirements(sorted(asked), f"the backend of {build.name}")
+        is_lacking = any(python.needs(each) and not python.has(each) for each in more)
+        states = python_setup.prepare(build, "python", log, more) if is_lacking else {}
         # What setup.py makes of this machine is not all observed, so the build cache keeps no such build.
-        return Configured(_lazy.backend.supply(build, asked, log), complete=False)
+        return Configured(states, complete=False)
 
-    def _is_copied(self, entry: os.DirEntry[str]) -> bool:
-        """setuptools would pack what the user's own builds left in build/."""
-        if entry.name.endswith(".egg-info") or re.search(r"\.(cpython-.*|abi3)\.so$", entry.name):
-            return False
-        is_build = entry.path == str(self.build.source / self.build.recipe.subdir / "build") and entry.is_dir()
-        return not (is_build and any(re.match(r"(lib|temp|bdist)\b", name) for name in os.listdir(entry)))
-
-    def obsolete(self, ledger: Ledger) -> set[str]:
-        """A library that is no longer part of the build would still be packed. To link again is quick."""
-        links = {key for key, job in ledger.jobs.items() if any(map(_LIBRARY.search, job.outputs))}
-        return links | ({BACKENDS_CMAKE} & ledger.jobs.keys())
-
-    def run(self, watch: Watch, log: Log, ledger: Ledger) -> Iterator[str]:
+    def compile(self, run: ObservedRun, log: Log) -> None:
         build, budget = self.build, self.build.plan.budget
-        fs.remove(self._wheels)
+        fs.remove(self._wheel_dir)
         with budget.claim(most=budget.jobs) as jobs:
-            parallel = dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(jobs))
-            settings = self._settings()
-            if "setup-args" in settings and "compile-args" not in settings:  # meson's
-                settings["compile-args"] = f"-j{jobs}"
 
-            def run(command: Command, more: Mapping[str, str]) -> Result:
-                watch.passing.append(str(command[-1]))  # the folder through which the backend is called
-                return watch.run(BACKEND, command, self.folder, {**parallel, **more})
+            def attempt(command: Sequence[str], variables: Mapping[str, str]) -> Result:
+                run.ignored_folders.append(command[-1])  # the backend is called through files in this folder
+                parallel = {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
+                return run.attempt(BACKEND, command, self.working_dir, {**parallel, **variables})
 
-            with _lazy.backend.calling(build, self.folder, log, f"cannot build {build.name}", run) as backend:
-                backend.build("wheel", self._wheels, settings)
-        yield BACKEND
+            settings = self._make_config_settings()
+            if "setup-args" in settings:  # these are Meson's
+                settings.setdefault("compile-args", f"-j{jobs}")
+            python, problem = python_tools(build).interpreter, f"cannot build {build.name}"
+            with open_backend(python, build.build_dir, build.recipe.subdir, attempt, log, problem) as backend:
+                backend.build("wheel", self._wheel_dir, settings)
 
-    def show_known_inputs(self, watch: Watch) -> None:
-        """The backend has looked at them."""
-
-    @property
-    def _wheels(self) -> Path:
-        return self.build.build_dir / _OURS / "dist"
-
-    @property
-    def wheel(self) -> Path:
-        return next(self._wheels.glob("*.whl"))
+    def find_obsolete_jobs(self, jobs: Collection[Job]) -> set[str]:
+        """A library that is no longer part of the build would still be packed. To link again is quick."""
+        return {job.id for job in jobs if job.id == BACKENDS_CMAKE or any(map(_LIBRARY.search, job.outputs))}

@@ -1,0 +1,96 @@
+"""What CMake's FetchContent downloads: kept from one configuration to the next, and carried to offline machines."""
+
+import re
+import shutil
+from pathlib import Path
+
+from ..._core import fs
+from ..._core.errors import Error
+from ..._store.folders import scratch_folder
+from ..._trace.jobs import Trace
+from ..plan import Build
+
+_DOWNLOADS = ("_deps/*-src", "_deps/*-declared")
+# FetchContent keeps its own record of what it has downloaded in these.
+_RECORDS = ("_deps/*-subbuild", "_deps/*-tmp", "CMakeFiles/fc-stamp", "CMakeFiles/fc-tmp")
+_NETWORK_MARKER = "_deps/came-by-network"
+
+
+def _folder_in_package_dir(build: Build) -> Path:
+    return build.project.root / (build.project.settings.package_dir or "") / "fetched" / build.recipe.name
+
+
+def _is_carried(build: Build) -> bool:
+    project = build.project
+    return bool(project.settings.package_dir) and not project.downloading and _folder_in_package_dir(build).is_dir()
+
+
+def _is_disconnected(build: Build) -> bool:
+    return _is_carried(build) or build.project.settings.offline
+
+
+def _move_downloads(old: Path, new: Path) -> None:
+    for pattern in (*_DOWNLOADS, *_RECORDS, _NETWORK_MARKER):
+        for path in old.glob(pattern):
+            target = new / path.relative_to(old)
+            fs.remove(target)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(target)
+
+
+def set_aside(build: Build, previous: Path) -> None:
+    """Saves the downloads of a configuration that failed, or must be done again."""
+    _move_downloads(build.build_dir, previous)
+
+
+def restore(build: Build, previous: Path) -> dict[str, str]:
+    """Puts the downloads that we have in the empty build folder, and returns the defines that go with them."""
+    # What came from this machine is fetched again, so that we see what it came from.
+    if _is_disconnected(build) or (previous / _NETWORK_MARKER).exists():
+        _move_downloads(previous, build.build_dir)
+    for cache in build.build_dir.glob("_deps/*-subbuild/CMakeCache.txt"):  # the project may have moved
+        cache.unlink()
+    if _is_carried(build):
+        fs.remove(build.build_dir / "_deps")
+        shutil.copytree(_folder_in_package_dir(build), build.build_dir / "_deps", symlinks=True)
+    return {"FETCHCONTENT_FULLY_DISCONNECTED": "ON"} if _is_disconnected(build) else {}
+
+
+def came_by_network(build: Build, trace: Trace) -> bool:
+    """Whether the configuration rests on anything that is not among its inputs."""
+    sign = "_deps/*-src" if _is_disconnected(build) else _NETWORK_MARKER
+    return trace.events.used_network or any(build.build_dir.glob(sign))
+
+
+def check(build: Build, trace: Trace) -> None:
+    """Offline, CMake goes on without a download that it lacks, or fails for some later reason."""
+    if trace.events.used_network and (build.build_dir / "_deps").is_dir():
+        (build.build_dir / _NETWORK_MARKER).touch()
+    if not _is_disconnected(build):
+        return
+    download = re.compile(rf"{re.escape(str(build.build_dir))}/_deps/([^/]+)-src(/CMakeLists.txt)?")
+    names = {match[1] for match in map(download.fullmatch, trace.events.paths_looked_up(found=False)) if match}
+    missing = sorted(name for name in names if not (build.build_dir / f"_deps/{name}-src").exists())
+    if missing:
+        raise Error(
+            f"{build.name} needs {', '.join(missing)} from FetchContent, which has not been downloaded.",
+            "Run `doit download package_dir=FOLDER` where there is a network, and build with that package_dir.",
+        )
+
+
+def carry(build: Build) -> list[str]:
+    """Copies the downloads into package_dir, and returns their names."""
+    folder = _folder_in_package_dir(build)
+    paths = [path for pattern in _DOWNLOADS for path in build.build_dir.glob(pattern)]
+    if not paths:
+        fs.remove(folder)
+        return []
+    with scratch_folder(folder.with_name(f".{folder.name}.partial")) as scratch:
+        for path in paths:
+            if path.is_dir():
+                shutil.copytree(path, scratch / path.name, symlinks=True)
+            else:
+                shutil.copy(path, scratch)
+        fs.remove(folder)
+        scratch.rename(folder)
+    return sorted(path.name.removesuffix("-src") for path in paths if path.is_dir())

@@ -1,0 +1,111 @@
+"""The configure and build steps, for any builder: restore from the build cache, or else do the work and store it."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .._core import fs
+from .._core.errors import Error, nearest
+from .._core.log import Log
+from .._store.keys import digest_of
+from .._trace.inputs import Kind, States, paths_of, states_of
+from . import cached_builds, inspection, python_setup, stamps
+from .builders.build_folder import remove_build
+from .builders.system_choice import choose_system, list_marks_that_count, load_builder
+from .incremental import Incremental
+from .plan import Build
+from .stamps import Configuration, Made, Outcome
+
+_SOMETHING_MISSING = re.compile("No such file|cannot find|Could NOT find|/usr/(include|lib)")
+
+
+def configure(build: Build, log: Log) -> Outcome:
+    system = choose_system(build)
+    states = states_of(build.project, Kind.EXISTENCE, list_marks_that_count(build, system))
+    if system in ("cmake", "python") and build.recipe.name in build.plan.own:
+        states |= python_setup.prepare(build, system, log)
+    else:
+        fs.remove(build.python_dir)
+    builder = load_builder(build, system)
+    restored = cached_builds.restore(builder, system, log)
+    if restored:
+        return Outcome(Configuration(stamps.new_id(), system, restored=True), states | restored)
+    before = stamps.load(build.stamp("configure"))
+    if before and before["system"] != system:
+        remove_build(build)
+    with _advice_on_supplied_compiler(build):
+        configured = builder.configure(log)
+    result = Configuration(stamps.new_id(), system, configured.toolchain, complete=configured.complete)
+    return Outcome(result, states | configured.states, unobserved=configured.unobserved)
+
+
+def compile_and_install(build: Build, log: Log) -> Outcome:
+    configuration = build.configuration
+    if configuration.restored:
+        states, installed = _check_results(build, {}, log)
+        return Outcome(_digest_outputs(states | _states_of_configure(build)), states, installed)
+    builder = load_builder(build, configuration.system)
+    with _advice_on_supplied_compiler(build):
+        built = Incremental(builder, log).build()
+    log.show_warnings()
+    install_states = builder.install(log) if build.is_needed else {}
+    states, installed = _check_results(build, built.states | install_states, log)
+    if built.complete and configuration.complete and build.is_pinned:
+        cached_builds.store(builder, _states_of_configure(build) | states, log)
+    return Outcome(_digest_outputs(states), states, installed, built.unobserved)
+
+
+@contextmanager
+def _advice_on_supplied_compiler(build: Build) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        if build.compilers.supplied_folder and _SOMETHING_MISSING.search(str(error)):
+            advice = "The supplied compiler sees no library in /usr: list it in packages, or set compiler=system."
+            error.args += (advice,)
+        raise
+
+
+def _states_of_configure(build: Build) -> States:
+    return stamps.load_states(build.step_file("configure", "inputs")) or {}
+
+
+def _digest_outputs(states: States) -> Made:
+    return Made(digest_of(sorted((each.path, state) for each, state in states.items() if each.kind is Kind.OUTPUT)))
+
+
+def _check_results(build: Build, states: States, log: Log) -> tuple[States, list[str]]:
+    """Returns `states` with those of the outputs and the installed files, and the names of the installed files."""
+    _find_outputs(build, paths_of(states, Kind.OUTPUT))
+    inspection.warn_of_surprises(build, _states_of_configure(build) if build.configuration.restored else states, log)
+    installed = fs.walk(build.install_dir) if build.is_needed else []
+    if build.is_needed and not installed and build.configuration.system == "cmake":
+        log.say("warning: it installs no files, so the recipes that need it will find nothing")
+    results = [*build.outputs, *(build.install_dir / name for name in installed)]
+    return states | states_of(build.project, Kind.OUTPUT, results), installed
+
+
+def _find_outputs(build: Build, made: set[str]) -> None:
+    """An output that the project wrote into its source gets a link in the build folder."""
+    for name, output in zip(build.recipe.outputs, build.outputs, strict=True):
+        if output.exists():
+            continue
+        candidates = (os.path.normpath(folder / name) for folder in (build.source_subdir, build.source))
+        in_source = [path for path in candidates if path in made]
+        if not in_source:
+            raise _missing_output(build, name, made)
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.unlink(missing_ok=True)
+        output.symlink_to(in_source[0])
+
+
+def _missing_output(build: Build, name: str, made: set[str]) -> Error:
+    paths = sorted(path for path in made if "/CMakeFiles/" not in path)
+    names = [path.removeprefix(f"{build.build_dir}/").removeprefix(f"{build.source}/") for path in paths]
+    elsewhere = [other for other in names if os.path.basename(other) == os.path.basename(name)]
+    return Error(
+        f"{build.name} was built, but did not make {build.project.shown(build.build_dir / name)}.",
+        f"Did you mean {elsewhere[0]}?" if elsewhere else nearest(name, names),
+        "Correct outputs or targets in its recipe.",
+    )

@@ -1,0 +1,96 @@
+"""Keeps whole builds of pinned sources in the build cache, and restores them."""
+
+import re
+from pathlib import Path
+
+from .._core import fs
+from .._core.log import Log
+from .._trace.inputs import PATH_KINDS, Kind, States, paths_of, states_of
+from . import placeholders
+from .build_cache import BuildCache
+from .builders.build_folder import remove_build
+from .builders.builder import Builder
+from .builders.cmake_options import toolchain_file
+from .environment import python_tools_file, tool_environment
+from .observed_run import list_contents
+from .plan import Build
+from .relocation import PLAIN_PATH
+from .sources import edits
+
+# Only a later build in the same folder could use these files.
+_INTERMEDIATE = re.compile(
+    r"\.(o|o\.d|gch)$|/\.ninja_|/\.git(/|$)|-subbuild(/|$)|/CMakeFiles/([\d.]+/.*(?<!\.cmake)|CMakeConfigureLog\.yaml)$"
+)
+
+
+def _make_key(builder: Builder, system: str) -> object:
+    build = builder.build
+    pin = edits.load_pin(build)
+    revision = [pin.commit, pin.version] if pin else build.recipe.sha256
+    recipe = [build.recipe.subdir, placeholders.fill_env(build), build.recipe.outputs, build.is_needed, build.type]
+    return [system, builder.describe(), revision, fs.load(build.stamp("patch")), recipe]
+
+
+def _uses_cache(build: Build) -> bool:
+    return bool(build.project.build_cache) and build.is_pinned
+
+
+def restore(builder: Builder, system: str, log: Log) -> States | None:
+    """Returns the states of what the restored build rests on and of its files, or None if no entry fits."""
+    build = builder.build
+    if not _uses_cache(build):
+        return None
+
+    def make_room() -> bool:
+        if edits.find_edits(build):  # `git describe --dirty` could show them
+            return False
+        remove_build(build)
+        builder.folder.fill()
+        return True
+
+    cache = BuildCache(build, tool_environment(build, system))
+    restored = cache.restore(_make_key(builder, system), build.folder, make_room)
+    for reason in cache.misses:
+        log.note(f"An entry of the build cache does not fit, as {reason}.")
+    if not restored:
+        return None
+    log.say("restored from the build cache")
+    in_source = (path for path in restored.files if path.is_relative_to(build.source))
+    edits.note_generated(build, [str(path.relative_to(build.source)) for path in in_source])
+    # ctest and an install rewrite CMake's own files.
+    files = [path for path in restored.files if "/CMakeFiles/" not in str(path) and path.name != "install_manifest.txt"]
+    history = [build.source / ".git/HEAD", build.source / ".git/logs/HEAD"] if build.recipe.git else []
+    project = build.project
+    return restored.states | states_of(project, Kind.CONTENT, history) | states_of(project, Kind.OUTPUT, files)
+
+
+def store(builder: Builder, states: States, log: Log) -> None:
+    """`states` are those of both the configure step and the build step."""
+    build, system = builder.build, builder.build.configuration.system
+    if not _uses_cache(build) or edits.find_edits(build):
+        return
+    made = set(map(Path, paths_of(states, Kind.OUTPUT)))
+    if not all(path.is_relative_to(build.folder) for path in made):  # it wrote into a source that is not ours
+        return
+    if system == "cmake":
+        made.update(map(Path, list_contents(build.build_dir)))
+    # The recipes that need this one see all that it installed, and the objects of one that builds in a copy.
+    keeps_objects = system != "cmake" and build.is_needed
+
+    def is_worth_keeping(path: Path) -> bool:
+        is_result = path in build.outputs or path.is_relative_to(build.install_dir)
+        return is_result or (keeps_objects and path.suffix == ".o") or not _INTERMEDIATE.search(str(path))
+
+    # The key has the commit and its description in place of the clone's own files, which differ for each clone.
+    own = (build.build_dir, build.install_dir, toolchain_file(build), python_tools_file(build), build.source / ".git")
+    own_prefixes = tuple(f"{path}/" for path in own)
+    inputs = {
+        each: state
+        for each, state in states.items()
+        if not (each.kind in PATH_KINDS and f"{each.path}/".startswith(own_prefixes))
+    }
+    cache = BuildCache(build, tool_environment(build, system))
+    fixed_folders = cache.store(_make_key(builder, system), inputs, build.folder, filter(is_worth_keeping, made))
+    is_fixed_here = any(folder.startswith(str(build.project.work)) for folder in fixed_folders)
+    if is_fixed_here and PLAIN_PATH.fullmatch(str(build.folder)) and build.type == "Release":
+        log.say("note: a binary holds the path of this project, so the build cache can restore it only here")

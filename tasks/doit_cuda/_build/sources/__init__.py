@@ -1,0 +1,1 @@
+"""The clone and patch steps, which make a recipe's source and never lose an edit in it."""

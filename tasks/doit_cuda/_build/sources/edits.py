@@ -1,0 +1,123 @@
+"""Tells the user's edits in .work/NAME/src from what we and the build wrote there, so that no edit is ever lost."""
+
+import os
+import time
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from ..._core import fs
+from ..._core.cache import MISSING
+from ..._core.errors import Error
+from ..._core.log import Log
+from ..plan import Build
+from .repository import Repository
+
+BACKUP_PREFIX = "edited-"
+LINK_PREFIX = "link to "
+_PIN, _WRITTEN, _GENERATED = "pin.json", "written.json", "generated.json"
+#: As long as the tree is kept, these files beside it are needed to tell its edits.
+RECORDS = (_PIN, _WRITTEN, _GENERATED)
+
+
+class Pin(NamedTuple):
+    """The commit that was checked out, and what was asked for to get it."""
+
+    commit: str
+    #: What `git describe` gives.
+    version: str
+    #: The newest commits that were fetched. A commit that they do not reach is the user's.
+    tips: list[str]
+    #: The id of the checkout.
+    checkout: str
+    source: str
+    revision: str | None
+
+
+def load_pin(build: Build) -> Pin | None:
+    fields = fs.load(build.folder / _PIN)
+    if not fields:
+        return None
+    if asked := fields.pop("asked", None):  # as the first release wrote it
+        fields |= {"source": asked["the source"], "revision": asked["the revision"][0]}
+    return Pin(**fields)
+
+
+def save_pin(build: Build, pin: Pin) -> None:
+    fs.save(build.folder / _PIN, pin._asdict())
+
+
+def load_written(build: Build) -> dict[str, list[str]]:
+    """Returns, for each file that the patch step wrote, the versions that are ours. The last was written in full."""
+    return fs.load(build.folder / _WRITTEN) or {}
+
+
+def save_written(build: Build, versions: dict[str, list[str]]) -> None:
+    fs.save(build.folder / _WRITTEN, versions)
+
+
+def version_of(build: Build, path: Path) -> str:
+    """A file's version is its digest, and a link's is where it leads."""
+    return f"{LINK_PREFIX}{os.readlink(path)}" if path.is_symlink() else build.project.cache.digest(str(path))
+
+
+def _load_generated(build: Build) -> dict[str, str]:
+    return fs.load(build.folder / _GENERATED) or {}
+
+
+def note_generated(build: Build, names: Collection[str]) -> None:
+    """Remembers the files that the project's own build wrote into the tree."""
+    if names and build.source != build.origin:
+        digests = {name: build.project.cache.digest(str(build.source / name)) for name in names}
+        fs.save(build.folder / _GENERATED, _load_generated(build) | digests)
+
+
+def list_not_generated(build: Build) -> set[str]:
+    """Returns the tree's files, less those that are as the project's own build wrote them."""
+    generated, digest = _load_generated(build), build.project.cache.digest
+    unchanged = {name for name, old in generated.items() if digest(str(build.source / name)) == old}
+    return set(fs.walk(build.source)) - unchanged
+
+
+def find_edits(build: Build) -> list[str]:
+    """Returns what the tree holds that we could not make again."""
+    tree, pin = build.folder / "src", load_pin(build)
+    if tree.is_symlink() or not tree.is_dir():
+        return []
+    edits = []
+    if pin or (tree / ".git").exists():
+        try:
+            repository = Repository(tree)
+            repository.mend_index()
+            names = repository.list_changed()
+            if repository.has_own_commits(pin.tips if pin else ["HEAD"]):
+                edits.append("your commits")
+        except Error:
+            return ["files that git cannot compare"] if fs.walk(tree) else []
+    else:
+        names = fs.walk(tree)
+    written, generated = load_written(build), _load_generated(build)
+    for name in names:
+        current = {version_of(build, tree / name), build.project.cache.digest(str(tree / name))}
+        ours = {*written.get(name, ()), generated.get(name), MISSING}
+        if not current & ours and not name.endswith((".partial", ".pyc")):
+            edits.append(name)
+    return edits
+
+
+def name_backup_folder(build: Build) -> Path:
+    return build.folder / f"{BACKUP_PREFIX}{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+
+
+def discard_tree(build: Build, log: Log) -> None:
+    """Removes the tree or, if it holds edits, moves it aside."""
+    tree, old = build.folder / "src", build.folder / "src.old"
+    fs.remove(old)
+    if edits := find_edits(build):
+        backup = name_backup_folder(build)
+        tree.rename(backup)
+        log.say(f"the old tree holds {', '.join(edits[:3])}, so it was moved to {build.project.shown(backup)}")
+    elif os.path.lexists(tree):
+        tree.rename(old)  # in one step, so that no half-removed tree is ever taken for a checkout
+    for name in (_WRITTEN, _PIN, old.name):
+        fs.remove(build.folder / name)

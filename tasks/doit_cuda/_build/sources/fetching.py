@@ -1,0 +1,151 @@
+"""Fetches one commit of a recipe into a new repository, with its submodules and its files in Git LFS."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from ..._core.errors import Error, nearest
+from ..._core.log import Log
+from ..._core.process import Result
+from ..plan import Build
+from ..steps import source_url
+from .repository import KEEP_LINE_ENDS, Repository
+
+_CHECKOUT_CONFIG = [KEEP_LINE_ENDS, "advice.detachedHead=false"]
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
+_COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
+
+
+class Fetcher:
+    def __init__(self, tree: Path, build: Build, log: Log) -> None:
+        self.repository = Repository(tree, log)
+        self._git, self._env = self.repository.git, self.repository.env
+        self._tree, self._build, self._url = tree, build, source_url(build)
+        self._is_local = self._url.startswith(("/", "file://"))
+        self._is_offline = build.project.settings.offline
+        if self._is_offline:
+            self._env["GIT_ALLOW_PROTOCOL"] = "file"
+
+    def fetch(self, commit: str) -> str:
+        """Fetches `commit`, or if that is empty the recipe's revision, and returns the full commit."""
+        url, rev, pinned = self._url, self._build.recipe.rev, self._build.recipe.commit
+        self.repository.require(self._git.init(quiet=True, template=""), "cannot make a git repository")
+        references = self._list_references()
+        names = [f"refs/tags/{rev}", f"refs/heads/{rev}", f"refs/remotes/origin/{rev}", rev] if rev else ["HEAD"]
+        commit_of_rev = next((references[name] for name in names if name in references), "")
+        if pinned and rev and commit_of_rev and commit_of_rev != pinned:
+            raise Error(f"{rev} at {url} is commit {commit_of_rev}, not the pinned {pinned}.", "Find out why it moved.")
+        wanted = commit or commit_of_rev or rev or ""
+        if not _COMMIT.fullmatch(wanted):
+            raise self._unknown_revision(rev, references)
+        # Tags come along because programs take their version from `git describe`.
+        its_names = [name for name, target in references.items() if target.startswith(wanted.lower())]
+        refspecs = [f"+{name}:{name}" for name in its_names if name.startswith("refs/tags/")]
+        # Bundles and plain web servers cannot give a shallow fetch, nor any server an abbreviated commit.
+        has_failed = os.path.isfile(url) or self._run_fetch(refspecs or its_names[:1] or [wanted], "--depth=1").code
+        if has_failed or not self.repository.resolve(wanted):
+            refspecs = [f"+refs/{kind}/*:refs/remotes/{kind}/*" for kind in ("heads", "remotes")]
+            refspecs += ["+refs/tags/*:refs/tags/*", *(["HEAD"] if "HEAD" in references else [])]
+            self.repository.require(self._run_fetch(refspecs), f"cannot fetch {url}")
+        fetched = self.repository.resolve(wanted)
+        if not fetched:
+            raise self._unknown_revision(commit or rev, references)
+        return fetched
+
+    def _run_fetch(self, refspecs: list[str], *options: str) -> Result:
+        result: Result = self._git.fetch(*options, "--no-tags", "--", self._url, *refspecs, with_stdout=False)
+        return result
+
+    def _list_references(self) -> dict[str, str]:
+        """Returns the commit of each of the remote's references."""
+        advice = "Check the address and the network. Offline, name a local clone or a git bundle"
+        advice += " with source=." if self._build.recipe.name == "nvbandwidth" else " in the recipe."
+        if self._is_offline and not self._is_local:
+            raise Error(f"cannot clone {self._url}: offline=true.", advice)
+        self._trust(self._url)
+        listing = self.repository.require(self._git.ls_remote("--", self._url), f"cannot reach {self._url}", advice)
+        pairs = (line.split("\t") for line in listing.text.splitlines())
+        # An annotated tag comes twice; the second line, NAME^{}, gives its commit.
+        return {name.removesuffix("^{}"): commit for commit, name in pairs}
+
+    def _trust(self, url: str) -> None:
+        """The user asked to build this clone's code, so the clone may belong to another account."""
+        path = unquote(url.removeprefix("file://")) if url.startswith("file://") else url
+        if not os.path.isdir(path):
+            return
+        config = self._tree / ".git/trusted"
+        if not config.exists():
+            for users_config in (self._env.get("GIT_CONFIG_GLOBAL"), "~/.config/git/config", "~/.gitconfig"):
+                self._git.config("--file", config, "--add", "include.path", users_config or os.devnull)
+        for folder in (path, f"{path}/.git", os.path.realpath(path), os.path.realpath(f"{path}/.git")):
+            self._git.config("--file", config, "--add", "safe.directory", folder)
+        self._env["GIT_CONFIG_GLOBAL"] = str(config)
+
+    def _unknown_revision(self, rev: str | None, references: dict[str, str]) -> Error:
+        known = [name.split("/", 2)[2] for name in references if name.startswith(("refs/tags/", "refs/heads/"))]
+        return Error(
+            f"{self._url} has no revision {rev or 'HEAD'}.",
+            nearest(rev or "", known),
+            f"Set rev to a commit, or to one of its tags and branches: {', '.join(known[-12:]) or 'it has none'}.",
+        )
+
+    def check_out(self, commit: str) -> None:
+        self._env["GIT_LFS_SKIP_SMUDGE"] = "1"  # we fetch those files below, with or without the user's set-up
+        result = self._git(c=_CHECKOUT_CONFIG).checkout("--detach", commit, with_stdout=False)
+        self.repository.require(result, f"cannot check out {commit}")
+        if (self._tree / ".gitmodules").is_file():
+            self._check_out_submodules()
+        if os.environ.get("GIT_LFS_SKIP_SMUDGE", "0") in ("0", "false", ""):
+            # Each repository, ours or a submodule, has its own Git LFS server.
+            names = [name for name in self.repository.list_tracked() if name.endswith(".gitattributes")]
+            owners = {owner.tree: owner for owner, _ in map(self.repository.find_owner, names)}
+            for tree in sorted(owners):
+                self._fetch_large_files(owners[tree])
+
+    def _check_out_submodules(self) -> None:
+        # Relative submodule URLs start from origin. It is given here so that no password is stored for it.
+        origin = [f"remote.origin.url={self._url}"] if "@" in self._url else []
+        self._git.config("remote.origin.url", re.sub(r"(?<=://)([^/:@]*):[^/]*@", r"\1@", self._url))
+        if self._is_local:  # its submodules are the same code, and may belong to the same account
+            self._git(c=origin).submodule("init")
+            for line in self._git.config("--get-regexp", r"^submodule\..*\.url$").text.splitlines():
+                self._trust(line.partition(".url ")[2])
+        for depth in (["--depth=1"], []):
+            update = ["update", "--init", "--recursive", "--force", "--jobs=4", *depth]
+            result = self._git(c=[*_CHECKOUT_CONFIG, *origin]).submodule(*update, with_stdout=False)
+            if not result.code:
+                return
+        raise self.repository.make_error(result, "cannot fetch the submodules", "Check their addresses in .gitmodules.")
+
+    def _fetch_large_files(self, owner: Repository) -> None:
+        owner.env.pop("GIT_LFS_SKIP_SMUDGE", None)
+        owner.env |= {name: value for name, value in self._env.items() if name.startswith("GIT_CONFIG")}
+        pointers = _list_lfs_pointers(owner)
+        if not pointers:
+            return
+        fact = f"{self._build.name} keeps {pointers[0].relative_to(self._tree)} in Git LFS"
+        advice = "If the build does not read such files, set GIT_LFS_SKIP_SMUDGE=1."
+        if owner.git.lfs("version").code:
+            raise Error(f"{fact}, and git-lfs was not found.", f"Install the git-lfs package. {advice}")
+        remote = self._url if owner is self.repository else owner.git.config("remote.origin.url").text.strip()
+        config = [f"remote.origin.url={remote}", "lfs.fetchinclude=", "lfs.fetchexclude="]
+        remote_path = remote.removeprefix("file://")
+        if os.path.isdir(remote_path):  # whatever server .lfsconfig names
+            config.append(f"lfs.url=file://{remote_path}")
+        elif self._is_offline:
+            raise Error(f"{fact}, which offline=true forbids fetching.", f"Name a local clone. {advice}")
+        owner.git.lfs("install", "--local", "--skip-repo")
+        result = owner.git(c=config).lfs("pull", "origin", with_stdout=False)
+        unfetched = list(filter(_is_lfs_pointer, pointers))
+        if unfetched:
+            raise owner.make_error(result, f"cannot fetch {unfetched[0].relative_to(self._tree)} from Git LFS", advice)
+
+
+def _list_lfs_pointers(repository: Repository) -> list[Path]:
+    names = repository.git.ls_files("-z", ":(attr:filter=lfs)").text.split("\0")[:-1]
+    return list(filter(_is_lfs_pointer, (repository.tree / name for name in names)))
+
+
+def _is_lfs_pointer(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size < 1024 and path.read_bytes().startswith(_LFS_POINTER)

@@ -1,0 +1,109 @@
+"""The patch step. It writes only the files that differ after patching, so only those are compiled again."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..._core import fs
+from ..._core.cache import FOLDER, MISSING
+from ..._core.errors import Error
+from ..._core.log import Log
+from ..._project.recipe import leaves
+from ..._store.folders import scratch_folder
+from ..._trace.inputs import Input, Kind, Snapshot, States, is_litter, states_of
+from ..plan import Build
+from ..stamps import Outcome, Patched
+from . import edits
+from .edits import LINK_PREFIX
+from .patched_files import PatchedFiles
+
+
+def run(build: Build, log: Log) -> Outcome:
+    if build.source == build.origin and not build.recipe.git:
+        return Outcome(Patched())
+    patches = [build.project.root / name for name in build.recipe.patches]
+    copied, states = ([], {}) if build.recipe.git else _read_origin(build)
+    states |= states_of(build.project, Kind.CONTENT, patches)
+    with scratch_folder(build.folder / "patching") as scratch:
+        files = PatchedFiles(build, scratch, log)
+        for patch in patches:
+            files.apply(patch)
+        patched = sorted(files.names)
+        wanted = {name: build.origin / name for name in copied} | {name: files.tree / name for name in patched}
+        for name in edits.load_written(build).keys() - wanted.keys():  # patched or copied before, but no longer
+            files.add_pristine(name, may_be_link=True)
+            wanted[name] = files.tree / name
+        versions = _update_tree(build, wanted, files, log)
+    edits.save_written(build, {name: [versions[name]] for name in (*copied, *patched)})
+    states |= _take_states(build, (build.source / name for name in (*copied, *patched)))
+    return Outcome(Patched({name: versions[name] for name in patched}), states, patched)
+
+
+def _take_states(build: Build, paths: Iterable[Path]) -> States:
+    inputs = (Input(Kind.EXISTENCE if path.is_symlink() else Kind.CONTENT, str(path)) for path in paths)
+    return Snapshot(build.project).states(inputs)
+
+
+def _read_origin(build: Build) -> tuple[list[str], States]:
+    """Returns the files to copy from a folder or an archive, and the states that tell when those change."""
+    folders = fs.folders(build.origin, frozenset(map(str, build.project.own_folders)))
+    states = states_of(build.project, Kind.LISTING, (build.origin / folder for folder in folders))
+    names = [name for name in build.listing(build.origin) if not is_litter(name)]
+    return names, states | _take_states(build, (build.origin / name for name in names))
+
+
+def _version_in_tree(build: Build, name: str, path: Path) -> str:
+    """A link that leaves a copied source must still lead where it did."""
+    if path.is_symlink() and build.recipe.path:
+        target = os.path.join(os.path.dirname(name), os.readlink(path))
+        if leaves(target):
+            real, top = (build.origin / target).resolve(), build.origin.resolve()
+            relative = os.path.relpath(real, (top / name).parent)
+            return f"{LINK_PREFIX}{relative if real.is_relative_to(top) else real}"
+    return edits.version_of(build, path)
+
+
+def _update_tree(build: Build, wanted: dict[str, Path], files: PatchedFiles, log: Log) -> dict[str, str]:
+    """Makes the tree's files equal to the wanted ones, and returns the versions of those."""
+    tree, written, backup = build.source, edits.load_written(build), edits.name_backup_folder(build)
+    versions = {name: _version_in_tree(build, name, path) for name, path in wanted.items()}
+    # This is noted first: after a kill, either version of a file is known to be ours.
+    edits.save_written(build, written | {name: [versions[name], *written.get(name, ())] for name in versions})
+    tree.mkdir(exist_ok=True)
+
+    def is_users_edit(name: str, current: str) -> bool:
+        if current in (MISSING, FOLDER, *written.get(name, ())) or (tree / name).is_symlink():
+            return False
+        pristine = files.read_pristine(name)
+        return pristine is None or current != fs.digest(pristine)
+
+    for name in sorted(wanted, key=lambda name: versions[name] != MISSING):  # removals make room for the rest
+        target, version = tree / name, versions[name]
+        current = edits.version_of(build, target)
+        is_executable = os.access(wanted[name], os.X_OK)
+        mode = 0o755 if is_executable else 0o644
+        if current == FOLDER and not fs.walk(target):  # its files went
+            fs.remove(target)
+            current = MISSING
+        if current == version:
+            if target.is_file() and not target.is_symlink() and os.access(target, os.X_OK) != is_executable:
+                target.chmod(mode)
+            continue
+        if not target.parent.resolve().is_relative_to(tree.resolve()):
+            raise Error(f"cannot patch {name}: a symbolic link leads it out of the source.", "Patch the real file.")
+        if is_users_edit(name, current):
+            if written.get(name, [""])[-1] == version:  # we have no reason to touch the file
+                continue
+            fs.write(backup / name, target.read_bytes())
+            log.say(f"your edit of {name} was moved to {build.project.shown(backup / name)}")
+        if version == MISSING:
+            target.unlink()
+            continue
+        with fs.replacing(target) as fresh:
+            if version.startswith(LINK_PREFIX):
+                fresh.symlink_to(version.removeprefix(LINK_PREFIX))
+            else:
+                shutil.copy2(wanted[name], fresh)  # with its time, or make would generate shipped files again
+                fresh.chmod(mode)
+    return versions

@@ -1,0 +1,140 @@
+"""A git checkout, driven through GitPython. GitPython is slow to load, so it is imported where it is needed."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ..._core import console, process
+from ..._core.errors import Error
+from ..._core.log import Log
+from ..._core.process import Result
+
+# Hooks and `git rebase --exec` set these, which would point our commands at the user's repository.
+_FOREIGN_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+KEEP_LINE_ENDS = "core.autocrlf=false"
+
+
+def git_environment(tree: Path) -> dict[str, str]:
+    if not shutil.which("git"):
+        raise Error("git was not found.", "Install the git package.")
+    return {
+        "GIT_HTTP_LOW_SPEED_LIMIT": "1000",
+        "GIT_HTTP_LOW_SPEED_TIME": "60",
+        **{name: value for name, value in os.environ.items() if name not in _FOREIGN_VARIABLES},
+        # Without this, a tree with a damaged .git would be taken for part of the project's own repository.
+        "GIT_CEILING_DIRECTORIES": os.path.realpath(tree.parent),
+        "GIT_TERMINAL_PROMPT": "0",
+        "GIT_OPTIONAL_LOCKS": "0",
+        "LC_ALL": "C",
+    }
+
+
+class Repository:
+    def __init__(self, tree: Path, log: Log | None = None) -> None:
+        self.tree, self.env, self._log = tree, git_environment(tree), log
+        self._last_command: list[str] = []
+        import git
+
+        repository = self
+
+        class Git(git.Git):
+            """GitPython forms each command. Our own runner starts it, so that it is logged and cannot outlive us."""
+
+            def execute(self, command: Any, with_stdout: bool = True, **_: Any) -> Result:  # type: ignore[override]
+                return repository._run(command, is_logged=not with_stdout)
+
+        #: Its commands return our Result, and not GitPython's types. With with_stdout=False, they are logged.
+        self.git: Any = Git(tree)
+
+    def _run(self, command: list[str], *, is_logged: bool) -> Result:
+        self._last_command = [command[0], "-c", "gc.auto=0", "-c", "maintenance.auto=false", *command[1:]]
+        if self._log and is_logged:
+            return self._log.attempt(self._last_command, cwd=self.tree, env=self.env)
+        return process.capture(self._last_command, cwd=self.tree, env=self.env, timeout=120)
+
+    def make_error(self, result: Result, problem: str, advice: str = "") -> Error:
+        """Describes the failure of the last command."""
+        if not self._log:
+            return Error(f"{problem}: {result.complaint}", advice)
+        if result.stderr:
+            self._log.note(f"$ {process.shown(self._last_command)}\n{console.redact(os.fsdecode(result.stderr))}")
+        result = result._replace(stdout=result.stderr or result.stdout)
+        return self._log.make_error(self._last_command, result, problem, advice)
+
+    def require(self, result: Result, problem: str, advice: str = "") -> Result:
+        if result.code:
+            raise self.make_error(result, problem, advice)
+        return result
+
+    def resolve(self, name: str) -> str:
+        """Returns the full commit, or "" if there is none."""
+        if not (self.tree / ".git").exists():
+            return ""
+        return str(self.git.rev_parse("--verify", "--quiet", f"{name}^{{commit}}").text.strip())
+
+    def mend_index(self) -> None:
+        index = self.tree / ".git/index"
+        if index.parent.is_dir() and self.resolve("HEAD") and (not index.is_file() or self.git.ls_files().code):
+            index.unlink(missing_ok=True)
+            self.git.read_tree("HEAD")
+
+    def holds(self, commit: str) -> bool:
+        self.mend_index()
+        return (self.tree / ".git/index").is_file() and self.resolve(commit) == commit
+
+    def list_tips(self) -> list[str]:
+        return sorted(self.require(self.git.rev_list("--all", "--no-walk"), "cannot list the commits").text.split())
+
+    def describe(self, commit: str) -> str:
+        return str(self.git.describe(commit, always=True, tags=True).text.strip())
+
+    def list_tracked(self) -> list[str]:
+        listing = self.require(self.git.ls_files("-z", "--recurse-submodules"), "cannot list the clone's files")
+        return listing.text.split("\0")[:-1]
+
+    def find_owner(self, name: str) -> tuple["Repository", str]:
+        """Returns the repository that holds a file, which is this one or a submodule, and the file's name there."""
+        path = self.tree / name
+        top = next(parent for parent in path.parents if parent == self.tree or (parent / ".git").exists())
+        return self if top == self.tree else Repository(top, self._log), str(path.relative_to(top))
+
+    def read_file(self, name: str, commit: str) -> bytes | None:
+        """Returns a file as a checkout gives it, or None if the commit lacks it."""
+        owner, inner_name = self.find_owner(name)
+        revision = commit if owner is self else "HEAD"
+        result: Result = owner.git(c=KEEP_LINE_ENDS).cat_file("--filters", f"{revision}:{inner_name}")
+        return None if result.code else result.stdout
+
+    def read_link(self, name: str, commit: str) -> str | None:
+        """Returns where a link leads, or None if the commit has no such link."""
+        owner, inner_name = self.find_owner(name)
+        revision = commit if owner is self else "HEAD"
+        if not owner.git.ls_tree(revision, "--", inner_name).text.startswith("120000 "):
+            return None
+        return str(owner.git.cat_file("blob", f"{revision}:{inner_name}").text)
+
+    def restore(self, names: Iterable[str]) -> None:
+        for name in names:
+            owner, inner_name = self.find_owner(name)
+            result = owner.git(c=KEEP_LINE_ENDS).checkout_index("--force", "--", inner_name)
+            owner.require(result, f"cannot restore {name}")
+
+    def list_changed(self) -> list[str]:
+        """Returns the files that differ from HEAD or are new, in submodules too. Deleted files hold no work."""
+        status = self.git.status("-z", "--no-renames", porcelain=True, untracked_files="all", ignored=True)
+        names = []
+        for entry in self.require(status, "cannot tell what changed in the clone").text.split("\0")[:-1]:
+            code, name = entry[:2], entry[3:].rstrip("/")
+            path = self.tree / name
+            if (path / ".git").exists() and code not in ("??", "!!"):
+                names += [f"{name}/{inner_name}" for inner_name in Repository(path).list_changed()] or [name]
+            elif os.path.lexists(path):
+                names.append(name)
+        return names
+
+    def has_own_commits(self, fetched_tips: list[str]) -> bool:
+        """A repository that git cannot read may have some."""
+        result = self.git.rev_list("--all", "--reflog", "--not", *fetched_tips, "--remotes", max_count=1)
+        return bool(result.code or result.stdout)

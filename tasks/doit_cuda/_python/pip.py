@@ -1,0 +1,74 @@
+"""Runs pip, which reads the site's own settings, and undoes what `doit develop` had it install."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from .._core import console, fs
+from .._core.log import Log
+from .._project.project import Project
+
+
+def pip_command(python: str) -> list[str]:
+    return [sys.executable, "-m", "pip", "--python", python, "--disable-pip-version-check", "--no-input"]
+
+
+def pip_install_command(project: Project, python: str) -> list[str]:
+    command = [*pip_command(python), "install"]
+    if project.settings.offline:
+        command.append("--no-index")
+    if project.settings.package_dir:
+        command.append(f"--find-links={project.root / project.settings.package_dir}")
+    return command
+
+
+class EditableInstall(NamedTuple):
+    """What `doit develop` installed for one recipe in one environment."""
+
+    name: str
+    python: str
+    #: What pip put among the packages. The first is the .pth file that leads Python to `tree`.
+    files: list[str]
+    #: The digests of that .pth file, and of all that was installed.
+    hook: str
+    content: str
+    tree: str = ""
+
+    def is_in_place(self) -> bool:
+        """pip may have replaced the install since."""
+        pth_file = Path(self.files[0])
+        return pth_file.is_file() and fs.digest(pth_file.read_bytes()) == self.hook
+
+    def uninstall(self, log: Log) -> None:
+        if self.is_in_place():
+            command = [*pip_command(self.python), "uninstall", "--yes", self.name]
+            log.run(command, f"cannot uninstall {self.name}", "Remove it with pip, and run again.")
+
+
+def load_installs(project: Project) -> dict[str, EditableInstall]:
+    """Returns the project's installs by "RECIPE SITE-PACKAGES". Those of a project that was copied are left out."""
+
+    def is_of_another_project(tree: str) -> bool:
+        return os.path.isdir(tree) and not Path(tree).resolve().is_relative_to(project.work.resolve())
+
+    installs = {key: EditableInstall(**fields) for key, fields in (fs.load(project.developed) or {}).items()}
+    return {key: install for key, install in installs.items() if not is_of_another_project(install.tree)}
+
+
+def save_installs(project: Project, installs: dict[str, EditableInstall]) -> None:
+    fs.save(project.developed, {key: install._asdict() for key, install in installs.items()})
+
+
+def uninstall_recipes(project: Project, is_chosen: Callable[[str], bool], *, dry_run: bool) -> None:
+    """Removes the chosen recipes from every environment in which they were installed."""
+    installs = load_installs(project)
+    for key, install in list(installs.items()):
+        recipe = key.partition(" ")[0]
+        if is_chosen(recipe) and install.is_in_place():
+            console.say(f"{'would uninstall' if dry_run else 'uninstalling'} {install.name}")
+        if is_chosen(recipe) and not dry_run:
+            install.uninstall(Log(project.work / recipe / "develop.log", f"develop:{recipe}"))
+            del installs[key]
+            save_installs(project, installs)

@@ -1,0 +1,67 @@
+"""Chooses the torch that a recipe is built against. It must be for the toolkit's major version."""
+
+from collections.abc import Mapping
+
+from packaging.requirements import Requirement
+
+from .._core.errors import Error
+from .._core.log import Log
+from .._project.project import Project
+from .._project.recipe import Recipe
+from .._store.programs import running_python
+from .._toolchain.toolkit import Toolkit
+from . import venvs
+from .installed_torch import Torch, examine_torch, find_own_torch
+from .interpreter import Interpreter
+from .requirements import parse_requirements
+
+
+def _read_recipes_choice(recipe: Recipe, cuda_major: int) -> tuple[Requirement | None, str]:
+    """Returns the torch that the recipe names for this CUDA version, if any, and the index to take it from."""
+    choice = recipe.torch.get(f"cu{cuda_major}") if isinstance(recipe.torch, Mapping) else recipe.torch
+    if not choice:
+        return None, ""
+    if isinstance(choice, str):
+        choice = {"index" if "://" in choice else "version": choice}
+    version = choice.get("version", "")
+    text = f"torch=={version}" if version[:1].isdigit() else f"torch{version}"
+    return parse_requirements([text], f"recipe {recipe.name}: torch")[0], choice.get("index", "")
+
+
+def _find_torch(project: Project, python: Interpreter) -> Torch | None:
+    folder = python.find_package("torch")
+    return examine_torch(project.cache, python.path, folder) if folder else None
+
+
+def _pin_to_own_torch(project: Project, declared: Requirement, cuda_major: int) -> Requirement:
+    """The wheels for several Pythons are to be for the same torch."""
+    own = find_own_torch(project.cache)
+    if own and own.cuda_major == cuda_major and own.version in declared.specifier:
+        return Requirement(f"torch=={own.version.partition('+')[0]}")
+    return declared
+
+
+def choose_torch(
+    project: Project, recipe: Recipe, toolkit: Toolkit, python: Interpreter, declared: Requirement, log: Log
+) -> tuple[Interpreter, Torch]:
+    """Returns `python` with its torch if that fits, or else a private environment with nothing but a torch."""
+    named, index = _read_recipes_choice(recipe, toolkit.major)
+    wanted = named or declared
+    torch = _find_torch(project, python) if python.has(wanted) else None
+    # The version that the recipe names may be installed, and yet be the build for another CUDA or from another index.
+    is_other_build = named and torch and torch.cuda_major != toolkit.major and (index or torch.cuda)
+    if not torch or is_other_build:
+        if not named and python.path != running_python():
+            wanted = _pin_to_own_torch(project, declared, toolkit.major)
+        python = venvs.create_shared(project, python, [str(wanted)], log, sees_base=False, index=index)
+        torch = _find_torch(project, python)
+    if not torch or torch.problem:
+        raise Error(f"recipe {recipe.name} needs torch, which does not import: {torch and torch.problem}")
+    if torch.cuda_major not in (None, toolkit.major):
+        raise Error(
+            f"recipe {recipe.name}: torch {torch.version} is built for CUDA {torch.cuda}, "
+            f"but the toolkit is CUDA {toolkit.release}.",
+            f"Name a torch for CUDA {toolkit.major} in the recipe, as in "
+            f'torch = {{ cu{toolkit.major} = "VERSION or INDEX" }}, or run again with cuda={torch.cuda_major}.',
+        )
+    return python, torch

@@ -1,0 +1,1 @@
+"""Gets things from outside the project: downloads, the folders that all projects share, and pip's programs."""

@@ -1,0 +1,140 @@
+"""Solves, downloads and installs conda-forge's packages with rattler.
+
+rattler and asyncio are slow to load, so each function imports them for itself.
+"""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Coroutine, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .._core import console, fs, signals
+from .._core.errors import Error
+from .._project.lockfile import Archive
+from .._project.project import Project
+from . import condarc
+
+ENDINGS = (".conda", ".tar.bz2")
+_Result = TypeVar("_Result")
+
+
+class NoSuchPackage(Error):
+    """The channel has no package that meets the request."""
+
+
+def _wait_for(coroutine: Coroutine[Any, Any, _Result], activity: str) -> _Result:
+    """Runs rattler while showing progress and heeding Ctrl-C, and turns its exceptions into ours."""
+    import asyncio
+
+    async def run() -> _Result:
+        task = asyncio.ensure_future(coroutine)
+        progress = console.Progress("conda-forge")
+        progress.status = activity
+        while not task.done():
+            await asyncio.wait([task], timeout=0.1)
+            signals.pause(0)
+            progress.tick()
+        progress.close()
+        return task.result()
+
+    try:
+        return asyncio.run(run())
+    except (Error, OSError):
+        raise
+    except ImportError as error:
+        raise Error(f"conda-forge cannot be used: {error}.", "Run `pip install py-rattler`.") from None
+    except Exception as error:  # rattler's errors have no common base class
+        from rattler.exceptions import SolverError
+
+        problem = f"conda-forge: {activity} failed: {str(error).strip()[:600]}"
+        if isinstance(error, SolverError):
+            raise NoSuchPackage(problem) from None
+        advice = "Name a mirror with CONDA_CHANNEL_ALIAS or in ~/.condarc, and a proxy with https_proxy."
+        raise Error(problem, advice) from None
+
+
+async def _solve(channel: str, specs: Sequence[str], cache: Path) -> list[Archive]:
+    import rattler
+
+    gateway = rattler.Gateway(cache_dir=cache)
+    records = await rattler.solve([channel], specs, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect())
+    return sorted(
+        Archive(
+            name=record.name.normalized,
+            version=str(record.version),
+            file=f"{record.subdir}/{record.file_name}",
+            sha256=record.sha256.hex() if record.sha256 else "",
+            size=record.size or 0,
+            licence=record.license or "",
+        )
+        for record in records
+    )
+
+
+def solve(project: Project, specs: Sequence[str]) -> list[Archive]:
+    if project.settings.offline:
+        raise Error(f"offline=true forbids looking up {specs[0]}.")
+    condarc.export_proxies()
+    solving = _solve(condarc.find_channel(), specs, project.writable_cache("repodata"))
+    return _wait_for(solving, f"looking up {' '.join(specs)}")
+
+
+def solve_in(folder: Path, specs: Sequence[str]) -> list[Archive]:
+    """Finds a whole set of packages in a folder, which may be half copied or hold an earlier download too."""
+
+    async def index_and_solve(channel: Path) -> list[Archive]:
+        import rattler
+
+        packages = {}
+        for path in folder.iterdir():
+            if path.name.endswith(ENDINGS):
+                record = await rattler.RepoDataRecord.from_package_archive(path)
+                packages[path.name] = json.loads(record.to_json()) | {"sha256": fs.sha256(path)}
+        fs.write(channel / "noarch/repodata.json", json.dumps({"packages": packages}))
+        return await _solve(channel.as_uri(), specs, channel / "cache")
+
+    try:
+        with tempfile.TemporaryDirectory() as channel:
+            return _wait_for(index_and_solve(Path(channel)), "reading")
+    except Error as error:
+        reason = error.args[0].rpartition("reading failed: ")[2]
+        advice = "Copy it again, or fill it again with `doit download`."
+        raise Error(f"{folder} does not hold a whole download: {reason}", advice) from None
+
+
+def download(archives: Sequence[Archive], folder: Path) -> None:
+    """Downloads from the channel as this site reaches it, so that a lock need name no host."""
+
+    async def download_all() -> None:
+        import asyncio
+        from urllib.request import url2pathname
+
+        import rattler
+        from rattler.package_streaming import download_to_path
+
+        channel = rattler.Channel(condarc.find_channel()).base_url.rstrip("/")
+        urls = {folder / archive.file_name: f"{channel}/{archive.file}" for archive in archives}
+        if channel.startswith("file://"):
+            for path, url in urls.items():
+                shutil.copyfile(url2pathname(url.removeprefix("file://")), path)
+        else:
+            client = rattler.Client.default_client()
+            await asyncio.gather(*(download_to_path(client, url, path) for path, url in urls.items()))
+
+    condarc.export_proxies()
+    _wait_for(download_all(), "downloading")
+
+
+def install(packages: Sequence[Path], prefix: Path) -> None:
+    unpacked = prefix / ".unpacked"
+
+    async def install_all() -> None:
+        import rattler
+
+        records = [await rattler.RepoDataRecord.from_package_archive(path) for path in packages]
+        await rattler.install(records, prefix, cache_dir=unpacked, execute_link_scripts=False, show_progress=False)
+
+    _wait_for(install_all(), "unpacking")
+    fs.remove(unpacked)

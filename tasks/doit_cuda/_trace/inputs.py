@@ -1,0 +1,220 @@
+"""The inputs of a step, and the state that each of them has now."""
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from enum import Enum
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from .._core import fs
+from .._core.cache import FOLDER, MISSING
+from .._project.project import Project
+from .._store.keys import digest_of
+
+
+class Kind(str, Enum):
+    """What a step depends on in a file, folder or variable."""
+
+    #: A file's bytes, and whether it is executable.
+    CONTENT = "content"
+    #: The same, for a file that the step made itself. Listings leave such files out.
+    OUTPUT = "output"
+    #: Whether a path is a folder, a program, another file or missing, and where it leads if it is a link.
+    EXISTENCE = "existence"
+    #: Only whether a path is there.
+    PRESENCE = "presence"
+    #: The names in a folder.
+    LISTING = "listing"
+    #: The names in a folder, without documents such as README.md.
+    SOURCE_LISTING = "source listing"
+    GLOB = "glob"
+    VARIABLE = "variable"
+    #: The program to which PATH leads for a name.
+    PATH_SEARCH = "path search"
+    #: The models of the CPU and the GPUs.
+    HARDWARE = "hardware"
+
+
+FILE_KINDS = (Kind.CONTENT, Kind.EXISTENCE)
+LISTING_KINDS = (Kind.LISTING, Kind.SOURCE_LISTING)
+PATH_KINDS = (*FILE_KINDS, *LISTING_KINDS, Kind.OUTPUT, Kind.PRESENCE, Kind.GLOB)
+#: Besides FOLDER and MISSING, these are the states of EXISTENCE for a path that is no link.
+FILE, PROGRAM = "file", "program"
+
+
+class Input(NamedTuple):
+    kind: Kind
+    #: For a variable or a PATH search, this is the name.
+    path: str = ""
+    #: If set, a listing holds only the names with these endings, as in ".c .h".
+    suffixes: str = ""
+
+
+#: The state that each input had, such as a file's digest.
+States = dict[Input, str]
+
+# Editors, Python, version control and doit leave such names in a folder.
+_LITTER = re.compile(r"\..*\.sw[a-p]x?|.*~|\.#.*|#.*#|4913|\.DS_Store|\.nfs\w+|__pycache__|\.git|\.doit\.db.*")
+_DOCUMENT = re.compile(r"(README|LICEN[CS]E|COPYING|CHANGELOG|NOTICE)(\.txt)?|.*\.(md|rst)|\.git\w+", re.I)
+
+
+def is_litter(path: str) -> bool:
+    return bool(_LITTER.fullmatch(os.path.basename(path)))
+
+
+def is_document(name: str) -> bool:
+    return bool(_DOCUMENT.fullmatch(name))
+
+
+def paths_of(inputs: Iterable[Input], kind: Kind) -> set[str]:
+    return {each.path for each in inputs if each.kind is kind}
+
+
+def states_of(project: Project, kind: Kind, paths: Iterable[str | Path]) -> States:
+    return Snapshot(project).states(Input(kind, str(path)) for path in paths)
+
+
+def to_rows(states: States) -> list[list[str]]:
+    """Returns the states in a form that JSON can hold."""
+    return [[*each, state] for each, state in states.items()]
+
+
+def from_rows(rows: Iterable[list[str]]) -> States:
+    kinds = {kind.value: kind for kind in Kind}
+    return {Input(kinds[kind], path, suffixes): state for kind, path, suffixes, state in rows}
+
+
+class Snapshot:
+    """The files and variables at one moment. The state of each input is looked up only once."""
+
+    def __init__(
+        self,
+        project: Project,
+        get_env: Callable[[], Mapping[str, str]] = dict,
+        outputs: Iterable[str] = (),
+        relocate: Callable[[str], str] = str,
+    ) -> None:
+        """`get_env` gives the build tools' environment. `relocate` rewrites the paths within a state."""
+        self._project, self._get_env, self._relocate = project, get_env, relocate
+        self._unlisted = {*outputs, *map(str, project.own_folders)}
+        self._states: States = {}
+        self._statuses: dict[str, os.stat_result | None] = {}
+
+    @cached_property
+    def path_folders(self) -> list[str]:
+        return self._env.get("PATH", "").split(":")
+
+    @cached_property
+    def _env(self) -> Mapping[str, str]:
+        return self._get_env()
+
+    def status(self, path: str) -> os.stat_result | None:
+        if path not in self._statuses:
+            try:
+                self._statuses[path] = os.stat(path)
+            except (OSError, ValueError):
+                self._statuses[path] = None
+        return self._statuses[path]
+
+    def state(self, each: Input) -> str:
+        if each not in self._states:
+            self._states[each] = self._look_up(each)
+        return self._states[each]
+
+    def states(self, inputs: Iterable[Input]) -> States:
+        return {each: self.state(each) for each in inputs}
+
+    def changed(self, before: States) -> Iterator[Input]:
+        return (each for each, state in before.items() if self.state(each) != state)
+
+    def describe_change(self, each: Input, old_state: str) -> str:
+        if each.kind is Kind.VARIABLE:
+            return f"{each.path} changed"
+        if each.kind is Kind.PATH_SEARCH:
+            return f"PATH leads to another {each.path}"
+        if each.kind is Kind.HARDWARE:
+            return "it was built for another CPU or GPU"
+        path = self._project.shown(each.path)
+        if self.state(each) == MISSING:
+            return f"{path} is missing"
+        if old_state == MISSING:
+            return f"{path} is new"
+        if each.kind is Kind.GLOB:
+            return f"the files that match {path} changed"
+        return f"the list of files in {path} changed" if each.kind in LISTING_KINDS else f"{path} changed"
+
+    def _look_up(self, each: Input) -> str:
+        path = each.path
+        match each.kind:
+            case Kind.CONTENT:
+                return self._content(path)
+            case Kind.OUTPUT:  # A folder is shared by the jobs that fill it, but a link to a folder is one job's work.
+                content = self._content(path)
+                return self._existence(path) if content == FOLDER else content
+            case Kind.EXISTENCE:
+                return self._existence(path)
+            case Kind.PRESENCE:
+                return "present" if os.path.lexists(path) else MISSING
+            case Kind.LISTING | Kind.SOURCE_LISTING:
+                return self._listing(each)
+            case Kind.GLOB:
+                return digest_of(sorted(self._relocate(match) for match in glob.glob(path) if self._is_listed(match)))
+            case Kind.VARIABLE:  # Only a digest is kept, as the value may be a password.
+                return digest_of(self._relocate(self._env[path])) if path in self._env else MISSING
+            case Kind.PATH_SEARCH:
+                candidates = (os.path.join(folder, path) for folder in self.path_folders)
+                programs = (candidate for candidate in candidates if self._existence(candidate).startswith(PROGRAM))
+                return self._relocate(next(programs, MISSING))
+            case Kind.HARDWARE:
+                return _hardware()
+
+    def _content(self, path: str) -> str:
+        status = self.status(path)
+        if not status:
+            return MISSING
+        digest = self._project.cache.digest(path, status)
+        return f"{digest}+x" if stat.S_ISREG(status.st_mode) and status.st_mode & 0o111 else digest
+
+    def _existence(self, path: str) -> str:
+        status = self.status(path)
+        if not status:
+            return MISSING
+        state = PROGRAM if status.st_mode & 0o111 else FILE
+        if stat.S_ISDIR(status.st_mode):
+            state = FOLDER
+        with suppress(OSError):
+            state += f" at {self._relocate(os.readlink(path))}"
+        return state
+
+    def _is_listed(self, path: str) -> bool:
+        return path not in self._unlisted and not is_litter(path)
+
+    def _listing(self, listing: Input) -> str:
+        folder = listing.path
+        try:
+            names = [name for name in os.listdir(folder) if self._is_listed(os.path.join(folder, name))]
+        except OSError:
+            return MISSING
+        if folder.endswith("-packages"):  # a build must not depend on what `doit develop` installed for it
+            installs = fs.load(self._project.developed) or {}
+            installed = {path for install in installs.values() for path in install["files"]}
+            names = [name for name in names if f"{folder}/{name}" not in installed]
+        if listing.kind is Kind.SOURCE_LISTING:
+            names = [name for name in names if not is_document(name)]
+        if listing.suffixes:
+            names = [name for name in names if os.path.splitext(name)[1] in listing.suffixes.split()]
+        return digest_of(sorted(names))
+
+
+def _hardware() -> str:
+    fields = ("model name", "flags", "Features", "CPU part", "Model:")
+    lines = set()
+    for path in ("/proc/cpuinfo", *glob.glob("/proc/driver/nvidia/gpus/*/information")):
+        with suppress(OSError), open(path, errors="replace") as file:
+            lines |= {line for line in file if line.startswith(fields)}
+    return digest_of(sorted(lines))
