@@ -15,21 +15,6 @@ from projects import wait_for, write
 NAMES = [f"g{number:02}" for number in range(1, 31)]
 
 
-def as_fleet(project, top, bundle, fleet, reach='exec sh -c "$command"'):
-    """Each node has a lock of its own. One with no folder cannot be reached."""
-    ssh = f"""#!/bin/sh
-for word; do node=$command command=$word; done
-[ -d {top}/$node ] || {{ echo "ssh: connect to host $node port 22: No route to host" >&2; exit 255; }}
-command="export NODE=$node NODES={top} PATH={top}/bin:\\$PATH; $(printf %s "$command" | sed s/@NODE@/$node/)"
-{reach}
-"""
-    write(top, {"bin/ssh": ssh})
-    project.env |= nodes.install(top, fleet) | {"PATH": f"{top}/bin:{os.environ['PATH']}"}
-    project.env |= {"DOIT_CUDA_BUNDLE": bundle, "DOIT_CUDA_NODE_DIR": str(top), "DOIT_CUDA_MAX_AGE": "0"}
-    project.env |= {"DOIT_CUDA_LOCK_FILE": f"{top}/@NODE@/lock", "DOIT_CUDA_PROMETHEUS": "gpu.prom"}
-    return project
-
-
 def verdicts(records):
     return {each["host"]: each["verdict"] for each in records if "replaced_by" not in each}
 
@@ -48,7 +33,7 @@ def everywhere(project):
 def test_each_of_twelve_faults_is_named_over_real_ssh_and_no_healthy_node(project, tmp_path, stand_in_bundle, daemons):
     top, enter, _ = daemons
     fleet, faults = nodes.with_faults(NAMES)
-    as_fleet(project, tmp_path, stand_in_bundle, fleet, f'exec {top}/bin/ssh n1 "$command"')
+    nodes.as_fleet(project, tmp_path, stand_in_bundle, fleet, f'exec {top}/bin/ssh n1 "$command"')
     project.command[:0] = enter
     records = project.doit("fleet", "nodes=g[01-30]", "fanout=8", "timeout=8", "format=json", code=1).records
 
@@ -68,7 +53,7 @@ def eight(project, tmp_path, stand_in_bundle):
     """g03 is 20% slower than the others, which its ceiling alone would not show. g08 is down."""
     fleet = [nodes.healthy(name) for name in NAMES[:7]]
     nodes.evenly(fleet[2].machine, 0.8)
-    return as_fleet(project, tmp_path, stand_in_bundle, fleet)
+    return nodes.as_fleet(project, tmp_path, stand_in_bundle, fleet)
 
 
 @pytest.mark.slow

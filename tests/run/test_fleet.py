@@ -12,6 +12,7 @@ import time
 import pytest
 
 import doit_cuda
+import troubled_site
 from machines import h100s
 from projects import DATA, REPOSITORY, wait_for, write
 
@@ -223,15 +224,29 @@ def test_on_a_node_only_a_benchmarks_output_is_limited_and_not_its_files(one_nod
     assert "more than 8 MiB" in project.doit("fleet", "max_age=0", code=2).stdout
 
 
-def test_a_bundle_of_the_released_commit_still_runs(one_node, tmp_path):
-    project = one_node("cat good")
-    top = shutil.copytree(DATA / "released/bundle", tmp_path / "doit-cuda-bundle")
+def released_bundle(project, folder, tmp_path):
+    """What a release packed, with the project's script as its nvbandwidth."""
+    top = shutil.copytree(DATA / folder, tmp_path / "doit-cuda-bundle")
     write(top, {"bin/nvbandwidth": (project.root / "fake").read_text()})
     manifest = (top / "manifest.sh").read_text().replace("x86_64", os.uname().machine).replace("2.36", "2.17")
     write(top, {"manifest.sh": manifest})
     subprocess.run("sha256sum run collect manifest.* bin/* > SHA256SUMS", shell=True, cwd=top, check=True)
-    archive = shutil.make_archive(tmp_path / "old", "gztar", tmp_path, top.name)
-    assert "Verdict: pass" in project.doit("fleet", f"bundle={archive}").stdout
+    return shutil.make_archive(tmp_path / "old", "gztar", tmp_path, top.name)
+
+
+@pytest.mark.parametrize("folder", ["released/bundle", "released/471e2a1/bundle"])
+def test_a_bundle_of_a_released_commit_still_runs(one_node, tmp_path, folder):
+    project = one_node("cat good")
+    assert "Verdict: pass" in project.doit("fleet", f"bundle={released_bundle(project, folder, tmp_path)}").stdout
+
+
+def test_the_manifest_of_a_released_bundle_says_which_benchmarks_it_holds(one_node, tmp_path):
+    project = one_node("cat good")
+    words = ["fleet", "benchmark=disk", f"bundle={released_bundle(project, 'released/471e2a1/bundle', tmp_path)}"]
+    project.write({"pyproject.toml": troubled_site.BENCHMARK})
+    assert "read is 900 MB/s, and must be at least 1000" in project.doit(*words, code=1).stdout
+    project.write({"pyproject.toml": troubled_site.BENCHMARK.replace("900", "9000")})
+    assert "does not hold the benchmark disk" in project.doit(*words, code=2).stderr
 
 
 def test_the_cron_example_writes_the_prometheus_file(project):

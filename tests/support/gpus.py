@@ -80,5 +80,5 @@ def nvmlSystemGetProcessName(pid):
 def pretend(project, *gpus):
     """Each GPU is a dict such as {"nvlinks": 18, "compute": {pid: name}}. Use pids that no process can have."""
     write(project.root / "nvml", {"pynvml.py": _MODULE, "gpus.json": json.dumps(gpus)})
-    path = os.pathsep.join(filter(None, [str(project.root / "nvml"), os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(filter(None, [str(project.root / "nvml"), (os.environ | project.env).get("PYTHONPATH")]))
     project.env |= {"PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": None}

@@ -1,5 +1,6 @@
 """Stand-in nodes of eight H100s, whose programs print what a folder holds for each; and their stored past."""
 
+import os
 import re
 import time
 from dataclasses import dataclass, field
@@ -11,10 +12,11 @@ from projects import DATA, write
 
 _HEAD, _GPU, _TAIL = re.split(r"(?s)(<gpu id.*</gpu>)", (DATA / "nvidia-smi.xml").read_text())
 _HERE = 'cd "$NODES/${NODE:-$(uname -n)}" || exit 1\n'
-#: It takes as many GPUs as CUDA would show it.
+#: It takes as many GPUs as CUDA would show it. A file `once` is printed by the next run alone.
 BENCHMARK = f"""#!/bin/sh
 {_HERE}echo "$SLURM_CPUS_ON_NODE" > cpus; echo >> runs
 [ ! -e hang ] || exec sleep 300
+[ ! -e once ] || {{ cat once; exec rm once; }}
 count=$(echo "${{CUDA_VISIBLE_DEVICES-}}" | tr , ' ' | wc -w)
 cat "out$count" 2>/dev/null || cat out
 """
@@ -98,6 +100,21 @@ def install(top, nodes):
         files |= {f"out{count}": h100s(count, node.machine.name).text() for count in (1, 2)}
         write(top / node.machine.name, files | ({"hang": ""} if node.hangs else {}))
     return {"NODES": str(top), "CUDA_VISIBLE_DEVICES": None}
+
+
+def as_fleet(project, top, bundle, fleet, reach='exec sh -c "$command"'):
+    """Each node has a lock of its own. One with no folder cannot be reached."""
+    ssh = f"""#!/bin/sh
+for word; do node=$command command=$word; done
+[ -d {top}/$node ] || {{ echo "ssh: connect to host $node port 22: No route to host" >&2; exit 255; }}
+command="export NODE=$node NODES={top} PATH={top}/bin:\\$PATH; $(printf %s "$command" | sed s/@NODE@/$node/)"
+{reach}
+"""
+    write(top, {"bin/ssh": ssh})
+    project.env |= install(top, fleet) | {"PATH": f"{top}/bin:{os.environ['PATH']}"}
+    project.env |= {"DOIT_CUDA_BUNDLE": bundle, "DOIT_CUDA_NODE_DIR": str(top), "DOIT_CUDA_MAX_AGE": "0"}
+    project.env |= {"DOIT_CUDA_LOCK_FILE": f"{top}/@NODE@/lock", "DOIT_CUDA_PROMETHEUS": "gpu.prom"}
+    return project
 
 
 def store(runs: Path, machine, when, ending=""):
