@@ -347,6 +347,25 @@ def test_a_host_that_gave_only_an_error_is_named(line, host, verdict, said):
     assert said in other.findings[0].message
 
 
+@pytest.mark.parametrize(
+    ("form", "failure", "said"),
+    [
+        (prefixed, "n2: ssh: connect to host n2 port 22: No route to host\n", "No route"),
+        (prefixed, "n2: bash: nvbandwidth: command not found\n", "command not found"),
+        (prefixed, "n2: ./nvbandwidth: error while loading shared libraries: libcuda.so.1\n", "libcuda.so.1"),
+        (prefixed, "pdsh@head: n2: ssh exited with exit code 255\n", "255"),
+        (prefixed, "clush: n2: exited with exit code 127\n", "127"),
+        (headed, headed("n2", "bash: nvbandwidth: command not found\n"), "command not found"),
+        (headed, "clush: n2: command timeout\n", "timeout"),
+    ],
+)
+def test_a_host_that_gave_only_an_error_among_runs_is_unknown(form, failure, said):
+    records = doit_cuda.judge(f"{form('n1', run_of('n1'))}{failure}{form('n3', run_of('n3'))}".encode())
+    by_host = {each.host: each for each in records}
+    assert {host: each.verdict for host, each in by_host.items()} == {"n1": "pass", "n2": "unknown", "n3": "pass"}
+    assert said in by_host["n2"].findings[0].message
+
+
 SWITCH = "nvidia-nvswitch3: SXid (PCI:0000:c7:00.0): 20034, Fatal, Link 30 LTSSM Fault Up\n"
 SYSLOG = "Dec 27 10:00:00 {} kernel: "
 MIXES = {

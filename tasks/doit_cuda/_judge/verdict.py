@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 
+from .._model import kinds
 from .._model.finding import RANK, Finding
 from .._model.observation import Observation
 from .._model.record import Record
@@ -26,6 +27,8 @@ def judge(
     `is_new` says that the run has just been measured.
     """
     record = run if isinstance(run, Record) else single_run.examine(run)
+    if record.has(kinds.MEASURED_AGAIN):  # it has been held against its first try
+        first_try = None
     if policy:
         record = policy.undo_waivers(record)
         record = _with(record, floors.findings(record, policy.floors))
@@ -52,7 +55,7 @@ def judge(
 def _with(record: Record, findings: Iterable[Finding]) -> Record:
     """Adds findings. Where the record has made the same point already, the graver of the two counts."""
     new = list(findings)
-    if not new:
+    if all(each in record.findings for each in new):
         return record
     kept = [old for old in record.findings if not any(_replaces(each, old) for each in new)]
     points_made = {_point(old) for old in kept}
