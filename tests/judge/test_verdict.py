@@ -59,12 +59,12 @@ def cases(request, runs):
 
 def test_judging_changes_no_argument(cases):
     for observation, context in cases:
-        before = deepcopy((observation, context))
-        record = judge(observation, **context)
-        stored = deepcopy(record)
-        judge(record, **context)
-        judge(record, policy=Policy(Settings()))
-        assert contents((observation, context, record)) == contents((*before, stored))
+        plain, judged = judge(deepcopy(observation)), judge(deepcopy(observation), **deepcopy(context))
+        for run in (observation, plain, judged):
+            before = deepcopy((run, context))
+            judge(run, **context)
+            judge(run, policy=Policy(Settings()))
+            assert contents((run, context)) == contents(before)
 
 
 def contents(value):

@@ -41,6 +41,12 @@ def test_json_that_is_cut_short_is_never_a_pass():
     assert {judged(log[:cut]).verdict for cut in range(0, log.rindex("}", 0, -3), 5)} == {"unknown"}
 
 
+def test_damaged_json_is_reported_with_its_line():
+    lines = h100s(2).json().splitlines()
+    lines[11] = "<<<<<<<"
+    assert "damaged at line 12:" in judged("\n".join(lines)).findings[0].message
+
+
 def test_an_edited_matrix_hides_no_fault_in_another():
     log = h100s(2).scale_host(1, 0.5).text().replace(f"SUM {D2H} ", f"SUM {D2H} 1")
     assert [finding.kind for finding in judged(log).findings] == ["slow host link", "damaged output"]

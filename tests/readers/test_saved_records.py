@@ -40,6 +40,15 @@ def test_a_log_in_the_same_file_is_judged_too():
         assert sorted(each.verdict for each in doit_cuda.judge(content.encode())) == ["fail", "pass"]
 
 
+def test_under_pdsh_one_host_may_give_a_record_and_another_a_log():
+    log = "".join(f"n2: {line}\n" for line in h100s(name="n2").text().splitlines())
+    for content in (f"n1: {STORED}{log}", f"{log}n1: {STORED}"):
+        assert [(each.host, each.verdict) for each in doit_cuda.judge(content.encode())] == [
+            ("node1", "fail"),
+            ("n2", "pass"),
+        ]
+
+
 @pytest.mark.parametrize(
     ("damaged", "words"),
     [

@@ -19,6 +19,8 @@ _START = re.compile(rf'\{{(?=\s*"(?:{"|".join(Record.__struct_fields__)})")')
 _REMNANT = re.compile(r"""\b(?:verdict|measurements|findings|source)\\*["'\u201d]\s*:|\{\s*(?:"\w*)?\s*\Z|\0""")
 #: What stands in place of a node's record, from us, ssh or srun.
 _ERROR = re.compile(r"^(?:\S+: ){0,3}(?:error|ssh): .*", re.M)
+#: What pdsh or `srun -l` put before a record. Left behind, it would look like a host that gave nothing.
+_HOST_PREFIX = re.compile(r"^ {0,8}[\w.:-]{1,100}: \Z", re.M)
 #: Each costs a pass over the text.
 _MOST_ERRORS = 100
 _RECORDS, _ANY_JSON = msgspec.json.Decoder(Record), json.JSONDecoder()
@@ -61,7 +63,7 @@ def from_text(text: str) -> Found:
             document, end = _ANY_JSON.raw_decode(text, start.start())
             if not _is_record(document):
                 continue
-            around.append(text[position : start.start()])
+            around.append(_HOST_PREFIX.sub("", text[position : start.start()]))
             position = end
             version = document["format"]
             if isinstance(version, int) and version > FORMAT:

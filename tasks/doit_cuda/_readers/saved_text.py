@@ -76,6 +76,10 @@ def _tidy(text: str) -> str:
     return pasted.as_shown(text) if any(edge in text for edge in xml_documents.EDGES) else pasted.normalise(text)
 
 
+def _joined(*texts: str) -> str:
+    return "\n".join(filter(None, texts))
+
+
 def _short_name(host: str) -> str:
     is_address = host.replace(".", "").isdigit()
     return host if is_address else host.partition(".")[0].lower()
@@ -83,7 +87,7 @@ def _short_name(host: str) -> str:
 
 def _by_host(log: str, beside: str) -> Iterator[Observation]:
     (in_log, in_beside), asked = hosts.split(_tidy(log), _tidy(beside))
-    parts = {host: _read_part(f"{in_beside.get(host, '')}\n{in_log.get(host, '')}") for host in in_log | in_beside}
+    parts = {host: _read_part(_joined(in_beside.get(host, ""), in_log.get(host, ""))) for host in in_log | in_beside}
     unnamed = parts.pop("", _Part())
     is_of_several_hosts = len({run.host for run in unnamed.runs}) > 1
 
@@ -97,7 +101,7 @@ def _by_host(log: str, beside: str) -> Iterator[Observation]:
         (only,) = parts.values()
         if _is_same_machine(unnamed, only):
             only.runs += unnamed.runs
-            only.text = f"{unnamed.text}\n{only.text}"
+            only.text = _joined(unnamed.text, only.text)
             only.machine = _facts_in(only.text)
             unnamed = _Part()
 
