@@ -57,7 +57,7 @@ def eight(project, tmp_path, stand_in_bundle):
 
 
 @pytest.mark.slow
-def test_a_retest_is_held_against_the_stored_fleet_and_updates_the_whole_picture(eight, tmp_path):
+def test_a_retest_is_held_against_the_stored_fleet_and_updates_every_nodes_status(eight, tmp_path):
     expected = dict.fromkeys(NAMES[:8], "pass") | {"g03": "fail", "g08": "unknown"}
     assert verdicts(eight.doit("fleet", "nodes=g[01-08]", "format=json", code=1).records) == expected
     assert {each["verdict"] for each in eight.runs() if each["host"] == "g03"} == {"fail"}

@@ -43,6 +43,13 @@ def test_the_prometheus_file_holds_the_verdict_and_the_links(project):
     assert [path.name for path in (project.root / "metrics").iterdir()] == ["gpu.prom"]
 
 
+@pytest.mark.parametrize("encoding", ["ascii", "utf-8"])
+def test_json_stays_json_in_any_locale(project, encoding):
+    project.write({"log": h100s(2, "n\u00e9ud").json([H2D])})
+    (record,) = project.doit("judge", "log", "format=json", env={"PYTHONIOENCODING": encoding}).records
+    assert record["host"] == "n\u00e9ud"
+
+
 def test_a_report_of_nothing_says_what_to_do(project):
     assert "doit run_bandwidth" in project.doit("report", code=2).stderr
 

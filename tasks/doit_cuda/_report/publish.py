@@ -1,5 +1,6 @@
 """Shows records, exports them to Prometheus, and turns their verdicts into an exit code."""
 
+import json
 from collections.abc import Collection, Iterable
 from itertools import chain
 
@@ -16,6 +17,12 @@ def exit_code(verdict: str) -> int:
     return {"fail": UNHEALTHY, "unknown": UNKNOWN}.get(verdict, 0)
 
 
+def _ascii_json(record: Record) -> str:
+    """An output that is not UTF-8 would get Python's escapes, which are no JSON."""
+    line = record.to_json()
+    return line if line.isascii() else json.dumps(json.loads(line), separators=(",", ":"))
+
+
 class Publisher:
     def __init__(self, runs: Runs, own_benchmarks: Collection[str]) -> None:
         self._runs, self._project = runs, runs.project
@@ -28,7 +35,7 @@ class Publisher:
         for record in records:
             summary.add(record)
             if settings.format == "json":
-                console.emit(record.to_json())
+                console.emit(_ascii_json(record))
             elif settings.format == "csv":
                 console.emit(csv_rows.rows(record), csv_rows.HEADING)
             if record.replaced_by:
