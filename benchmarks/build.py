@@ -16,15 +16,16 @@ from statistics import median, quantiles
 
 from timing import DOIT, bare_project, median_seconds, run
 
-from doit_cuda._build import environment, values
+from doit_cuda._build import environment, placeholders
 from doit_cuda._build.plan import Plan
 from doit_cuda._project.project import Project
+from doit_cuda._store import programs
 
 # Added to dodo.py: the same build with no observer, and nothing done to make up for that.
 UNOBSERVED = """
 from doit_cuda._build.builders import cmake as _cmake
-from doit_cuda._observe import observer as _observer
-_observer.library = _cmake.CMake.show_known_inputs = lambda *_: None
+from doit_cuda._trace import observer as _observer
+_observer.compile_library = _cmake.CMake.reveal_prerequisites = lambda *_: None
 """
 
 
@@ -77,9 +78,9 @@ class Race:
 
     def by_hand(self, options, tool):
         build, folder = self.build, self.top / "hand"
-        env = environment.for_tools(build, "cmake")
-        cmake = [build.plan.cmake, "-S", self.source / build.recipe.subdir, "-B", folder, *options]
-        cmake += [f"-D{key}={value}" for key, value in values.defines(build).items()]
+        env = environment.tool_environment(build, "cmake")
+        cmake = [programs.find("cmake"), "-S", self.source / build.recipe.subdir, "-B", folder, *options]
+        cmake += [f"-D{key}={value}" for key, value in placeholders.fill_defines(build).items()]
         shutil.rmtree(folder, ignore_errors=True)
         return median_seconds(lambda: (run(cmake, self.top, env), run([tool], folder, env)), 1)
 
@@ -92,10 +93,10 @@ class Race:
             shutil.rmtree(self.cache / part, ignore_errors=True)
 
     def one_round(self):
-        architectures = ";".join(values.architectures(self.build))
+        architectures = ";".join(self.build.cmake_architectures)
         typed = ["-GNinja", "-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_CUDA_ARCHITECTURES={architectures}"]
         yield "make", self.by_hand([], "make")
-        yield "ninja", self.by_hand(typed, self.build.plan.ninja)
+        yield "ninja", self.by_hand(typed, programs.find("ninja"))
         self.forget("builds", "machines", "observer")
         yield "first", self.in_new_project("cold")
         self.forget("builds")
@@ -129,7 +130,7 @@ class Race:
         ]
         ours, theirs = map(median, zip(*idle, strict=True))
 
-        print(f"{self.name}, {self.build.plan.budget.jobs} jobs, for {', '.join(values.architectures(self.build))}")
+        print(f"{self.name}, {self.build.plan.budget.jobs} jobs, for {', '.join(self.build.cmake_architectures)}")
         for name, meaning in (
             ("make", "plain cmake and make"),
             ("ninja", "hand-typed CMake with Ninja"),
