@@ -17,10 +17,10 @@ from .._project.waivers import Waiver
 class Policy:
     """The policy of one day."""
 
-    def __init__(self, settings: Settings, today: datetime.date | None = None) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.floors = settings.floors or {}
         self._required_gpus, self._is_strict, self._waivers = settings.gpus, settings.strict, settings.waivers
-        self._today = today or datetime.date.today()
+        self._today = datetime.date.today()
         self._nodes_of = {
             waiver: set(node_sets.expand(waiver.nodes, "a waiver's nodes = "))
             for waiver in settings.waivers

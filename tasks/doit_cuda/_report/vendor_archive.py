@@ -1,18 +1,16 @@
 """One node's evidence as an archive: what a vendor needs for a return."""
 
-import hashlib
-import io
 import os
-import tarfile
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from .._core import console, fs, node_sets
 from .._core.errors import Error
-from .._evidence import run_files
+from .._evidence import archive, run_files
 from .._evidence.fleet_status import FleetStatus
 from .._model.finding import worst
 from .._model.record import Key, Record, timestamp
@@ -66,21 +64,9 @@ def _pack(project: Project, status: FleetStatus, keys: Sequence[Key], files: Ite
             "report.html": report.read_bytes(),
             "measurements.csv": "\n".join([csv_rows.HEADING, *map(csv_rows.rows, records), ""]).encode(),
         }
-    sums = []
+    stored = ((f"runs/{file.relative_to(project.runs)}", file.read_bytes()) for file in files)
     path = project.dist / f"{name}.tar.gz"
-    with fs.replacing(path) as scratch, tarfile.open(scratch, "w:gz", compresslevel=6) as archive:
-
-        def add(member: str, content: bytes) -> None:
-            info = tarfile.TarInfo(f"{name}/{member}")
-            info.size, info.mtime = len(content), int(time.time())
-            archive.addfile(info, io.BytesIO(content))
-            sums.append(f"{hashlib.sha256(content).hexdigest()}  {member}\n")
-
-        for member, content in made.items():
-            add(member, content)
-        for file in files:
-            add(f"runs/{file.relative_to(project.runs)}", file.read_bytes())
-        add("SHA256SUMS", "".join(sums).encode(errors="surrogateescape"))
+    archive.write(path, name, chain(made.items(), stored), mtime=int(time.time()))
     return path, worst(record.verdict for record in records)
 
 

@@ -1,7 +1,5 @@
 """One archive that runs on a node with only a driver. The same programs give the same bytes."""
 
-import gzip
-import hashlib
 import io
 import os
 import re
@@ -17,6 +15,7 @@ import msgspec
 from .._core import fs
 from .._core.errors import Error
 from .._core.process import capture
+from .._evidence import archive
 from .._project.benchmark import BUILD, Benchmark
 from .._project.project import BUNDLE, Project
 from . import program
@@ -176,31 +175,15 @@ def pack(project: Project, benchmarks: Sequence[Benchmark], builds: Mapping[str,
     contents.add_text("manifest.sh", "".join(f"{name}={shlex.quote(value)}\n" for name, value in variables.items()))
     for name in ("run", "collect", "facts"):
         contents.add_text(name, (_SCRIPTS / f"{name}.sh").read_text(), executable=True)
-    sums = (f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in sorted(contents.files.items()))
-    contents.add_text("SHA256SUMS", "".join(sums))
-    _write(project.bundle, contents)
-
-
-def _write(path: Path, contents: _Contents) -> None:
-    with (
-        fs.replacing(path) as scratch,
-        open(scratch, "wb") as raw,
-        gzip.GzipFile("", "wb", 6, raw, mtime=0) as compressed,
-        tarfile.open(fileobj=compressed, mode="w") as archive,
-    ):
-        for name, content in sorted(contents.files.items()):
-            member = tarfile.TarInfo(f"{BUNDLE}/{name}")
-            member.size = len(content)
-            member.mode = 0o755 if name in contents.executable else 0o644
-            archive.addfile(member, io.BytesIO(content))
+    archive.write(project.bundle, BUNDLE, sorted(contents.files.items()), executable=contents.executable)
 
 
 def read(project: Project, path: Path, benchmarks: Iterable[Benchmark]) -> bytes:
     """A bundle, once it is known to hold those of `benchmarks` that are the project's own."""
     content, shown = path.read_bytes(), project.shown(path)
     try:
-        with tarfile.open(fileobj=io.BytesIO(content)) as archive:
-            file = archive.extractfile(f"{BUNDLE}/manifest.json")
+        with tarfile.open(fileobj=io.BytesIO(content)) as packed:
+            file = packed.extractfile(f"{BUNDLE}/manifest.json")
             manifest = msgspec.json.decode(file.read() if file else b"", type=Manifest)
     except (KeyError, EOFError, OSError, zlib.error, tarfile.TarError, msgspec.MsgspecError):
         raise Error(f"{shown} is not a bundle, or is damaged.", "Make one with `doit bundle`.") from None
