@@ -93,6 +93,13 @@ def test_a_node_that_passed_alone_fails_once_its_like_are_measured(eight):
     assert sorted(each["verdict"] for each in eight.runs() if each["host"] == "g03") == ["fail", "pass"]
 
 
+def test_a_floor_for_other_nodes_is_not_saved_with_a_stored_run(eight):
+    eight.doit("fleet", "nodes=g03")
+    eight.doit("fleet", "nodes=g[01-02,04-07]", "floors=host_to_device_memcpy_ce:50")
+    kinds = [finding["kind"] for each in eight.runs() if each["host"] == "g03" for finding in each["findings"]]
+    assert kinds == ["slower than like nodes"]
+
+
 def test_an_odd_driver_or_vbios_warns_and_the_sites_policy_has_the_last_word(eight, tmp_path):
     odd = nodes.healthy("g03")
     odd.last_gpu = {"vbios_version": "96.00.74.00.01"}

@@ -19,7 +19,8 @@ JustMeasured = Mapping[Key, Callable[[], Iterable[Record]]]
 
 def revise(runs: Runs, stem: str, stored: Record, like_nodes: LikeNodes, policy: Policy) -> Record:
     """Holds a stored record against nodes that were measured after it. If that makes it graver, it is saved again."""
-    revised = judge(stored, like_nodes=like_nodes, policy=policy)
+    # Once saved, a floor that was given for one command would hold against this run for ever.
+    revised = judge(stored, like_nodes=like_nodes, policy=policy.without_floors())
     is_graver = RANK[revised.verdict] > RANK[stored.verdict]
     if is_graver and RANK[judge(stored, like_nodes=like_nodes).verdict] > RANK[stored.verdict]:
         runs.save(stem + run_files.REVISED, revised)

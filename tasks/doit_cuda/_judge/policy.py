@@ -1,5 +1,6 @@
 """The site's policy: its floors, its number of GPUs, its waivers and strict=. It has the last word on a record."""
 
+import copy
 import datetime
 from collections import Counter
 from collections.abc import Iterator
@@ -26,6 +27,11 @@ class Policy:
             for waiver in settings.waivers
             if waiver.nodes != "*"
         }
+
+    def without_floors(self) -> "Policy":
+        policy = copy.copy(self)
+        policy.floors = {}
+        return policy
 
     def count_gpus(self, record: Record) -> Iterator[Finding]:
         required, count = self._required_gpus, _gpu_count(record)
