@@ -52,12 +52,9 @@ class _Table:
         self._locate, self._trim = locate, trim
         self.added: _Entries = {}
 
-    def _load(self) -> _Entries:
-        return fs.load(self._locate()) or {}
-
     @cached_property
     def _saved(self) -> _Entries:
-        return self._load()
+        return fs.load(self._locate()) or {}
 
     def get(self, key: str) -> Any:
         return self.added.get(key) or self._saved.get(key)
@@ -66,9 +63,10 @@ class _Table:
         added = dict(self.added)  # another thread may still be adding
         if added:
             with suppress(OSError):
+                path = self._locate()
                 # The new entries go last, where trimming spares them.
-                others = {key: value for key, value in self._load().items() if key not in added}
-                fs.save(self._locate(), self._trim(others | added))
+                others = {key: value for key, value in (fs.load(path) or {}).items() if key not in added}
+                fs.save(path, self._trim(others | added))
 
 
 def _drop_missing_files(digests: _Entries) -> _Entries:

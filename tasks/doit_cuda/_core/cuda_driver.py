@@ -10,16 +10,11 @@ from .cache import Cache
 from .process import capture
 
 
-class CudaDevice(NamedTuple):
-    model: str
-    #: The compute capability, such as 90.
-    architecture: int
-
-
 class Driver(NamedTuple):
     #: The newest CUDA that the driver runs, such as 13000 for 13.0.
     cuda: int = 0
-    gpus: tuple[CudaDevice, ...] = ()
+    #: The model of each GPU, and its compute capability, such as 90.
+    gpus: tuple[tuple[str, int], ...] = ()
     #: Why there is no GPU.
     problem: str = ""
 
@@ -74,4 +69,4 @@ def remembered(cache: Cache, *, again_if_empty: bool = False) -> Driver:
 
 def _from_json(answer: Any) -> Driver:
     cuda, gpus, problem = answer
-    return Driver(cuda, tuple(CudaDevice(*gpu) for gpu in gpus), problem)
+    return Driver(cuda, tuple(map(tuple, gpus)), problem)

@@ -54,7 +54,7 @@ def _try_to_lock(path: Path, machine_wide: bool) -> int | None:
 
 
 class Lock:
-    """A lock that is held from its creation until `release`, or until the end of its `with` block."""
+    """A lock that is held from its creation until the end of its `with` block."""
 
     def __init__(self, path: Path, holder: str, *, machine_wide: bool = False, patience: float | None = None) -> None:
         """Waits for the lock, for at most `patience` seconds. `holder` names the other party in the messages."""
@@ -72,12 +72,6 @@ class Lock:
         self.descriptor = descriptor
         held.append(self)
 
-    def release(self) -> None:
-        if self in held:
-            # Closing is not enough while a watchdog has a copy of the descriptor.
-            fcntl.flock(self.descriptor, fcntl.LOCK_UN)
-            self.close_descriptor()
-
     def close_descriptor(self) -> None:
         """Closes this process's descriptor, and leaves the lock with the other processes that have a copy."""
         held.remove(self)
@@ -87,4 +81,7 @@ class Lock:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.release()
+        if self in held:
+            # Closing is not enough while a watchdog has a copy of the descriptor.
+            fcntl.flock(self.descriptor, fcntl.LOCK_UN)
+            self.close_descriptor()

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from .._core.process import Result
 from . import parsers
 from .parsers import is_number, is_word, such_that
-from .tables import Invalid, inside, key, read_table
+from .tables import Invalid, key, read_table
 
 #: In a command, it stands for the recipe's build folder.
 BUILD = "{build}"
@@ -79,12 +79,14 @@ def _metrics(value: object) -> dict[str, Metric]:
         raise Invalid(("metrics",), "it needs at least one metric", f"For example: {example}")
     metrics = {}
     for name, table in value.items():
-        with inside(("metrics", name), f"metric {name!r}"):
+        try:
             if not parsers.NAME.fullmatch(name):
                 raise Invalid((), f"for its name, {parsers.NAME_RULE}")
             metrics[name] = read_table(Metric, table)
             if not metrics[name].can_pass:
                 raise Invalid(("least",), "least is above most, so no value could pass")
+        except Invalid as inner:
+            raise Invalid(("metrics", name, *inner.keys), f"metric {name!r}: {inner.problem}", inner.advice) from None
     return metrics
 
 

@@ -38,10 +38,6 @@ def is_text(value: object) -> bool:
     return isinstance(value, str) and "\0" not in value
 
 
-def is_list_of_texts(value: object) -> bool:
-    return isinstance(value, list | tuple) and all(map(is_text, value))
-
-
 def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 

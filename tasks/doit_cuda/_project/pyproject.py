@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from .._core.errors import UsageError
 from .parsers import NAME, NAME_RULE
@@ -19,6 +19,7 @@ else:
 TABLE = "tool.doit-cuda"
 #: The tables below ours that hold declarations, not settings.
 SECTIONS = ("recipes", "benchmarks")
+_Declaration = TypeVar("_Declaration")
 
 
 def read_if_present(path: Path) -> bytes:
@@ -62,14 +63,6 @@ class Pyproject:
         return f"pyproject.toml:{line}"
 
 
-class Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-
-_Declaration = TypeVar("_Declaration", bound=Named)
-
-
 class Section:
     """The project's recipes, or its benchmarks: those in pyproject.toml, and those that dodo.py adds."""
 
@@ -77,7 +70,7 @@ class Section:
         self._pyproject, self._noun, self._key = pyproject, noun, f"{noun}s"
         self._tables = pyproject.table.get(self._key, {})
 
-    def read(self, kind: type[_Declaration], coded: Iterable[_Declaration]) -> dict[str, _Declaration]:
+    def read(self, kind: type[_Declaration], coded: Iterable[Any]) -> dict[str, _Declaration]:
         """By name, with each key's value checked."""
         if not isinstance(self._tables, dict) or not all(isinstance(each, dict) for each in self._tables.values()):
             place = self._pyproject.place(self._key)

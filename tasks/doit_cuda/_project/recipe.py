@@ -4,14 +4,15 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from .._core.errors import nearest
 from . import parsers
-from .parsers import is_list_of_texts, is_text, such_that
+from .parsers import is_text, such_that
 from .pyproject import Pyproject, Section
-from .tables import Invalid, key
+from .tables import Invalid, Parser, key
 
 Defines = Mapping[str, str | int | float | bool | Sequence[str]]
 
@@ -25,15 +26,16 @@ def _is_word(value: Any) -> bool:
     return is_text(value) and value != "" and not value.startswith("-")
 
 
-def _list_of(is_valid: Callable[[str], object], expected: str) -> Callable[[Any], Any]:
-    def is_such_a_list(value: Any) -> bool:
-        return is_list_of_texts(value) and all(_is_word(item) and is_valid(item) for item in value)
-
-    return such_that(is_such_a_list, f"a list of {expected}")
+def _is_list_of(is_valid: Callable[[Any], object], value: object) -> bool:
+    return isinstance(value, list | tuple) and all(map(is_valid, value))
 
 
-def _are_commands(value: object) -> bool:
-    return isinstance(value, list | tuple) and all(is_list_of_texts(each) and each and each[0] for each in value)
+def _list_of(is_valid: Callable[[str], object], expected: str) -> Parser:
+    return such_that(partial(_is_list_of, lambda item: _is_word(item) and is_valid(item)), f"a list of {expected}")
+
+
+def _is_command(value: Any) -> bool:
+    return _is_list_of(is_text, value) and bool(value and value[0])
 
 
 def _is_one_torch(value: object) -> bool:
@@ -71,7 +73,9 @@ _packages = _list_of(
     re.compile(r"(apt:|conda:)?\w[\w.+=<>*, -]*").fullmatch, "names, with apt: or conda: before each if you wish"
 )
 _imports = _list_of(lambda name: all(map(str.isidentifier, name.split("."))), "the names of modules")
-_commands = such_that(_are_commands, 'a list of argument lists, such as [["{nvcc}", "-o", "one", "one.cu"]]')
+_commands = such_that(
+    partial(_is_list_of, _is_command), 'a list of argument lists, such as [["{nvcc}", "-o", "one", "one.cu"]]'
+)
 _torch = such_that(
     _is_a_choice_of_torch, 'a version, or one for each CUDA, as in { cu12 = "2.9.1", cu13 = "INDEX URL" }'
 )

@@ -3,8 +3,7 @@
 Settings, recipes, benchmarks, metrics and waivers are all declared with `key`, and docs/reference.md is made from them.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import MISSING, field, fields
 from typing import Any, NamedTuple, TypeVar
 
@@ -58,12 +57,3 @@ def read_table(kind: type[_Declared], table: object, **other_fields: object) -> 
         except ValueError as expected:
             raise Invalid((name,), f"{name} must be {expected}") from None
     return kind(**other_fields, **values)
-
-
-@contextmanager
-def inside(keys: tuple[str, ...], label: str) -> Iterator[None]:
-    """For a table within a table: a problem in the block gets that table's keys and its label."""
-    try:
-        yield
-    except Invalid as inner:
-        raise Invalid((*keys, *inner.keys), f"{label}: {inner.problem}", inner.advice) from None

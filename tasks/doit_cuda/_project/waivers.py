@@ -4,7 +4,7 @@ import datetime
 from dataclasses import dataclass
 
 from . import parsers
-from .tables import Invalid, inside, key, read_table
+from .tables import Invalid, key, read_table
 
 _EXAMPLE = 'nodes = "gpu017", kind = "slow host link", reason = "riser on order", until = 2027-01-31'
 
@@ -35,11 +35,10 @@ class Waiver:
 
 def parse(value: object) -> tuple[Waiver, ...]:
     waivers = []
-    try:
-        for number, table in enumerate(value if isinstance(value, list) else [value], 1):
-            with inside((), f"waiver {number}"):
-                waivers.append(read_table(Waiver, table))
-    except Invalid as invalid:
-        advice = f"{invalid.advice} Write each as [[tool.doit-cuda.waivers]] in pyproject.toml, with {_EXAMPLE}"
-        raise Invalid((), invalid.problem, advice.strip()) from None
+    for number, table in enumerate(value if isinstance(value, list) else [value], 1):
+        try:
+            waivers.append(read_table(Waiver, table))
+        except Invalid as invalid:
+            advice = f"{invalid.advice} Write each as [[tool.doit-cuda.waivers]] in pyproject.toml, with {_EXAMPLE}"
+            raise Invalid((), f"waiver {number}: {invalid.problem}", advice.strip()) from None
     return tuple(waivers)
