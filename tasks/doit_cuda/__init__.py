@@ -40,14 +40,12 @@ __all__ = [
 
 def add_recipe(recipe: Recipe) -> None:
     """Declares a recipe in code. Call this function at the top level of dodo.py."""
-    _session.current().refuse_if_planned(f"recipe {recipe.name}")
-    _session.process.recipes.add(recipe)
+    _session.current().declare("recipe", recipe)
 
 
 def add_benchmark(benchmark: Benchmark) -> None:
     """Declares a benchmark in code. Call this function at the top level of dodo.py."""
-    _session.current().refuse_if_planned(f"benchmark {benchmark.name}")
-    _session.process.benchmarks.add(benchmark)
+    _session.current().declare("benchmark", benchmark)
 
 
 def output(recipe: str, name: str | None = None) -> Path:

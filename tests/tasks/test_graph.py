@@ -131,6 +131,27 @@ def test_configuration_files_outrank_our_defaults_but_not_the_users_doit_config(
     assert "Use [tool.doit-cuda]" in project.doit("b", code=3).stderr
 
 
+@pytest.mark.parametrize(
+    ("options", "config", "files", "thread"),
+    [
+        ([], "", {}, "worker"),
+        (["-n", "0"], "", {}, "main"),
+        ([], "DOIT_CONFIG['num_process'] = 0\n", {}, "main"),
+        ([], "", {"doit.cfg": "[run]\nnum_process = 0\n"}, "main"),
+    ],
+)
+def test_steps_overlap_unless_the_user_asks_for_no_workers_anywhere(project, options, config, files, thread):
+    reporter = """
+import threading, doit.reporter
+class NamesThread(doit.reporter.ConsoleReporter):
+    def execute_task(self, task):
+        self.write("main\\n" if threading.current_thread() is threading.main_thread() else "worker\\n")
+DOIT_CONFIG["reporter"] = NamesThread
+"""
+    project.with_path().write({"dodo.py": IMPORT + reporter + config, **files})
+    assert project.doit(*options, "clone:hello").stdout.split() == [thread]
+
+
 def test_verbosity_hides_our_text_but_no_record_or_error(project):
     log = DATA / "three-tests.txt"
     assert project.doit("-v", "0", "judge", log).text == ""

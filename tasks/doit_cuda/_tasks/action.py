@@ -69,12 +69,14 @@ class Action(BaseAction):  # type: ignore[misc]
         text = _Tee(shared.text if out else None)
         errors = _Tee(shared.errors if err else None)
         own = Console(text, errors, shared.records, progress=shared.progress if err else Stream(None))
+        self._session.running_actions.add(self)
         try:
-            with self._session.running_action(), console.using(own), explained():
+            with console.using(own), explained():
                 result = self._work()
         except Error as error:
             return Failure(error)
         finally:
+            self._session.running_actions.discard(self)
             self.out, self.err = text.kept.getvalue(), errors.kept.getvalue()  # type: ignore[assignment]
         if isinstance(result, dict):
             self.values, self.result = result, result.get(RESULT)

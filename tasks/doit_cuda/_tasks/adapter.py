@@ -18,7 +18,7 @@ from doit import cmd_base, doit_cmd
 
 from .._core.errors import UsageError
 from . import session as sessions
-from .invocation import Creators, Invocation
+from .invocation import OUR_CHOICE, Creators, Invocation
 from .reporter import Reporter
 from .session import Session
 from .state import BACKEND, JsonFile, LazyBackend
@@ -97,7 +97,7 @@ def _attach_to(command: Any, params: Any, args: list[str], dodo_config: dict[str
     _open_closed_streams()
     variables = doit_cmd._CMDLINE_VARS = Variables(doit_cmd._CMDLINE_VARS or {})
     command_line = _find_locals(doit_cmd.DoitMain.run).get("cmd_args", [])
-    invocation = Invocation(command, _creators, variables, command_line, set(params._non_default_keys))
+    invocation = Invocation(command, _creators, variables, command_line)
     command.doit_cuda_invocation = invocation
 
     params.update_defaults(_choose_defaults(command.config_vals))
@@ -119,7 +119,7 @@ def _attach_to(command: Any, params: Any, args: list[str], dodo_config: dict[str
 
 def _choose_defaults(from_files: Mapping[str, Any]) -> dict[str, Any]:
     """Returns our defaults for the options of doit's that its configuration files leave open."""
-    defaults = _default_config()
+    defaults = _default_config() | {"num_process": OUR_CHOICE}
     if "dep_file" not in from_files:
         defaults["backend"] = BACKEND
     defaults = {name: value for name, value in defaults.items() if name not in from_files}

@@ -6,6 +6,7 @@
 """
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from doit.task import Task
@@ -23,27 +24,14 @@ _BUILDS, _PROBE = f"{HIDDEN}:builds", f"{HIDDEN}:probe"
 
 
 def create_hidden_tasks(session: Session) -> list[Task]:
-    probe_stamp = session.plan.build("extension").stamp("build")
-    nvbandwidth_stamp = session.plan.build("nvbandwidth").stamp("build")
+    probe_stamp, nvbandwidth_stamp = (session.plan.build(name).stamp("build") for name in ("extension", "nvbandwidth"))
     machine = graph.create_gate(session, "machine", "Name the builds that this machine has a use for.", _name_builds)
-    builds = Task(
-        _BUILDS,
-        None,
-        calc_dep=[machine.name],
-        uptodate=[graph.AlwaysRun()],
-        subtask_of=HIDDEN,
-        doc="Build all that checkup wants.",
-        meta=Role().meta,
-    )
-    choose = Task(
-        f"{HIDDEN}:choose",
-        None,
-        setup=[_BUILDS],
-        uptodate=[_ChooseMeasurement(session)],
-        subtask_of=HIDDEN,
-        doc="Choose what to measure.",
-        meta=Role(optional_deps=(_BUILDS, *graph.shown(session, [probe_stamp, nvbandwidth_stamp]))).meta,
-    )
+    without_action = partial(Task, actions=None, uptodate=[False], subtask_of=HIDDEN)
+    builds = without_action(_BUILDS, calc_dep=[machine.name], doc="Build all that checkup wants.", meta=Role().meta)
+    role = Role(optional_deps=(_BUILDS, *graph.shown(session, [probe_stamp, nvbandwidth_stamp])))
+    choose = without_action(f"{HIDDEN}:choose", setup=[_BUILDS], doc="Choose what to measure.", meta=role.meta)
+    # The choice is a value saver and not an action, because only doit's main process knows what was built.
+    choose.value_savers.append(lambda: {"task_dep": _choose_tasks(session)})
     probe = graph.command(session, _measure_with_probe, Role(benchmark="probe"), after=[probe_stamp])
     return [machine, builds, choose, Task(_PROBE, **probe, subtask_of=HIDDEN, doc="Measure with the probe.")]
 
@@ -68,27 +56,13 @@ def _name_builds(session: Session) -> list[Path]:
     return [session.plan.build(name).stamp("build") for name in dict.fromkeys(names)]
 
 
-class _ChooseMeasurement(graph.AlwaysRun):
-    """Names the task that checkup waits for.
-
-    The choice is a value saver and not an action, because only doit's main process knows what was built.
-    """
-
-    def __init__(self, session: Session) -> None:
-        super().__init__()
-        self._session = session
-
-    def configure_task(self, task: Task) -> None:
-        task.value_savers.append(lambda: {"task_dep": _choose_tasks(self._session)})
-
-
 def _choose_tasks(session: Session) -> list[str]:
+    """Names the task that checkup waits for."""
     has_nvbandwidth = session.project.settings.binary or "nvbandwidth" in session.finished_builds
     if _measures_gpus(session) and has_nvbandwidth:
         _note_if_build_failed(session, "extension", "the probe")
         # Our task is hidden behind an underscore if a task of the user's has taken its name.
-        names = ("run_bandwidth", "_run_bandwidth")
-        return [name for name in names if name in session.tasks and is_ours(session.tasks[name])]
+        return [name for name in ("run_bandwidth", "_run_bandwidth") if is_ours(session.tasks.get(name))]
     _note_if_build_failed(session, "nvbandwidth", "nvbandwidth")
     if "extension" in session.plan.errors:
         session.report_error(Error("nothing can be measured, as the probe could not be built.", "The cause is above."))

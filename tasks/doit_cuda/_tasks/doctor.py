@@ -39,18 +39,20 @@ class _Examination:
         self.plan = plan
         self.project = plan.project
         self.chosen_toolkit: Toolkit | None = None
-        self.problems: list[dict[str, str]] = []
+        #: The fix for each problem.
+        self.problems: dict[str, str] = {}
         self.lines: list[str] = []
-        self.facts: dict[str, Any] = {}
 
-    def run(self) -> None:
+    def gather_facts(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {}
         sections = [self.toolkits, self.runtimes, self.compiler, self.driver, self.torch]
         for section in (*sections, self.tools, self.folders, self.recipes, self.settings):
             name = section.__name__
             self.lines.append(name.capitalize())
-            self.facts[name] = None
+            facts[name] = None
             with self.guard(f"the {name} could not be examined"):
-                self.facts[name] = section()
+                facts[name] = section()
+        return facts
 
     @contextmanager
     def guard(self, what: str) -> Iterator[None]:
@@ -62,8 +64,7 @@ class _Examination:
             self.problem(f"{what}: {type(error).__name__}.", "Check that its files can be read.")
 
     def problem(self, text: str, fix: str) -> None:
-        if all(each["problem"] != text for each in self.problems):
-            self.problems.append({"problem": text, "fix": fix})
+        self.problems.setdefault(text, fix)
 
     def show(self, text: str) -> None:
         self.lines.append(f"  {text}")
@@ -313,10 +314,11 @@ def _spell(value: object) -> str:
 
 def examine_machine(plan: Plan) -> None:
     examination = _Examination(plan)
-    examination.run()
+    facts = examination.gather_facts()
+    problems = examination.problems.items()
     if plan.project.settings.format == "json":
-        facts = {**examination.facts, "problems": examination.problems}
+        facts["problems"] = [{"problem": text, "fix": fix} for text, fix in problems]
         console.emit(console.redact(json.dumps(facts, default=astuple)))
         return
-    problems = [f"  {each['problem']}\n    Fix: {each['fix']}" for each in examination.problems]
-    console.say("\n".join([*examination.lines, "Problems", *(problems or ["  none"])]))
+    lines = [f"  {text}\n    Fix: {fix}" for text, fix in problems]
+    console.say("\n".join([*examination.lines, "Problems", *(lines or ["  none"])]))

@@ -12,7 +12,7 @@ from doit.task import Task
 from .._build.clean import clean
 from . import explain, selection
 from .reporter import Reporter, Supervisor
-from .role import is_ours, needed_by, roles_of
+from .role import is_ours, role_of, roles_needed_by
 from .session import Session
 
 #: Does what doit's own command would have done, and returns its result.
@@ -66,10 +66,9 @@ def _forget_ours(session: Session, command: Any, options: Options) -> None:
     """Forgets our tasks and their fresh passes. Those are not in doit's state, as a benchmark may run with no lock."""
     from .._run import passes
 
-    forgotten = list(filter(is_ours, _find_tasks_to_forget(session.tasks, command, options)))
-    for task in forgotten:
+    for task in filter(is_ours, _find_tasks_to_forget(session.tasks, command, options)):
         command.dep_manager.remove(task.name)
-    for role in roles_of(forgotten):
+        role = role_of(task)
         if role.benchmark:
             passes.forget_all(session.project, session.suite.all[role.benchmark], passes.Where.HERE)
         if role.measures_fleet:
@@ -84,7 +83,7 @@ def _find_tasks_to_forget(tasks: Mapping[str, Task], command: Any, options: Opti
         return []
     named = [name for name in command.sel_tasks or () if name in tasks]
     # What our checkup needs is chosen late, so doit cannot follow it.
-    if "checkup" in named and any(role.optional_deps for role in roles_of(needed_by(named, tasks).values())):
+    if "checkup" in named and any(role.optional_deps for role in roles_needed_by(named, tasks)):
         return list(tasks.values())
     if options["forget_sub"]:
         return list(tasks_and_deps_iter(tasks, named))
@@ -105,7 +104,7 @@ def _show_info(session: Session, dep_manager: Any, options: Options, proceed: Pr
 
 def _show_help(session: Session, options: Options, proceed: Proceed) -> Any:
     task = session.tasks.get(options["pos_args"][0])
-    if not (task and is_ours(task)):
+    if not is_ours(task):
         return proceed()
     session.console.records.write(explain.help(task))
     return True  # tells doit that the task was found

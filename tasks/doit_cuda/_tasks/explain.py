@@ -189,8 +189,8 @@ def _reasons(task: Task, tasks: Mapping[str, Task], state: Any) -> list[str]:
     if state.status_is_ignore(task) or not task.actions:
         return []
     found = state.get_status(task, tasks, get_log=True).reasons
-    if said := [str(check) for check, _, _ in found["uptodate_false"]]:
-        return said
+    if failed := [check for check, _, _ in found["uptodate_false"]]:
+        return [role_of(task).why_always_run if check is False else str(check) for check in failed]
     reasons = [f"{path} changed" for path in (*found["changed_file_dep"], *found["removed_file_dep"])]
     return reasons + [f"{path} is missing" for path in (*found["missing_target"], *found["missing_file_dep"])]
 
@@ -201,7 +201,7 @@ def info(task: Task, tasks: Mapping[str, Task], state: Any) -> str:
     if state:
         reasons = _reasons(task, tasks, state)
         for before in needed_by([task.name], tasks).values():
-            if before is not task and (role := role_of(before)) and role.step:
+            if before is not task and role_of(before).step:
                 reasons += [f"{before.name} must run first, as {why}" for why in _reasons(before, tasks, state)[:1]]
         status = "ignore" if state.status_is_ignore(task) else "run" if reasons else "up-to-date"
         parts.append("\n".join([f"{'status':11}: {status}", *(f" * {reason}" for reason in reasons)]))

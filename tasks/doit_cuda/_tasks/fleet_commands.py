@@ -62,11 +62,3 @@ def fleet(session: Session) -> int:
     from .._run.fleet import measure
 
     return measure(session.suite, force=session.always_execute)
-
-
-def record_not_started(session: Session) -> None:
-    """Records the verdict `unknown` for the nodes, after a task that `fleet` needs has failed."""
-    from .._run.fleet import could_not_run
-
-    reason = session.first_error.args[0] if session.first_error else "a task before it failed."
-    could_not_run(session.suite, reason)

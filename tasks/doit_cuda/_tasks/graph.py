@@ -16,20 +16,6 @@ Spec = dict[str, Any]
 #: The group of our hidden tasks. doit hides a task whose name starts with an underscore.
 HIDDEN = "_cuda"
 _DEFAULT_ROLE = Role()
-_DEFAULT_REASON = "it runs each time that it is asked for"
-
-
-class AlwaysRun:
-    """An `uptodate` that is never true, with a reason for `doit info` to show."""
-
-    def __init__(self, reason: str = _DEFAULT_REASON) -> None:
-        self._reason = reason
-
-    def __call__(self) -> bool:
-        return False
-
-    def __str__(self) -> str:
-        return self._reason
 
 
 def shown(session: Session, paths: Iterable[Path]) -> list[str]:
@@ -49,7 +35,6 @@ def command(
     after: Iterable[Path] = (),
     gate: str = "",
     makes: Iterable[Path] = (),
-    reason: str = _DEFAULT_REASON,
 ) -> Spec:
     """Describes a task that runs whenever it is asked for.
 
@@ -58,10 +43,9 @@ def command(
     return {
         "actions": [Action(session, partial(work, session))],
         "file_dep": shown(session, after),
-        "task_dep": [],
         "calc_dep": [f"{HIDDEN}:{gate}"] if gate else [],
         "targets": shown(session, makes),
-        "uptodate": [AlwaysRun(reason)],
+        "uptodate": [False],
         "verbosity": 2,
         "meta": role.meta,
     }

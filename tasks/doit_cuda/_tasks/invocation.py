@@ -19,12 +19,14 @@ from .._project import settings
 from . import graph, selection
 from . import session as sessions
 from .reporter import ShouldContinue, Supervisor
-from .role import is_ours, needed_by, roles_of
+from .role import is_ours, role_of, roles_needed_by
 from .session import Session
 from .variables import Variables
 
 #: Our task creators, by the names of their tasks.
 Creators = Mapping[str, Callable[[], Any]]
+#: Our default for doit's -n. doit takes it for 0, and we can tell it from a 0 that the user has asked for.
+OUR_CHOICE = False
 _MOST_THREADS = 16
 
 
@@ -41,14 +43,11 @@ def _collecting_garbage_less_often() -> Iterator[None]:
 
 
 class Invocation:
-    def __init__(
-        self, command: Any, creators: Creators, variables: Variables, command_line: list[str], typed_options: set[str]
-    ) -> None:
-        """`command` is doit's command object. `typed_options` names the options of doit's on the command line."""
+    def __init__(self, command: Any, creators: Creators, variables: Variables, command_line: list[str]) -> None:
+        """`command` is doit's command object."""
         self._command = command
         self._creators = creators
         self._command_line = command_line
-        self._typed_options = typed_options
         #: The names of those of our tasks that dodo.py has imported.
         self.imported_tasks: set[str] = set()
         #: What doit's command returned, or what an action of the user's passed to sys.exit.
@@ -132,7 +131,7 @@ class Invocation:
 
     def _open_console(self) -> None:
         command, session = self._command, self.session
-        roles = roles_of(session.tasks[name] for name in command.sel_tasks or () if name in session.tasks)
+        roles = [role_of(session.tasks.get(name)) for name in command.sel_tasks or ()]
         session.reopen_console(reserve_stdout=command.execute_tasks and any(role.owns_stdout for role in roles))
         command.outstream = session.console.records
 
@@ -151,10 +150,10 @@ class Invocation:
         session.always_execute, session.single = options["always"], options["single"]
         selection.refuse_unknown_first_task(command.sel_tasks, session.tasks)
         selected = command.sel_tasks = selection.expand_wildcards(command.sel_tasks, session.tasks)
-        roles = roles_of(needed_by(selected, session.tasks).values())
+        roles = roles_needed_by(selected, session.tasks)
         session.project.downloading = any(role.fills_package_dir for role in roles)
         session.project.lock.is_being_made = any(role.writes_lockfile for role in roles)
-        if not self._user_chose_num_process(options) and selection.may_run_in_parallel(selected, session.tasks):
+        if options["num_process"] is OUR_CHOICE and selection.may_run_in_parallel(selected, session.tasks):
             options |= {"num_process": min(2 * len(session.plan.recipes), _MOST_THREADS), "par_type": "thread"}
         reporter = self._find_reporter(options["reporter"])
         with ExitStack() as stack:
@@ -172,18 +171,9 @@ class Invocation:
 
                 nvml.start_early()
             supervisor = Supervisor(session, reporter, outfile, options["failure_verbosity"])
-            stack.callback(session.save_cache)
             should_continue = ShouldContinue(supervisor, options["continue_"])
             options |= {"reporter": supervisor, "outfile": None, "continue_": should_continue}
             doits_execute(**options)
-
-    def _user_chose_num_process(self, options: dict[str, Any]) -> bool:
-        """Tells whether the user has set doit's -n anywhere. Its value cannot tell, as the user may ask for 0."""
-        dodo_config = self.session.variables.dodo_namespace.get("DOIT_CONFIG")
-        chosen = {*self._typed_options, *self._command.config_vals}
-        if isinstance(dodo_config, dict):
-            chosen.update(dodo_config)
-        return "num_process" in chosen or bool(options["num_process"])
 
     def _find_reporter(self, choice: Any) -> Any:
         """Returns the class for a reporter's name. DOIT_CONFIG may also give a class or an object."""

@@ -15,12 +15,12 @@ from .session import Session
 def describe_task(session: Session, benchmark_name: str) -> graph.Spec:
     benchmark = session.suite.all[benchmark_name]
     work = partial(measure, benchmark=benchmark)
-    role = Role(benchmark=benchmark_name, needs_lock=bool(benchmark.recipe))
     reason = "it measures each time" if benchmark.quick else "it measures unless a pass is fresh, and always judges"
+    role = Role(benchmark=benchmark_name, needs_lock=bool(benchmark.recipe), why_always_run=reason)
     if _takes_upstream_nvbandwidth(session, benchmark):  # which is not worth fetching with no GPU
-        return graph.command(session, work, role, gate="gpus", reason=reason)
+        return graph.command(session, work, role, gate="gpus")
     stamps = [session.plan.build(benchmark.recipe).stamp("build")] if benchmark.recipe else []
-    return graph.command(session, work, role, after=stamps, reason=reason)
+    return graph.command(session, work, role, after=stamps)
 
 
 def _takes_upstream_nvbandwidth(session: Session, benchmark: Benchmark) -> bool:
@@ -58,14 +58,20 @@ def measure(session: Session, benchmark: Benchmark) -> int:
     return local.measure(session.suite, benchmark, built, force=session.always_execute)
 
 
-def record_not_started(session: Session, benchmark_name: str) -> None:
-    """Records the verdict `unknown` for a benchmark, after a task that the benchmark needs has failed."""
-    from .._run import local
-
-    benchmark = session.suite.all[benchmark_name]
-    error = session.plan.errors.get(benchmark.recipe or "") or session.first_error
+def record_not_started(session: Session, role: Role) -> None:
+    """Records the verdict `unknown` for what a task was to measure, after a task that it needs has failed."""
+    benchmark = session.suite.all.get(role.benchmark)
+    recipe = benchmark.recipe if benchmark else None
+    error = session.plan.errors.get(recipe or "") or session.first_error
     reason = error.args[0] if error else "a task before it failed."
-    session.attempt(lambda: local.could_not_run(session.suite, benchmark, reason))
+    if benchmark:
+        from .._run import local
+
+        session.attempt(partial(local.could_not_run, session.suite, benchmark, reason))
+    elif role.measures_fleet:
+        from .._run import fleet
+
+        fleet.could_not_run(session.suite, reason)
 
 
 def require_benchmarks(session: Session) -> None:

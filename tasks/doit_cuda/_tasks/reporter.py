@@ -12,9 +12,9 @@ from doit.task import Task
 from .._core import signals
 from .._core.console import Stream
 from .._core.errors import UNKNOWN, Error, UsageError
-from . import fleet_commands, measuring
+from . import measuring
 from .action import BadVerdict, Failure
-from .role import is_ours, is_step, needed_by, role_of, roles_of
+from .role import is_ours, needed_by, role_of, roles_needed_by
 from .session import Session
 
 
@@ -25,12 +25,12 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
     _will_measure = False
 
     def initialize(self, tasks: Mapping[str, Task], selected_tasks: list[str]) -> None:
-        roles = roles_of(needed_by(selected_tasks, tasks).values())
+        roles = roles_needed_by(selected_tasks, tasks)
         # Only checkup has optional dependencies, and it names its benchmark late.
         self._will_measure = any(role.benchmark or role.optional_deps for role in roles)
 
     def execute_task(self, task: Task) -> None:
-        if is_step(task) or not is_ours(task):
+        if role_of(task).step or not is_ours(task):
             super().execute_task(task)
 
     def skip_uptodate(self, task: Task) -> None:
@@ -79,11 +79,11 @@ class Supervisor:
         self._needed = needed_by(selected_tasks, tasks)
         for name, task in self._needed.items():
             role = role_of(task)
-            if role and role.keeps_going:
+            if role.keeps_going:
                 self._tolerated |= needed_by([name], tasks).keys() - {name}
-            if role and role.optional_deps:
+            if role.optional_deps:
                 self._optional |= needed_by(role.optional_deps, tasks).keys() - self._needed.keys()
-            if not role or role.needs_lock:
+            if role.needs_lock:
                 self._session.lock()
         if hasattr(self._reporter, "initialize"):
             self._reporter.initialize(tasks, selected_tasks)
@@ -97,13 +97,13 @@ class Supervisor:
 
     def _note_finished(self, task: Task) -> None:
         role = role_of(task)
-        if role and role.step == "build":
+        if role.step == "build":
             self._session.finished_builds.add(role.build)
 
     def add_success(self, task: Task) -> None:
         self._running.pop(task.name, None)
         self._note_finished(task)
-        if is_step(task):
+        if role_of(task).step:
             Globals.dep_manager.backend.dump()
         self._reporter.add_success(task)
 
@@ -121,7 +121,7 @@ class Supervisor:
         error = fail.error if isinstance(fail, Failure) else None
         is_optional = task.name in self._optional and not isinstance(error, UsageError)
         self.last_failure_is_tolerated = is_optional or task.name in self._tolerated
-        if role and role.step and error:
+        if role.step and error:
             session.plan.errors[role.build] = error
         if error and is_optional:
             session.show_once(f"warning: {error}")
@@ -129,7 +129,7 @@ class Supervisor:
             session.report_error(error)
         elif not is_optional:
             session.note_exit_code(fail.code if isinstance(fail, BadVerdict) else UNKNOWN)
-        if role and isinstance(fail, UnmetDependency):  # the cause was shown when the dependency failed
+        if role.is_ours and isinstance(fail, UnmetDependency):  # the cause was shown when the dependency failed
             fail.report = False
         self._reporter.add_failure(task, fail)
 
@@ -147,20 +147,16 @@ class Supervisor:
         for task in list(self._running.values()):  # doit's JSON reporter cannot end with a task under way
             self._reporter.add_failure(task, TaskError("interrupted", report=False))
         if self._session.exit_code and not signals.stopping.is_set():
-            self._record_measurements_not_started()
+            # The gates have added dependencies since `initialize`.
+            for task in needed_by(self._needed, self._tasks).values():
+                if not task.executed and task.name not in self._ignored:
+                    measuring.record_not_started(self._session, role_of(task))
+        if self._session.locked:
+            self._session.project.cache.save()
         self._reporter.complete_run()
         self._session.console = self._console
         if write_error := self._outstream.error or self._console.records.error:
             self._session.report_error(Error(f"the output could not be written: {write_error.strerror}."))
-
-    def _record_measurements_not_started(self) -> None:
-        needed = needed_by(self._needed, self._tasks).values()  # the gates have added dependencies since `initialize`
-        not_started = [task for task in needed if not task.executed and task.name not in self._ignored]
-        for role in roles_of(not_started):
-            if role.benchmark:
-                measuring.record_not_started(self._session, role.benchmark)
-            elif role.measures_fleet:
-                fleet_commands.record_not_started(self._session)
 
 
 class ShouldContinue:

@@ -9,8 +9,11 @@ _META_KEY = "doit-cuda"
 
 
 class Role(NamedTuple):
-    """Each of our tasks carries a role in its `meta`, and a task of the user's has none."""
+    """Each of our tasks carries a role in its `meta`."""
 
+    is_ours: bool = True
+    #: `doit info` shows this for a task that is never up to date.
+    why_always_run: str = "it runs each time that it is asked for"
     #: The task writes in the project, and so needs the project's lock.
     needs_lock: bool = True
     #: The words that follow the task on the command line are its arguments.
@@ -37,23 +40,14 @@ class Role(NamedTuple):
         return {_META_KEY: self}
 
 
-def role_of(task: Task) -> Role | None:
-    """Returns None for a task of the user's."""
-    return task.meta.get(_META_KEY) if task.meta else None
+def role_of(task: Task | None) -> Role:
+    """Returns a role with nothing special for a task of the user's, or for one that does not exist."""
+    meta: Mapping[str, Role] = (task and task.meta) or {}
+    return meta.get(_META_KEY, Role(is_ours=False))
 
 
-def roles_of(tasks: Iterable[Task]) -> list[Role]:
-    """Returns the roles of those tasks that are ours."""
-    return [role for role in map(role_of, tasks) if role]
-
-
-def is_ours(task: Task) -> bool:
-    return role_of(task) is not None
-
-
-def is_step(task: Task) -> bool:
-    role = role_of(task)
-    return bool(role and role.step)
+def is_ours(task: Task | None) -> bool:
+    return role_of(task).is_ours
 
 
 def needed_by(names: Iterable[str], tasks: Mapping[str, Task]) -> dict[str, Task]:
@@ -70,3 +64,7 @@ def needed_by(names: Iterable[str], tasks: Mapping[str, Task]) -> dict[str, Task
             if not is_ours(task):  # our tasks have setup tasks only where they can do without them
                 pending += task.setup_tasks
     return needed
+
+
+def roles_needed_by(names: Iterable[str], tasks: Mapping[str, Task]) -> list[Role]:
+    return [role_of(task) for task in needed_by(names, tasks).values()]

@@ -9,7 +9,7 @@ from doit.task import Task
 
 from .._core.errors import UsageError, nearest
 from .._project import settings
-from .role import is_ours, is_step, needed_by, role_of, roles_of
+from .role import is_ours, needed_by, role_of
 from .session import Session
 
 
@@ -33,18 +33,13 @@ def take_api_options(
     session.arguments = [os.fspath(file) for file in files]
 
 
-def _takes_files(task: Task | None) -> bool:
-    role = role_of(task) if task else None
-    return bool(role and role.takes_files)
-
-
 def find_task_before_help(words: list[str], tasks: Mapping[str, Task]) -> Task | None:
     """Returns the task that --help follows, if that task is ours."""
     task = None
     for word in words:
         if word in ("--help", "-h"):
-            return task if task and is_ours(task) else None
-        if not _takes_files(task):
+            return task if is_ours(task) else None
+        if not role_of(task).takes_files:
             task = tasks.get(word, task)
     return None
 
@@ -55,7 +50,7 @@ def take_files(session: Session, selected: list[str], command_line: list[str]) -
     doit's own positional arguments would not do: doit drops a file name with '=' in it, and refuses `-`.
     """
     for index, name in enumerate(selected):
-        if _takes_files(session.tasks.get(name)):
+        if role_of(session.tasks.get(name)).takes_files:
             if name in command_line:
                 _take_arguments(session, command_line[command_line.index(name) + 1 :])
             else:
@@ -89,7 +84,7 @@ def _match_wildcard(pattern: str, tasks: Mapping[str, Task]) -> list[str]:
     matches = []
     for name in fnmatch.filter(tasks, pattern):
         role = role_of(tasks[name])
-        is_left_out = role and (name.startswith("_") or (role.portable and "@" not in pattern))
+        is_left_out = (role.is_ours and name.startswith("_")) or (role.portable and "@" not in pattern)
         if not is_left_out:
             matches.append(name)
     return matches
@@ -120,9 +115,9 @@ def may_run_in_parallel(selected: list[str], tasks: Mapping[str, Task]) -> bool:
     needed = needed_by(selected, tasks).values()
     if not all(map(is_ours, needed)) or not all(name in tasks for name in selected):
         return False
-    benchmarks = [role.benchmark for role in roles_of(needed) if role.benchmark]
+    benchmarks = [task for task in needed if role_of(task).benchmark]
     if len(benchmarks) > 1:  # a compiler beside a benchmark would slow the benchmark
         return False
-    may_build = any(is_step(task) or task.calc_dep for task in needed)
-    has_only_steps = all(is_step(task) for task in needed if task.actions)
+    may_build = any(role_of(task).step or task.calc_dep for task in needed)
+    has_only_steps = all(role_of(task).step for task in needed if task.actions)
     return may_build and (has_only_steps or len(selected) == 1)

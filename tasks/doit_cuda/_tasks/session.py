@@ -2,11 +2,11 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import doit
 from doit.task import Task
@@ -25,40 +25,31 @@ from .variables import Variables
 # This variable holds PID:FOLDER. It tells a doit that one of the project's own tasks starts not to wait for its parent.
 _LOCK_HOLDER = "_DOIT_CUDA_HOLDS"
 _SECONDS_FOR_ACTIONS_TO_END = 10
+_EXIT_CODES_BY_IMPORTANCE = (0, UNKNOWN, USAGE, UNHEALTHY)
 _Declared = TypeVar("_Declared", bound=Recipe | Benchmark)
-
-
-class Declarations(Generic[_Declared]):
-    """The recipes or the benchmarks that dodo.py declares in code.
-
-    A program may run many commands, and declare a name anew between them. A name that is declared twice for one command
-    stays in the list twice, so that the project can refuse it.
-    """
-
-    def __init__(self) -> None:
-        self.all: list[_Declared] = []
-        self._from_earlier_commands: set[str] = set()
-
-    def add(self, declared: _Declared) -> None:
-        if declared.name in self._from_earlier_commands:
-            self._from_earlier_commands.remove(declared.name)
-            self.all = [each for each in self.all if each.name != declared.name]
-        self.all.append(declared)
-
-    def end_command(self) -> None:
-        latest = {each.name: each for each in self.all}
-        self.all = list(latest.values())
-        self._from_earlier_commands = set(latest)
 
 
 class ProcessState:
     """What outlasts a command in a program that runs several."""
 
     def __init__(self) -> None:
-        self.recipes: Declarations[Recipe] = Declarations()
-        self.benchmarks: Declarations[Benchmark] = Declarations()
+        #: What code has declared since the last command. A name may be here twice, so that the project can refuse it.
+        self.declared: list[Recipe | Benchmark] = []
+        self._declared_earlier: list[Recipe | Benchmark] = []
         #: The session of the command that is loading or running our tasks.
         self.session: Session | None = None
+
+    def list_declared(self, kind: type[_Declared]) -> list[_Declared]:
+        """Returns the recipes or the benchmarks. Those of earlier commands count, unless they were declared anew."""
+        new = [each for each in self.declared if isinstance(each, kind)]
+        earlier = {each.name: each for each in self._declared_earlier if isinstance(each, kind)}
+        for each in new:
+            earlier.pop(each.name, None)
+        return [*earlier.values(), *new]
+
+    def end_command(self) -> None:
+        self._declared_earlier += self.declared
+        self.declared = []
 
 
 process = ProcessState()
@@ -88,9 +79,9 @@ class Session:
         #: Only doit's main process knows these, and not the workers of `doit -P process`.
         self.finished_builds: set[str] = set()
         self.first_error: Error | None = None
-        self._exit_codes: set[int] = set()
+        self.exit_code = 0
+        self.running_actions: set[object] = set()
         self._shown_messages: set[str] = set()
-        self._running_actions: set[object] = set()
         self._on_close = ExitStack()
 
     @cached_property
@@ -99,11 +90,11 @@ class Session:
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan(self.project, process.recipes.all)
+        return Plan(self.project, process.list_declared(Recipe))
 
     @cached_property
     def suite(self) -> Suite:
-        return Suite(self.project, self.plan.recipes, process.benchmarks.all)
+        return Suite(self.project, self.plan.recipes, process.list_declared(Benchmark))
 
     @property
     def _is_planned(self) -> bool:
@@ -113,11 +104,12 @@ class Session:
         """Returns a plan that dodo.py can use while it may still add recipes."""
         if self._is_planned:
             return self.plan
-        return Plan(self._read_project(still_loading=True), process.recipes.all)
+        return Plan(self._read_project(still_loading=True), process.list_declared(Recipe))
 
-    def refuse_if_planned(self, declaration: str) -> None:
+    def declare(self, noun: str, declared: Recipe | Benchmark) -> None:
         if self._is_planned:
-            raise UsageError(f"{declaration} was added too late.", "Add it at the top level of dodo.py.")
+            raise UsageError(f"{noun} {declared.name} was added too late.", "Add it at the top level of dodo.py.")
+        process.declared.append(declared)
 
     def _read_project(self, *, still_loading: bool) -> Project:
         typed = {name: self.variables[name] for name in settings.TABLE if name in self.variables}
@@ -148,39 +140,17 @@ class Session:
         self._on_close.callback(self.plan.budget.close)
         self.plan.budget.open()
 
-    def save_cache(self) -> None:
-        if self.locked:
-            self.project.cache.save()
-
-    @contextmanager
-    def running_action(self) -> Iterator[None]:
-        token = object()
-        self._running_actions.add(token)
-        try:
-            yield
-        finally:
-            self._running_actions.discard(token)
-
     def close(self) -> None:
         # After a signal, each thread needs time to end its processes and to record what those finished.
         deadline = time.monotonic() + _SECONDS_FOR_ACTIONS_TO_END
-        while self._running_actions and time.monotonic() < deadline:
+        while self.running_actions and time.monotonic() < deadline:
             time.sleep(0.01)
         self.running = False
-        process.recipes.end_command()
-        process.benchmarks.end_command()
+        process.end_command()
         self._on_close.close()
 
     def note_exit_code(self, code: int) -> None:
-        self._exit_codes.add(code)
-
-    @property
-    def exit_code(self) -> int:
-        """Returns the most important of the codes that were noted."""
-        for code in (UNHEALTHY, USAGE, UNKNOWN):
-            if code in self._exit_codes:
-                return code
-        return 0
+        self.exit_code = max(self.exit_code, code, key=_EXIT_CODES_BY_IMPORTANCE.index)
 
     def show_once(self, message: str) -> None:
         """Shows a message unless it was shown before. Recipes that build side by side often fail for one reason."""

@@ -82,9 +82,7 @@ class LazyBackend:
 
     def _key(self, task_id: str) -> str:
         """Gives each build type a record of its own, so that going from one type to another and back runs nothing."""
-        task = self._session.tasks.get(task_id)
-        role = role_of(task) if task else None
-        if role and role.step in BY_TYPE:
+        if role_of(self._session.tasks.get(task_id)).step in BY_TYPE:
             return _key_for_build_type(task_id, self._session.project.settings.build_type)
         return task_id
 
