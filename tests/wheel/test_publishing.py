@@ -15,6 +15,7 @@ from packages import (
     DEMO,
     LISTS,
     MODULE,
+    SETUP,
     TABLE,
     own_environment,
     prints,
@@ -164,6 +165,24 @@ def test_each_kind_of_package_picks_its_variant(downloading, files):
     assert "only CUDA 12 and 13" in prints(downloading, code, folder, {variable: "11"})
     loaded = "import sys, types as t; sys.modules['torch'] = t.SimpleNamespace(version=t.SimpleNamespace(cuda='12.8'))"
     assert prints(downloading, f"{loaded}; {code}", folder) == "12"
+
+
+@pytest.mark.downloads
+def test_variants_with_their_own_local_versions_and_pins_give_one_wheel_that_accepts_either(downloading):
+    major = 'major = subprocess.getoutput("nvcc --version").partition("release ")[2][:2]\n'
+    setup = major + 'setup(name="demo", version=f"1.0+cu{major}", install_requires=[f"packaging>={major}"], '
+    files = {"setup.py": SETUP.replace("\nsetup(", f"\n{setup}"), "pyproject.toml": ""}
+    run = with_setuptools(downloading, **files).doit("wheel", *BOTH)
+    assert "different versions of packaging" in run.stderr
+    lines = (unpacked(downloading, run) / "demo-1.0.dist-info/METADATA").read_text().splitlines()
+    assert lines.count("Version: 1.0") == lines.count("Requires-Dist: packaging") == 1
+
+
+@pytest.mark.slow
+def test_a_wheel_with_nothing_to_import_gives_a_warning(project):
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(demo NONE)\n"
+    lists += "install(FILES number.h DESTINATION demo COMPONENT python)\n"
+    assert "NO PYTHON PACKAGE" in with_cmake(project, **{"CMakeLists.txt": lists}).doit("wheel").stderr
 
 
 def test_a_library_that_nothing_could_choose_is_refused(tmp_path):

@@ -12,11 +12,12 @@ from .._build.plan import Build
 from .._core import console, fs
 from .._core.errors import Error
 from .._core.log import Log
-from . import selector, unpacked
+from .._store.folders import scratch_folder
+from . import selector
 from .built_variant import BuiltVariant
 from .import_check import check_imports
-from .merge import merge_entries
-from .wheel_file import make_entry, retag_as_binary, write_wheel
+from .merge import merge_variants
+from .wheel_file import Wheel
 from .wheel_warnings import PYPI_SIZE_LIMIT, list_warnings
 
 
@@ -64,18 +65,21 @@ def _assemble_wheel(builds: Sequence[Build], key: list[Any], written: Sequence[P
         _relabel_variant(variant, stem, tag, is_alone=len(variants) == 1)
     for name in _find_conflicting_requirements(variants):
         warnings.append(f"the halves require different versions of {name}, so the wheel accepts any")
-        _accept_any_version(variants, stem, name)
-    if any(variant.has_moved_binaries for variant in variants):
+        # The first group has the package's name and extras. The specifier follows, up to the marker.
+        requirement = rf"(?m)^(Requires-Dist: *{re.escape(name)}(?![\w.-])(\[.*?\])?)[^;\n]*"
+        for variant in variants:
+            variant.wheel.put_info("METADATA", re.sub(requirement, r"\1", variant.wheel.read_info("METADATA")))
+    if any(variant.old_names for variant in variants):
         selector.add_selectors(variants)
     if any(variant.binaries for variant in variants):
-        entries = merge_entries({variant.name: variant.entries for variant in variants})
+        wheel = merge_variants({variant.name: variant.wheel for variant in variants})
     else:
-        entries = variants[0].entries
+        wheel = variants[0].wheel
 
-    draft = first.type_dir / "wheel.partial" / f"{stem}-{tag}.whl"
-    target = first.project.dist / draft.name
-    try:
-        write_wheel(draft, entries)
+    with scratch_folder(first.type_dir / "wheel.partial") as scratch:
+        draft = scratch / f"{stem}-{tag}.whl"
+        target = first.project.dist / draft.name
+        wheel.write(draft)
         if draft.stat().st_size > PYPI_SIZE_LIMIT:
             warnings.append("the wheel is larger than the 100 MB that PyPI takes by default")
         log = Log(first.log("trial"), f"wheel:{first.recipe.name}")
@@ -85,13 +89,11 @@ def _assemble_wheel(builds: Sequence[Build], key: list[Any], written: Sequence[P
             with fs.replacing(target) as copy:
                 shutil.copyfile(draft, copy)
         return _Assembled(key, draft.name, first.project.cache.digest(str(draft)), list(dict.fromkeys(warnings)))
-    finally:
-        fs.remove(draft.parent)
 
 
 def _choose_stem(variants: Sequence[BuiltVariant]) -> str:
     """Returns NAME-VERSION. Variants with the versions 1.0+cu12 and 1.0+cu13 give the version 1.0."""
-    stems = {unpacked.read_stem(variant.tree) for variant in variants}
+    stems = {variant.wheel.stem for variant in variants}
     if len(stems) > 1:
         stems = {stem.partition("+")[0] for stem in stems}
     if len(stems) > 1:
@@ -109,26 +111,25 @@ def _choose_tag(variants: Sequence[BuiltVariant]) -> str:
         match = re.search(r"-manylinux_2_(\d+)_", tag)
         return int(match[1]) if match else math.inf
 
-    oldest_tags = [min(unpacked.read_tags(variant.tree), key=glibc_minor) for variant in variants]
+    oldest_tags = [min(variant.wheel.tags, key=glibc_minor) for variant in variants]
     platform_tags = [tag for tag in oldest_tags if not tag.endswith("-any")]
     return max(platform_tags or oldest_tags, key=glibc_minor)
 
 
 def _relabel_variant(variant: BuiltVariant, stem: str, tag: str, *, is_alone: bool) -> None:
-    """Gives the variant's entries the version and the tag of the whole wheel."""
-    dist_info = f"{stem}.dist-info"
-    entries = {}
-    for name, entry in variant.entries.items():
+    """Gives the variant the version and the tag of the whole wheel."""
+    if variant.wheel.stem != stem:
+        metadata = variant.wheel.read_info("METADATA")
+        variant.wheel.put_info("METADATA", re.sub(r"(?m)^(Version:.*)\+.*", r"\1", metadata, count=1))
+    if not tag.endswith("-any"):
+        variant.wheel.retag(tag)
+    renamed = Wheel()
+    for name, entry in variant.wheel.items():
         name = re.sub(r"^[^/]*(?=\.(dist-info|data)/)", stem, name)
         if not is_alone:  # auditwheel gives each variant's bill of materials the same name
-            name = name.replace(f"{dist_info}/sboms/", f"{dist_info}/sboms/{variant.name}/")
-        entries[name] = entry
-    if not tag.endswith("-any"):
-        entries[f"{dist_info}/WHEEL"] = make_entry(retag_as_binary(entries[f"{dist_info}/WHEEL"].read_text(), tag))
-    if unpacked.read_stem(variant.tree) != stem:
-        metadata = entries[f"{dist_info}/METADATA"].read_text()
-        entries[f"{dist_info}/METADATA"] = make_entry(re.sub(r"(?m)^(Version:.*)\+.*", r"\1", metadata, count=1))
-    variant.entries = entries
+            name = name.replace(".dist-info/sboms/", f".dist-info/sboms/{variant.name}/")
+        renamed[name] = entry
+    variant.wheel = renamed
 
 
 def _find_conflicting_requirements(variants: Sequence[BuiltVariant]) -> list[str]:
@@ -138,11 +139,3 @@ def _find_conflicting_requirements(variants: Sequence[BuiltVariant]) -> list[str
         for name in {each.name for each in variant.requirements}:
             specifiers[name].add(frozenset(str(each.specifier) for each in variant.requirements if each.name == name))
     return sorted(name for name in specifiers if len(specifiers[name]) > 1)
-
-
-def _accept_any_version(variants: Sequence[BuiltVariant], stem: str, package: str) -> None:
-    # The first group has the package's name and extras. The specifier follows, up to the marker.
-    requirement = re.compile(rf"(?m)^(Requires-Dist: *{re.escape(package)}(?![\w.-])(\[.*?\])?)[^;\n]*")
-    name = f"{stem}.dist-info/METADATA"
-    for variant in variants:
-        variant.entries[name] = make_entry(requirement.sub(r"\1", variant.entries[name].read_text()))

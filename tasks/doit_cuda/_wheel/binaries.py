@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._core.log import Log
 from .._store import programs
-from .unpacked import list_files
+from .wheel_file import list_files
 
 
 class Binary(NamedTuple):
@@ -49,22 +49,8 @@ def _read_binary(path: Path) -> Binary | None:
     return Binary(list(filter(None, needs)), list(filter(None, run_path)), is_module, is_program)
 
 
-def list_relative_run_path(binary: Binary) -> list[str]:
-    return [folder for folder in binary.run_path if folder.startswith(("$ORIGIN", "${ORIGIN}"))]
-
-
-def point_to_folder(name: str, folder: str) -> str:
-    """Returns the run path entry that leads from a binary to a folder. Both are named from the top of the wheel."""
-    relative = os.path.relpath(folder or ".", os.path.dirname(name) or ".")
-    return "$ORIGIN" if relative == "." else f"$ORIGIN/{relative}"
-
-
-def find_patchelf() -> str:
-    return programs.find("patchelf")
-
-
 def run_patchelf(path: Path, options: list[str], log: Log) -> None:
-    log.run([find_patchelf(), *options, path], f"cannot change {path.name}")
+    log.run([programs.find("patchelf"), *options, path], f"cannot change {path.name}")
 
 
 def set_run_path(path: Path, binary: Binary, folders: Iterable[str], log: Log) -> None:

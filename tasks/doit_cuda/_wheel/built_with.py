@@ -15,11 +15,6 @@ def find_python(build: Build) -> Interpreter:
     return examine_python(python_tools(build).interpreter or running_python())
 
 
-def find_torch(build: Build) -> str:
-    """Returns the folder of the torch package, or "" if the recipe was not built against torch."""
-    return python_tools(build).torch
-
-
 def list_library_folders(build: Build) -> list[str]:
     """Returns the folders of the libraries that the recipe's binaries were linked with."""
     prefixes = [prefix for need in build.needs for prefix in need.prefixes]

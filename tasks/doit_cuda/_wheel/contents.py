@@ -13,7 +13,7 @@ from .._core.errors import Error
 from .._core.log import Log
 from .._trace.inputs import Kind, States, states_of
 from . import dist_info
-from .unpacked import list_files, unzip_wheel
+from .wheel_file import list_files, unzip_wheel
 
 _DRIVER_LIBRARY = re.compile(r"lib(cuda|nvidia-ml)\.so")
 

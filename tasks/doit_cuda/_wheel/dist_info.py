@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from pyproject_metadata import ConfigurationError, License, StandardMetadata
 
@@ -16,18 +15,15 @@ _PROJECT_WITH_VERSION = re.compile(r"^\s*project\s*\([^)]*\bVERSION\b", re.M | r
 _LICENCE_PATTERNS = ("LICEN[CS]E*", "COPYING*", "NOTICE*")
 
 
-class ProjectTable(NamedTuple):
-    metadata: StandardMetadata
-    #: The folder of the pyproject.toml, from which the table names its files.
-    folder: Path
-
-
 def _list_table_folders(build: Build) -> list[Path]:
     return [build.source / build.recipe.subdir, build.source, build.project.root]
 
 
-def read_project_table(build: Build, cmake_version: str = "0") -> ProjectTable:
-    """`cmake_version` is for a table with a dynamic version. The default serves until CMake has run."""
+def read_project_table(build: Build, cmake_version: str = "0") -> tuple[StandardMetadata, Path]:
+    """Returns the table, and the folder from which it names its files.
+
+    `cmake_version` is for a table with a dynamic version. The default serves until CMake has run.
+    """
     folder = next((each for each in _list_table_folders(build) if "project" in Pyproject(each).document), None)
     if not folder:
         raise Error(
@@ -46,7 +42,7 @@ def read_project_table(build: Build, cmake_version: str = "0") -> ProjectTable:
             )
         table["version"] = cmake_version
     try:
-        return ProjectTable(StandardMetadata.from_pyproject({"project": table}, folder), folder)
+        return StandardMetadata.from_pyproject({"project": table}, folder), folder
     except ConfigurationError as error:
         raise Error(f"{where}: {str(error).rstrip('.')}.") from None
 

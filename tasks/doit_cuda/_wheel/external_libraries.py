@@ -1,14 +1,18 @@
 """The libraries that a wheel links but leaves out, because the driver, torch or a package of NVIDIA's brings them."""
 
+import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from .binaries import Binary
+from .._build.environment import python_tools
+from .._build.plan import Build
+from .binaries import Binary, find_binaries
+from .wheel_file import read_tree
 
 DRIVER_PATTERNS = ("libcuda.so*", "libnvidia-*")
 _TORCH_LIBRARY = re.compile(r"lib(torch|c10)\w*\.so")
@@ -48,16 +52,18 @@ def find_nvidia_package(library: str, cuda_major: int) -> NvidiaPackage | None:
     return NvidiaPackage(f"nvidia-{name}", f"nvidia/cu{cuda_major}/lib", short_name)
 
 
-def locate_in_dependencies(
-    libraries: Iterable[str], requirements: Collection[Requirement], cuda_major: int, torch: str
-) -> dict[str, str]:
-    """Returns, for each of the libraries that a dependency brings, the library's folder from site-packages.
-
-    `torch` is the folder of the torch that the wheel links, or "".
-    """
+def locate_in_dependencies(build: Build, tree: Path, search_path: Iterable[str]) -> dict[str, str]:
+    """Returns the libraries that the wheel's dependencies bring, each with its folder from site-packages."""
+    wheel = read_tree(tree)
+    requirements = wheel.requirements
+    binaries = find_binaries(tree).values()
+    torch = python_tools(build).torch if links_torch(binaries) else ""
+    libraries = {library for binary in binaries for library in binary.needs}
+    # A library that auditwheel has yet to pack may link torch or cuBLAS too, so every library at hand counts.
+    libraries.update(path.name for folder in search_path for path in Path(folder).glob("*.so*"))
     folders = {}
-    for library in libraries:
-        package = find_nvidia_package(library, cuda_major)
+    for library in sorted(libraries.difference(map(os.path.basename, wheel))):
+        package = find_nvidia_package(library, build.toolkit.major)
         if _TORCH_LIBRARY.match(library) or (torch and Path(torch, "lib", library).exists()):
             folders[library] = "torch/lib"
         elif package:

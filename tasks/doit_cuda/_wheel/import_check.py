@@ -2,31 +2,24 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from importlib.metadata import Distribution, distributions
+from importlib.metadata import Distribution
 from pathlib import Path
-from typing import NamedTuple
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
-from .._build.environment import linker_dir
-from .._core import cuda_driver, fs
+from .._build.environment import linker_dir, python_tools
+from .._core import cuda_driver
 from .._core.errors import Error
 from .._core.log import Log
 from .._python import requirements, venvs
 from .._python.interpreter import Interpreter
 from .._python.pip import pip_install_command
+from .._store.folders import scratch_folder
 from . import built_with, selector
 from .built_variant import BuiltVariant
 
 _IMPORT_ALL = "import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)"
 _INHERITED_VARIABLES = ("HOME", "PATH", "LANG", "TMPDIR", "LD_LIBRARY_PATH")
-
-
-class _Dependencies(NamedTuple):
-    #: The project's other wheels, as NAME==VERSION.
-    siblings: list[str]
-    external: list[Requirement]
 
 
 def check_imports(
@@ -35,22 +28,18 @@ def check_imports(
     """Raises an error if the variant does not import. `siblings` are the project's other wheels in dist/."""
     project = variant.build.project
     python = built_with.find_python(variant.build)
-    dependencies = _list_dependencies(variant, siblings, python)
-    _check_torch(variant, dependencies.external, python)
-    python = venvs.add_missing(project, python, dependencies.external, log)
-    modules = variant.list_modules()
-    env = _make_variables(variant, [*modules, *selecting_packages])
-    folder = variant.build.type_dir / "trial"
-    try:
+    pins, external = _list_dependencies(variant, siblings, python)
+    _check_torch(variant, external, python)
+    python = venvs.add_missing(project, python, external, log)
+    env = _make_variables(variant, [*variant.modules, *selecting_packages])
+    with scratch_folder(variant.build.type_dir / "trial") as folder:
         empty = venvs.create_empty(python, folder, log)
         options = ["--no-deps", "--no-index", "--no-compile", "--ignore-installed", f"--find-links={project.dist}"]
-        install = [*pip_install_command(project, empty.path), *options]
-        log.run([*install, wheel, *dependencies.siblings], f"pip cannot install {wheel.name}")
-        for distribution in _walk_distributions(python, dependencies.external):
-            _link_distribution(distribution, Path(empty.site))
-        result = log.attempt([empty.path, "-IB", "-c", _IMPORT_ALL, *modules], cwd=folder, env=env, timeout=600)
-    finally:
-        fs.remove(folder)
+        log.run([*pip_install_command(project, empty.path), *options, wheel, *pins], f"pip cannot install {wheel.name}")
+        for _, distribution in _walk_requirements(python, external):
+            if distribution:
+                _link_distribution(distribution, Path(empty.site))
+        result = log.attempt([empty.path, "-IB", "-c", _IMPORT_ALL, *variant.modules], cwd=folder, env=env, timeout=600)
     if result.code:
         raise Error(
             f"the CUDA {variant.cuda_major} half of {wheel.name} does not import in an empty environment: "
@@ -61,33 +50,26 @@ def check_imports(
         )
 
 
-def _list_dependencies(variant: BuiltVariant, siblings: Sequence[Path], python: Interpreter) -> _Dependencies:
-    """Returns what the variant requires, together with what the siblings among those require."""
-    sibling_wheels = {canonicalize_name(path.name.partition("-")[0]): path for path in siblings}
-    pending = list(variant.requirements)
+def _list_dependencies(
+    variant: BuiltVariant, siblings: Sequence[Path], python: Interpreter
+) -> tuple[list[str], list[Requirement]]:
+    """Returns the siblings that the variant requires, as NAME==VERSION, and all else that it or they require."""
     # An undeclared torch gives only a warning. A torch that is declared as an extra is not needed for the import.
-    if variant.has_undeclared_torch:
-        pending.append(Requirement("torch"))
-    pins: dict[str, str] = {}
-    external = []
-    while pending:
-        requirement = pending.pop(0)
-        name = canonicalize_name(requirement.name)
-        if name in pins or not python.needs(requirement, variant.name):
-            continue
-        if name in sibling_wheels:
-            (sibling,) = distributions(path=[str(sibling_wheels[name])])
-            pins[name] = f"{name}=={sibling.version}"
-            pending += requirements.parse_requirements(sibling.requires or (), name)
+    undeclared = [Requirement("torch")] if variant.has_undeclared_torch else []
+    with_siblings = python._replace(sites=[str(path) for path in reversed(siblings)])
+    pins, external = [], []
+    for requirement, sibling in _walk_requirements(with_siblings, variant.requirements + undeclared, variant.name):
+        if sibling:
+            pins.append(f"{sibling.name}=={sibling.version}")
         else:
             without_marker = str(requirement).partition(";")[0]
             external.append(Requirement(without_marker))
-    return _Dependencies(list(pins.values()), external)
+    return pins, external
 
 
 def _check_torch(variant: BuiltVariant, required: Iterable[Requirement], python: Interpreter) -> None:
     unmet = [each for each in required if each.name == "torch" and not python.has(each)]
-    if unmet and built_with.find_torch(variant.build):
+    if unmet and python_tools(variant.build).torch:
         raise Error(
             f"the wheel requires {unmet[0]}, and its CUDA {variant.cuda_major} half was built against another torch.",
             "Correct the project's dependencies, or the recipe's torch.",
@@ -104,22 +86,18 @@ def _make_variables(variant: BuiltVariant, packages: Iterable[str]) -> dict[str,
     return env
 
 
-def _walk_distributions(python: Interpreter, required: Iterable[Requirement]) -> Iterator[Distribution]:
-    """Yields the installed distributions that are required, directly or through each other."""
-    pending = list(required)
-    visited = set()
-    while pending:
-        requirement = pending.pop()
+def _walk_requirements(
+    python: Interpreter, declared: Iterable[Requirement], extra: str = ""
+) -> Iterator[tuple[Requirement, Distribution | None]]:
+    """Yields what is required, directly or through a distribution that `python` has, each with that distribution."""
+    required = [each for each in declared if python.needs(each, extra)]
+    for requirement in required:  # the list grows on the way
         distribution = python.find_distribution(requirement.name)
-        if not distribution:
-            continue
-        for extra in ("", *requirement.extras):
-            key = (canonicalize_name(requirement.name), extra)
-            if key not in visited:
-                visited.add(key)
-                declared = requirements.parse_requirements(distribution.requires or (), requirement.name)
-                pending += [each for each in declared if python.needs(each, extra)]
-        yield distribution
+        yield requirement, distribution
+        if distribution:
+            for each in requirements.parse_requirements(distribution.requires or (), requirement.name):
+                if each not in required and any(python.needs(each, name) for name in (extra, *requirement.extras)):
+                    required.append(each)
 
 
 def _link_distribution(distribution: Distribution, site: Path) -> None:

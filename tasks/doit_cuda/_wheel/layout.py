@@ -10,12 +10,17 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
 from .._build.plan import Build
+from .._core import fs
 from .._core.errors import Error
-from . import unpacked
 from .binaries import Binary
+from .wheel_file import is_importable, list_files, read_tree
 
-#: This file marks a variant whose binaries were moved. It is not packed.
-MOVED_MARKER = ".moved"
+#: If a variant's binaries were moved, this file in its tree holds their old names by their new ones. It is not packed.
+OLD_NAMES = ".moved"
+
+
+def locate_tree(build: Build) -> Path:
+    return build.type_dir / "wheel"
 
 
 def name_variant(build: Build) -> str:
@@ -45,22 +50,21 @@ def place_in_variant(name: str, package: str, variant: str) -> str:
 
 
 def move_binaries(tree: Path, binaries: Mapping[str, Binary], variant: str) -> dict[str, str]:
-    """Returns the binaries' new names by their old ones. A wheel with variant folders of its own is left as it is."""
+    """Returns the binaries' old names by their new ones. A wheel with variant folders of its own is left as it is."""
     if has_variant_folder(binaries, variant):
         return {}
-    packages = find_packages(unpacked.list_files(tree))
-    new_names = {name: _choose_new_name(tree, name, binaries, packages, variant) for name in binaries}
-    for old, new in new_names.items():
-        (tree / new).parent.mkdir(parents=True, exist_ok=True)
-        (tree / old).rename(tree / new)
-    (tree / MOVED_MARKER).touch()
-    return new_names
+    packages = find_packages(list_files(tree))
+    old_names = {_choose_new_name(tree, name, binaries, packages, variant): name for name in binaries}
+    for new, old in old_names.items():
+        os.renames(tree / old, tree / new)
+    fs.save(tree / OLD_NAMES, old_names)
+    return old_names
 
 
 def _choose_new_name(
     tree: Path, name: str, binaries: Mapping[str, Binary], packages: Collection[str], variant: str
 ) -> str:
-    if not unpacked.is_importable(name):
+    if not is_importable(name):
         raise Error(
             f"{name} is a binary outside every package, so a wheel can hold it for one CUDA version only.",
             "Install it inside the package, or build a wheel for each version.",
@@ -77,4 +81,4 @@ def _choose_new_name(
             f"{name} is in no package and no module links it, so nothing could choose its CUDA version.",
             "Put it in a folder with an __init__.py, or build a wheel for each version.",
         )
-    return os.path.join(folder or f"{unpacked.read_name(tree)}.libs", variant, file)
+    return os.path.join(folder or f"{read_tree(tree).project_name}.libs", variant, file)

@@ -4,7 +4,6 @@ import argparse
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import NoReturn
 
@@ -13,9 +12,11 @@ from packaging.utils import parse_wheel_filename
 from .._core import fs
 from .._core.errors import Error, UsageError
 from . import layout
-from .wheel_file import Entries, Entry, make_entry, name_dist_info, open_wheel, write_wheel
+from .wheel_file import Wheel, read_foreign_wheel
 
 _FILE_NAME = re.compile(r"(?P<stem>.+)\.(?P<variant>cu\d\d)\.whl")
+# Where two wheels' copies of one of these files differ, it is enough that they agree on these headers.
+_ESSENTIAL_HEADERS = {"WHEEL": ("Tag", "Root-Is-Purelib"), "METADATA": ("Name", "Version")}
 # These are the parts that parse_wheel_filename returns.
 _PARTS_OF_NAME = ("names", "versions", "build tags", "tags")
 
@@ -37,17 +38,14 @@ def merge_wheels(wheels: Sequence[Path], folder: Path) -> Path:
     by_variant = _sort_by_variant(wheels)
     oldest = min(by_variant)
     merged = folder / by_variant[oldest].name.replace(f".{oldest}.whl", ".whl")
-    with ExitStack() as stack:
-        variants = {variant: stack.enter_context(open_wheel(wheel)) for variant, wheel in by_variant.items()}
-        if len({name_dist_info(entries) for entries in variants.values()}) > 1:
-            raise Error(
-                "the wheels' .dist-info folders have different names or versions.", "Build both from one source."
-            )
-        if len(wheels) == 1:
-            with fs.replacing(merged) as scratch:
-                shutil.copyfile(wheels[0], scratch)
-        else:
-            write_wheel(merged, merge_entries(variants))
+    variants = {variant: read_foreign_wheel(path) for variant, path in by_variant.items()}
+    if len({wheel.dist_info for wheel in variants.values()}) > 1:
+        raise Error("the wheels' .dist-info folders have different names or versions.", "Build both from one source.")
+    if len(wheels) == 1:
+        with fs.replacing(merged) as scratch:
+            shutil.copyfile(wheels[0], scratch)
+    else:
+        merge_variants(variants).write(merged)
     return merged
 
 
@@ -82,49 +80,45 @@ def _sort_by_variant(wheels: Sequence[Path]) -> dict[str, Path]:
     return dict(sorted(by_variant.items()))
 
 
-def merge_entries(variants: Mapping[str, Entries]) -> Entries:
-    """`variants` holds the entries of each wheel, under a name such as cu12."""
-    merged: Entries = {}
-    for variant, entries in variants.items():
-        if len(variants) > 1 and not layout.has_variant_folder(entries, variant):
+def merge_variants(variants: Mapping[str, Wheel]) -> Wheel:
+    """`variants` holds each wheel under a name such as cu12."""
+    merged = Wheel()
+    for variant, wheel in variants.items():
+        if len(variants) > 1 and not layout.has_variant_folder(wheel, variant):
             raise Error(
                 f"the {variant} wheel has no {variant}/ folder.", f"Its binaries must live in a folder named {variant}."
             )
-        for name, entry in entries.items():
+        for name, entry in wheel.items():
             owners = variants.keys() & layout.list_folders_of(name)
             if owners and variant not in owners:
                 continue  # another variant's folder comes from that variant's wheel
-            reconciled = _reconcile_entries(name, merged.get(name, entry), entry)
-            if not reconciled:
+            if name not in merged:
+                merged[name] = entry
+            elif not _can_share(name, merged, wheel):
                 earlier = next(other for other in variants if name in variants[other])
                 raise Error(
                     f"the shared file {name} differs between the {earlier} and {variant} wheels.",
                     "Build both from one source, or move the file into the versioned folders.",
                 )
-            merged[name] = reconciled
+        _add_dependencies(merged, wheel)
     return merged
 
 
-def _reconcile_entries(name: str, first: Entry, second: Entry) -> Entry | None:
-    """Returns one entry for a file that two wheels have, or None if no entry can serve both wheels."""
-
-    def agree_on(*fields: str) -> bool:
-        return sorted(_list_headers(first, *fields)) == sorted(_list_headers(second, *fields))
-
-    if first.digest == second.digest:
-        return first
-    if name.endswith(".dist-info/WHEEL") and agree_on("Tag:", "Root-Is-Purelib:"):  # the generator may differ
-        return first
-    if name.endswith(".dist-info/METADATA") and agree_on("Name:", "Version:"):
-        # Each variant needs its own dependencies.
-        fields = ("Requires-Dist:", "Provides-Extra:")
-        present = _list_headers(first, *fields)
-        added = "".join(f"{line}\n" for line in _list_headers(second, *fields) if line not in present)
-        first_line, newline, rest = first.read_text().partition("\n")
-        return make_entry(first_line + newline + added + rest)
-    return None
+def _can_share(name: str, first: Wheel, second: Wheel) -> bool:
+    """Whether the first wheel's copy of a file can serve both wheels."""
+    folder, _, file = name.rpartition("/")
+    if file not in _ESSENTIAL_HEADERS or folder != first.dist_info:
+        return first[name].read() == second[name].read()
+    ours, theirs = first.read_headers(file), second.read_headers(file)
+    return all(set(ours.get_all(field, [])) == set(theirs.get_all(field, [])) for field in _ESSENTIAL_HEADERS[file])
 
 
-def _list_headers(entry: Entry, *fields: str) -> list[str]:
-    headers = re.split(r"\r?\n\r?\n", entry.read_text(), maxsplit=1)[0]
-    return [line for line in headers.splitlines() if line.startswith(fields)]
+def _add_dependencies(merged: Wheel, wheel: Wheel) -> None:
+    """Each variant needs its own dependencies."""
+    present = merged.read_headers("METADATA").items()
+    added = ""
+    for field, value in wheel.read_headers("METADATA").items():
+        if field in ("Requires-Dist", "Provides-Extra") and (field, value) not in present:
+            added += f"{field}: {value}\n"
+    first_line, newline, rest = merged.read_info("METADATA").partition("\n")
+    merged.put_info("METADATA", first_line + newline + added + rest)

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from .._project.project import data
 from . import external_libraries, layout
 from .built_variant import BuiltVariant
-from .wheel_file import Entries, make_entry
+from .wheel_file import Entry
 
 _LOADS_BY_PATH = re.compile(rb"load_library|CDLL|LoadLibrary|dlopen|\.so\b|ExtensionFileLoader|EXTENSION_SUFFIXES")
 _CODE_ENDINGS = (".py", ".pyi", "/py.typed")
@@ -21,7 +21,7 @@ def find_selecting_packages(variants: Sequence[BuiltVariant]) -> list[str]:
     """Returns the folders of the packages that must select a variant."""
     selecting = set()
     for variant in variants:
-        packages = layout.find_packages(variant.entries)
+        packages = layout.find_packages(variant.wheel)
         for name, binary in variant.binaries.items():
             folder, separator, _ = name.partition(f"/{variant.name}/")
             if separator and (binary.is_module or folder in packages or f"{folder}/{variant.name}" in packages):
@@ -35,9 +35,8 @@ def name_variable(package: str) -> str:
 
 
 def add_selectors(variants: Sequence[BuiltVariant]) -> None:
-    """Changes the variants' entries, so that they differ only inside their variant folders."""
+    """Changes the variants' files, so that they differ only inside their variant folders."""
     packages = find_selecting_packages(variants)
-    differing = _find_differing_files(variants)
     needs_torch = any(variant.links_torch for variant in variants)
     libraries = {variant.cuda_major: _list_nvidia_libraries(variant) for variant in variants}
     for package in packages:
@@ -46,31 +45,29 @@ def add_selectors(variants: Sequence[BuiltVariant]) -> None:
         selector = f"{module}.Variants({variables!a}, {needs_torch}, {libraries!a})"
         init = f"{package}/__init__.py"
         shared = _list_shared_files(variants, package)
+        differing = {name for name in shared if _differs(variants, name)}
         if _must_move_whole(variants, package, shared, differing):
             _move_into_variants(variants, package, shared)
             source = f'"""The package itself is in the cu* folders."""\n\n{selector}.replace(__name__)\n'.encode()
         else:
-            _move_into_variants(variants, package, differing & shared.keys())
+            _move_into_variants(variants, package, differing)
             statement = f"{selector}.redirect({_list_redirected_modules(variants, package)!a})  # added by doit-cuda"
-            source = _insert_first_statement(variants[0].entries[init].read(), statement)
+            source = _insert_first_statement(variants[0].wheel[init].read(), statement)
         added = {
             init: source,
             f"{package}/_cuda_select.py": (data("extension") / "python/doit_cuda_probe/_select.py").read_bytes(),
             f"{package}/_cuda_import.py": (Path(__file__).with_name("package") / "_cuda_import.py").read_bytes(),
         }
         for variant in variants:
-            variant.entries |= {name: make_entry(content) for name, content in added.items()}
+            for name, content in added.items():
+                variant.wheel.put(name, content)
 
 
-def _find_differing_files(variants: Sequence[BuiltVariant]) -> set[str]:
-    """Returns the files outside the variant folders that some variant lacks, or has with other content."""
-    variant_names = {variant.name for variant in variants}
-    differing = set()
-    for name in {name for variant in variants for name in variant.entries}:
-        digests = {variant.entries[name].digest if name in variant.entries else None for variant in variants}
-        if len(digests) > 1 and variant_names.isdisjoint(layout.list_folders_of(name)):
-            differing.add(name)
-    return differing
+def _differs(variants: Sequence[BuiltVariant], name: str) -> bool:
+    """Whether a file is in no variant folder, and yet some variant lacks it or has it with other content."""
+    if any(variant.name in layout.list_folders_of(name) for variant in variants):
+        return False
+    return len({variant.wheel[name].read() if name in variant.wheel else None for variant in variants}) > 1
 
 
 def _list_nvidia_libraries(variant: BuiltVariant) -> list[str]:
@@ -83,23 +80,25 @@ def _list_nvidia_libraries(variant: BuiltVariant) -> list[str]:
     return paths
 
 
-def _list_shared_files(variants: Sequence[BuiltVariant], package: str) -> Entries:
+def _list_shared_files(variants: Sequence[BuiltVariant], package: str) -> dict[str, Entry]:
     """Returns the package's files outside its variant folders."""
     variant_folders = tuple(f"{package}/{variant.name}/" for variant in variants)
     return {
         name: entry
         for variant in variants
-        for name, entry in variant.entries.items()
+        for name, entry in variant.wheel.items()
         if name.startswith(f"{package}/") and not name.startswith(variant_folders)
     }
 
 
-def _must_move_whole(variants: Sequence[BuiltVariant], package: str, shared: Entries, differing: set[str]) -> bool:
+def _must_move_whole(
+    variants: Sequence[BuiltVariant], package: str, shared: dict[str, Entry], differing: set[str]
+) -> bool:
     """Whether each variant needs its own copy of the package, because redirecting imports would not be enough."""
-    if f"{package}/__init__.py" not in variants[0].entries:
+    if f"{package}/__init__.py" not in variants[0].wheel:
         return True
     # Only the import of a plain module can be redirected.
-    if any(layout.is_package_init(name) or not name.endswith(".py") for name in differing & shared.keys()):
+    if any(layout.is_package_init(name) or not name.endswith(".py") for name in differing):
         return True
     # Python code that loads a library by its path looks beside its own file.
     if any(_LOADS_BY_PATH.search(entry.read()) for name, entry in shared.items() if name.endswith(".py")):
@@ -112,24 +111,24 @@ def _must_move_whole(variants: Sequence[BuiltVariant], package: str, shared: Ent
             if binary.is_program:  # a program is started by its path
                 return True
             # A compiled module that asks where it is may look for the data beside itself.
-            if has_data and binary.is_module and b"__file__" in variant.entries[name].read():
+            if has_data and binary.is_module and b"__file__" in variant.wheel[name].read():
                 return True
     return False
 
 
 def _move_into_variants(variants: Sequence[BuiltVariant], package: str, names: Collection[str]) -> None:
     for variant in variants:
-        for name in variant.entries.keys() & names:
-            variant.entries[layout.place_in_variant(name, package, variant.name)] = variant.entries.pop(name)
+        for name in variant.wheel.keys() & names:
+            variant.wheel[layout.place_in_variant(name, package, variant.name)] = variant.wheel.pop(name)
 
 
 def _list_redirected_modules(variants: Sequence[BuiltVariant], package: str) -> list[str]:
     """Returns the modules in the variant folders, and the subpackages that exist only there, by their dotted names."""
     paths = set()
     for variant in variants:
-        existing_folders = {folder for name in variant.entries for folder in PurePosixPath(name).parents}
+        existing_folders = {folder for name in variant.wheel for folder in PurePosixPath(name).parents}
         variant_folder = f"{package}/{variant.name}/"
-        for name in variant.entries:
+        for name in variant.wheel:
             module = _MODULE.fullmatch(name)
             if module and name.startswith(variant_folder):
                 path = PurePosixPath(package, module[1].removeprefix(variant_folder))

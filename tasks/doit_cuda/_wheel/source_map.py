@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .._build.job_graph import JobGraph
 from .._build.plan import Build
 from .._trace.inputs import Input, Kind, States
-from . import unpacked
+from .wheel_file import is_importable, list_files
 
 
 class SourceMap(NamedTuple):
@@ -25,7 +25,7 @@ def map_sources(build: Build, tree: Path, states: States) -> SourceMap:
     """Each .py file votes for the source folders that hold the same file, the more so if the paths end alike."""
     digest = build.project.cache.digest
     candidates = _list_candidates(build, states)
-    modules = [name for name in unpacked.list_files(tree) if name.endswith(".py") and unpacked.is_importable(name)]
+    modules = [name for name in list_files(tree) if name.endswith(".py") and is_importable(name)]
     votes: dict[str, Counter[str]] = defaultdict(Counter)
     for name in modules:
         is_empty = (tree / name).stat().st_size == 0

@@ -1,29 +1,32 @@
 """The wheel step, which turns the build for one toolkit into the files of a manylinux wheel in .work/NAME/wheel/."""
 
 import os
+import sys
+import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from .._build.plan import Build
 from .._build.stamps import Made, Outcome
+from .._core import fs
 from .._core.log import Log
 from .._core.process import capture
+from .._store import programs
+from .._store.folders import scratch_folder
 from .._store.keys import digest_of
 from .._trace.inputs import Kind, states_of, to_rows
-from . import built_with, contents, external_libraries, layout, unpacked
-from .binaries import find_binaries, list_relative_run_path, point_to_folder, run_patchelf, set_run_path
-from .repair import repair_wheel
+from . import built_with, contents, external_libraries, layout
+from .binaries import find_binaries, run_patchelf, set_run_path
+from .wheel_file import list_files, read_tree, unzip_wheel
 
-
-def locate_tree(build: Build) -> Path:
-    return build.type_dir / "wheel"
+_START_OF_1980 = "315532800"
 
 
 def run(build: Build, log: Log) -> Outcome:
-    tree = locate_tree(build)
+    tree = layout.locate_tree(build)
     states = contents.unpack_package(build, tree, log)
     _make_portable(build, tree, log)
-    outputs = states_of(build.project, Kind.OUTPUT, (tree / name for name in unpacked.list_files(tree)))
+    outputs = states_of(build.project, Kind.OUTPUT, (tree / name for name in list_files(tree)))
     return Outcome(Made(digest_of(to_rows(outputs))), states | outputs)
 
 
@@ -34,67 +37,78 @@ def _make_portable(build: Build, tree: Path, log: Log) -> None:
     search_path = built_with.list_library_folders(build)
     search_path += [folder for binary in binaries.values() for folder in binary.run_path if os.path.isabs(folder)]
     if build.type in ("Release", "MinSizeRel"):  # setuptools compiles with -g, whatever the build type
-        _strip_binaries(build, [tree / name for name in binaries], log)
-    new_names: dict[str, str] = {}
+        strip = capture([build.compilers.cxx.path, "-print-prog-name=strip"]).text.strip()
+        for name in binaries:
+            # strip refuses some prebuilt files, which then stay as they are.
+            log.attempt([strip, "--strip-unneeded", tree / name])
+    old_names: dict[str, str] = {}
     libs_suffix = ".libs"
     if len(build.plan.portable_for) > 1:
         variant = layout.name_variant(build)
-        new_names = layout.move_binaries(tree, binaries, variant)
+        old_names = layout.move_binaries(tree, binaries, variant)
         libs_suffix = f".libs/{variant}"
-    _link_within_wheel(tree, new_names, log)
-    external = _find_external_libraries(build, tree, search_path)
-    excluded = [*external_libraries.DRIVER_PATTERNS, *external]
-    repair_wheel(tree, build.name, libs_suffix, search_path, excluded, log)
-    _link_to_dependencies(tree, external, log)
+    own = {os.path.basename(name): os.path.dirname(name) for name in find_binaries(tree)}
+    _link_libraries(tree, own, old_names, log)
+    external = external_libraries.locate_in_dependencies(build, tree, search_path)
+    _repair(build, libs_suffix, search_path, [*external_libraries.DRIVER_PATTERNS, *external], log)
+    _link_libraries(tree, external, {}, log)
 
 
-def _strip_binaries(build: Build, paths: Iterable[Path], log: Log) -> None:
-    strip = capture([build.compilers.cxx.path, "-print-prog-name=strip"]).text.strip()
-    for path in paths:
-        log.attempt([strip, "--strip-unneeded", path])  # strip refuses some prebuilt files, which then stay as they are
-
-
-def _link_within_wheel(tree: Path, new_names: Mapping[str, str], log: Log) -> None:
-    """Makes each binary find the wheel's own libraries, and look in no folder of this machine."""
-    binaries = find_binaries(tree)
-    library_folders = {os.path.basename(name): os.path.dirname(name) for name in binaries}
-    old_names = {new: old for old, new in new_names.items()}
-    for name, binary in binaries.items():
-        run_path = list_relative_run_path(binary)
+def _link_libraries(tree: Path, library_folders: Mapping[str, str], old_names: Mapping[str, str], log: Log) -> None:
+    """Makes each binary find these libraries, and look in no folder of this machine."""
+    for name, binary in find_binaries(tree).items():
+        run_path = [entry for entry in binary.run_path if entry.startswith(("$ORIGIN", "${ORIGIN}"))]
         if name in old_names:
-            run_path = [point_to_folder(name, _follow_run_path(old_names[name], each, new_names)) for each in run_path]
+            run_path = [_point_to_folder(name, _follow_run_path(name, entry, old_names)) for entry in run_path]
         for needed in binary.needs:
             library = os.path.basename(needed)
             if library != needed:
                 run_patchelf(tree / name, ["--replace-needed", needed, library], log)
             if library in library_folders:
-                run_path.append(point_to_folder(name, library_folders[library]))
+                run_path.append(_point_to_folder(name, library_folders[library]))
         set_run_path(tree / name, binary, run_path, log)
 
 
-def _follow_run_path(old_name: str, entry: str, new_names: Mapping[str, str]) -> str:
+def _point_to_folder(name: str, folder: str) -> str:
+    """Returns the run path entry that leads from a binary to a folder. Both are named from the top of the wheel."""
+    relative = os.path.relpath(folder or ".", os.path.dirname(name) or ".")
+    return "$ORIGIN" if relative == "." else f"$ORIGIN/{relative}"
+
+
+def _follow_run_path(name: str, entry: str, old_names: Mapping[str, str]) -> str:
     """Returns the folder that an $ORIGIN entry led to before the move, or else where that folder's binaries went."""
-    folder = os.path.normpath(os.path.join(os.path.dirname(old_name), entry.partition("/")[2]))
-    for old, new in new_names.items():
-        if os.path.normpath(os.path.dirname(old)) == folder:
+    folder = os.path.normpath(os.path.join(os.path.dirname(old_names[name]), entry.partition("/")[2]))
+    for new, old in old_names.items():
+        if Path(old).parent == Path(folder):
             return os.path.dirname(new)
     return folder
 
 
-def _find_external_libraries(build: Build, tree: Path, search_path: list[str]) -> dict[str, str]:
-    """Returns the libraries that the wheel's dependencies bring, each with its folder from site-packages."""
-    binaries = find_binaries(tree).values()
-    libraries = {library for binary in binaries for library in binary.needs}
-    # A library that auditwheel has yet to pack may link torch or cuBLAS too, so every library at hand counts.
-    for folder in filter(os.path.isdir, search_path):
-        libraries.update(name for name in os.listdir(folder) if ".so" in name)
-    libraries -= {os.path.basename(name) for name in unpacked.list_files(tree)}
-    torch = built_with.find_torch(build) if external_libraries.links_torch(binaries) else ""
-    requirements = unpacked.read_requirements(tree)
-    return external_libraries.locate_in_dependencies(sorted(libraries), requirements, build.toolkit.major, torch)
-
-
-def _link_to_dependencies(tree: Path, external: Mapping[str, str], log: Log) -> None:
-    for name, binary in find_binaries(tree).items():
-        added = [point_to_folder(name, external[library]) for library in binary.needs if library in external]
-        set_run_path(tree / name, binary, [*list_relative_run_path(binary), *added], log)
+def _repair(build: Build, libs_suffix: str, search_path: list[str], excluded: Iterable[str], log: Log) -> None:
+    """Has auditwheel find the manylinux tag, and pack all libraries but the `excluded` in NAME`libs_suffix`."""
+    tree = layout.locate_tree(build)
+    wheel = read_tree(tree)
+    # auditwheel makes the folder NAME.libs/cu12 only if NAME.libs is there already.
+    placeholder = f"{wheel.project_name}.libs/.placeholder"
+    wheel.put(placeholder, b"")
+    # setuptools takes a package for pure Python if its libraries come as data.
+    tag = f"{wheel.tags[0].rpartition('-')[0]}-{built_with.PLATFORM}"
+    wheel.retag(tag)
+    env = os.environ | {
+        "PATH": f"{os.path.dirname(programs.find('patchelf'))}:{os.environ.get('PATH', os.defpath)}",
+        "AUDITWHEEL_LD_LIBRARY_PATH": ":".join(search_path),
+        "SOURCE_DATE_EPOCH": _START_OF_1980,
+    }
+    with scratch_folder(tree.with_suffix(".partial")) as scratch:
+        draft = scratch / f"{wheel.stem}-{tag}.whl"
+        wheel.write(draft, zipfile.ZIP_STORED)
+        auditwheel = [sys.executable, "-m", "auditwheel", "repair"]
+        options = ["-z0", "-L", libs_suffix, "-w", str(scratch / "out"), *(f"--exclude={name}" for name in excluded)]
+        result = log.attempt([*auditwheel, *options, draft], env=env)
+        if result.code:
+            problem = f"auditwheel cannot repair the wheel of {build.name} ({result.complaint})"
+            advice = "List a missing library's package in `packages`, or its recipe in `needs`."
+            raise log.make_error(auditwheel, result._replace(stdout=b""), problem, advice)
+        fs.remove(tree)
+        unzip_wheel(next(scratch.glob("out/*.whl")), tree)
+    (tree / placeholder).unlink()

@@ -1,151 +1,173 @@
-"""Reads a .whl file with distrust, and writes a .whl file so that the same entries always give the same bytes."""
+"""A wheel's files, whether they come from a .whl file or from a folder.
+
+Throughout this package, `tree` is the folder of an unpacked wheel, and a `name` is a path from the top of a wheel.
+"""
 
 import base64
 import csv
 import hashlib
 import io
+import os
 import re
-import shutil
 import stat
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from email.message import Message
+from email.parser import HeaderParser
 from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
 
 from .._core import fs
 from .._core.errors import Error
-
-_BLOCK_SIZE = 1 << 20
+from .._python.requirements import parse_requirements
 
 
 class Entry(NamedTuple):
-    """A file of a wheel. The content is not held in memory, as a CUDA library may have a gigabyte."""
+    """A file of a wheel. It is read only when needed, as the CUDA libraries of one wheel may have gigabytes."""
 
-    open: Callable[[], IO[bytes]]
-    mode: int
-    size: int
-    #: The hash as RECORD writes it.
-    digest: str
-
-    def read(self) -> bytes:
-        with self.open() as file:
-            return file.read()
-
-    def read_text(self) -> str:
-        return self.read().decode(errors="surrogateescape")
+    read: Callable[[], bytes]
+    mode: int = 0o644
 
 
-#: The files of a wheel other than RECORD, by their paths in the wheel.
-Entries = dict[str, Entry]
+class Wheel(dict[str, Entry]):
+    """The files of a wheel other than RECORD, by name. Changing these never changes the place that they came from."""
+
+    @property
+    def dist_info(self) -> str:
+        top_names = {name.partition("/")[0] for name in self}
+        folders = [name for name in top_names if name.endswith(".dist-info")]
+        if len(folders) != 1:
+            raise ValueError(f"it has {len(folders)} .dist-info folders")
+        return folders[0]
+
+    @property
+    def stem(self) -> str:
+        """NAME-VERSION, with which the wheel's file name starts."""
+        return self.dist_info.removesuffix(".dist-info")
+
+    @property
+    def project_name(self) -> str:
+        """The name as file names spell it."""
+        return self.stem.partition("-")[0]
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        return parse_requirements(self.read_headers("METADATA").get_all("Requires-Dist", []), "the wheel")
+
+    @property
+    def tags(self) -> list[str]:
+        return self.read_headers("WHEEL").get_all("Tag", [])
+
+    def put(self, name: str, content: bytes) -> None:
+        self[name] = Entry(lambda: content)
+
+    def read_info(self, file: str) -> str:
+        """Returns the text of a file in the .dist-info folder."""
+        return self[f"{self.dist_info}/{file}"].read().decode(errors="surrogateescape")
+
+    def put_info(self, file: str, text: str) -> None:
+        self.put(f"{self.dist_info}/{file}", text.encode(errors="surrogateescape"))
+
+    def read_headers(self, file: str) -> Message:
+        return HeaderParser().parsestr(self[f"{self.dist_info}/{file}"].read().decode(errors="replace"))
+
+    def retag(self, tag: str) -> None:
+        """Makes `tag` the only tag in the WHEEL file."""
+        other_lines = re.sub(r"(?m)^(Tag|Root-Is-Purelib):.*\n?", "", self.read_info("WHEEL")).rstrip()
+        is_pure = "true" if tag.endswith("-any") else "false"
+        self.put_info("WHEEL", f"{other_lines}\nRoot-Is-Purelib: {is_pure}\nTag: {tag}\n")
+
+    def write(self, path: Path, compression: int = zipfile.ZIP_DEFLATED) -> None:
+        """Writes a .whl file. The same entries always give the same bytes."""
+        dist_info = self.dist_info
+        record = io.StringIO()
+        rows = csv.writer(record, lineterminator="\n")
+
+        def add(name: str, content: bytes, mode: int) -> None:
+            member = zipfile.ZipInfo(name)  # always dated 1980
+            member.external_attr = (stat.S_IFREG | stat.S_IMODE(mode)) << 16
+            archive.writestr(member, content, compression)
+
+        with fs.replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+            for name in sorted(self, key=lambda name: (name.startswith(f"{dist_info}/"), name)):
+                content = self[name].read()
+                add(name, content, self[name].mode)
+                rows.writerow([name, _hash_for_record(content, "sha256"), len(content)])
+            rows.writerow([f"{dist_info}/RECORD", "", ""])
+            add(f"{dist_info}/RECORD", record.getvalue().encode(errors="surrogateescape"), 0o644)
 
 
-def _hash_file(open_file: Callable[[], IO[bytes]], algorithm: str) -> str:
-    total = hashlib.new(algorithm)
-    with open_file() as file:
-        while block := file.read(_BLOCK_SIZE):
-            total.update(block)
-    return f"{algorithm}={base64.urlsafe_b64encode(total.digest()).decode().rstrip('=')}"
+def _hash_for_record(content: bytes, algorithm: str) -> str:
+    return f"{algorithm}={base64.urlsafe_b64encode(hashlib.new(algorithm, content).digest()).decode().rstrip('=')}"
 
 
-def _make_entry(open_file: Callable[[], IO[bytes]], mode: int, size: int) -> Entry:
-    if not stat.S_IFMT(mode):
-        mode |= stat.S_IFREG
-    return Entry(open_file, mode, size, _hash_file(open_file, "sha256"))
+def is_importable(name: str) -> bool:
+    """Whether pip puts this file among the packages."""
+    return not name.partition("/")[0].endswith((".dist-info", ".data"))
 
 
-def make_entry(content: bytes | str) -> Entry:
-    if isinstance(content, str):
-        content = content.encode(errors="surrogateescape")
-    return _make_entry(partial(io.BytesIO, content), 0o644, len(content))
+def list_files(tree: Path) -> list[str]:
+    return sorted(os.path.relpath(f"{folder}/{name}", tree) for folder, _, files in os.walk(tree) for name in files)
 
 
-def make_file_entry(path: Path) -> Entry:
-    status = path.stat()
-    return _make_entry(lambda: open(path, "rb"), normalize_mode(status.st_mode), status.st_size)
-
-
-def normalize_mode(mode: int) -> int:
+def _normalize_mode(mode: int) -> int:
     """A wheel is to tell only whether a file is executable, whatever the umask of the machine that built it."""
     return 0o755 if mode & 0o111 else 0o644
 
 
-def retag_as_binary(wheel_metadata: str, tag: str) -> str:
-    """Returns the text of a WHEEL file with `tag` as its only tag."""
-    other_lines = re.sub(r"(?m)^(Tag|Root-Is-Purelib):.*\n?", "", wheel_metadata).rstrip()
-    return f"{other_lines}\nRoot-Is-Purelib: false\nTag: {tag}\n"
+def read_tree(tree: Path) -> Wheel:
+    paths = {name: tree / name for name in list_files(tree)}
+    return Wheel({name: Entry(path.read_bytes, _normalize_mode(path.stat().st_mode)) for name, path in paths.items()})
 
 
-def name_dist_info(entries: Entries) -> str:
-    top_names = {name.partition("/")[0] for name in entries}
-    folders = [name for name in top_names if name.endswith(".dist-info")]
-    if len(folders) != 1:
-        raise ValueError(f"it has {len(folders)} .dist-info folders")
-    return folders[0]
+def unzip_wheel(path: Path, tree: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            if not member.is_dir() and not re.fullmatch(r"[^/]*\.dist-info/RECORD", member.filename):
+                os.chmod(archive.extract(member, tree), _normalize_mode(member.external_attr >> 16))
 
 
-@contextmanager
-def open_wheel(path: Path) -> Iterator[Entries]:
-    """Yields the wheel's entries, after checking them against its RECORD."""
-    with ExitStack() as stack:
-        try:
-            entries = _list_entries(stack.enter_context(zipfile.ZipFile(path)), path.name)
-            _check_record(entries)
-        except (ValueError, EOFError, RuntimeError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
-            raise Error(f"{path.name} is a damaged wheel: {error}.", "Build or download it again.") from None
-        for name in ("RECORD", "RECORD.jws", "RECORD.p7s"):
-            entries.pop(f"{name_dist_info(entries)}/{name}", None)
-        yield entries
+def read_foreign_wheel(path: Path) -> Wheel:
+    """Reads a .whl file with distrust. The file stays open for as long as its entries are in use."""
+    try:
+        wheel = _list_entries(zipfile.ZipFile(path), path.name)
+        _check_record(wheel)
+    except (ValueError, EOFError, RuntimeError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
+        raise Error(f"{path.name} is a damaged wheel: {error}.", "Build or download it again.") from None
+    for name in ("RECORD", "RECORD.jws", "RECORD.p7s"):
+        wheel.pop(f"{wheel.dist_info}/{name}", None)
+    return wheel
 
 
-def _list_entries(wheel: zipfile.ZipFile, wheel_name: str) -> Entries:
-    entries: Entries = {}
-    for member in wheel.infolist():
+def _list_entries(archive: zipfile.ZipFile, wheel_name: str) -> Wheel:
+    wheel = Wheel()
+    for member in archive.infolist():
         parts = member.filename.replace("\\", "/").split("/")
         mode = member.external_attr >> 16 or 0o644
         if not parts[0] or ".." in parts or parts[0].endswith(":"):
             raise Error(f"{wheel_name} holds the path {member.filename!r}, which leaves the wheel.")
         if stat.S_ISLNK(mode):
             raise Error(f"{wheel_name} holds the symbolic link {member.filename!r}, which could leave the wheel.")
-        if member.filename in entries:
+        if member.filename in wheel:
             raise ValueError(f"it holds {member.filename} twice")
         if not member.is_dir():
-            entries[member.filename] = _make_entry(partial(wheel.open, member), mode, member.file_size)
-    return entries
+            wheel[member.filename] = Entry(partial(archive.read, member), mode)
+    return wheel
 
 
-def _check_record(entries: Entries) -> None:
-    dist_info = name_dist_info(entries)
-    missing = [name for name in ("RECORD", "METADATA", "WHEEL") if f"{dist_info}/{name}" not in entries]
-    if missing:
-        raise ValueError(f"it has no {missing[0]} file")
-    rows = csv.reader(entries[f"{dist_info}/RECORD"].read().decode().splitlines())
-    for name, recorded, *_ in filter(None, rows):
-        if not recorded:
-            continue
-        if name not in entries:
-            raise ValueError(f"{name} is in its RECORD but missing")
-        algorithm = recorded.partition("=")[0]
-        actual = entries[name].digest if algorithm == "sha256" else _hash_file(entries[name].open, algorithm)
-        if actual != recorded.rstrip("="):
+def _check_record(wheel: Wheel) -> None:
+    for name in ("RECORD", "METADATA", "WHEEL"):
+        if f"{wheel.dist_info}/{name}" not in wheel:
+            raise ValueError(f"it has no {name} file")
+    rows = csv.reader(wheel.read_info("RECORD").splitlines())
+    hashes = {name: recorded.rstrip("=") for name, recorded, *_ in filter(None, rows) if recorded}
+    if missing := hashes.keys() - wheel.keys():
+        raise ValueError(f"{min(missing)} is in its RECORD but missing")
+    for name, entry in wheel.items():
+        content = entry.read()  # zipfile checks the CRC, also of a file that RECORD leaves out
+        if name in hashes and hashes[name] != _hash_for_record(content, hashes[name].partition("=")[0]):
             raise ValueError(f"{name} does not match its RECORD")
-
-
-def write_wheel(path: Path, entries: Entries, *, compress: bool = True) -> None:
-    dist_info = name_dist_info(entries)
-    names = sorted(entries, key=lambda name: (name.startswith(f"{dist_info}/"), name))
-    ordered = {name: entries[name] for name in names}
-    rows = [(name, entry.digest, entry.size) for name, entry in ordered.items()]
-    record = io.StringIO()
-    csv.writer(record, lineterminator="\n").writerows([*rows, (f"{dist_info}/RECORD", "", "")])
-    ordered[f"{dist_info}/RECORD"] = make_entry(record.getvalue())
-    with fs.replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as wheel:
-        for name, entry in ordered.items():
-            member = zipfile.ZipInfo(name)  # always dated 1980
-            member.external_attr = entry.mode << 16
-            member.file_size = entry.size
-            member.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
-            with entry.open() as source, wheel.open(member, "w") as target:
-                shutil.copyfileobj(source, target, _BLOCK_SIZE)

@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from .._build import inspection, python_setup, relocation
 from .._build.plan import Build
 from .._core import cuda_driver
-from . import built_with, external_libraries, unpacked
+from . import built_with, external_libraries
 from .built_variant import BuiltVariant
+from .wheel_file import is_importable
 
 PYPI_SIZE_LIMIT = 100 << 20
 
 
 def list_warnings(variant: BuiltVariant) -> Iterator[str]:
-    has_python_files = any(unpacked.is_importable(name) and name.endswith(".py") for name in variant.files)
-    if not has_python_files and not variant.list_modules():
-        yield "the wheel holds NO running_python() PACKAGE, so nothing in it can be imported; install its .py files too"
+    has_python_files = any(is_importable(name) and name.endswith(".py") for name in variant.wheel)
+    if not has_python_files and not variant.modules:
+        yield "the wheel holds NO PYTHON PACKAGE, so nothing in it can be imported; install its .py files too"
     if not _has_device_code(variant):
         yield f"the wheel holds NO DEVICE CODE for CUDA {variant.cuda_major}; {_advise_on_device_code(variant.build)}"
     if variant.has_undeclared_torch:
@@ -25,7 +26,7 @@ def list_warnings(variant: BuiltVariant) -> Iterator[str]:
 
 
 def _has_device_code(variant: BuiltVariant) -> bool:
-    paths = (str(variant.tree / name) for name in variant.files)
+    paths = (str(variant.tree / name) for name in variant.wheel)
     return any(path.endswith((".cubin", ".ptx")) or inspection.device_code(path) for path in paths)
 
 
@@ -49,6 +50,6 @@ def _warn_of_local_paths(variant: BuiltVariant) -> Iterator[str]:
     folders = python_setup.map_local_folders(variant.build, built_with.find_python(variant.build))
     # Every machine has /usr, and a single word such as /app may be in a file for any reason.
     local_folders = {path: path for path in folders if not path.startswith("/usr/") and path.count("/") > 1}
-    for name in variant.files:
-        if paths := relocation.find_roots_in((variant.tree / name).read_bytes(), local_folders):
+    for name, entry in variant.wheel.items():
+        if paths := relocation.find_roots_in(entry.read(), local_folders):
             yield f"{name} holds this machine's path {max(paths, key=len)}, which the project itself writes there"
