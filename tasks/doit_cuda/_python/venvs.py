@@ -16,7 +16,6 @@ from .pip import pip_install_command
 
 
 def create_empty(base: Interpreter, folder: Path, log: Log) -> Interpreter:
-    fs.remove(folder)
     log.run([base.path, "-Im", "venv", "--without-pip", folder], f"{base.path} cannot make a virtual environment")
     return examine_python(folder / "bin/python")
 

@@ -114,7 +114,7 @@ class CompilerChoice:
         if not supplied_compiler.can_be_had(self._project, self._toolkit):
             return self._take_machines()
         try:
-            return self._find_working()
+            return self._take_machines(must_pass_trial=True)
         except _NoneWorks as error:
             problem = error.args[0]
         if not self._download:
@@ -139,18 +139,7 @@ class CompilerChoice:
         cxx = examine_compiler(programs["g++"], self._project.cache)
         return Compilers(cxx, cxx, programs, str(folder))
 
-    def _take_machines(self) -> Compilers:
-        """A compiler that fails the trial may still build a recipe with no CUDA code, or with options of its own."""
-        default = self._find_default()
-        try:
-            return self._find_working()
-        except _NoneWorks as error:
-            if compiler.why_too_new(default.host, self._toolkit):
-                raise
-            self._warn(str(error))
-            return default
-
-    def _find_working(self) -> Compilers:
+    def _take_machines(self, *, must_pass_trial: bool = False) -> Compilers:
         default = self._find_default()
         objection = compiler.find_objection(default.host, self._toolkit, self._project.cache)
         if not objection:
@@ -158,11 +147,16 @@ class CompilerChoice:
         versioned = self._find_versioned()
         if versioned and not self._user_names_one():
             return versioned
-        raise _NoneWorks(
+        error = _NoneWorks(
             f"{objection}.",
             f"Found {versioned.cxx.path}; run again with CUDAHOSTCXX={versioned.cxx.path}." if versioned else "",
             "compiler=supplied downloads one that fits, without root. A newer toolkit, with cuda=, may also help.",
         )
+        if must_pass_trial or compiler.why_too_new(default.host, self._toolkit):
+            raise error
+        # A compiler that fails the trial may still build a recipe with no CUDA code, or with options of its own.
+        self._warn(str(error))
+        return default
 
     def _find_default(self) -> Compilers:
         """Returns the compilers that the build tools would take by themselves."""

@@ -5,8 +5,9 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._core.cache import Cache
 from .._core.errors import Error
@@ -47,10 +48,10 @@ def examine_toolkit(nvcc: str, host_compiler: str, cache: Cache) -> Toolkit:
     # A wrapper may choose its toolkit by these.
     variables = {name: value for name, value in os.environ.items() if name.startswith(("CUDA_", "NVCC_", "NVHPC_"))}
     variables.pop("CUDA_VISIBLE_DEVICES", None)
-    question = repr(("toolkit", nvcc, host_compiler, sorted(variables.items())))
-    facts = cache.answer(question, lambda: _ask_nvcc(nvcc, host_compiler))
-    paths = {key: Path(facts[key]) for key in ("nvcc", "root", "include", "lib")}
-    return Toolkit(**{**facts, **paths, "architectures": tuple(facts["architectures"])})
+    question = repr(("nvcc", nvcc, host_compiler, sorted(variables.items())))
+    fields = cache.answer(question, lambda: _ask_nvcc(nvcc, host_compiler))
+    program, root, version, include, lib, architectures, own_compiler = fields
+    return Toolkit(Path(program), Path(root), version, Path(include), Path(lib), tuple(architectures), own_compiler)
 
 
 def _dry_run(nvcc: str, host_compiler: str) -> tuple[dict[str, str], str]:
@@ -67,7 +68,7 @@ def _dry_run(nvcc: str, host_compiler: str) -> tuple[dict[str, str], str]:
     return variables, first_command[1]
 
 
-def _ask_nvcc(given_nvcc: str, host_compiler: str) -> tuple[dict[str, Any], list[str]]:
+def _ask_nvcc(given_nvcc: str, host_compiler: str) -> tuple[Sequence[object], list[str]]:
     """Returns the fields of a Toolkit, and the files whose change would change them."""
     variables, command = _dry_run(given_nvcc, host_compiler)
     inner_nvcc = os.path.join(variables["_HERE_"], "nvcc")
@@ -103,9 +104,8 @@ def _ask_nvcc(given_nvcc: str, host_compiler: str) -> tuple[dict[str, Any], list
     architectures = {int(number) for number in re.findall(r"sm_(\d+)", capture([nvcc, "--list-gpu-code"]).text)}
     if not architectures:
         raise Error(f"{home} holds CUDA {major}.{minor}; 11.1 or later is needed.")
-    facts = {"nvcc": nvcc, "root": root, "version": f"{major}.{minor}.{patch}", "include": include, "lib": lib}
-    files = [given_nvcc, inner_nvcc, str(header), lib]
-    return {**facts, "architectures": sorted(architectures), "own_compiler": own_compiler}, files
+    fields = [nvcc, root, f"{major}.{minor}.{patch}", include, lib, sorted(architectures), own_compiler]
+    return fields, [given_nvcc, inner_nvcc, str(header), lib]
 
 
 def _option_values(options: str, option: str) -> list[str]:
