@@ -3,9 +3,7 @@
 rattler and asyncio are slow to load, so each function imports them for itself.
 """
 
-import json
 import shutil
-import tempfile
 from collections.abc import Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -55,11 +53,16 @@ def _wait_for(coroutine: Coroutine[Any, Any, _Result], activity: str) -> _Result
         raise Error(problem, advice) from None
 
 
-async def _solve(channel: str, specs: Sequence[str], cache: Path) -> list[Archive]:
+async def _solve(
+    specs: Sequence[str], channels: Sequence[str] = (), cache: Path | None = None, packages: Sequence[Path] = ()
+) -> list[Archive]:
+    """Chooses among what the channels offer and the `packages` on disk."""
     import rattler
 
+    on_disk = [await rattler.RepoDataRecord.from_package_archive(path) for path in packages]
     gateway = rattler.Gateway(cache_dir=cache)
-    records = await rattler.solve([channel], specs, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect())
+    system = rattler.VirtualPackage.detect()
+    records = await rattler.solve(channels, specs, gateway, additional_packages=on_disk, virtual_packages=system)
     return sorted(
         Archive(
             name=record.name.normalized,
@@ -77,27 +80,15 @@ def solve(project: Project, specs: Sequence[str]) -> list[Archive]:
     if project.settings.offline:
         raise Error(f"offline=true forbids looking up {specs[0]}.")
     condarc.export_proxies()
-    solving = _solve(condarc.find_channel(), specs, project.writable_cache("repodata"))
+    solving = _solve(specs, [condarc.find_channel()], project.writable_cache("repodata"))
     return _wait_for(solving, f"looking up {' '.join(specs)}")
 
 
 def solve_in(folder: Path, specs: Sequence[str]) -> list[Archive]:
     """Finds a whole set of packages in a folder, which may be half copied or hold an earlier download too."""
-
-    async def index_and_solve(channel: Path) -> list[Archive]:
-        import rattler
-
-        packages = {}
-        for path in folder.iterdir():
-            if path.name.endswith(ENDINGS):
-                record = await rattler.RepoDataRecord.from_package_archive(path)
-                packages[path.name] = json.loads(record.to_json()) | {"sha256": fs.sha256(path)}
-        fs.write(channel / "noarch/repodata.json", json.dumps({"packages": packages}))
-        return await _solve(channel.as_uri(), specs, channel / "cache")
-
+    packages = [path for path in folder.iterdir() if path.name.endswith(ENDINGS)]
     try:
-        with tempfile.TemporaryDirectory() as channel:
-            return _wait_for(index_and_solve(Path(channel)), "reading")
+        return _wait_for(_solve(specs, packages=packages), "reading")
     except Error as error:
         reason = error.args[0].rpartition("reading failed: ")[2]
         advice = "Copy it again, or fill it again with `doit download`."
