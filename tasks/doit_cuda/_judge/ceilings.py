@@ -15,13 +15,15 @@ def over_nvlink(model: Model) -> float:
 
 def memory(server: Server, index: int, test: Test) -> float:
     """0 if not known. A copy reads and writes each byte, but counts it once."""
-    bandwidth = 0 if index in server.slices else server.facts[index].memory_bandwidth or server.models[index].memory
+    bandwidth = 0 if server.is_slice(index) else server.facts[index].memory_bandwidth or server.models[index].memory
     return bandwidth if test.touches_once else bandwidth / 2
 
 
 def _limit(server: Server, index: int, test: Test) -> float:
-    """The figure that no working clock could exceed on a link to the host or to peers; 0 if not known."""
+    """The figure that no working clock could exceed, one way; 0 if not known."""
     model = server.models[index]
+    if test.link is Link.LOCAL:
+        return memory(server, index, test)
     if test.link is Link.HOST:
         return C2C if model.c2c else model.host
     if not model.knows_fabric:
@@ -29,30 +31,21 @@ def _limit(server: Server, index: int, test: Test) -> float:
     return max(model.nvlink, model.pcie) if test.link is Link.PEER else model.nvlink + model.pcie
 
 
-def _by_column(server: Server, test: Test) -> list[float]:
-    """The ceiling of each GPU, one way; 0 if not known."""
-    if test.link is Link.LOCAL:
-        return [memory(server, gpu.index, test) for gpu in server.gpus]
-    by_model = {server.gpus[group[0]].name: _limit(server, group[0], test) for group in server.groups}
-    return [by_model[gpu.name] for gpu in server.gpus]
-
-
 def measurements(server: Server, matrix: Matrix, *, fits: bool) -> list[Measurement]:
     """The cells that hold a value, each with its link's ceiling if the matrix fits the GPUs."""
     key, test = matrix.key, matrix.meaning
     directions = test.directions(server.output.release)
     has_ceilings = fits and test.by_gpu and test.unit == "GB/s"
-    one_way = _by_column(server, test) if has_ceilings else [0] * len(matrix.rows[0])
-    ceilings = [ceiling * directions or None for ceiling in one_way]
+    columns = range(len(matrix.rows[0]))
+    ceilings = [_limit(server, column, test) * directions if has_ceilings else 0 for column in columns]
     has_diagonal = test.link is Link.PEER  # older versions print 0.00 there
     cells = [
-        Measurement(key, row, column, value, test.unit, ceilings[column])
+        Measurement(key, row, column, value, test.unit, ceilings[column] or None)
         for row, values in enumerate(matrix.rows)
         for column, value in enumerate(values)
         if value is not None and not (has_diagonal and row == column and value == 0)
     ]
-    may_have_bridges = any(model.fabric == "bridge" for model in server.models)
-    if has_ceilings and test.link in (Link.PEER, Link.FAN) and may_have_bridges:
+    if has_ceilings and test.link in (Link.PEER, Link.FAN):
         for cell in cells:
             model = server.models[cell.column]
             is_over_pcie = model.fabric == "bridge" and cell.value <= over_nvlink(model) * directions

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from .._model import catalogue, kinds
 from .._model.catalogue import Link
-from .._model.finding import Finding
+from .._model.finding import Finding, Severity
 from .._model.gpu import Gpu
 from .._model.machine import Machine
 from .._model.output import Damage, Matrix, Output
 from . import hardware
 from .pairs import Pairs
 from .peer_links import fan_row
-from .server import Server
+from .server import Group, Server
 
 _ADVICE = {
     "not found!": "Check the name against `nvbandwidth --list`.",
@@ -37,7 +37,7 @@ def gpus_in_use(gpus: Sequence[Gpu]) -> list[Finding]:
 def of_log(output: Output) -> Iterator[Finding]:
     """The benchmark's errors, and damage to what it printed."""
     for error in output.errors:
-        if not hardware.is_hardware_error(error):
+        if not hardware.known_error(error):
             advice = next((text for sign, text in _ADVICE.items() if sign in error), "")
             text = f"{output.benchmark} reported: {error.rstrip('.')}. {advice}".strip()
             yield Finding("unknown", [], text, kinds.BENCHMARK_ERROR, seen_in=output.tests_named_in(error))
@@ -117,7 +117,7 @@ class AbsentTests:
 
 def of_cells(server: Server, matrices: Sequence[Matrix], squares: Sequence[Pairs]) -> Iterator[Finding]:
     """Cells that should hold a value and do not, and what was assumed to judge the others."""
-    on_switch = [group for group in server.peer_groups if server.models[group[0]].fabric == "switch"]
+    on_switch = [group.gpus for group in server.peer_groups if group.model.fabric == "switch"]
     lacking: dict[tuple[int, ...], str] = {}
     for matrix in matrices:
         link = matrix.meaning.link
@@ -140,7 +140,7 @@ def of_cells(server: Server, matrices: Sequence[Matrix], squares: Sequence[Pairs
 def of_gpus(server: Server) -> Iterator[Finding]:
     """What is not known of the GPUs that were measured, and those that were not."""
     for group in server.groups:
-        if not server.models[group[0]].host:
+        if not group.model.host:
             yield _no_ceiling(server, group)
     if server.confidential:
         text = "Confidential mode encrypts copies, so they were not held against a ceiling."
@@ -159,7 +159,7 @@ def of_facts(server: Server) -> Iterator[Finding]:
     yield from (Finding("unknown", [], gap, "unreadable") for gap in server.machine.gaps)
     if silent := [gpu.index for gpu in server.gpus if gpu.pci and not gpu.health]:
         text = f"The driver gave no counters for {server.named(silent)}"
-        if server.slices.issuperset(silent):
+        if all(map(server.is_slice, silent)):
             yield Finding("note", silent, f"{text}, as is usual for a vGPU.", "no counters")
         else:
             yield Finding("unknown", silent, f"{text}: see whether `nvidia-smi -q` answers.", "no counters")
@@ -189,16 +189,18 @@ def _hidden(server: Server) -> Iterator[Finding]:
         yield Finding("note", [], text, "hidden GPUs")
 
 
-def _no_ceiling(server: Server, group: list[int]) -> Finding:
-    name = server.gpus[group[0]].name
+def _no_ceiling(server: Server, group: Group) -> Finding:
+    gpus = group.gpus
+    name = server.gpus[gpus[0]].name
     subject = f"{name} is an unknown model" if name else "The log names no GPU model"
-    if server.models[group[0]].name:
+    if group.model.name:
         subject = f"{name} has no host link that is the same on every machine"
     advice = "" if name else " Name it with model=, or save `nvidia-smi -q -x` beside the log as NAME.xml."
-    if server.facts[group[0]].pcie_max_generation:
-        return Finding("note", group, f"{subject}, so its ceilings are the driver's.", "unknown model")
-    if len(group) > 1:
-        return Finding("note", group, f"{subject}, so it was judged by its siblings alone.{advice}", "unknown model")
-    return Finding(
-        "warn", group, f"{subject} and has no sibling, so its speed was not judged.{advice}", "unknown model"
-    )
+    severity: Severity = "note"
+    if server.facts[gpus[0]].pcie_max_generation:
+        text = f"{subject}, so its ceilings are the driver's."
+    elif len(gpus) > 1:
+        text = f"{subject}, so it was judged by its siblings alone.{advice}"
+    else:
+        severity, text = "warn", f"{subject} and has no sibling, so its speed was not judged.{advice}"
+    return Finding(severity, gpus, text, "unknown model")

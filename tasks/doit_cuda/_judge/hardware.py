@@ -12,7 +12,7 @@ from .._model.machine import Machine, Nvlinks
 from .._model.output import Output
 from . import driver_state, limits
 from .counter_rules import INFOROM
-from .server import Server
+from .server import Group, Server
 
 _XID = "look for Xid errors in the kernel log"
 # Of the best link's rate. Halfway between a whole link and one with half its lanes.
@@ -63,11 +63,10 @@ _ERRORS = [
     _Error(r"GPU.is.lost", LOST_GPU, "A GPU has fallen off the bus", f"{_XID}, and restart the machine"),
     _Error(r"GPU requires reset", LOST_GPU, "The driver asks for a reset", f"{_XID}, and reset the GPU"),
 ]
-_ANY_ERROR = re.compile("|".join(row.pattern for row in _ERRORS), re.I)
 
 
-def is_hardware_error(error: str) -> bool:
-    return bool(_ANY_ERROR.search(error))
+def known_error(error: str) -> _Error | None:
+    return next((row for row in _ERRORS if re.search(row.pattern, error, re.I)), None)
 
 
 def findings(server: Server) -> Iterator[Finding]:
@@ -78,19 +77,20 @@ def findings(server: Server) -> Iterator[Finding]:
         text = f"The GPU at {address} has a corrupted infoROM, where it keeps its record of bad memory: ask the vendor."
         yield Finding("warn", [gpu.index for gpu in server.gpus if gpu.pci == address], text, INFOROM)
     for group in server.boards:
-        if server.slices.isdisjoint(group):
-            yield from _lost_nvlinks(server, group)
-            yield from _slow_nvlinks(server, group)
+        if not group.has_slices:
+            by_uuid = server.machine.nvlinks
+            lists = {index: found for index in group.gpus if (found := by_uuid.get(server.gpus[index].uuid))}
+            yield from _lost_nvlinks(server, group, lists)
+            yield from _slow_nvlinks(server, lists)
             yield from _missing_gpus(server, group)
 
 
 def _reported(output: Output) -> Iterator[Finding]:
-    left = list(filter(is_hardware_error, output.errors))
+    rows = {error: known_error(error) for error in output.errors}
     for row in _ERRORS:
-        errors = [error for error in left if re.search(row.pattern, error, re.I)]
+        errors = [error for error in output.errors if rows[error] is row]
         if not errors:
             continue
-        left = [error for error in left if error not in errors]
         gpus = {int(index) for error in errors for index in re.findall(r"GPU (\d{1,3})\b", error)}
         during = f" in {output.stopped_in}" if output.stopped_in else ""
         said = "; ".join(errors) if output.benchmark == PROBE else errors[0]  # the probe has a line for each GPU
@@ -104,28 +104,23 @@ def lost_gpus(machine: Machine) -> Iterator[Finding]:
         yield Finding("fail", [], text, LOST_GPU, subject=Subject.GPU)
 
 
-def _nvlinks_expected(server: Server, group: list[int], most: int) -> int:
+def _nvlinks_expected(group: Group, most: int) -> int:
     """A virtual machine may be given part of a board, with only the links among those GPUs up."""
-    model, present = server.models[group[0]], max(server.present(group), len(group))
+    model, present = group.model, max(group.present, len(group.gpus))
     if model.fabric == "mesh":
         return {8: model.nvlinks, 4: model.nvlinks * 3 // 4}.get(present, 0)
     may_be_part = present == 1 or (model.board_of_four and present < 4)
     return most if may_be_part and most == model.nvlinks * (present - 1) // 3 else model.nvlinks
 
 
-def _lists_of_nvlinks(server: Server, group: list[int]) -> dict[int, Nvlinks]:
-    return {index: found for index in group if (found := server.machine.nvlinks.get(server.gpus[index].uuid))}
-
-
-def _lost_nvlinks(server: Server, group: list[int]) -> Iterator[Finding]:
+def _lost_nvlinks(server: Server, group: Group, lists: dict[int, Nvlinks]) -> Iterator[Finding]:
     """NVML's count finds a lost link that costs too little to show in a measurement."""
-    model = server.models[group[0]]
-    lists = _lists_of_nvlinks(server, group)
-    up = {index: links for index in group if (links := server.facts[index].nvlinks) is not None}
+    model = group.model
+    up = {index: links for index in group.gpus if (links := server.facts[index].nvlinks) is not None}
     up |= {index: each.up for index, each in lists.items()}
     if not up or not model.soldered:
         return
-    expected = _nvlinks_expected(server, group, max(up.values()))
+    expected = _nvlinks_expected(group, max(up.values()))
     unlisted = {index: max(model.nvlinks - len(each.rates), 0) for index, each in lists.items() if not each.is_whole}
     most_up = {index: links + unlisted.get(index, 0) for index, links in up.items()}
     if cut := [index for index in unlisted if up[index] < expected <= most_up[index]]:
@@ -135,7 +130,7 @@ def _lost_nvlinks(server: Server, group: list[int]) -> Iterator[Finding]:
         )
         yield Finding("warn" if server.output.matrices else "unknown", cut, text, "NVLinks not listed")
     short_counts = sorted({links for links in most_up.values() if links < expected})
-    links_end_at_gpus = model.fabric == "mesh" or server.present(group) <= 4
+    links_end_at_gpus = model.fabric == "mesh" or group.present <= 4
     if short_counts and links_end_at_gpus:  # what one GPU loses is also missing at its neighbours
         least_lack = limits.DEEPEST.value * (expected - short_counts[0])
         short_counts = [links for links in short_counts if expected - links >= least_lack]
@@ -149,8 +144,7 @@ def _lost_nvlinks(server: Server, group: list[int]) -> Iterator[Finding]:
         yield Finding("fail", gpus, text, kinds.SLOW_PEER_LINKS, subject=Subject.LINK, value=links, reference=expected)
 
 
-def _slow_nvlinks(server: Server, group: list[int]) -> Iterator[Finding]:
-    lists = _lists_of_nvlinks(server, group)
+def _slow_nvlinks(server: Server, lists: dict[int, Nvlinks]) -> Iterator[Finding]:
     best = max((rate for each in lists.values() for rate in each.rates.values()), default=0)
     for index, each in lists.items():
         slow = {link: rate for link, rate in each.rates.items() if 0 < rate < _SLOW_NVLINK * best}
@@ -163,15 +157,16 @@ def _slow_nvlinks(server: Server, group: list[int]) -> Iterator[Finding]:
             yield Finding("fail", [index], text, kinds.SLOW_PEER_LINKS, subject=Subject.PORT, ports=ports)
 
 
-def _missing_gpus(server: Server, group: list[int]) -> Iterator[Finding]:
-    model, present = server.models[group[0]], max(server.present(group), len(group))
+def _missing_gpus(server: Server, group: Group) -> Iterator[Finding]:
+    model, seen = group.model, len(group.gpus)
+    present = max(group.present, seen)
     next_step = "check `nvidia-smi -L`, and the kernel log for Xid errors"
-    if server.machine.nothing_hidden and present > len(group) and not server.machine.lost:
-        text = f"The driver has {present} such GPUs and no variable hides one, but CUDA sees {len(group)}"
+    if server.machine.nothing_hidden and present > seen and not server.machine.lost:
+        text = f"The driver has {present} such GPUs and no variable hides one, but CUDA sees {seen}"
         yield Finding("warn", [], f"{text}: {next_step}.", kinds.MISSING_GPU)
     elif model.fabric == "switch" and not model.c2c and 4 < present < 8 and not server.gpus[0].host:
         # Boards hold four or eight. A log cannot tell a GPU that is gone from one that was hidden.
-        text = f"The run saw {len(group)} {model.name} GPUs, and their board holds 8"
+        text = f"The run saw {seen} {model.name} GPUs, and their board holds 8"
         yield Finding("warn", [], f"{text}: unless the others were hidden, {next_step}.", kinds.MISSING_GPU)
 
 

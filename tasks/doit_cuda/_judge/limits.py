@@ -1,19 +1,6 @@
 """Every figure that a verdict on one machine rests on, with its reason. docs/rules.md is made from this file."""
 
-from enum import Enum, auto
 from typing import NamedTuple
-
-
-class Part(Enum):
-    """What a slow figure is blamed on."""
-
-    HOST_LINK = auto()
-    MEMORY = auto()
-    COMPUTE = auto()
-    SWITCH = auto()
-    MESH = auto()
-    BRIDGE = auto()
-    PCIE_PATH = auto()
 
 
 class Limit(NamedTuple):

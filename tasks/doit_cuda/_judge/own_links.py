@@ -3,13 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from .._model.catalogue import Link
-from .._model.finding import Severity
 from .._model.output import Matrix
 from . import ceilings, limits
 from .gpu_models import pcie_ceiling
-from .limits import Part
-from .server import Server
-from .slow_links import Ends, LinkClass
+from .server import Group, Server
+from .slow_links import Ends, LinkClass, Part
 
 
 def classes(server: Server, matrices: Sequence[Matrix]) -> Iterator[LinkClass]:
@@ -24,36 +22,31 @@ def classes(server: Server, matrices: Sequence[Matrix]) -> Iterator[LinkClass]:
                 # A ceiling says less here, so it is used only where no one-way figure was measured.
                 yield _supporting_class(server, group, matrix, 0 if one_way else ceiling)
     for matrix in matrices:
-        if matrix.meaning.link is Link.LOCAL:
-            yield from _memory(server, matrix)
-        elif matrix.meaning.link is Link.COMPUTE:
-            for group in server.groups:
-                yield LinkClass(limits.COMPUTE, Part.COMPUTE, matrix, _speeds(matrix, _whole_cards(server, group)))
+        for group in server.groups:
+            if matrix.meaning.link is Link.LOCAL:
+                yield _memory(server, group, matrix)
+            elif matrix.meaning.link is Link.COMPUTE:
+                yield LinkClass(limits.COMPUTE, Part.COMPUTE, matrix, _speeds(matrix, group.whole_cards))
 
 
-def _whole_cards(server: Server, group: Sequence[int]) -> list[int]:
-    return [index for index in group if index not in server.slices]
-
-
-def _memory(server: Server, matrix: Matrix) -> Iterator[LinkClass]:
+def _memory(server: Server, group: Group, matrix: Matrix) -> LinkClass:
     test = matrix.meaning
     rule = limits.MEMORY if test.engine in ("", "ce") else limits.MEMORY_KERNEL
-    for group in server.groups:
-        if whole := _whole_cards(server, group):
-            peak = 0 if server.output.small_buffer else min(ceilings.memory(server, index, test) for index in whole)
-            yield LinkClass(rule, Part.MEMORY, matrix, _speeds(matrix, whole), peak)
+    peak = min((ceilings.memory(server, index, test) for index in group.whole_cards), default=0)
+    ceiling = 0 if server.output.small_buffer else peak
+    return LinkClass(rule, Part.MEMORY, matrix, _speeds(matrix, group.whole_cards), ceiling)
 
 
-def _speeds(matrix: Matrix, group: Sequence[int]) -> dict[Ends, float]:
+def _speeds(matrix: Matrix, gpus: Sequence[int]) -> dict[Ends, float]:
     row = matrix.rows[0]
     if matrix.meaning.latency:
-        return {(index,): 1 / time for index in group if (time := row[index])}
-    return {(index,): value for index in group if (value := row[index]) is not None}
+        return {(index,): 1 / time for index in gpus if (time := row[index])}
+    return {(index,): value for index in gpus if (value := row[index]) is not None}
 
 
-def _supporting_class(server: Server, group: Sequence[int], matrix: Matrix, ceiling: float) -> LinkClass:
+def _supporting_class(server: Server, group: Group, matrix: Matrix, ceiling: float) -> LinkClass:
     test = matrix.meaning
-    speeds = _speeds(matrix, group if test.engine == "ce" else _whole_cards(server, group))
+    speeds = _speeds(matrix, group.gpus if test.engine == "ce" else group.whole_cards)
     if test.latency:
         return LinkClass(limits.LATENCY, Part.HOST_LINK, matrix, speeds)
     if not test.shared:
@@ -62,9 +55,9 @@ def _supporting_class(server: Server, group: Sequence[int], matrix: Matrix, ceil
     return LinkClass(rule, Part.HOST_LINK, matrix, speeds, ceiling / len(server.gpus))
 
 
-def _ceiling(server: Server, group: Sequence[int]) -> float:
+def _ceiling(server: Server, group: Group) -> float:
     """What these GPUs could get from a host that suits them."""
-    model, facts = server.models[group[0]], [server.facts[index] for index in group]
+    model, facts = group.model, [server.facts[index] for index in group.gpus]
     if server.confidential:
         return 0
     if model.c2c:
@@ -83,25 +76,21 @@ def _offered(server: Server, index: int, ceiling: float) -> float:
     return min(ceiling, pcie_ceiling(facts.pcie_max_generation or int(limits.USUAL_SLOT.value), lanes))
 
 
-def _one_way(server: Server, group: Sequence[int], matrices: Sequence[Matrix], ceiling: float) -> Iterator[LinkClass]:
-    offered = min(_offered(server, index, ceiling) for index in group)
-    narrowed = [index for index in group if server.has_narrowed_link(index)]
-    is_vgpu = server.models[group[0]].vgpu
+def _one_way(server: Server, group: Group, matrices: Sequence[Matrix], ceiling: float) -> Iterator[LinkClass]:
+    offered = min(_offered(server, index, ceiling) for index in group.gpus)
+    narrowed = [index for index in group.gpus if server.has_narrowed_link(index)]
+    is_vgpu = group.model.vgpu
     # Other tenants of a vGPU's card may load one direction. A bad link slows both, so the evener one is judged.
     convicting = sorted(matrices, key=lambda matrix: _evenness(matrix, group))[-1:] if is_vgpu else matrices
     for matrix in matrices:
-        is_proof = server.machine.cpu_affinity and not matrix.guessed and any(matrix is each for each in convicting)
-        gravest: Severity = "fail" if is_proof else "warn"
-        speeds = _speeds(matrix, group)
+        convicts = server.machine.cpu_affinity and not matrix.guessed and matrix in convicting
+        speeds = _speeds(matrix, group.gpus)
+        yield LinkClass(limits.HOST, Part.HOST_LINK, matrix, speeds, ceiling, offered, convicts, not is_vgpu)
         yield LinkClass(
-            limits.HOST, Part.HOST_LINK, matrix, speeds, ceiling, offered, gravest, "warn" if is_vgpu else gravest
+            limits.HOST_NARROWED, Part.HOST_LINK, matrix, _speeds(matrix, narrowed), ceiling, convicts=convicts
         )
-        if narrowed:
-            yield LinkClass(
-                limits.HOST_NARROWED, Part.HOST_LINK, matrix, _speeds(matrix, narrowed), ceiling, gravest=gravest
-            )
 
 
-def _evenness(matrix: Matrix, group: Sequence[int]) -> tuple[float, str]:
-    speeds = _speeds(matrix, group).values()
+def _evenness(matrix: Matrix, group: Group) -> tuple[float, str]:
+    speeds = _speeds(matrix, group.gpus).values()
     return min(speeds, default=0) / (max(speeds, default=0) or 1), matrix.key

@@ -5,11 +5,11 @@ from itertools import combinations
 
 from .._model import kinds
 from .._model.finding import Finding, Severity, Subject
-from . import advice
-from .limits import Part
 from .pairs import Pairs, islands, within
-from .server import Server
-from .slow_links import Ends, blame
+from .server import Group, Server
+from .slow_links import Ends, Part, blame
+
+_ADVICE = "check `nvidia-smi topo -p2p r`, the kernel log for Xid errors, and the ACS and IOMMU settings"
 
 
 def findings(server: Server, squares: Sequence[Pairs], *, waived: bool) -> Iterator[Finding]:
@@ -22,9 +22,9 @@ def findings(server: Server, squares: Sequence[Pairs], *, waived: bool) -> Itera
             yield _no_access_at_all(server, group)
 
 
-def _lost_access(server: Server, group: Sequence[int], squares: Sequence[Pairs]) -> Iterator[Finding]:
+def _lost_access(server: Server, group: Group, squares: Sequence[Pairs]) -> Iterator[Finding]:
     """Some pairs have peer access. Over PCIe, it may end at a switch or a socket, but leaves no GPU alone."""
-    if not server.models[group[0]].peers or server.slices.intersection(group):
+    if not group.model.peers or group.has_slices:
         return
     lost: set[Ends] = set()
     for pairs in squares:
@@ -39,9 +39,9 @@ def _lost_access(server: Server, group: Sequence[int], squares: Sequence[Pairs])
         return
     on_switch = any(pairs.fabric is Part.SWITCH for pairs in squares)
     # Of three cards, or of some of a machine's, the odd one may simply be alone on the other socket.
-    severity: Severity = "fail" if on_switch or len(group) > max(3, server.present(group) - 1) else "warn"
-    next_step = advice.NVLINKS if on_switch else advice.PEER_ACCESS
-    blamed = blame(dict.fromkeys(lost, 0), list(combinations(group, 2)))
+    severity: Severity = "fail" if on_switch or len(group.gpus) > max(3, group.present - 1) else "warn"
+    next_step = Part.SWITCH.advice if on_switch else _ADVICE
+    blamed = blame(dict.fromkeys(lost, 0), list(combinations(group.gpus, 2)))
     for ends in sorted(ends for ends in blamed if len(ends) == 1):
         text = f"{server.named(ends)} has lost peer access that the other GPUs have: {next_step}."
         yield Finding(severity, list(ends), text, kinds.LOST_PEER_ACCESS)
@@ -54,25 +54,25 @@ def _lost_access(server: Server, group: Sequence[int], squares: Sequence[Pairs])
         yield Finding(severity, gpus, text, kinds.LOST_PEER_ACCESS, subject=Subject.LINK)
 
 
-def _reason_by_design(server: Server, group: Sequence[int]) -> str:
-    model = server.models[group[0]]
+def _reason_by_design(server: Server, group: Group) -> str:
+    model = group.model
     if server.confidential:
         return "confidential mode is on"
-    if server.slices.intersection(group):
+    if group.has_slices:
         return "these are vGPUs" if model.vgpu else "MIG is on"
     if not model.peers:
         return "GeForce cards have no peer access"
-    if not model.soldered and any(server.facts[index].virtual for index in group):
+    if not model.soldered and any(server.facts[index].virtual for index in group.gpus):
         return "PCIe cards in a virtual machine often have no peer access"
     return ""
 
 
-def _no_access_at_all(server: Server, group: Sequence[int]) -> Finding:
-    model = server.models[group[0]]
+def _no_access_at_all(server: Server, group: Group) -> Finding:
+    model, gpus = group.model, group.gpus
     if reason := _reason_by_design(server, group):
         return Finding("note", [], f"No peer test ran: {reason}.", "no peer access")
-    if model.fabric == "switch" or (model.soldered and len(group) == 8):
-        text = f"No pair of the {len(group)} {model.name} GPUs has peer access, though NVLink joins them"
-        return Finding("fail", list(group), f"{text}: {advice.NVLINKS}.", kinds.LOST_PEER_ACCESS)
-    text = f"{server.named(group)} reach no peer, so those links were not measured; the platform may forbid it"
-    return Finding("warn", list(group), f"{text}: {advice.PEER_ACCESS}.", "no peer access")
+    if model.fabric == "switch" or (model.soldered and len(gpus) == 8):
+        text = f"No pair of the {len(gpus)} {model.name} GPUs has peer access, though NVLink joins them"
+        return Finding("fail", gpus, f"{text}: {Part.SWITCH.advice}.", kinds.LOST_PEER_ACCESS)
+    text = f"{server.named(gpus)} reach no peer, so those links were not measured; the platform may forbid it"
+    return Finding("warn", gpus, f"{text}: {_ADVICE}.", "no peer access")

@@ -1,15 +1,14 @@
 """Sorts the links between GPUs into classes. A fault follows one GPU or one pair; topology makes a regular pattern."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from .._model.catalogue import Link, Test
 from .._model.output import Matrix
 from . import limits
-from .limits import LinkRule, Part
+from .limits import LinkRule
 from .pairs import Pairs, best_of_each, islands, within
 from .server import Server
-from .slow_links import Ends, LinkClass, Speeds
+from .slow_links import Ends, LinkClass, Part, Speeds
 
 
 def classes(server: Server, squares: Sequence[Pairs], matrices: Sequence[Matrix]) -> Iterator[LinkClass]:
@@ -19,7 +18,7 @@ def classes(server: Server, squares: Sequence[Pairs], matrices: Sequence[Matrix]
         for links in _of_pairs(pairs):
             # The default tests measure peers only both ways, so that figure convicts where it is the only one.
             if is_supporting or pairs.test.engine != "ce":
-                links = links._replace(gravest="warn")
+                links = links._replace(convicts=False)
             yield links._replace(ceiling=0) if is_supporting or server.confidential else links
     for matrix in matrices:
         if matrix.meaning.link in (Link.FAN, Link.COLLECTIVE):
@@ -58,13 +57,13 @@ def _switch(pairs: Pairs) -> Iterator[LinkClass]:
 
 def _mesh(pairs: Pairs) -> Iterator[LinkClass]:
     """Pairs have none, one or two links by design. But the links of each GPU add up to a known number."""
-    model, count = pairs.model, len(pairs.group)
+    model, count, present = pairs.model, len(pairs.group.gpus), pairs.group.present
     if pairs.test.engine != "ce":
         return
-    totals: dict[Ends, float] = {(gpu,): 0 for gpu in pairs.group}
+    totals: dict[Ends, float] = {(gpu,): 0 for gpu in pairs.group.gpus}
     if count == 8:
         links = model.nvlinks
-    elif count == 4 and (pairs.present == 4 if pairs.present else len(pairs.holes) <= 1):
+    elif count == 4 and (present == 4 if present else len(pairs.holes) <= 1):
         # Four that all reach each other: half of a board, less the one or two links to the other half.
         links = model.nvlinks * 3 // 4
     else:
@@ -80,28 +79,29 @@ def _mesh(pairs: Pairs) -> Iterator[LinkClass]:
 def _bridges(pairs: Pairs, linked: Speeds) -> Iterator[LinkClass]:
     """Bridges join two cards, or four with a third of the links for each pair. Other pairs use PCIe."""
     island = islands(linked)
-    sizes = Counter(island.values())
     of_two: dict[Ends, float] = {}
     of_four: dict[Ends, float] = {}
     over_pcie: dict[Ends, float] = {}
     for pair, speed in pairs.speeds.items():
         if not within(island, pair):
             over_pcie[pair] = speed
-        elif sizes[island[pair[0]]] == 2:
+        elif len(island[pair[0]]) == 2:
             of_two[pair] = speed
         else:
             of_four[pair] = speed
     # Where some cards are bridged, all should be, but for an odd one or the partner of one that is cut off.
     best = best_of_each(pairs.speeds)
     unbridged = sorted(gpu for (gpu,) in best if gpu not in island)
-    excused = len(pairs.group) - len(best) + len(pairs.group) % 2
-    if pairs.model.peers and not pairs.is_partial and len(unbridged) > excused:
+    count = len(pairs.group.gpus)
+    excused = count - len(best) + count % 2
+    # If the driver has more such GPUs, a GPU's neighbour may be among those that the run did not see.
+    if pairs.model.peers and pairs.group.present <= count and len(unbridged) > excused:
         bridged = of_four or of_two
         bridged[tuple(unbridged)] = max(best[gpu,] for gpu in unbridged)
     rule = _nvlink_rule(pairs.test)
     for speeds, ceiling in ((of_two, pairs.model.nvlink), (of_four, pairs.model.nvlink / 3)):
         # Fewer bridges may be fitted than the cards take.
-        yield LinkClass(rule, Part.BRIDGE, pairs.matrix, speeds, ceiling, gravest_by_ceiling="warn")
+        yield LinkClass(rule, Part.BRIDGE, pairs.matrix, speeds, ceiling, ceiling_convicts=False)
     yield from _pcie(pairs, over_pcie)
 
 
@@ -128,8 +128,8 @@ def _fans(server: Server, matrix: Matrix, *, has_ceiling: bool) -> Iterator[Link
     """One figure for each GPU with all its peers at once."""
     row = fan_row(matrix)
     for group in server.peer_groups:
-        model = server.models[group[0]]
+        model = group.model
         if model.fabric == "switch" and len(row) == len(server.gpus):
-            speeds: Speeds = {(gpu,): row[gpu] or 0 for gpu in group}
+            speeds: Speeds = {(gpu,): row[gpu] or 0 for gpu in group.gpus}
             if any(speeds.values()):
                 yield LinkClass(limits.FAN, Part.SWITCH, matrix, speeds, model.nvlink if has_ceiling else 0)

@@ -1,7 +1,7 @@
 """The server that a run measured. Its GPUs are those of the log, joined with what the driver said of them."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -9,8 +9,24 @@ from .._model.gpu import Facts, Gpu, name_gpus
 from .._model.machine import Machine
 from .._model.output import Output
 from . import gpu_models
+from .gpu_models import Model
 
 _NO_FACTS = Facts()
+
+
+class Group(NamedTuple):
+    """GPUs that should be alike."""
+
+    gpus: list[int]
+    model: Model
+    #: Those that are no vGPU or MIG instance, whose kernels and memory get only a share of the card.
+    whole_cards: list[int]
+    #: How many such GPUs the driver counts, with those that the run did not see; 0 if that is not known.
+    present: int
+
+    @property
+    def has_slices(self) -> bool:
+        return self.whole_cards != self.gpus
 
 
 class Server:
@@ -21,7 +37,7 @@ class Server:
         known = _same_gpus(listed, machine.gpus)
         #: The driver's facts are of other GPUs than the log's.
         self.facts_unused = bool(listed and machine.gpus and not any(known))
-        self.gpus = [_joined(gpu, same, model) for gpu, same in zip(listed, known, strict=True)]
+        self.gpus = [_joined(gpu, same or gpu, model) for gpu, same in zip(listed, known, strict=True)]
         self.models = [gpu_models.lookup(gpu.name) for gpu in self.gpus]
         self.facts = [gpu.facts or _NO_FACTS for gpu in self.gpus]
         self.confidential = output.confidential or any(facts.confidential for facts in self.facts)
@@ -29,22 +45,22 @@ class Server:
         self.groups = self._grouped(str)
         #: The GPUs whose links should be alike.
         self.boards = self._grouped(_board)
-        self.peer_groups = [group for group in self.boards if len(group) > 1]
-        #: vGPUs and MIG instances, whose kernels and memory get only a share of the card.
-        self.slices = {
-            index for index, model in enumerate(self.models) if model.vgpu or model.mig or self.facts[index].mig
-        }
+        self.peer_groups = [group for group in self.boards if len(group.gpus) > 1]
 
-    def _grouped(self, key: Callable[[str], Hashable]) -> list[list[int]]:
-        groups: dict[Hashable, list[int]] = {}
+    def _grouped(self, key: Callable[[str], Hashable]) -> list[Group]:
+        members: dict[Hashable, list[int]] = {}
         for gpu in self.gpus:
-            groups.setdefault(key(gpu.name), []).append(gpu.index)
-        return list(groups.values())
+            members.setdefault(key(gpu.name), []).append(gpu.index)
+        groups = []
+        for shared, gpus in members.items():
+            whole_cards = [index for index in gpus if not self.is_slice(index)]
+            present = sum(not name or key(name) == shared for name in self.machine.names)
+            groups.append(Group(gpus, self.models[gpus[0]], whole_cards, present))
+        return groups
 
-    def present(self, group: Sequence[int]) -> int:
-        """How many such GPUs the driver counts, with those that the run did not see; 0 if that is not known."""
-        board = _board(self.gpus[group[0]].name)
-        return sum(not name or _board(name) == board for name in self.machine.names)
+    def is_slice(self, index: int) -> bool:
+        model = self.models[index]
+        return model.vgpu or model.mig or bool(self.facts[index].mig)
 
     def has_narrowed_link(self, index: int) -> bool:
         """Only a module's link to the host is sure to be wired whole."""
@@ -55,16 +71,13 @@ class Server:
         return name_gpus([self.gpus[index] for index in indexes])
 
 
-@cache
 def _board(name: str) -> Hashable:
     """One board may mix memory sizes."""
     model = gpu_models.lookup(name)
     return (model.fabric, model.nvlink) if model.soldered else name
 
 
-def _joined(listed: Gpu, known: Gpu | None, model: str) -> Gpu:
-    if not known:
-        return replace(listed, name=listed.name or model)
+def _joined(listed: Gpu, known: Gpu, model: str) -> Gpu:
     name = listed.name or known.name or model
     return replace(known, index=listed.index, name=name, pci=listed.pci or known.pci, host=listed.host)
 
@@ -81,8 +94,6 @@ def _listed(output: Output) -> list[Gpu]:
 
 def _same_gpus(listed: Sequence[Gpu], known: Sequence[Gpu]) -> list[Gpu | None]:
     """For each GPU of the log, the driver's. CUDA numbers them in its own way, and may see only some."""
-    if not known:
-        return [None] * len(listed)
     by_address = {gpu.pci: gpu for gpu in known if gpu.pci}
     found = [by_address.get(gpu.pci) for gpu in listed]
     if any(found):

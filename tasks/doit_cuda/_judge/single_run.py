@@ -76,7 +76,7 @@ def _of_matrices(server: Server) -> Record:
     output, machine = server.output, server.machine
     measurements, sound, doubts = _check_matrices(server)
     squares = [
-        Pairs(server, matrix, group)
+        Pairs(output, matrix, group)
         for matrix in sound
         if matrix.meaning.link is Link.PEER
         for group in server.peer_groups

@@ -5,23 +5,35 @@ A class is judged by itself, and no slow link excuses another. So the order of t
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from enum import Enum, auto
+from enum import Enum
 from typing import NamedTuple
 
 from .._model.finding import RANK, Severity
 from .._model.output import Matrix
 from . import limits
-from .limits import LinkRule, Part
+from .limits import Limit, LinkRule
 
 #: The GPUs at a link's ends: one for its link to the host or its memory, two for a pair.
 Ends = tuple[int, ...]
 Speeds = Mapping[Ends, float]
 
 
-class Basis(Enum):
-    #: The best link of its class.
-    LIKE = auto()
-    CEILING = auto()
+class Part(Enum):
+    """What a slow figure is blamed on, and what to do where the driver's facts name no cause."""
+
+    HOST_LINK = (
+        "look at the link's width and generation under load with `nvidia-smi -q`, and for other work on the host"
+    )
+    MEMORY = "check its clocks, temperature and ECC errors with `nvidia-smi -q`"
+    COMPUTE = "check its clocks, power limit and temperature with `nvidia-smi -q`"
+    SWITCH = "check `nvidia-smi nvlink -s` and the fabric manager's log"
+    MESH = "check `nvidia-smi nvlink -s` against `nvidia-smi topo -m`"
+    BRIDGE = "check `nvidia-smi nvlink -s`, and that every bridge is fitted and seated"
+    PCIE_PATH = "check the path with `nvidia-smi topo -m`, and whether ACS or the IOMMU sends it through the CPU"
+
+    @property
+    def advice(self) -> str:
+        return self.value
 
 
 class LinkClass(NamedTuple):
@@ -36,15 +48,16 @@ class LinkClass(NamedTuple):
     ceiling: float = 0
     #: What the host offers, where that is less than the ceiling. Only a link far below this fails.
     offered: float = 0
-    #: The gravest finding that the evidence can bear, and the same for the ceiling alone.
-    gravest: Severity = "fail"
-    gravest_by_ceiling: Severity = "fail"
+    #: Whether the evidence can bear a `fail`, and the same for the ceiling alone. If not, that limit warns.
+    convicts: bool = True
+    ceiling_convicts: bool = True
 
 
 class SlowLink(NamedTuple):
     ends: Ends
     severity: Severity
-    basis: Basis
+    #: It is slow against its ceiling only, and not against the best link of its class.
+    by_ceiling: bool
     speed: float
     reference: float
     link_class: LinkClass
@@ -56,27 +69,6 @@ class SlowLink(NamedTuple):
     @property
     def share(self) -> float:
         return self.speed / self.reference
-
-
-class _Threshold(NamedTuple):
-    severity: Severity
-    basis: Basis
-    reference: float
-    least: float
-
-
-def _thresholds(links: LinkClass, best: float) -> Iterator[_Threshold]:
-    rule = links.rule
-    by_ceiling = "warn" if "warn" in (links.gravest, links.gravest_by_ceiling) else links.gravest
-    if rule.fail_like:
-        yield _Threshold(links.gravest, Basis.LIKE, best, rule.fail_like.share * best)
-    if rule.warn_like:
-        yield _Threshold("warn", Basis.LIKE, best, rule.warn_like.share * best)
-    if rule.fail_ceiling:
-        least = rule.fail_ceiling.share * (links.offered or links.ceiling)
-        yield _Threshold(by_ceiling, Basis.CEILING, links.ceiling, least)
-    if rule.warn_ceiling:
-        yield _Threshold("warn", Basis.CEILING, links.ceiling, rule.warn_ceiling.share * links.ceiling)
 
 
 def find(classes: Iterable[LinkClass], *, lost_access: bool) -> list[SlowLink]:
@@ -100,29 +92,37 @@ def find(classes: Iterable[LinkClass], *, lost_access: bool) -> list[SlowLink]:
     return sorted((slow for slow in gravest.values() if not is_explained(slow)), key=lambda slow: slow.ends)
 
 
-def _weight(slow: SlowLink) -> tuple[int, int, int, float, str]:
+def _weight(slow: SlowLink) -> tuple[int, int, bool, float, str]:
     """Sorts the strongest evidence first."""
     rule_order = limits.RULES.index(slow.link_class.rule)
-    return -RANK[slow.severity], rule_order, slow.basis.value, slow.share, slow.link_class.matrix.key
+    return -RANK[slow.severity], rule_order, slow.by_ceiling, slow.share, slow.link_class.matrix.key
 
 
 def _slow_in_class(links: LinkClass) -> Iterator[SlowLink]:
-    speeds = links.speeds
-    if not speeds:
-        return
-    slowest = min(speeds.values())
-    crossed = [each for each in _thresholds(links, max(speeds.values())) if slowest < each.least]
-    for severity in ("fail", "warn"):
-        thresholds = [each for each in crossed if each.severity == severity]
-        if not thresholds:
-            continue
-        least = max(each.least for each in thresholds)
+    rule, speeds = links.rule, links.speeds
+    best = max(speeds.values(), default=0)
+    like = _thresholds(_least(rule.fail_like, best), _least(rule.warn_like, best), links.convicts)
+    ceiling = _thresholds(
+        _least(rule.fail_ceiling, links.offered or links.ceiling),
+        _least(rule.warn_ceiling, links.ceiling),
+        links.convicts and links.ceiling_convicts,
+    )
+    for severity in like:
+        least = max(like[severity], ceiling[severity])
         slow: Speeds = {ends: speed for ends, speed in speeds.items() if speed < least}
-        if links.rule is limits.MESH:
+        if slow and rule is limits.MESH:
             slow = _deepest(slow, links.ceiling)
         for ends, speed in blame(slow, speeds).items():
-            threshold = next(each for each in thresholds if speed < each.least)
-            yield SlowLink(ends, threshold.severity, threshold.basis, speed, threshold.reference, links)
+            by_ceiling = speed >= like[severity]
+            yield SlowLink(ends, severity, by_ceiling, speed, links.ceiling if by_ceiling else best, links)
+
+
+def _least(limit: Limit | None, reference: float) -> float:
+    return limit.share * reference if limit else 0
+
+
+def _thresholds(fail: float, warn: float, convicts: bool) -> dict[Severity, float]:
+    return {"fail": fail, "warn": warn} if convicts else {"fail": 0, "warn": max(fail, warn)}
 
 
 def _deepest(slow: Speeds, ceiling: float) -> Speeds:

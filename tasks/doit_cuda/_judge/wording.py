@@ -1,14 +1,13 @@
-"""Slow links as findings that an operator can read."""
+"""Slow links as findings that an operator can read. A cause is named only where the driver's facts show it."""
 
 from collections.abc import Hashable, Iterator, Sequence
 
 from .._model import kinds
 from .._model.catalogue import Link
 from .._model.finding import Finding, Subject
-from . import advice, limits
-from .limits import Part
+from . import limits
 from .server import Server
-from .slow_links import Basis, SlowLink
+from .slow_links import Part, SlowLink
 
 _MOST_PAIRS = 8
 
@@ -18,15 +17,15 @@ def findings(server: Server, slow_links: Sequence[SlowLink]) -> Iterator[Finding
     many_pairs = sum(len(slow.ends) == 2 for slow in slow_links) > _MOST_PAIRS
     alike: dict[Hashable, list[SlowLink]] = {}
     for slow in slow_links:
-        is_shared = slow.basis is Basis.CEILING or (many_pairs and len(slow.ends) == 2)
-        key = (slow.severity, slow.basis, _kind(slow), advice.for_slow_link(server, slow), is_shared or slow.ends)
+        is_shared = slow.by_ceiling or (many_pairs and len(slow.ends) == 2)
+        key = (slow.severity, slow.by_ceiling, _kind(slow), _advice(server, slow), is_shared or slow.ends)
         alike.setdefault(key, []).append(slow)
     for group in alike.values():
         yield _finding(server, group)
 
 
 def _kind(slow: SlowLink) -> str:
-    part, is_latency = slow.link_class.part, slow.link_class.matrix.meaning.latency
+    part, is_latency = slow.part, slow.link_class.matrix.meaning.latency
     if part is Part.MEMORY:
         return kinds.SLOW_MEMORY
     if part is Part.COMPUTE:
@@ -36,12 +35,12 @@ def _kind(slow: SlowLink) -> str:
     if part is Part.HOST_LINK:
         if slow.severity == "fail":
             return kinds.SLOW_HOST_LINK
-        return "uneven host link" if slow.basis is Basis.LIKE else "host link below the card's ceiling"
-    if part is Part.PCIE_PATH and slow.basis is Basis.CEILING:
+        return "host link below the card's ceiling" if slow.by_ceiling else "uneven host link"
+    if part is Part.PCIE_PATH and slow.by_ceiling:
         return kinds.SLOW_PCIE_PEERS
     if len(slow.ends) > 2:
         return "no bridge"
-    return kinds.SLOW_PAIR if len(slow.ends) == 2 and slow.basis is Basis.LIKE else kinds.SLOW_PEER_LINKS
+    return kinds.SLOW_PAIR if len(slow.ends) == 2 and not slow.by_ceiling else kinds.SLOW_PEER_LINKS
 
 
 def _where(slow: SlowLink) -> str:
@@ -81,9 +80,9 @@ def _figures(server: Server, slow: SlowLink) -> str:
     if matrix.meaning.latency:
         return f"{value:.0f} ns {_where(slow)} ({matrix.key}), against {like} {reference:.0f}"
     text = f"{value:.1f} {matrix.meaning.unit} {_where(slow)} ({matrix.key})"
-    if slow.basis is Basis.LIKE:
-        return f"{text}, {_share(slow.share)} of {like} {reference:.1f}"
-    return f"{text}, {slow.share:.0%} of the ceiling of {reference:.4g}"
+    if slow.by_ceiling:
+        return f"{text}, {slow.share:.0%} of the ceiling of {reference:.4g}"
+    return f"{text}, {_share(slow.share)} of {like} {reference:.1f}"
 
 
 def _finding(server: Server, alike: Sequence[SlowLink]) -> Finding:
@@ -94,17 +93,63 @@ def _finding(server: Server, alike: Sequence[SlowLink]) -> Finding:
     else:
         text = f"{server.named(gpus)} are slow; {server.named(worst.ends)} at {_figures(server, worst)}"
     matrix = worst.link_class.matrix
-    if worst.basis is Basis.CEILING and server.output.small_buffer:
+    if worst.by_ceiling and server.output.small_buffer:
         text += ", but the buffer was small; run with the default size."
         return Finding("unknown", gpus, text, "small buffer", seen_in=[matrix.key])
     value, reference = _as_printed(server, worst)
     return Finding(
         worst.severity,
         gpus,
-        f"{text}: {advice.for_slow_link(server, worst)}.",
+        f"{text}: {_advice(server, worst)}.",
         _kind(worst),
         matrix.key,
         subject=Subject.GPU if worst.part in (Part.MEMORY, Part.COMPUTE) else Subject.LINK,
         value=value,
         reference=reference,
     )
+
+
+def _advice(server: Server, slow: SlowLink) -> str:
+    if slow.part is Part.HOST_LINK:
+        return _host_link_advice(server, slow)
+    up, full = server.facts[slow.ends[0]].nvlinks, server.models[slow.ends[0]].nvlinks
+    if slow.part is Part.SWITCH and len(slow.ends) == 1 and up is not None and up < full:
+        return f"{up} of its {full} NVLinks are up; reset the GPU, then have the board serviced"
+    return slow.part.advice
+
+
+def _repair(server: Server, index: int, for_a_card: str) -> str:
+    if server.facts[index].virtual or server.models[index].vgpu:
+        return "this is a virtual machine, so ask whoever runs its host"
+    return "restart the machine, then have the board serviced" if server.models[index].soldered else for_a_card
+
+
+def _host_link_advice(server: Server, slow: SlowLink) -> str:
+    index = slow.ends[0]
+    model, facts = server.models[index], server.facts[index]
+    lanes = min(model.pcie_lanes or 16, facts.pcie_max_width or 16)
+    if not server.machine.cpu_affinity:
+        return "with no CPU affinity a far NUMA node may be the cause; measure again where affinity can be set"
+    if not slow.link_class.matrix.meaning.plain:
+        return "this test does not show that the link is at fault; check NUMA binding, and other work on the host"
+    if model.c2c:
+        return "check NUMA binding and other work on the Grace CPU, then have the board serviced"
+    if model.vgpu:
+        return f"a vGPU shares its link with other tenants; {_repair(server, index, '')}"
+    if facts.pcie_width and facts.pcie_width < lanes:
+        reseat = "if its slot has more lanes, reseat the card" if slow.by_ceiling else "reseat the card"
+        return f"the link runs at x{facts.pcie_width} of x{lanes}; {_repair(server, index, reseat)}"
+    generation = facts.pcie_generation or facts.pcie_max_generation
+    newest = min(model.pcie_generation, int(limits.NEWEST_HOST.value)) or facts.pcie_max_generation
+    if generation and newest and generation < newest:
+        if generation == facts.pcie_max_generation:
+            repair = _repair(server, index, "check the slot and the BIOS")
+            return f"the host offers Gen{generation} of Gen{newest}; {repair}"
+        repair = _repair(server, index, "check the riser and the BIOS")
+        return f"the link runs at Gen{generation} of Gen{newest}; {repair}"
+    if facts.pcie_width and facts.pcie_generation:
+        return (
+            f"its own link is whole (Gen{facts.pcie_generation} x{facts.pcie_width}), so look above it: "
+            "a PCIe switch's uplink, NUMA binding, or other work on the host"
+        )
+    return slow.part.advice
