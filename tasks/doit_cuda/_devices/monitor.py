@@ -5,15 +5,17 @@ import os
 import threading
 import time
 from contextlib import suppress
+from copy import copy
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from .._core import watchdog
 from .._model import counters
 from .._model.gpu import MPS_SERVER, Facts, Gpu
 from .._model.machine import Machine, Xid
 from . import kmsg, nvml_health
-from .nvml import PATIENCE, Device, Inventory, ask, in_background, lost_gpus
+from .nvml import PATIENCE, Device, Inventory, ask, ask_text, in_background, lost_gpus
 
 _MAX_NVLINKS = 36
 # From nvml.h
@@ -24,7 +26,7 @@ _IN_A_VIRTUAL_MACHINE = (1, 2)  # passed through, or a vGPU
 def _process_name(pid: int) -> str:
     with suppress(OSError):
         return Path(f"/proc/{pid}/comm").read_text(errors="replace").strip()
-    return os.path.basename(os.fsdecode(ask("SystemGetProcessName", pid) or ""))
+    return os.path.basename(ask_text("SystemGetProcessName", pid))
 
 
 def _is_ours(pid: int) -> bool:
@@ -35,9 +37,9 @@ def _is_ours(pid: int) -> bool:
         return False
 
 
-def _processes(device: Device) -> dict[int, str]:
+def _processes(handle: Any) -> dict[int, str]:
     """Names by pid. An MPS server does no work of its own, and its clients are listed apart."""
-    lists = (ask(f"DeviceGet{kind}RunningProcesses", device.handle) for kind in ("Compute", "MPSCompute"))
+    lists = (ask(f"DeviceGet{kind}RunningProcesses", handle) for kind in ("Compute", "MPSCompute"))
     names = {each.pid: _process_name(each.pid) for found in lists for each in found or ()}
     return {pid: name for pid, name in names.items() if not name.startswith(MPS_SERVER[:15])}  # /proc cuts a name
 
@@ -46,18 +48,41 @@ class _MonitoredGpu:
     """One GPU, from before a run to its end."""
 
     def __init__(self, index: int, device: Device) -> None:
-        self._handle = handle = device.handle
-        states = [ask("DeviceGetNvLinkState", handle, link) for link in range(_MAX_NVLINKS)]
-        self._links = [link for link, is_up in enumerate(states) if is_up]
-        self._facts = _constant_facts(device)
-        self._facts.nvlinks = None if all(state is None for state in states) else len(self._links)
-        self._facts.health = nvml_health.read(handle, self._links)
+        """Asks nothing. If NVML hangs later, `gpu` stays without facts."""
+        self.gpu = Gpu(index, device.name, device.pci, uuid=device.uuid)
+        #: Names by pid.
+        self.other_processes: dict[int, str] = {}
+        self._handle = device.handle
         self._slowdowns: set[str] = set()
         self._load: list[list[int]] = []
-        serial, vbios = (os.fsdecode(ask(f"DeviceGet{what}", handle) or "") for what in ("Serial", "VbiosVersion"))
-        module = ask("DeviceGetModuleId", handle)
-        self.gpu = Gpu(index, device.name, device.pci, "", self._facts, device.uuid, serial, module, vbios)
+
+    def note_processes(self, *, started: bool) -> None:
+        new = {pid: name for pid, name in _processes(self._handle).items() if pid not in self.other_processes}
+        # In a container NVML gives the host's process numbers, so the benchmark looks foreign too.
+        # While it runs, one process that nothing else accounts for is taken for the benchmark.
+        if not (started and len(new) == 1):
+            self.other_processes |= {pid: name for pid, name in new.items() if not _is_ours(pid)}
+
+    def note_start(self) -> None:
+        gpu, handle = self.gpu, self._handle
+        states = [ask("DeviceGetNvLinkState", handle, link) for link in range(_MAX_NVLINKS)]
+        self._links = [link for link, is_up in enumerate(states) if is_up]
+        mig, mode = ask("DeviceGetMigMode", handle), ask("DeviceGetVirtualizationMode", handle)
+        self._facts = Facts(
+            pcie_max_generation=ask("DeviceGetMaxPcieLinkGeneration", handle),
+            pcie_max_width=ask("DeviceGetMaxPcieLinkWidth", handle),
+            nvlinks=None if all(state is None for state in states) else len(self._links),
+            mig=bool(mig[0]) if mig else None,
+            confidential=_is_confidential(),
+            virtual=None if mode is None else mode in _IN_A_VIRTUAL_MACHINE,
+            memory_bandwidth=_memory_bandwidth(handle),
+            health=nvml_health.read(handle, self._links),
+        )
+        gpu.serial = ask_text("DeviceGetSerial", handle)
+        gpu.vbios = ask_text("DeviceGetVbiosVersion", handle)
+        gpu.module = ask("DeviceGetModuleId", handle)
         self.note_link()
+        gpu.facts = self._facts
 
     def note_link(self) -> None:
         facts = self._facts
@@ -84,9 +109,7 @@ class Monitor:
 
     def __init__(self, inventory: Inventory, *, once: bool = False, burn: bool = False) -> None:
         self._inventory, self._lost, self._once, self._burn = inventory, inventory.lost, once, burn
-        self._devices = devices = inventory.devices
-        self._other_processes: dict[str, dict[int, str]] = {device.pci: {} for device in devices}
-        self._monitored: list[_MonitoredGpu] = []
+        self._monitored = [_MonitoredGpu(index, device) for index, device in enumerate(inventory.devices)]
         self._xids: list[Xid] | None = None
         self._looked, self._stop = threading.Event(), threading.Event()
         # Apart, as the kernel log says most when NVML hangs.
@@ -95,57 +118,45 @@ class Monitor:
             self._threads.append(in_background(self._read_kernel_log))
         self._looked.wait(PATIENCE)
         #: Whether another process was on a GPU at the first look.
-        self.busy = any(self._other_processes.values())
+        self.busy = any(each.other_processes for each in self._monitored)
 
     def finish(self) -> Machine:
         self._stop.set()
         for thread in self._threads:
             thread.join(PATIENCE)
-        gpus: list[Gpu] = [each.gpu for each in self._monitored]
-        for gpu in gpus:
-            hidden = "a process outside this container or hidden from this user"
-            users = sorted(self._other_processes[gpu.pci].items())
-            if gpu.facts:
-                gpu.facts.processes = [f"{name or hidden} (pid {pid})" for pid, name in users]
-        unanswered = list(enumerate(self._devices))[len(gpus) :]
-        gpus += [Gpu(index, device.name, device.pci, uuid=device.uuid) for index, device in unanswered]
+        hidden = "a process outside this container or hidden from this user"
+        for each in self._monitored:
+            if facts := each.gpu.facts:
+                users = sorted(each.other_processes.items())
+                facts.processes = [f"{name or hidden} (pid {pid})" for pid, name in users]
+        # Copies, as a thread that hangs in NVML may yet wake up.
+        gpus = [copy(each.gpu) for each in self._monitored]
         known = self._inventory
         return Machine(gpus, known.driver, known.names, self._lost, known.nothing_hidden, xids=self._xids)
 
     def _read_kernel_log(self) -> None:
-        log = kmsg.Follower()
-        self._stop.wait()
-        self._xids = log.finish()
+        self._xids = kmsg.follow(until=self._stop)
 
     def _follow_gpus(self) -> None:
-        for device in self._devices:
-            self._note_others(device, started=False)
+        for monitored in self._monitored:
+            monitored.note_processes(started=False)
         self._looked.set()
         start, last_second = time.monotonic(), 0
-        for index, device in enumerate(self._devices):
-            self._monitored.append(_MonitoredGpu(index, device))
+        for monitored in self._monitored:
+            monitored.note_start()
         if self._once:
             return
         while not self._stop.wait(0.02):
             second = int(time.monotonic() - start)
-            for device, monitored in zip(self._devices, self._monitored, strict=True):
+            for monitored in self._monitored:
                 monitored.note_link()
-                self._note_others(device, started=True)
+                monitored.note_processes(started=True)
                 if second > last_second:
                     monitored.note_clocks(second, with_load=self._burn)
             last_second = second
         self._lost = self._lost or lost_gpus(len(self._inventory.names))
         for monitored in self._monitored:
             monitored.note_end(time.monotonic() - start)
-
-    def _note_others(self, device: Device, *, started: bool) -> None:
-        known = self._other_processes[device.pci]
-        new = {pid: name for pid, name in _processes(device).items() if pid not in known}
-        foreign = {pid: name for pid, name in new.items() if not _is_ours(pid)}
-        # In a container NVML gives the host's process numbers, so the benchmark looks foreign too.
-        # While it runs, one process that nothing else accounts for is taken for the benchmark.
-        if not (started and len(new) == 1):
-            known |= foreign
 
 
 def _is_confidential() -> bool | None:
@@ -159,20 +170,8 @@ def _is_confidential() -> bool | None:
     return bool(state.ccFeature) if state else None
 
 
-def _memory_bandwidth(device: Device) -> float | None:
+def _memory_bandwidth(handle: Any) -> float | None:
     """Two transfers a clock."""
-    bits = ask("DeviceGetMemoryBusWidth", device.handle)
-    megahertz = ask("DeviceGetMaxClockInfo", device.handle, _MEMORY_CLOCK)
+    bits = ask("DeviceGetMemoryBusWidth", handle)
+    megahertz = ask("DeviceGetMaxClockInfo", handle, _MEMORY_CLOCK)
     return round(2 * megahertz * bits / 8 / 1000) if bits and megahertz else None
-
-
-def _constant_facts(device: Device) -> Facts:
-    mig, mode = ask("DeviceGetMigMode", device.handle), ask("DeviceGetVirtualizationMode", device.handle)
-    return Facts(
-        pcie_max_generation=ask("DeviceGetMaxPcieLinkGeneration", device.handle),
-        pcie_max_width=ask("DeviceGetMaxPcieLinkWidth", device.handle),
-        mig=bool(mig[0]) if mig else None,
-        confidential=_is_confidential(),
-        virtual=None if mode is None else mode in _IN_A_VIRTUAL_MACHINE,
-        memory_bandwidth=_memory_bandwidth(device),
-    )

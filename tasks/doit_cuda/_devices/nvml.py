@@ -37,20 +37,20 @@ class Inventory(NamedTuple):
         return [self.driver, *self.lost, *(f"{device.uuid} {device.pci}" for device in self.devices)]
 
 
-def _call(function: str, *arguments: object) -> Any:
-    return getattr(import_module("pynvml"), f"nvml{function}")(*arguments)
-
-
 def answer_or_error(function: str, *arguments: object) -> tuple[Any, int]:
     """With NVML's code for the error, or 0."""
     try:
-        return _call(function, *arguments), 0
+        return getattr(import_module("pynvml"), f"nvml{function}")(*arguments), 0
     except Exception as error:  # no driver, "not supported", "no permission", or a driver that lacks the function
         return None, getattr(error, "value", 0)
 
 
 def ask(function: str, *arguments: object) -> Any:
     return answer_or_error(function, *arguments)[0]
+
+
+def ask_text(function: str, *arguments: object) -> str:
+    return os.fsdecode(ask(function, *arguments) or "")
 
 
 def _name_if_lost(index: int) -> str:
@@ -87,14 +87,13 @@ def _inventory(env: Mapping[str, str]) -> Inventory:
     for index in range(count):
         handle = ask("DeviceGetHandleByIndex", index)
         pci = None if handle is None else ask("DeviceGetPciInfo", handle)
-        name, uuid = (os.fsdecode(ask(f"DeviceGet{what}", handle) or "") for what in ("Name", "UUID"))
+        name, uuid = ask_text("DeviceGetName", handle), ask_text("DeviceGetUUID", handle)
         devices.append(Device(name, uuid, pci_address(os.fsdecode(pci.busId)) if pci else "", handle))
     names = [device.name for device in devices]
     shown = visible_gpus(names, [device.uuid for device in devices], env)
-    version = str(ask("SystemGetDriverVersion") or "")
     usable = [devices[index] for index in shown if devices[index].pci]
     nothing_hidden = "CUDA_VISIBLE_DEVICES" not in env and len(usable) == count
-    return Inventory(version, usable, names, lost_gpus(count), nothing_hidden)
+    return Inventory(ask_text("SystemGetDriverVersion"), usable, names, lost_gpus(count), nothing_hidden)
 
 
 def inventory(env: Mapping[str, str]) -> Inventory:
