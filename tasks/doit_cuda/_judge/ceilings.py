@@ -31,11 +31,11 @@ def _limit(server: Server, index: int, test: Test) -> float:
     return max(model.nvlink, model.pcie) if test.link is Link.PEER else model.nvlink + model.pcie
 
 
-def measurements(server: Server, matrix: Matrix, *, fits: bool) -> list[Measurement]:
+def measurements(server: Server, matrix: Matrix) -> list[Measurement]:
     """The cells that hold a value, each with its link's ceiling if the matrix fits the GPUs."""
     key, test = matrix.key, matrix.meaning
     directions = test.directions(server.output.release)
-    has_ceilings = fits and test.by_gpu and test.unit == "GB/s"
+    has_ceilings = matrix.fits(len(server.gpus)) and test.by_gpu and test.unit == "GB/s"
     columns = range(len(matrix.rows[0]))
     ceilings = [_limit(server, column, test) * directions if has_ceilings else 0 for column in columns]
     has_diagonal = test.link is Link.PEER  # older versions print 0.00 there

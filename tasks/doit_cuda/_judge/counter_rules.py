@@ -38,8 +38,6 @@ class CounterRule(NamedTuple):
     says: str
     advice: str
     source: str
-    #: It is about what happened during the run.
-    of_the_run: bool = False
 
 
 def _rose(counter: str) -> Callable[[Health], object]:
@@ -67,7 +65,7 @@ RULES = [
     CounterRule(
         "fail", UNCORRECTABLE, _rose("uncorrected"), "Uncorrectable ECC errors rose during the run.",
         "had {rose[uncorrected]} uncorrectable ECC error(s) during the run",
-        f"{DRAIN_AND_RESET}, and return it if they come back", DCGM, of_the_run=True,
+        f"{DRAIN_AND_RESET}, and return it if they come back", DCGM,
     ),
     CounterRule(
         "fail", UNCORRECTABLE, lambda health: health.uncorrected,
@@ -131,7 +129,6 @@ RULES = [
     CounterRule(
         "note", "corrected errors", _rose("corrected"), "Corrected ECC errors rose during the run.",
         "had {rose[corrected]} corrected ECC error(s) during the run", "no data was harmed", MEMORY_GUIDE,
-        of_the_run=True,
     ),
     CounterRule(
         "note", "repaired memory", lambda health: _has_remapped_rows(health) and not _is_unrepaired(health),
@@ -184,7 +181,7 @@ RULES = [
     CounterRule(
         "fail", "PCIe replays", _replays_too_fast,
         f"PCIe replays rose by more than {_REPLAYS_A_MINUTE} a minute during the run.",
-        "had {rose[pcie_replays]} PCIe replays during the run", "reseat it, and check the riser", DCGM, of_the_run=True,
+        "had {rose[pcie_replays]} PCIe replays during the run", "reseat it, and check the riser", DCGM,
     ),
     CounterRule(
         "warn", "PCIe replays", lambda health: (health.pcie_replays or 0) >= _MANY_REPLAYS,
@@ -194,24 +191,24 @@ RULES = [
     CounterRule(
         "fail", ERRORS_COUNTED, _rose("nvlink_recoveries"), "An NVLink needed recovery during the run.",
         "had {rose[nvlink_recoveries]} NVLink recoveries during the run",
-        "`nvidia-smi nvlink -e` shows which link; reset the GPUs, then have the board serviced", DCGM, of_the_run=True,
+        "`nvidia-smi nvlink -e` shows which link; reset the GPUs, then have the board serviced", DCGM,
     ),
     CounterRule(
         "fail", ERRORS_COUNTED, _rose("nvlink_replays"), "NVLink replay errors rose during the run.",
         "had {rose[nvlink_replays]} NVLink replay errors during the run",
-        "`nvidia-smi nvlink -e` shows which link; reset the GPUs, then have the board serviced", DCGM, of_the_run=True,
+        "`nvidia-smi nvlink -e` shows which link; reset the GPUs, then have the board serviced", DCGM,
     ),
     CounterRule(
         "fail", ERRORS_COUNTED, _rose("nvlink_packet_errors"),
         "Blackwell's NVLink errors of packets, symbols or integrity rose during the run.",
         "had {rose[nvlink_packet_errors]} NVLink packet errors during the run",
-        "`nvidia-smi nvlink -e` shows which link; reset the GPUs, then have the board serviced", DCGM, of_the_run=True,
+        "`nvidia-smi nvlink -e` shows which link; reset the GPUs, then have the board serviced", DCGM,
     ),
     CounterRule(
         "warn", "NVLink errors", _rose("nvlink_crc_errors"),
         "NVLink CRC errors, or Blackwell's effective errors, rose during the run.",
         "had {rose[nvlink_crc_errors]} NVLink CRC or effective errors during the run",
-        "`nvidia-smi nvlink -e` shows which link", DCGM, of_the_run=True,
+        "`nvidia-smi nvlink -e` shows which link", DCGM,
     ),
     CounterRule(
         "warn", "NVLink errors", lambda health: health.nvlink_packet_errors,

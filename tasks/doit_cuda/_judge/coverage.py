@@ -1,4 +1,4 @@
-"""What a run left unmeasured or unjudged, and why."""
+"""What a run covered and what it left unmeasured or unjudged, so that no pass is taken for more than it is."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,6 +7,7 @@ from .._model.catalogue import Link
 from .._model.finding import Finding, Severity
 from .._model.gpu import Gpu
 from .._model.machine import Machine
+from .._model.measurement import Measurement
 from .._model.output import Damage, Matrix, Output
 from . import hardware
 from .pairs import Pairs
@@ -23,6 +24,34 @@ _ADVICE = {
     "system not yet initialized": "Check that the fabric manager runs, and that its version is the driver's.",
 }
 _BETWEEN_GPUS = (Link.PEER, Link.FAN)
+_CHECKS = {
+    Link.HOST: "host links",
+    Link.PEER: "peer links",
+    Link.FAN: "peer links",
+    Link.LOCAL: "memory speed",
+    Link.COMPUTE: "compute",
+    Link.HOST_MEMORY: "host memory",
+}
+
+
+def checks_measured(measurements: Sequence[Measurement]) -> list[str]:
+    tests = {each.test for each in measurements}
+    links = {catalogue.lookup(test).link for test in tests}
+    checks = list(dict.fromkeys(name for link, name in _CHECKS.items() if link in links))
+    if catalogue.MEMORY_CHECK in tests:
+        checks.append("memory contents")
+    return checks
+
+
+def checks_of_driver(gpus: Sequence[Gpu], machine: Machine) -> list[str]:
+    healths = [gpu.health for gpu in gpus if gpu.health]
+    covered = {
+        "counters": any(health.ecc is not None or health.temperature for health in healths),
+        "NVLink states": any(gpu.facts and gpu.facts.nvlinks is not None for gpu in gpus),
+        "NVLink errors": any(health.nvlink_recoveries is not None for health in healths),
+        "kernel log": machine.xids is not None,
+    }
+    return [name for name, is_covered in covered.items() if is_covered]
 
 
 def gpus_in_use(gpus: Sequence[Gpu]) -> list[Finding]:
@@ -74,45 +103,48 @@ def of_checks(output: Output) -> Iterator[Finding]:
         yield Finding("warn", [], text, "SMs not checked", value=sms.checked, reference=sms.available)
 
 
-class AbsentTests:
-    """The tests that were asked for and gave no matrix."""
+def _absent_tests(output: Output) -> tuple[list[str], list[str]]:
+    """Of the tests that gave no matrix, those that were waived and those that are missing."""
+    ran = {matrix.test for matrix in output.matrices}
+    absent = [test for test in output.requested if test not in ran and test not in output.waived]
+    # Text gives a waived test no name, but only tests between GPUs are ever waived.
+    never_waived = (Link.HOST, Link.LOCAL, Link.COMPUTE, Link.HOST_MEMORY)
+    waivable = [test for test in absent if catalogue.lookup(test).link not in never_waived]
+    waived = [*filter(None, output.waived), *waivable[: output.waived.count("")]]
+    return waived, [test for test in absent if test not in waived]
 
-    def __init__(self, output: Output) -> None:
-        self._output = output
-        self._ran = {matrix.test for matrix in output.matrices}
-        absent = [test for test in output.requested if test not in self._ran and test not in output.waived]
-        # Text gives a waived test no name, but only tests between GPUs are ever waived.
-        never_waived = (Link.HOST, Link.LOCAL, Link.COMPUTE, Link.HOST_MEMORY)
-        waivable = [test for test in absent if catalogue.lookup(test).link not in never_waived]
-        self._waived = [*filter(None, output.waived), *waivable[: output.waived.count("")]]
-        self._missing = [test for test in absent if test not in self._waived]
-        # A TMA test is also waived on a GPU that is too old for it.
-        named = [test for test in map(catalogue.lookup, self._waived) if test.engine != "tma"]
-        some_are_unnamed = len(self._waived) < len(output.waived)
-        waived_between_gpus = some_are_unnamed or any(test.link in _BETWEEN_GPUS for test in named)
-        ran_between_gpus = any(matrix.meaning.link in _BETWEEN_GPUS for matrix in output.matrices)
-        self.waived_for_no_peers = waived_between_gpus and not ran_between_gpus
 
-    def findings(self, gpus: int) -> Iterator[Finding]:
-        if self._missing:
-            yield Finding("unknown", [], f"Missing from the output: {', '.join(self._missing)}.", "not measured")
-        if count := len(self._output.waived):
-            what = f"{self._waived[0]} was" if len(self._waived) == count == 1 else f"{count} test(s) were"
-            if gpus <= 1:
-                reason = "there is one GPU"
-            elif self.waived_for_no_peers:
-                reason = "no pair of GPUs has peer access"
-            else:
-                reason = "this machine cannot run them"
-            yield Finding("note", [], f"{what} waived, as {reason}; a waived test does not count as passed.", "waived")
-        if unknown := sorted(test for test in self._ran if catalogue.lookup(test).link is Link.UNKNOWN):
-            text = f"doit-cuda does not know what {', '.join(unknown)} measures, so it was not judged."
-            text += " floors= can give it a limit."
-            yield Finding(
-                "note" if len(unknown) < len(self._ran) else "warn", [], text, "unknown test", seen_in=unknown
-            )
-        elif self._ran and not gpus:
-            yield Finding("note", [], "No GPU was judged: this run measured host memory alone.", "no GPU")
+def waived_for_no_peers(output: Output) -> bool:
+    if any(matrix.meaning.link in _BETWEEN_GPUS for matrix in output.matrices):
+        return False
+    waived, _ = _absent_tests(output)
+    some_are_unnamed = len(waived) < len(output.waived)
+    # A TMA test is also waived on a GPU that is too old for it.
+    named = (test for test in map(catalogue.lookup, waived) if test.engine != "tma")
+    return some_are_unnamed or any(test.link in _BETWEEN_GPUS for test in named)
+
+
+def of_tests(output: Output, gpus: int) -> Iterator[Finding]:
+    """The tests that gave no matrix, or one that cannot be judged."""
+    waived, missing = _absent_tests(output)
+    if missing:
+        yield Finding("unknown", [], f"Missing from the output: {', '.join(missing)}.", "not measured")
+    if count := len(output.waived):
+        what = f"{waived[0]} was" if len(waived) == count == 1 else f"{count} test(s) were"
+        if gpus <= 1:
+            reason = "there is one GPU"
+        elif waived_for_no_peers(output):
+            reason = "no pair of GPUs has peer access"
+        else:
+            reason = "this machine cannot run them"
+        yield Finding("note", [], f"{what} waived, as {reason}; a waived test does not count as passed.", "waived")
+    ran = {matrix.test for matrix in output.matrices}
+    if unknown := sorted(test for test in ran if catalogue.lookup(test).link is Link.UNKNOWN):
+        text = f"doit-cuda does not know what {', '.join(unknown)} measures, so it was not judged."
+        text += " floors= can give it a limit."
+        yield Finding("note" if len(unknown) < len(ran) else "warn", [], text, "unknown test", seen_in=unknown)
+    elif ran and not gpus:
+        yield Finding("note", [], "No GPU was judged: this run measured host memory alone.", "no GPU")
 
 
 def of_cells(server: Server, matrices: Sequence[Matrix], squares: Sequence[Pairs]) -> Iterator[Finding]:

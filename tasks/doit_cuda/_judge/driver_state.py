@@ -3,38 +3,40 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import msgspec
+from msgspec.structs import asdict, replace
 
 from .._model.finding import Finding
-from .._model.gpu import Gpu, Health, name_gpus
+from .._model.gpu import Facts, Gpu, Health, name_gpus
 from .._model.machine import Machine
 from . import xids
 from .counter_rules import RULES, CounterRule
 
 
-def _rules_that_apply(health: Health) -> Iterator[CounterRule]:
-    kinds = set()
-    for rule in RULES:
-        if rule.kind not in kinds and rule.applies(health):
-            kinds.add(rule.kind)
-            yield rule
-
-
-def findings(machine: Machine, gpus: Sequence[Gpu], *, only_of_the_run: bool = False) -> Iterator[Finding]:
+def findings(machine: Machine, gpus: Sequence[Gpu]) -> Iterator[Finding]:
     """GPUs of which the same is said share a finding."""
     alike: dict[tuple[CounterRule, str], list[Gpu]] = defaultdict(list)
     for gpu in gpus:
         if not (health := gpu.health):
             continue
-        for rule in _rules_that_apply(health):
-            if rule.of_the_run or not only_of_the_run:
-                values = {name: value or 0 for name, value in msgspec.structs.asdict(health).items()}
+        kinds = set()
+        for rule in RULES:
+            if rule.kind not in kinds and rule.applies(health):
+                kinds.add(rule.kind)
+                values = {name: value or 0 for name, value in asdict(health).items()}
                 alike[rule, rule.says.format(**values, rose=health.risen)].append(gpu)
     for (rule, says), group in alike.items():
         who = name_gpus(group) if len(group) == 1 else f"Each of {name_gpus(group)}"
         yield Finding(rule.severity, [gpu.index for gpu in group], f"{who} {says}: {rule.advice}.", rule.kind)
-    if machine.xids:
-        yield from xids.findings(machine, gpus, only_of_the_run=only_of_the_run)
+    yield from xids.findings(machine, gpus)
+
+
+def during_the_run(machine: Machine) -> Machine:
+    """With only the counters that rose, and the Xids that were logged meanwhile."""
+    gpus = []
+    for gpu in machine.gpus:
+        health = gpu.health and Health(risen=gpu.health.risen, seconds=gpu.health.seconds)
+        gpus.append(replace(gpu, facts=Facts(health=health)))
+    return machine._replace(gpus=gpus, xids=[xid for xid in machine.xids or () if xid.in_run])
 
 
 def under_load(gpus: Sequence[Gpu]) -> Iterator[Finding]:

@@ -17,6 +17,7 @@ Floors = Mapping[str, float]
 class _Breach(NamedTuple):
     #: As a share of the floor.
     excess: float
+    gpus: tuple[int, ...]
     cell: Measurement
     floor: float
 
@@ -49,8 +50,8 @@ def findings(record: Record, floors: Floors) -> Iterator[Finding]:
     by_model = {model: for_model(floors, model) for model in models}
     if not _is_in_doubt(record):
         breaches = sorted(_breaches(record, by_model), key=lambda each: (each.excess, each.cell.test))
-        worst = {_gpus_of(record, each.cell): each for each in breaches}
-        yield from (_finding(record, gpus, worst[gpus]) for gpus in sorted(worst))
+        worst = {each.gpus: each for each in breaches}
+        yield from (_finding(record, worst[gpus]) for gpus in sorted(worst))
     if not record.has_metrics:
         yield from _unused(record, floors, by_model)
 
@@ -58,10 +59,6 @@ def findings(record: Record, floors: Floors) -> Iterator[Finding]:
 def _is_in_doubt(record: Record) -> bool:
     """Another process slows any link, and a program that did not finish may have printed half a figure."""
     return record.has(kinds.GPU_IN_USE) or (record.has(kinds.BENCHMARK_ERROR) and record.has_metrics)
-
-
-def _gpus_of(record: Record, cell: Measurement) -> tuple[int, ...]:
-    return tuple(sorted(index for index in cell.ends if index < len(record.gpus)))
 
 
 def _breaches(record: Record, by_model: Mapping[str, Floors]) -> Iterator[_Breach]:
@@ -74,17 +71,15 @@ def _breaches(record: Record, by_model: Mapping[str, Floors]) -> Iterator[_Breac
                 continue
             for cell in cells:
                 excess = cell.value / floor - 1 if cell.direction == "lower" else 1 - cell.value / floor
-                if excess > 0 and _is_of_model(record, cell, model):
-                    yield _Breach(excess, cell, floor)
+                if excess <= 0:
+                    continue
+                gpus = tuple(sorted(index for index in cell.ends if index < len(record.gpus)))
+                if not gpus or record.gpus[gpus[-1]].name == model:
+                    yield _Breach(excess, gpus, cell, floor)
 
 
-def _is_of_model(record: Record, cell: Measurement, model: str) -> bool:
-    gpus = _gpus_of(record, cell)
-    return not gpus or record.gpus[gpus[-1]].name == model
-
-
-def _finding(record: Record, gpus: tuple[int, ...], breach: _Breach) -> Finding:
-    _, cell, floor = breach
+def _finding(record: Record, breach: _Breach) -> Finding:
+    _, gpus, cell, floor = breach
     subject = name_gpus([record.gpus[index] for index in gpus]) if gpus else "The host"
     text = f"{subject}: {cell.test} is {cell.value:.1f} {cell.unit}, and this site's limit in floors= is {floor:g}."
     kind = "beyond the site's floor"

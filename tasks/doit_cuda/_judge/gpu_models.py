@@ -4,7 +4,8 @@ import csv
 import re
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+
+import msgspec
 
 # GB/s one way over sixteen lanes
 _PCIE = {1: 4.0, 2: 8.0, 3: 15.75, 4: 31.5, 5: 63.0, 6: 121.0}
@@ -17,7 +18,7 @@ def pcie_ceiling(generation: int, lanes: int = 16) -> float:
     return _PCIE.get(generation, 0) * lanes / 16
 
 
-class Model(NamedTuple):
+class Model(msgspec.Struct, frozen=True, rename={"name": "model"}):
     """Zero stands for a figure that the model lacks, or that is not known."""
 
     name: str = ""
@@ -85,18 +86,6 @@ def lookup(name: str) -> Model:
     row = _row(f"vGPU {vgpu['card']}" if vgpu else card)
     if not row:
         return Model(peers="GeForce" not in name, vgpu=bool(vgpu), mig=bool(mig))
-    return Model(
-        row["model"],
-        int(row["pcie_generation"] or 0),
-        int(row["pcie_lanes"] or 0),
-        float(row["c2c"] or 0),
-        row["fabric"],
-        bool(row["board_of_four"]),
-        int(row["nvlinks"] or 0),
-        float(row["link_rate"] or 0),
-        0 if vgpu or mig else float(row["memory"] or 0),  # a slice has only some of the card's
-        row["peers"] == "yes",
-        bool(vgpu),
-        bool(mig),
-        knows_fabric=True,
-    )
+    model = msgspec.convert({column: text for column, text in row.items() if text}, Model, strict=False)
+    memory = 0 if vgpu or mig else model.memory  # a slice has only some of the card's
+    return msgspec.structs.replace(model, memory=memory, vgpu=bool(vgpu), mig=bool(mig), knows_fabric=True)

@@ -6,7 +6,7 @@ from .._model import kinds
 from .._model.finding import RANK, Finding
 from .._model.observation import Observation
 from .._model.record import Record
-from . import floors, past, repeats, retests, single_run
+from . import floors, past, repeats, single_run
 from .like_nodes import LikeNodes
 from .policy import Policy
 from .summary import RunSummary, summarise
@@ -42,7 +42,7 @@ def judge(
         record = _with(record, past.findings(record, now, earlier))
         # Only for a new run: later, keep_days may have removed the pass that cleared a failure.
         if is_new:
-            record = _with(record, retests.findings(record, now, earlier, policy))
+            record = _with(record, past.not_retested(record, now, earlier, policy))
     if policy:
         record = policy.withdraw_outdated(record)
         record = _with(record, policy.count_gpus(record))

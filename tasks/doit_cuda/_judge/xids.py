@@ -75,9 +75,12 @@ _MILDER: dict[str, Severity] = {"fail": "warn", "warn": "note", "note": "note"}
 class _Weighed(NamedTuple):
     xid: Xid
     row: Row
-    severity: Severity
-    #: Why the severity is less than the row's.
-    reason: str = ""
+    #: A sign that it is over or not ours, which makes it count one step less; empty if there is none.
+    excuse: str
+
+    @property
+    def severity(self) -> Severity:
+        return _MILDER[self.row.severity] if self.excuse else self.row.severity
 
 
 def _row(xid: Xid) -> Row | None:
@@ -106,26 +109,25 @@ def _ends_recovery(xid: Xid) -> bool:
     return xid.code in _RECOVERY.codes and _new_action(xid) == "none"
 
 
-def _weigh(xid: Xid, row: Row, health: Health | None, *, has_recovered: bool) -> _Weighed:
-    """An Xid counts for less if there is a sign that its cause is over."""
+def _sign_that_it_is_over(xid: Xid, row: Row, health: Health | None, *, has_recovered: bool) -> str:
     if row.severity == "note" or xid.in_run:
-        return _Weighed(xid, row, row.severity)
+        return ""
     if xid.before_restart:
-        return _Weighed(xid, row, _MILDER[row.severity], "The machine or its driver has restarted since.")
+        return "The machine or its driver has restarted since."
     if row is _REPAIR and health and False in (health.remap_pending, health.retirement_pending):
-        return _Weighed(xid, row, "note", "Nothing is pending now.")
+        return "Nothing is pending now."
     if row is _NOT_STARTED and health and not health.errors:
-        return _Weighed(xid, row, "warn", "The GPU answers now.")
+        return "The GPU answers now."
     # The recovery action says whether the GPU can run, which it can with a bad row still in use.
     needs_no_recovery = has_recovered or (health and health.recovery == "none")
     if row.severity == "fail" and row is not _NO_REPAIR and needs_no_recovery:
-        return _Weighed(xid, row, "warn", "The driver now asks for no recovery.")
-    return _Weighed(xid, row, row.severity)
+        return "The driver now asks for no recovery."
+    return ""
 
 
-def findings(machine: Machine, gpus: Sequence[Gpu], *, only_of_the_run: bool = False) -> Iterator[Finding]:
+def findings(machine: Machine, gpus: Sequence[Gpu]) -> Iterator[Finding]:
     """A finding for each address and meaning. `gpus` are those of the record."""
-    xids = [xid for xid in machine.xids or () if xid.in_run or not only_of_the_run]
+    xids = machine.xids or ()
     by_address = {gpu.pci: gpu for gpu in gpus if gpu.pci}
     recovered_at = {xid.pci: number for number, xid in enumerate(xids) if _ends_recovery(xid)}
     groups: dict[tuple[str, str], list[_Weighed]] = defaultdict(list)
@@ -133,18 +135,20 @@ def findings(machine: Machine, gpus: Sequence[Gpu], *, only_of_the_run: bool = F
         if not (row := _row(xid)):
             continue
         gpu = by_address.get(xid.pci)
-        weighed = _weigh(xid, row, gpu.health if gpu else None, has_recovered=number < recovered_at.get(xid.pci, 0))
+        has_recovered = number < recovered_at.get(xid.pci, 0)
+        excuse = _sign_that_it_is_over(xid, row, gpu.health if gpu else None, has_recovered=has_recovered)
         # In a container, the log also holds other people's GPUs. But a GPU that is gone is in no list.
         is_anothers = by_address and not (gpu or machine.lost or xid.of_switch or row in (_GONE, _NOT_STARTED))
-        if is_anothers and weighed.severity == row.severity != "note":
-            weighed = _Weighed(xid, row, _MILDER[row.severity], "That GPU is not among those judged here.")
-        groups[xid.pci, row.meaning].append(weighed)
+        if is_anothers and row.severity != "note" and not excuse:
+            excuse = "That GPU is not among those judged here."
+        groups[xid.pci, row.meaning].append(_Weighed(xid, row, excuse))
     for (address, _), group in groups.items():
         yield _finding(group, by_address.get(address))
 
 
 def _finding(group: Sequence[_Weighed], gpu: Gpu | None) -> Finding:
-    xid, row, severity, reason = max(reversed(group), key=lambda each: RANK[each.severity])
+    gravest = max(reversed(group), key=lambda each: RANK[each.severity])
+    xid, row, severity, reason = gravest.xid, gravest.row, gravest.severity, gravest.excuse
     if xid.has_doubtful_restart and severity == row.severity != "note" and not xid.in_run:
         reason = "The log also holds a restart, but its time does not show that it came later on this machine."
     part, label = ("NVSwitch", "SXid") if xid.of_switch else ("GPU", "Xid")

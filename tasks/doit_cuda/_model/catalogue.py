@@ -116,7 +116,6 @@ def lookup(name: str) -> Test:
     return test._replace(multinode=bool(found["multinode"]), engine=found["engine"] or "", part=found["part"] or "")
 
 
-@lru_cache(maxsize=1024)
 def test_of(matrix: str) -> str:
     """The name that `tests=` takes."""
     part = lookup(matrix).part

@@ -1,10 +1,8 @@
 """Which GPU is which: NVML, nvidia-smi and CUDA each name and number them in their own way."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 
 
-@lru_cache(maxsize=1024)
 def pci_address(text: str) -> str:
     """One spelling, 0000:4c:00.0, for nvbandwidth's and NVML's."""
     if not text:

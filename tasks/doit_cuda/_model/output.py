@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
 from . import catalogue
@@ -32,6 +31,10 @@ class Matrix(NamedTuple):
     def total(self) -> float:
         return sum(sum(filter(None, row)) for row in self.rows)
 
+    def fits(self, gpus: int) -> bool:
+        rows = gpus if self.meaning.link is catalogue.Link.PEER else 1
+        return not self.meaning.by_gpu or (len(self.rows), len(self.rows[0])) == (rows, gpus)
+
     def adds_up_to(self, printed: float) -> bool:
         """Text rounds each cell to two decimals, and JSON to six digits."""
         cells = sum(map(len, self.rows))
@@ -54,11 +57,6 @@ class Share(NamedTuple):
     @property
     def ratio(self) -> float:
         return self.checked / self.available
-
-
-@lru_cache(maxsize=64)
-def _release(version: str) -> tuple[int, ...]:
-    return tuple(int(number) for number in re.findall(r"\d{1,6}", version)[:2])
 
 
 @dataclass
@@ -88,7 +86,7 @@ class Output:
     @property
     def release(self) -> tuple[int, ...]:
         """(0, 8) for v0.8; empty if not known."""
-        return _release(self.version)
+        return tuple(int(number) for number in re.findall(r"\d{1,6}", self.version)[:2])
 
     def tests_named_in(self, error: str) -> list[str]:
         """Those with a matrix that one of the benchmark's own errors names."""
