@@ -53,6 +53,8 @@ class _MonitoredGpu:
         #: Names by pid.
         self.other_processes: dict[int, str] = {}
         self._handle = device.handle
+        self._facts = Facts()
+        self._links: list[int] = []
         self._slowdowns: set[str] = set()
         self._load: list[list[int]] = []
 

@@ -107,7 +107,7 @@ class _Group:
     def __init__(self) -> None:
         self.values: dict[Quantity, array[float]] = defaultdict(lambda: array("d"))
         self.gpu_counts: Counter[int] = Counter()
-        self.versions: dict[str, Counter[str]] = defaultdict(Counter)
+        self.versions: dict[str, Counter[str]] = {what: Counter() for what in _ODD_KINDS}
         self.standards: dict[Quantity, _Standard] = {}
 
 
@@ -139,7 +139,7 @@ class LikeNodes:
         group = self._groups[own.type]
         yield from _missing_gpus(record, group)
         for what, version in own.versions.items():
-            yield from _odd_version(what, version, group.versions.get(what, Counter()))
+            yield from _odd_version(what, version, group.versions[what])
         if not has_slow_link(record):
             yield from _slower(record, own, group)
 
@@ -150,7 +150,7 @@ class LikeNodes:
             return record
         outdated = set()
         for what, version in own.versions.items():
-            counts = self._groups[own.type].versions.get(what, Counter())
+            counts = self._groups[own.type].versions[what]
             if counts[version] * 2 > max(counts.total(), 2):
                 outdated.add(_ODD_KINDS[what])
         return record.with_findings(each for each in record.findings if each.kind not in outdated)

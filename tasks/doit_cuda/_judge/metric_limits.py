@@ -5,7 +5,6 @@ from itertools import groupby
 
 from .._model import kinds
 from .._model.finding import Finding
-from .._model.measurement import Measurement
 from .._model.observation import Metrics
 
 
@@ -17,20 +16,16 @@ def findings(metrics: Metrics) -> Iterator[Finding]:
     else:
         for name, why in metrics.unread.items():
             yield Finding("unknown", [], f"{name} was not measured: {why}.", "not measured")
-    for _, values in groupby(metrics.measurements, lambda each: each.test):
-        finding = _beyond_limits(list(values))
-        if finding and (finding.kind == kinds.ERRORS_COUNTED or not metrics.mishap):
-            yield finding
-
-
-def _beyond_limits(values: list[Measurement]) -> Finding | None:
-    beyond = [each for each in values if each.excess]
-    if not beyond:
-        return None
-    worst = max(beyond, key=lambda each: each.excess)
-    shown = f"{worst.value:.10g} {worst.unit}".strip()
-    which = f" (match {worst.column}; {len(beyond)} of {len(values)} are beyond the limit)" if len(values) > 1 else ""
-    counts_errors = worst.most == 0 and worst.value > 0
-    kind = kinds.ERRORS_COUNTED if counts_errors else f"{worst.test} beyond its limit"
-    text = f"{worst.test} is {shown}, and must be {worst.limits}{which}."
-    return Finding("fail", [], text, kind, seen_in=[worst.test], value=worst.value)
+    for test, group in groupby(metrics.measurements, lambda each: each.test):
+        values = list(group)
+        worst = max(values, key=lambda each: each.excess)
+        counts_errors = worst.most == 0 and worst.value > 0
+        if not worst.excess or (metrics.mishap and not counts_errors):
+            continue
+        shown = f"{worst.value:.10g} {worst.unit}".strip()
+        text = f"{test} is {shown}, and must be {worst.limits}"
+        if len(values) > 1:
+            beyond = sum(each.excess > 0 for each in values)
+            text += f" (match {worst.column}; {beyond} of {len(values)} are beyond the limit)"
+        kind = kinds.ERRORS_COUNTED if counts_errors else f"{test} beyond its limit"
+        yield Finding("fail", [], f"{text}.", kind, seen_in=[test], value=worst.value)

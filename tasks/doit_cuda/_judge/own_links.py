@@ -85,7 +85,9 @@ def _one_way(server: Server, group: Group, matrices: Sequence[Matrix], ceiling: 
     for matrix in matrices:
         convicts = server.machine.cpu_affinity and not matrix.guessed and matrix in convicting
         speeds = _speeds(matrix, group.gpus)
-        yield LinkClass(limits.HOST, Part.HOST_LINK, matrix, speeds, ceiling, offered, convicts, not is_vgpu)
+        yield LinkClass(
+            limits.HOST, Part.HOST_LINK, matrix, speeds, ceiling, offered, convicts, ceiling_convicts=not is_vgpu
+        )
         yield LinkClass(
             limits.HOST_NARROWED, Part.HOST_LINK, matrix, _speeds(matrix, narrowed), ceiling, convicts=convicts
         )

@@ -1,6 +1,7 @@
 """What one run shows by itself: from its figures and its driver's facts to a record."""
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from .._model import kinds
 from .._model.catalogue import HEALTH, Link
@@ -45,40 +46,34 @@ def examine(observation: Observation) -> Record:
     )
     match results:
         case Output():
-            findings = _add_matrices(record, Server(results, machine, observation.model))
+            record = _with_matrices(record, Server(results, machine, observation.model))
         case Metrics():
-            findings = _add_metrics(record, results, machine, is_live=observation.is_live)
-        case NoResults():
-            findings = [*results.reasons, *hardware.lost_gpus(machine), *driver_state.findings(machine, machine.gpus)]
+            record = _with_metrics(record, results, machine, is_live=observation.is_live)
+        case NoResults(reasons):
+            record.findings = [*reasons, *hardware.lost_gpus(machine), *driver_state.findings(machine, machine.gpus)]
         case None:
-            findings = _of_facts(machine, is_live=observation.is_live)
-    return record.with_findings([*findings, *observation.remarks])
+            record.findings = _of_facts(machine, is_live=observation.is_live)
+    return record.with_findings([*record.findings, *observation.remarks])
 
 
 def _is_unknown(findings: list[Finding]) -> bool:
     return any(finding.severity == "unknown" for finding in findings)
 
 
-def _add_matrices(record: Record, server: Server) -> list[Finding]:
-    """Fills in what the benchmark printed, and returns the findings."""
+def _with_matrices(record: Record, server: Server) -> Record:
     output = server.output
-    record.host = record.host or output.host
-    record.gpus = server.gpus or record.gpus
-    record.driver = output.driver or record.driver
-    record.version = output.version
+    measurements = []
     # The matrices that can be judged, and the first reason of each kind against the others
     sound = []
     doubts: dict[str, Finding] = {}
     for matrix in output.matrices:
         cells = ceilings.measurements(server, matrix)
         if matrix.whole:
-            record.measurements += cells
+            measurements += cells
         if doubt := _doubt(server, matrix, cells):
             doubts.setdefault(doubt.kind, doubt)
         elif matrix.whole:
             sound.append(matrix)
-    record.checks = coverage.checks_measured(record.measurements)
-    record.checks += coverage.checks_of_driver(record.gpus, server.machine)
     squares = [
         Pairs(output, matrix, group)
         for matrix in sound
@@ -100,12 +95,22 @@ def _add_matrices(record: Record, server: Server) -> list[Finding]:
         *coverage.of_checks(output),
         *driver_state.under_load(server.gpus),
     ]
-    if record.measurements:
+    if measurements:
         findings += coverage.of_gpus(server)
     elif not (output.errors or _is_unknown(findings)):
         text = "Nothing was measured: no test ran, or every test was waived."
         findings.append(Finding("unknown", [], text, "not measured"))
-    return findings
+    gpus = server.gpus or record.gpus
+    return replace(
+        record,
+        measurements=measurements,
+        findings=findings,
+        host=record.host or output.host,
+        gpus=gpus,
+        driver=output.driver or record.driver,
+        version=output.version,
+        checks=coverage.checks_measured(measurements) + coverage.checks_of_driver(gpus, server.machine),
+    )
 
 
 def _doubt(server: Server, matrix: Matrix, cells: list[Measurement]) -> Finding | None:
@@ -124,20 +129,19 @@ def _doubt(server: Server, matrix: Matrix, cells: list[Measurement]) -> Finding 
     return None
 
 
-def _add_metrics(record: Record, metrics: Metrics, machine: Machine, *, is_live: bool) -> list[Finding]:
-    """Fills in the figures, and returns the findings."""
+def _with_metrics(record: Record, metrics: Metrics, machine: Machine, *, is_live: bool) -> Record:
+    """A user's live benchmark is no check of the GPUs, so only what happened to them during the run counts."""
     findings = list(metric_limits.findings(metrics))
     for gpu in machine.gpus:
         if gpu.users:
             findings.append(Finding("note", [gpu.index], f"{gpu} was also in use by {gpu.users}.", "GPU shared"))
-    # A user's live benchmark is no check of the GPUs, so only what happened to them during the run counts.
+    checks = ["metrics"] if metrics.measurements else []
     if is_live:
         machine = driver_state.during_the_run(machine)
-        record.checks = []
-    if metrics.measurements:
-        record.measurements = metrics.measurements
-        record.checks.insert(0, "metrics")
-    return [*findings, *driver_state.findings(machine, machine.gpus)]
+    else:
+        checks += record.checks
+    findings += driver_state.findings(machine, machine.gpus)
+    return replace(record, measurements=metrics.measurements, findings=findings, checks=checks)
 
 
 def _of_facts(machine: Machine, *, is_live: bool) -> list[Finding]:

@@ -60,11 +60,9 @@ class SlowLink(NamedTuple):
     by_ceiling: bool
     speed: float
     reference: float
-    link_class: LinkClass
-
-    @property
-    def part(self) -> Part:
-        return self.link_class.part
+    rule: LinkRule
+    part: Part
+    matrix: Matrix
 
     @property
     def share(self) -> float:
@@ -94,8 +92,8 @@ def find(classes: Iterable[LinkClass], *, lost_access: bool) -> list[SlowLink]:
 
 def _weight(slow: SlowLink) -> tuple[int, int, bool, float, str]:
     """Sorts the strongest evidence first."""
-    rule_order = limits.RULES.index(slow.link_class.rule)
-    return -RANK[slow.severity], rule_order, slow.by_ceiling, slow.share, slow.link_class.matrix.key
+    rule_order = limits.RULES.index(slow.rule)
+    return -RANK[slow.severity], rule_order, slow.by_ceiling, slow.share, slow.matrix.key
 
 
 def _slow_in_class(links: LinkClass) -> Iterator[SlowLink]:
@@ -114,7 +112,8 @@ def _slow_in_class(links: LinkClass) -> Iterator[SlowLink]:
             slow = _deepest(slow, links.ceiling)
         for ends, speed in blame(slow, speeds).items():
             by_ceiling = speed >= like[severity]
-            yield SlowLink(ends, severity, by_ceiling, speed, links.ceiling if by_ceiling else best, links)
+            reference = links.ceiling if by_ceiling else best
+            yield SlowLink(ends, severity, by_ceiling, speed, reference, rule, links.part, links.matrix)
 
 
 def _least(limit: Limit | None, reference: float) -> float:

@@ -25,12 +25,12 @@ def findings(server: Server, slow_links: Sequence[SlowLink]) -> Iterator[Finding
 
 
 def _kind(slow: SlowLink) -> str:
-    part, is_latency = slow.part, slow.link_class.matrix.meaning.latency
+    part = slow.part
     if part is Part.MEMORY:
         return kinds.SLOW_MEMORY
     if part is Part.COMPUTE:
         return kinds.SLOW_COMPUTE
-    if is_latency:
+    if slow.matrix.meaning.latency:
         return "high host latency" if part is Part.HOST_LINK else "high peer latency"
     if part is Part.HOST_LINK:
         if slow.severity == "fail":
@@ -44,14 +44,14 @@ def _kind(slow: SlowLink) -> str:
 
 
 def _where(slow: SlowLink) -> str:
-    test, links = slow.link_class.matrix.meaning, slow.link_class
-    if links.part is Part.MEMORY:
+    test = slow.matrix.meaning
+    if slow.part is Part.MEMORY:
         return "within its memory"
-    if links.part is Part.COMPUTE:
+    if slow.part is Part.COMPUTE:
         return "in its tensor cores"
-    if links.part is Part.HOST_LINK:
+    if slow.part is Part.HOST_LINK:
         return "to the host" if test.to_host or test.latency else "from the host"
-    if links.rule is limits.MESH:
+    if slow.rule is limits.MESH:
         return "over all its NVLinks together"
     if test.link is not Link.PEER:
         return "with all its peers at once"
@@ -65,7 +65,7 @@ def _share(ratio: float) -> str:
 
 def _as_printed(server: Server, slow: SlowLink) -> tuple[float, float]:
     """The link's figure and its reference, in the matrix's own terms."""
-    test = slow.link_class.matrix.meaning
+    test = slow.matrix.meaning
     if test.latency:
         return 1 / slow.speed, 1 / slow.reference
     directions = test.directions(server.output.release)
@@ -74,7 +74,7 @@ def _as_printed(server: Server, slow: SlowLink) -> tuple[float, float]:
 
 def _figures(server: Server, slow: SlowLink) -> str:
     """Such as '27.5 GB/s from the host (TEST), half of its siblings' 55.0'."""
-    matrix = slow.link_class.matrix
+    matrix = slow.matrix
     value, reference = _as_printed(server, slow)
     like = "its siblings'" if slow.part in (Part.HOST_LINK, Part.MEMORY, Part.COMPUTE) else "the best"
     if matrix.meaning.latency:
@@ -92,17 +92,16 @@ def _finding(server: Server, alike: Sequence[SlowLink]) -> Finding:
         text = f"{server.named(gpus)} {'gets' if len(gpus) == 1 else 'get'} {_figures(server, worst)}"
     else:
         text = f"{server.named(gpus)} are slow; {server.named(worst.ends)} at {_figures(server, worst)}"
-    matrix = worst.link_class.matrix
     if worst.by_ceiling and server.output.small_buffer:
         text += ", but the buffer was small; run with the default size."
-        return Finding("unknown", gpus, text, "small buffer", seen_in=[matrix.key])
+        return Finding("unknown", gpus, text, "small buffer", seen_in=[worst.matrix.key])
     value, reference = _as_printed(server, worst)
     return Finding(
         worst.severity,
         gpus,
         f"{text}: {_advice(server, worst)}.",
         _kind(worst),
-        matrix.key,
+        worst.matrix.key,
         subject=Subject.GPU if worst.part in (Part.MEMORY, Part.COMPUTE) else Subject.LINK,
         value=value,
         reference=reference,
@@ -130,7 +129,7 @@ def _host_link_advice(server: Server, slow: SlowLink) -> str:
     lanes = min(model.pcie_lanes or 16, facts.pcie_max_width or 16)
     if not server.machine.cpu_affinity:
         return "with no CPU affinity a far NUMA node may be the cause; measure again where affinity can be set"
-    if not slow.link_class.matrix.meaning.plain:
+    if not slow.matrix.meaning.plain:
         return "this test does not show that the link is at fault; check NUMA binding, and other work on the host"
     if model.c2c:
         return "check NUMA binding and other work on the Grace CPU, then have the board serviced"
