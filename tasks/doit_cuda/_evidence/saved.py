@@ -13,8 +13,7 @@ from .._model.finding import Finding
 from .._model.observation import NoResults, Observation
 from .._model.record import Record, is_timestamp
 from .._project.benchmark import Benchmark
-from .._readers import patterns, records, saved_text
-from .._readers.saved_text import Beside
+from .._readers import patterns, records
 from . import listing, run_files
 
 #: All tests on 72 GPUs print about 2 MB, in 10,000 lines.
@@ -63,7 +62,7 @@ def _logs_in(text: str, name: str, options: LogOptions, facts_file: str) -> list
     if options.benchmark:
         observations = [Observation(patterns.read(options.benchmark, text, options.floors))]
     else:
-        observations = saved_text.observations(text, name, _beside(facts_file))
+        observations = _observe_log(text, name, facts_file)
     return [judge(each._replace(source=name, model=options.model)) for each in observations]
 
 
@@ -77,13 +76,14 @@ def _with_logs_around(found: records.Found, name: str, options: LogOptions, fact
     return every
 
 
-def _beside(path: str) -> Beside | None:
-    if not os.path.isfile(path):
-        return None
+def _observe_log(text: str, name: str, facts_file: str) -> list[Observation]:
+    from .._readers.saved_text import Beside, observations  # loads every reader, and a live check needs only records
+
     try:
-        return Beside(path, decode(_content(path)))
+        beside = Beside(facts_file, decode(_content(facts_file))) if os.path.isfile(facts_file) else None
     except _Unreadable as error:
-        return Beside(path, "", str(error))
+        beside = Beside(facts_file, "", str(error))
+    return observations(text, name, beside)
 
 
 def _content(path: str) -> bytes:

@@ -46,7 +46,7 @@ def checks_measured(measurements: Sequence[Measurement]) -> list[str]:
 def checks_of_driver(gpus: Sequence[Gpu], machine: Machine) -> list[str]:
     healths = [gpu.health for gpu in gpus if gpu.health]
     covered = {
-        "counters": any(health.ecc is not None or health.temperature for health in healths),
+        "counters": any(each.ecc is not None or each.uncorrected is not None or each.temperature for each in healths),
         "NVLink states": any(gpu.facts and gpu.facts.nvlinks is not None for gpu in gpus),
         "NVLink errors": any(health.nvlink_recoveries is not None for health in healths),
         "kernel log": machine.xids is not None,

@@ -8,12 +8,12 @@ import msgspec
 from .._model.gpu import Gpu
 from .._model.machine import Machine
 from . import hosts, pasted
-from .formats import READERS
+from .formats import load_readers
 from .reader import Reader, Reading
 
 
 def read(text: str) -> Reading:
-    readings = [each for reader in READERS if reader.recognises(text) for each in _read_with(reader, text)]
+    readings = [each for reader in load_readers() if reader.recognises(text) for each in _read_with(reader, text)]
     runs = [run for each in readings for run in each.runs]
     return Reading(runs, _join([each.machine for each in readings if each.machine.has_facts]))
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from itertools import groupby
 from typing import NamedTuple
 
-from .formats import READERS, KernelLog
-from .formats.kernel_log import BOOT_MARK
+from .formats import load_readers
+from .formats.kernel_log import BOOT_MARK, KernelLog
 
 _NAME = r"[\w.-]*[A-Za-z][\w.-]*|\d{1,3}(?:\.\d{1,3}){3}"
 _IPV6 = r"[0-9a-f:]*::[0-9a-f:]*[0-9a-f]|(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}"
@@ -72,13 +72,13 @@ def _hosts_among_prefixes(lines: list[str]) -> set[str]:
     for prefix, rest in (_split_prefix(line) for line in lines if ":" in line):
         grouped[prefix].append(rest)
     texts = {prefix: "\n".join(own) for prefix, own in grouped.items() if prefix and not _NO_HOST.fullmatch(prefix)}
-    sure = [prefix for prefix, text in texts.items() if any(reader.recognises(text) for reader in READERS)]
+    sure = [prefix for prefix, text in texts.items() if any(reader.recognises(text) for reader in load_readers())]
     with_several_lines = {_without_numbers(prefix) for prefix in sure if len(grouped[prefix]) > 1}
     # No host gives only the first line of an answer. Such a prefix is the number of its line.
     line_numbers = {
         _without_numbers(prefix)
         for prefix in sure
-        if len(grouped[prefix]) == 1 and any(reader.is_only_a_first_line(texts[prefix]) for reader in READERS)
+        if len(grouped[prefix]) == 1 and any(reader.is_only_a_first_line(texts[prefix]) for reader in load_readers())
     }
     shapes = (set(map(_without_numbers, sure)) - line_numbers) | with_several_lines
     if not shapes:

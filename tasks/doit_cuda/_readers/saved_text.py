@@ -12,7 +12,7 @@ from .._model.machine import Machine
 from .._model.observation import Metrics, Observation
 from .._model.output import Output
 from . import all_formats, by_uuid, hosts, pasted, xml_documents
-from .formats import READERS
+from .formats import load_readers
 from .formats.nvidia_smi_xml import NOT_WHOLE
 
 _HOST_NOT_KNOWN = Finding(
@@ -148,7 +148,7 @@ def _unplaced_facts(host: str, text: str) -> Iterator[Observation]:
 def _split_before_runs(text: str) -> Iterator[str]:
     stretch: list[str] = []
     for line in text.split("\n"):
-        if any(reader.line_start and reader.is_only_a_first_line(line) for reader in READERS):
+        if any(reader.line_start and reader.is_only_a_first_line(line) for reader in load_readers()):
             yield "\n".join(stretch)
             stretch = []
         stretch.append(line)

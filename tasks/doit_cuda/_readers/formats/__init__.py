@@ -1,10 +1,15 @@
-"""The log formats. To import a reader here is to add it."""
+"""The log formats. To list a file here is to add it. The files load late, as `doit health` reads no log."""
+
+from functools import cache
+from importlib import import_module
 
 from ..reader import Reader
-from .kernel_log import KernelLog as KernelLog
-from .nvbandwidth_json import NvbandwidthJson as NvbandwidthJson
-from .nvbandwidth_text import NvbandwidthText as NvbandwidthText
-from .nvidia_smi_nvlink import NvidiaSmiNvlink as NvidiaSmiNvlink
-from .nvidia_smi_xml import NvidiaSmiXml as NvidiaSmiXml
 
-READERS = [reader() for reader in Reader.__subclasses__()]
+_FORMATS = ("kernel_log", "nvbandwidth_json", "nvbandwidth_text", "nvidia_smi_nvlink", "nvidia_smi_xml")
+
+
+@cache
+def load_readers() -> list[Reader]:
+    modules = [import_module(f".{name}", __package__).__name__ for name in _FORMATS]
+    reader_in = {reader.__module__: reader for reader in Reader.__subclasses__()}
+    return [reader_in[module]() for module in modules]
