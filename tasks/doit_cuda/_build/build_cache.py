@@ -12,7 +12,7 @@ import re
 import stat
 import time
 import zipfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -22,9 +22,9 @@ from .._project.recipe import leaves
 from .._store.folders import unique_name_in
 from .._trace.inputs import LISTING_KINDS, PATH_KINDS, Input, Kind, Snapshot, States, from_rows, paths_of, to_rows
 from .plan import Build
-from .relocation import PLAIN_PATH, Relocation, find_roots_in, list_roots
+from .relocation import MOVABLE_ROOTS, PLAIN_PATH, Relocation, find_roots_in, is_cmakes_own, list_roots
 
-_FORMAT = 2
+_FORMAT = 3
 _MANIFEST = "manifest.json"
 _ENTRY_NAME = re.compile(r"[0-9a-f]{32}-[0-9a-f]{32}\.zip")
 _SCRATCH_NAME = re.compile(r"\.[0-9a-f]{16}\.partial")
@@ -36,8 +36,10 @@ _DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError, zip
 class _Manifest(NamedTuple):
     #: The folders in which the entry was made.
     roots: dict[str, str]
-    #: The labels of the roots that a binary names, which must therefore be the same.
+    #: The labels of the roots that a file names, which must therefore be the same.
     fixed_roots: list[str]
+    #: The names of the files that the build removed.
+    removed: list[str]
     states: list[list[str]]
     marked_inputs: list[list[str]]
 
@@ -72,13 +74,13 @@ class BuildCache:
         def to_portable(each: Input) -> Input:
             return each._replace(path=self._to_labels(each.path)) if each.kind in PATH_KINDS else each
 
-        return sorted(to_rows({to_portable(each): state for each, state in states.items()}))
+        return sorted(to_rows((to_portable(each), state) for each, state in states.items()))
 
     def _from_portable_rows(self, rows: list[list[str]]) -> States:
         def to_local(each: Input) -> Input:
             return each._replace(path=self._from_labels(each.path)) if each.path.startswith("<") else each
 
-        return {to_local(each): state for each, state in from_rows(rows).items()}
+        return {to_local(each): state for each, state in from_rows(rows)}
 
     def restore(self, key: object, into: Path, make_room: Callable[[], bool] = lambda: True) -> Restored | None:
         """`make_room` is called once an entry is known to fit, and may still refuse it."""
@@ -106,7 +108,7 @@ class BuildCache:
             manifest = _Manifest(**json.loads(archive.read(_MANIFEST)))
             for label in manifest.fixed_roots:
                 if self.roots.get(label) != manifest.roots[label]:
-                    self.misses.append(f"a binary in it holds the path {manifest.roots[label]}")
+                    self.misses.append(f"a file in it holds the path {manifest.roots[label]}")
                     return None
             states = self._from_portable_rows(manifest.states)
             outputs = paths_of(states, Kind.OUTPUT)
@@ -121,23 +123,29 @@ class BuildCache:
                 raise ValueError("its checksum is wrong")
             if not make_room():
                 return None
-            files = _unpack(archive, into, Relocation(manifest.roots, self.roots))
+            for name in manifest.removed:
+                fs.remove(_locate(name, into))
+            movable = {label: path for label, path in manifest.roots.items() if label in MOVABLE_ROOTS}
+            files = _unpack(archive, into, Relocation(movable, self.roots))
         return Restored(local_states, files, set(self._from_portable_rows(manifest.marked_inputs)))
 
     def store(
-        self, key: object, states: States, top: Path, files: Iterable[Path], marked_inputs: Iterable[Input] = ()
+        self, key: object, states: States, top: Path, files: Collection[Path], marked_inputs: Iterable[Input] = ()
     ) -> list[str]:
         """`files` are below `top`. Returns the folders that must be the same wherever the entry is restored."""
         if not self._folder:
             return []
         scratch = unique_name_in(self._folder)
+        present = sorted(filter(os.path.lexists, files))
+        removed = sorted(str(path.relative_to(top)) for path in set(files).difference(present))
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
+            scratch.touch(_choose_mode(present))
             with open(scratch, "w+b") as file:
                 with zipfile.ZipFile(file, "w") as archive:
-                    fixed_roots = sorted(self._pack(archive, top, files))
+                    fixed_roots = sorted(self._pack(archive, top, present))
                     marked = self._to_portable_rows(dict.fromkeys(marked_inputs, ""))
-                    manifest = _Manifest(self.roots, fixed_roots, self._make_portable(states), marked)
+                    manifest = _Manifest(self.roots, fixed_roots, removed, self._make_portable(states), marked)
                     archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest._asdict(), sort_keys=True))
                 name = f"{self._digest_key(key)}-{_checksum(file)}.zip"
             scratch.replace(self._folder / name)
@@ -153,15 +161,15 @@ class BuildCache:
         """Returns the labels of the roots that cannot be relocated."""
         # A path that is not plain may be written with escapes, which we would not know again.
         fixed_roots = {label for label, path in self.roots.items() if not PLAIN_PATH.fullmatch(path)}
-        for path in sorted(files):
+        for path in files:
             mode = path.lstat().st_mode
             content = b""
             if stat.S_ISLNK(mode):
                 content = os.fsencode(os.readlink(path))
             elif not stat.S_ISDIR(mode):
                 content = path.read_bytes()
-            if b"\0" in content:
-                fixed_roots |= find_roots_in(content, self.roots)
+            named = find_roots_in(content, self.roots)
+            fixed_roots |= named - MOVABLE_ROOTS if is_cmakes_own(str(path), content) else named
             member = zipfile.ZipInfo(f"files/{path.relative_to(top)}")
             member.external_attr = mode << 16
             archive.writestr(member, content)
@@ -174,9 +182,24 @@ class BuildCache:
         for each, state in states.items():
             if each.kind is Kind.EXISTENCE and each.path in above_roots:
                 continue  # tools look at each folder on the way to the project
-            holds_no_path = each.kind in (Kind.CONTENT, Kind.OUTPUT, *LISTING_KINDS)
+            holds_no_path = each.kind in (Kind.CONTENT, Kind.OUTPUT, Kind.VERSION, *LISTING_KINDS)
             portable[each] = state if holds_no_path else anywhere.state(each)
         return self._to_portable_rows(portable)
+
+
+def _choose_mode(files: Iterable[Path]) -> int:
+    """Nobody may read an entry who may not read each file in it."""
+    mode = 0o666
+    for path in files:
+        mode &= path.lstat().st_mode | 0o622
+    return mode
+
+
+def _locate(name: str, top: Path) -> Path:
+    path = top / name
+    if leaves(name) or not path.parent.resolve().is_relative_to(top.resolve()):
+        raise ValueError(f"{name} leaves the folder")
+    return path
 
 
 def _unpack(archive: zipfile.ZipFile, into: Path, relocate: Relocation) -> list[Path]:
@@ -185,22 +208,19 @@ def _unpack(archive: zipfile.ZipFile, into: Path, relocate: Relocation) -> list[
     # Links come last, so that nothing is written through one.
     for member in sorted(members, key=lambda member: stat.S_ISLNK(member.external_attr >> 16)):
         name, mode = member.filename.removeprefix("files/"), member.external_attr >> 16
-        path = into / name
-        if leaves(name) or not path.parent.resolve().is_relative_to(into.resolve()):
-            raise ValueError(f"{name} leaves the folder")
-        content = archive.read(member)
-        if b"\0" not in content:
+        path, content = _locate(name, into), archive.read(member)
+        if is_cmakes_own(str(path), content):
             content = os.fsencode(relocate(os.fsdecode(content)))
         path.parent.mkdir(parents=True, exist_ok=True)
         if stat.S_ISDIR(mode):
-            path.mkdir(exist_ok=True)
+            path.mkdir(mode & 0o777 | 0o700, exist_ok=True)
             continue
         path.unlink(missing_ok=True)
         if stat.S_ISLNK(mode):
             path.symlink_to(os.fsdecode(content))
         else:
             path.write_bytes(content)
-            path.chmod(mode & 0o755 | 0o600)
+            path.chmod(mode & 0o777)
         files.append(path)
     return files
 

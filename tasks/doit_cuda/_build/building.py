@@ -11,9 +11,10 @@ from .._core.log import Log
 from .._store.keys import digest_of
 from .._trace.inputs import Kind, States, paths_of, states_of
 from . import cached_builds, inspection, python_setup, stamps
-from .builders.build_folder import remove_build
+from .build_folder import remove_build
 from .builders.system_choice import choose_system, list_marks_that_count, load_builder
-from .incremental import Incremental
+from .environment import find_foreign_headers
+from .incremental import build_incrementally
 from .plan import Build
 from .stamps import Configuration, Made, Outcome
 
@@ -27,6 +28,8 @@ def configure(build: Build, log: Log) -> Outcome:
         states |= python_setup.prepare(build, system, log)
     else:
         fs.remove(build.python_dir)
+    for name, folder in find_foreign_headers(build):
+        log.say(f"note: {folder} is left out of {name}, as it holds the headers of another CUDA toolkit")
     builder = load_builder(build, system)
     restored = cached_builds.restore(builder, system, log)
     if restored:
@@ -36,7 +39,9 @@ def configure(build: Build, log: Log) -> Outcome:
         remove_build(build)
     with _advice_on_supplied_compiler(build):
         configured = builder.configure(log)
-    result = Configuration(stamps.new_id(), system, configured.toolchain, complete=configured.complete)
+    result = Configuration(
+        stamps.new_id(), system, configured.toolchain, complete=configured.complete and not configured.unobserved
+    )
     return Outcome(result, states | configured.states, unobserved=configured.unobserved)
 
 
@@ -47,11 +52,11 @@ def compile_and_install(build: Build, log: Log) -> Outcome:
         return Outcome(_digest_outputs(states | _states_of_configure(build)), states, installed)
     builder = load_builder(build, configuration.system)
     with _advice_on_supplied_compiler(build):
-        built = Incremental(builder, log).build()
+        built = build_incrementally(builder, log)
     log.show_warnings()
     install_states = builder.install(log) if build.is_needed else {}
     states, installed = _check_results(build, built.states | install_states, log)
-    if built.complete and configuration.complete and build.is_pinned:
+    if configuration.complete and build.is_pinned and not (built.unobserved or built.used_network):
         cached_builds.store(builder, _states_of_configure(build) | states, log)
     return Outcome(_digest_outputs(states), states, installed, built.unobserved)
 

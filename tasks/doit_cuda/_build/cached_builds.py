@@ -1,5 +1,6 @@
 """Keeps whole builds of pinned sources in the build cache, and restores them."""
 
+import os
 import re
 from pathlib import Path
 
@@ -8,18 +9,17 @@ from .._core.log import Log
 from .._trace.inputs import PATH_KINDS, Kind, States, paths_of, states_of
 from . import placeholders
 from .build_cache import BuildCache
-from .builders.build_folder import remove_build
+from .build_folder import remove_build
 from .builders.builder import Builder
 from .builders.cmake_options import toolchain_file
 from .environment import python_tools_file, tool_environment
-from .observed_run import list_contents
 from .plan import Build
 from .relocation import PLAIN_PATH
 from .sources import edits
 
-# Only a later build in the same folder could use these files.
-_INTERMEDIATE = re.compile(
-    r"\.(o|o\.d|gch)$|/\.ninja_|/\.git(/|$)|-subbuild(/|$)|/CMakeFiles/([\d.]+/.*(?<!\.cmake)|CMakeConfigureLog\.yaml)$"
+# Only CMake and Ninja themselves have a use for these files, in a later build.
+_CMAKE_INTERMEDIATE = re.compile(
+    r"/CMakeFiles/(.*\.(o|o\.d|gch)|[\d.]+/.*(?<!\.cmake)|CMakeConfigureLog\.yaml)$|/\.ninja_|-subbuild(/|$)"
 )
 
 
@@ -45,7 +45,8 @@ def restore(builder: Builder, system: str, log: Log) -> States | None:
         if edits.find_edits(build):  # `git describe --dirty` could show them
             return False
         remove_build(build)
-        builder.folder.fill()
+        if system != "cmake":  # an entry holds only what the build changed in its copy of the source
+            builder.folder.reset(log)
         return True
 
     cache = BuildCache(build, tool_environment(build, system))
@@ -70,19 +71,26 @@ def store(builder: Builder, states: States, log: Log) -> None:
     if not _uses_cache(build) or edits.find_edits(build):
         return
     made = set(map(Path, paths_of(states, Kind.OUTPUT)))
-    if not all(path.is_relative_to(build.folder) for path in made):  # it wrote into a source that is not ours
+    if not all(path.is_relative_to(build.folder) for path in made):  # we could not put back what it wrote elsewhere
         return
     if system == "cmake":
-        made.update(map(Path, list_contents(build.build_dir)))
-    # The recipes that need this one see all that it installed, and the objects of one that builds in a copy.
-    keeps_objects = system != "cmake" and build.is_needed
+        for folder, subfolders, files in os.walk(build.build_dir):
+            made.update(Path(folder, name) for name in (*subfolders, *files))
 
     def is_worth_keeping(path: Path) -> bool:
-        is_result = path in build.outputs or path.is_relative_to(build.install_dir)
-        return is_result or (keeps_objects and path.suffix == ".o") or not _INTERMEDIATE.search(str(path))
+        if path in build.outputs or path.is_relative_to(build.install_dir):
+            return True
+        is_intermediate = system == "cmake" and _CMAKE_INTERMEDIATE.search(str(path))
+        return not is_intermediate and ".git" not in path.relative_to(build.folder).parts
 
     # The key has the commit and its description in place of the clone's own files, which differ for each clone.
-    own = (build.build_dir, build.install_dir, toolchain_file(build), python_tools_file(build), build.source / ".git")
+    own = [
+        *build.own_folders,
+        build.configured_dir,
+        toolchain_file(build),
+        python_tools_file(build),
+        build.source / ".git",
+    ]
     own_prefixes = tuple(f"{path}/" for path in own)
     inputs = {
         each: state
@@ -90,7 +98,7 @@ def store(builder: Builder, states: States, log: Log) -> None:
         if not (each.kind in PATH_KINDS and f"{each.path}/".startswith(own_prefixes))
     }
     cache = BuildCache(build, tool_environment(build, system))
-    fixed_folders = cache.store(_make_key(builder, system), inputs, build.folder, filter(is_worth_keeping, made))
+    fixed_folders = cache.store(_make_key(builder, system), inputs, build.folder, list(filter(is_worth_keeping, made)))
     is_fixed_here = any(folder.startswith(str(build.project.work)) for folder in fixed_folders)
     if is_fixed_here and PLAIN_PATH.fullmatch(str(build.folder)) and build.type == "Release":
-        log.say("note: a binary holds the path of this project, so the build cache can restore it only here")
+        log.say("note: a file that it made holds the path of this project, so the build cache can restore it only here")

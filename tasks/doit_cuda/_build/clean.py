@@ -25,8 +25,8 @@ _OURS_IN_WORK = re.compile(
 )
 _OURS_IN_A_RECIPE = re.compile(
     rf"{_STEP}\.(stamp|names|receipt|inputs|fingerprint|seen|quick|log|events(\.unchanged)?)|{_HALF_WRITTEN}"
-    r"|(src|pristine|build|develop|wheel)(\.old|\.partial)?|deps|install|patching|python|trial|.*-linux_\w+\.whl"
-    r"|\.clock|(toolchain|headers)\.txt"
+    r"|(src|pristine|build|develop|wheel)(\.old|\.partial)?|deps|install|configured|jobs|tree|patching|python|trial|.*-linux_\w+\.whl"
+    r"|\.(built|clock)|(toolchain|headers)\.txt"
     r"|(pin|written|generated|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
 )
 _TYPE_FOLDERS = [name.lower() for name in BUILD_TYPES]

@@ -1,6 +1,8 @@
 """The environment of the build tools and the compilers. Everything in it points at the one toolkit."""
 
+import filecmp
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
@@ -19,6 +21,13 @@ VARIABLES = (
     *("CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER", "CMAKE_CUDA_COMPILER_LAUNCHER"),
 )
 _DROPPED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CUDAARCHS", "DESTDIR", "CCACHE_DIRECT")
+# These describe a terminal or a login, or are our own. A build does not get them, so they cannot change its result.
+WITHHELD = re.compile(
+    r"TERM(CAP|INFO\w*|_\w+|INAL_EMULATOR)?|COLORTERM|COLUMNS|LINES|(NO|FORCE)_COLOR|CLICOLOR(_FORCE)?"
+    r"|(GCC|GREP|LS)_COLORS|LANG|LANGUAGE|LC_\w+|(WAYLAND_)?DISPLAY|XAUTHORITY|WINDOW(ID)?|STY|TMUX(_PANE)?|GPG_TTY"
+    r"|PS[1-4]|PWD|OLDPWD|SHLVL|_|SSH_(CLIENT|CONNECTION|TTY)|XDG_(SESSION_\w+|SEAT|VTNR)|DBUS_SESSION_BUS_ADDRESS"
+    r"|_?DOIT_CUDA_\w+"
+)
 _NVCC_DEBUG_FLAGS = {"Debug": "-g -G", "RelWithDebInfo": "-g -lineinfo"}
 _HOST_DEBUG_FLAGS = "-g -O0 -UNDEBUG"
 
@@ -90,11 +99,25 @@ class Environment(dict[str, str]):
         self[name] = f"{self.get(name, '')} {flags}".strip()
 
 
+def find_foreign_headers(build: Build) -> list[tuple[str, str]]:
+    """Returns each search path of the user's with the folder in it that holds another toolkit's headers."""
+    own_header = build.toolkit.include / "cuda_runtime_api.h"
+    found = []
+    for name in ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"):
+        for folder in filter(None, os.environ.get(name, "").split(":")):
+            header = Path(folder, own_header.name)
+            if os.path.isfile(header) and not filecmp.cmp(header, own_header):
+                found.append((name, folder))
+    return found
+
+
 def base_environment(build: Build) -> Environment:
     """Returns the user's variables, with those that name the toolkit and the compilers."""
     toolkit, chosen = build.toolkit, build.compilers.programs
     env = Environment({name: value for name, value in os.environ.items() if name not in _DROPPED})
     env.update(CUDACXX=str(toolkit.nvcc), CUDA_HOME=str(toolkit.root), CUDA_PATH=str(toolkit.root))
+    for name, folder in find_foreign_headers(build):
+        env[name] = ":".join(other for other in env[name].split(":") if other != folder)
     if "g++" in chosen:
         env.update(CXX=chosen["g++"], CUDAHOSTCXX=chosen["g++"], NVCC_CCBIN=chosen["g++"])
     if "gcc" in chosen:
@@ -105,8 +128,11 @@ def base_environment(build: Build) -> Environment:
 def tool_environment(build: Build, system: str) -> Environment:
     """Returns the whole environment in which a recipe is configured and built."""
     python = python_tools(build)
-    env = base_environment(build)
+    env = Environment({name: value for name, value in base_environment(build).items() if not WITHHELD.fullmatch(name)})
+    env["LANG"] = "C.UTF-8"
     env.update(python.variables)
+    if system != "cmake":  # git must not leave the copy of the source for a repository around it
+        env["GIT_CEILING_DIRECTORIES"] = str(build.type_dir)
     env["PYTHONDONTWRITEBYTECODE"] = "1"  # Python would write into the source
     env["CCACHE_NODIRECT"] = "1"  # ccache's direct mode skips the preprocessor, and so misses a new header
     env.setdefault("CCACHE_BASEDIR", str(build.project.root))

@@ -1,10 +1,10 @@
 """One observed run of a recipe's tools: what the run rests on, and what was edited while it ran."""
 
 import os
-import re
 import stat
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -13,12 +13,25 @@ from .._core.cache import MISSING
 from .._core.errors import Error
 from .._core.log import Log
 from .._core.process import Command, Result
+from .._trace import observer
 from .._trace.event_filter import EventFilter
-from .._trace.events import read_log
-from .._trace.inputs import FILE_KINDS, LISTING_KINDS, PATH_KINDS, Input, Kind, Snapshot, States, is_litter, paths_of
+from .._trace.events import LogReader
+from .._trace.inputs import (
+    FILE_KINDS,
+    LISTING_KINDS,
+    PATH_KINDS,
+    Input,
+    Kind,
+    Snapshot,
+    States,
+    is_litter,
+    paths_of,
+    with_all_variables,
+)
+from .._trace.job_cache import JobCache
+from .._trace.job_server import JobServer
 from .._trace.jobs import Trace
-from .._trace.observer import Observer
-from .._trace.script_variables import variable_inputs
+from .._trace.running_build import RunningBuild
 from .environment import sentinel_dir, tool_environment
 from .plan import Build
 from .sources import edits
@@ -28,89 +41,108 @@ _LARGE_FILE = 4 << 20
 
 
 class ObservedRun:
-    """A round is `start`, any number of commands, and `finish`. Rounds are repeated until no input was edited."""
+    """A round is any number of commands within `observing`. Rounds are repeated until no input was edited."""
 
     def __init__(self, build: Build, system: str, step: str, log: Log) -> None:
         self._build, self._step, self._log = build, step, log
         self.env = tool_environment(build, system)
-        self.observer = Observer(build.project, build.type_dir / f"{step}.events", log)
-        #: Folders that we ourselves made for a command, and whose files are neither inputs nor outputs.
-        self.ignored_folders: list[str] = []
-        #: The jobs whose commands have succeeded, in this round or with inputs that have not changed since.
-        self.finished_jobs: set[str] = set()
-        self._start_time = self._round = 0
+        self._library = observer.compile_library(build.project)
+        self._events_file = build.type_dir / f"{step}.events"
+        self._edit_count = 0
         self._touched: States = {}
-        self._source_files_before: set[str] = set()
-        self._own_folders = (f"{build.build_dir}/", f"{build.install_dir}/")
-        self._realpath = cache(os.path.realpath)
 
-    def attempt(self, job: str, command: Command, cwd: Path, env: Mapping[str, str] | None = None) -> Result:
-        """Runs a command that may fail. `job` is any name that is the same in each run; `env` has more variables."""
-        self._realpath.cache_clear()  # the command may make links
-        self.finished_jobs.discard(job)
-        result = self.observer.run(job, command, cwd, {**self.env, **(env or {})})
-        if not result.code:
-            self.finished_jobs.add(job)
+    def attempt(
+        self, command: Command, cwd: Path, env: Mapping[str, str] | None = None, known_as: Command = ()
+    ) -> Result:
+        """Runs a command that may fail. `env` has more variables.
+
+        `known_as` is the command without what differs from run to run and changes no result, such as a number of CPUs.
+        """
+        env = {**self.env, **(env or {})}
+        token = f"D{os.urandom(6).hex()}"
+        self.trace.expect_command(token)
+        if not self._library:
+            return self._log.attempt(command, cwd=cwd, env=env)
+        succeeded = False
+        try:
+            with (
+                observer.preloading(self._library, token, self._server.address, self._events_file, env) as variables,
+                self._server.serving(list(map(str, known_as or command))),
+            ):
+                result = self._log.attempt(command, cwd=cwd, env=env | variables)
+            succeeded = not result.code
+        finally:
+            self._server.end_command(succeeded=succeeded)
         return result
 
-    def run(self, job: str, command: Command, cwd: Path, env: Mapping[str, str] | None = None) -> None:
+    def run(self, command: Command, cwd: Path, env: Mapping[str, str] | None = None, known_as: Command = ()) -> None:
         """As `attempt`, but a failure ends the step with the command's own complaint."""
-        result = self.attempt(job, command, cwd, env)
+        result = self.attempt(command, cwd, env, known_as)
         if result.code:
             raise self._log.make_error(command, result, f"cannot {self._step} {self._build.name}")
 
-    def start(self, unchanged: Iterable[os.stat_result] = (), *, is_retry: bool = False) -> None:
-        """make and Ninja are to see the `unchanged` files as old. A retry is a round that no edit caused."""
-        build = self._build
-        if not is_retry:
-            self._round += 1
-        if self._round > _MOST_ROUNDS:
-            name = build.project.shown(min(self._touched).path if self._touched else build.source)
-            raise Error(f"{name} keeps changing while {build.name} is built.", "Run again when it is at rest.")
-        if build.source != build.origin:
-            self._source_files_before = edits.list_not_generated(build)
-        self.observer.start(unchanged)
-        self._start_time = fs.next_tick(build.type_dir)
+    def ignore_folder(self, folder: str | Path) -> None:
+        """The files in a folder that we ourselves made for a command are neither inputs nor outputs."""
+        self.trace.events.ignored_folders += (str(folder),)
 
-    def read_trace(self, until_written: str = "") -> Trace:
-        processes, unobserved = read_log(self.observer.events_file, until_written=until_written)
-        work, sentinel = self._build.project.work, sentinel_dir(self._build)
-        return Trace(processes, unobserved, EventFilter(processes, work, sentinel, self.env, self.ignored_folders))
-
-    def finish(self) -> Trace:
+    def _make_filter(self) -> EventFilter:
         build = self._build
+        return EventFilter([build.build_dir, build.project.work], sentinel_dir(build), self.env)
+
+    @contextmanager
+    def observing(self, versions: Mapping[str, str] | None = None, jobs: JobCache | None = None) -> Iterator[None]:
+        """`versions` are those of the files in the build folder. With `jobs`, a job that has run before is replayed."""
+        build = self._build
+        source_files_before = edits.list_not_generated(build) if build.source != build.origin else set()
+        self._events_file.write_bytes(b"")
+        with open(self._events_file, "rb") as file:
+            self.trace = Trace(LogReader(file), self._make_filter(), versions or {})
+            self.files = RunningBuild(build.project, self.trace, build.own_folders, fs.next_tick(build.type_dir))
+            self._server = JobServer(self.files, jobs)
+            try:
+                yield
+            finally:
+                self.trace.catch_up()
+                self.trace.end_job(self.trace.root)
+                generated = {path.removeprefix(f"{build.source}/") for path in self.outputs if self.is_in_source(path)}
+                edits.note_generated(build, generated - source_files_before)
         if fs.is_full(build.type_dir):  # events are lost, and tools can exit 0 with files missing
             raise Error(f"cannot build {build.name}: no space is left on the disk.", "Free some and run again.")
-        trace = self.read_trace()
-        # A file that the run only opened for writing, or tried to remove, is an input.
-        unwritten = {path for path in trace.outputs if not self._was_written(path)}
-        for job in trace.jobs.values():
-            job.inputs |= {Input(Kind.CONTENT, path) for path in job.outputs & unwritten}
-            job.outputs -= unwritten
-            for folder in filter(self.is_in_build_folder, job.renamed_paths):  # it was filled under another name
-                job.outputs.update(list_contents(folder))
-        generated = {path.removeprefix(f"{build.source}/") for path in trace.outputs if self.is_in_source(path)}
-        edits.note_generated(build, generated - self._source_files_before)
+        self._note_unobserved()
+
+    def read_again(self, until_written: str) -> Trace:
+        """Returns the start of the last round, up to the first event about a file of that name."""
+        with open(self._events_file, "rb") as file:
+            trace = Trace(LogReader(file), self._make_filter(), {})
+            for token in self.trace.commands:
+                trace.expect_command(token)
+            trace.catch_up(until_written)
+        trace.end_job(trace.root)
         return trace
 
-    def is_in_build_folder(self, path: str) -> bool:
-        """Whether a path is in a folder that holds only what the build makes, and not behind a link that leaves it."""
-        if not f"{path}/".startswith(self._own_folders):
-            return False
-        folder, name = os.path.split(path)
-        real_folders = tuple(f"{self._realpath(each)}/" for each in self._own_folders)
-        return f"{self._realpath(folder)}/{name}/".startswith(real_folders)
+    def remove_events(self) -> None:
+        self._events_file.unlink(missing_ok=True)
+
+    @property
+    def outputs(self) -> set[str]:
+        """The paths that the last round changed, other than logs."""
+        root = self.trace.root
+        return {path for path in root.changed if not self.files.is_log(path)}
+
+    @property
+    def inputs(self) -> set[Input]:
+        """What the last round rests on, other than the files that it changed itself."""
+        outputs = self.outputs
+        inputs = with_all_variables(self.trace.root.inputs, self.env)
+        return {each for each in inputs if each.kind in LISTING_KINDS or not _is_about(each, outputs)}
 
     def is_in_source(self, path: str) -> bool:
         """A source may be the project's own folder, with .work in it."""
         source = f"{self._build.source}/"
         return path.startswith(source) and not {".git", ".work"} & set(path.removeprefix(source).split("/"))
 
-    def is_own_product(self, each: Input, outputs: Collection[str]) -> bool:
-        """Whether an input is about the build folder, or about a file that the run itself made."""
-        if each.kind in FILE_KINDS and each.path in outputs:
-            return True
-        return each.kind in PATH_KINDS and self.is_in_build_folder(each.path)
+    def is_in_build_folder(self, each: Input) -> bool:
+        return each.kind in PATH_KINDS and self.files.is_inside(each.path)
 
     def take_snapshot(self, outputs: Iterable[str], inputs: Iterable[Input] = ()) -> Snapshot:
         """The large files among `inputs`, such as compilers, are read side by side at once."""
@@ -125,96 +157,72 @@ class ObservedRun:
             list(pool.map(now.state, unread))
         return now
 
-    def take_states(self, inputs: Collection[Input], outputs: Collection[str]) -> States:
+    def take_states(self, inputs: Collection[Input]) -> States:
         """Returns the states of the fewest inputs that say as much as `inputs`."""
-        now = self.take_snapshot(outputs, inputs)
-        return now.states(set(simplify_inputs(inputs, now, outputs).values()))
+        now = self.take_snapshot(self.outputs, inputs)
+        return now.states(simplify_inputs(inputs, now))
 
-    def find_edited(self, trace: Trace, states: States, outputs: Collection[str]) -> set[Input]:
-        """Returns the inputs that may have changed after a tool looked at them. `states` are from after the run."""
-        found, missed = trace.events.paths_looked_up(found=True), trace.events.paths_looked_up(found=False)
+    def take_output_states(self) -> States:
+        """Returns the states of all that the last round made, changed or removed, but for its temporary files."""
+        changed = self.trace.root.changed
+        states = self.take_snapshot(()).states(Input(Kind.OUTPUT, path) for path in self.outputs)
+        return {each: state for each, state in states.items() if not state == changed[each.path] == MISSING}
+
+    def was_edited(self, states: States) -> bool:
+        """Whether an input may have changed after a tool looked at it. `states` are from after the round."""
+        changed, start = self.trace.root.changed, self.files.start
+        found, missed = self.trace.paths_looked_up(found=True), self.trace.paths_looked_up(found=False)
 
         def is_touched(each: Input, state: str) -> bool:
-            if (
-                each.kind not in FILE_KINDS + LISTING_KINDS
-                or each.path in outputs
-                or self.is_in_build_folder(each.path)
-            ):
+            if each.kind not in FILE_KINDS + LISTING_KINDS or each.path in changed or self.files.is_inside(each.path):
                 return False
             if state == MISSING:
-                return each.path in found and not any(str(parent) in outputs for parent in Path(each.path).parents)
+                return each.path in found and not any(str(parent) in changed for parent in Path(each.path).parents)
             try:
                 status = os.stat(each.path)
-                if status.st_ctime_ns < self._start_time:
+                if status.st_ctime_ns < start:
                     return False
                 if each.kind in LISTING_KINDS:
-                    return self._has_new_entry(each.path, outputs)
+                    return self._has_new_entry(each.path)
             except OSError:
                 return True
             return each.path in missed or (each.kind is Kind.CONTENT and stat.S_ISREG(status.st_mode))
 
         touched = {each: state for each, state in states.items() if is_touched(each, state)}
         # Something else may keep writing there. The same state twice running is no edit.
-        edited = {each for each, state in touched.items() if self._touched.get(each) != state}
+        edited = [each for each, state in touched.items() if self._touched.get(each) != state]
         self._touched = touched
-        if edited:
-            self._log.say(f"{self._build.project.shown(min(edited).path)} changed during the build, which starts again")
-        return edited
+        if not edited:
+            return False
+        name = self._build.project.shown(min(edited).path)
+        self._edit_count += 1
+        if self._edit_count == _MOST_ROUNDS:
+            raise Error(f"{name} keeps changing while {self._build.name} is built.", "Run again when it is at rest.")
+        self._log.say(f"{name} changed during the build, which starts again")
+        return True
 
-    def _has_new_entry(self, folder: str, outputs: Collection[str]) -> bool:
-        ours = set(map(str, self._build.project.own_folders))
-        paths = (entry.path for entry in os.scandir(folder) if not is_litter(entry.name))
-        return any(self._was_written(path) for path in paths if path not in outputs and path not in ours)
+    def _has_new_entry(self, folder: str) -> bool:
+        ours = {*map(str, self._build.project.own_folders), *self.trace.root.changed}
+        entries = (entry for entry in os.scandir(folder) if entry.path not in ours and not is_litter(entry.name))
+        return any(entry.stat(follow_symlinks=False).st_ctime_ns >= self.files.start for entry in entries)
 
-    def _was_written(self, path: str) -> bool:
-        try:
-            return os.lstat(path).st_ctime_ns >= self._start_time
-        except OSError:
-            return True
-
-    def guess_unobserved_inputs(self, trace: Trace) -> set[Input]:
-        """Returns what the programs that could not be observed may have read, at a cautious guess."""
-        if not trace.unobserved:
-            return set()
-        build = self._build
-        paths = {str(build.source / name) for name in build.listing(build.source) if not is_litter(name)}
-        inputs = {Input(Kind.LISTING, os.path.dirname(path)) for path in paths}
-        paths |= trace.prerequisites
-        for start in trace.unobserved:
-            paths |= trace.events.files_in_arguments(start)
-            inputs |= _variables_named_in(os.path.join(start.folder, start.path), self.env)
-        self._note_unobserved(trace)
-        return inputs | {Input(Kind.CONTENT, path) for path in paths}
-
-    def _note_unobserved(self, trace: Trace) -> None:
+    def _note_unobserved(self) -> None:
         """Each program is named once in the life of the build folder."""
         named_file = self._build.type_dir / "unobserved.json"
         named = fs.load(named_file) or []
-        new = sorted({os.path.basename(start.path) for start in trace.unobserved} - set(named))
+        new = sorted(self.trace.root.unobserved - set(named))
         if new:
             fs.save(named_file, named + new)
-            who = ", ".join(new) if trace.processes else "its tools"
-            cost = "it is built from nothing each time" if trace.is_blind else "any change in the source rebuilds all"
-            self._log.say(f"note: what {who} reads cannot be observed, so {cost}")
+            who = ", ".join(new) if self.trace.processes else "its tools"
+            self._log.say(f"note: what {who} reads cannot be observed, so it runs in every build")
 
 
-def list_contents(folder: str | Path) -> list[str]:
-    """Returns the files, links and folders below a folder, each folder after what it holds."""
-    walk = os.walk(folder, topdown=False)
-    return [os.path.join(parent, name) for parent, folders, files in walk for name in (*files, *folders)]
+def _is_about(each: Input, paths: Collection[str]) -> bool:
+    return each.kind in PATH_KINDS and each.path in paths
 
 
-def _variables_named_in(program: str, env: Mapping[str, str]) -> set[Input]:
-    try:
-        content = Path(program).read_bytes()
-    except OSError:
-        return set()
-    names = {name.decode() for name in re.findall(rb"\0([A-Z][A-Z0-9_]{1,60})(?=\0)", content)}
-    return variable_inputs(names | {name for name in env if os.fsencode(name) in content})
-
-
-def simplify_inputs(inputs: Collection[Input], now: Snapshot, outputs: Collection[str]) -> dict[Input, Input]:
-    """Maps each input to one that says as much, and leaves out those that others imply. Most miss whole folders."""
+def simplify_inputs(inputs: Collection[Input], now: Snapshot) -> set[Input]:
+    """Returns fewer inputs that say as much. Most lookups miss whole folders."""
 
     @cache
     def first_missing(path: str) -> str:
@@ -222,16 +230,13 @@ def simplify_inputs(inputs: Collection[Input], now: Snapshot, outputs: Collectio
         return path if parent == path or now.status(parent) else first_missing(parent)
 
     folders_of_files = set(map(os.path.dirname, paths_of(inputs, Kind.CONTENT)))
-    simpler = {}
+    simpler = set()
     for each in inputs:
-        if each.kind not in FILE_KINDS or each.path in outputs:
-            simpler[each] = each
-            continue
-        status = now.status(each.path)
-        if not status:
-            simpler[each] = Input(Kind.EXISTENCE, first_missing(each.path))
-        elif not stat.S_ISDIR(status.st_mode):
-            simpler[each] = each
+        status = now.status(each.path) if each.kind in FILE_KINDS else None
+        if each.kind in FILE_KINDS and not status:
+            simpler.add(Input(Kind.EXISTENCE, first_missing(each.path)))
+        elif not status or not stat.S_ISDIR(status.st_mode):
+            simpler.add(each)
         elif each.path not in folders_of_files or os.path.islink(each.path):
-            simpler[each] = Input(Kind.EXISTENCE, each.path)
+            simpler.add(Input(Kind.EXISTENCE, each.path))
     return simpler

@@ -149,6 +149,25 @@ class Build:
         return self.type_dir / "install"
 
     @property
+    def tree_dir(self) -> Path:
+        """For a `path` inside a repository, this stands for that repository and holds the real build folder."""
+        return self.type_dir / "tree"
+
+    @property
+    def own_folders(self) -> tuple[Path, ...]:
+        """These hold only what the build makes, and each build starts them afresh."""
+        return self.build_dir, self.install_dir, self.tree_dir
+
+    @property
+    def configured_dir(self) -> Path:
+        """A copy of the build folder as CMake's configuring left it."""
+        return self.type_dir / "configured"
+
+    @property
+    def jobs_dir(self) -> Path:
+        return self.type_dir / "jobs"
+
+    @property
     def python_dir(self) -> Path:
         return self.type_dir / "python"
 

@@ -10,6 +10,18 @@ from .plan import Build
 
 #: Such a path means the same to Ninja, make and a shell as it does to us.
 PLAIN_PATH = re.compile(r"[\w./+@-]*", re.ASCII)
+#: We chose these folders, so no source spells them out. Only they are rewritten, and only in CMake's own files.
+MOVABLE_ROOTS = frozenset(("<source>", "<recipe>", "<package>", "<python>", "<cache>"))
+_CMAKES_OWN = re.compile(
+    r"/CMakeFiles/|/(CMakeCache\.txt|[\w-]+\.ninja|cmake_install\.cmake|install_manifest\.txt|compile_commands\.json"
+    r"|CTestTestfile\.cmake|DartConfiguration\.tcl|CPack(Source)?Config\.cmake)$"
+)
+
+
+def is_cmakes_own(path: str, content: bytes) -> bool:
+    """Whether CMake wrote a text file for its own later use, as in `doit ctest` or an install."""
+    is_generated_makefile = content.startswith(b"# CMAKE generated file")
+    return b"\0" not in content and bool(is_generated_makefile or _CMAKES_OWN.search(path))
 
 
 def list_roots(build: Build) -> dict[str, str]:
@@ -42,7 +54,7 @@ class Relocation:
 
 
 def find_roots_in(content: bytes, roots: Mapping[str, str]) -> set[str]:
-    """Returns the labels of the roots that a binary file names."""
+    """Returns the labels of the roots that a file names."""
     found = set()
     for label in sorted(roots, key=lambda label: -len(roots[label])):
         path = os.fsencode(roots[label])

@@ -15,7 +15,7 @@ from .._core import fs
 from .._trace.inputs import States, from_rows, to_rows
 
 # Raise it when a step stores something else: every step then simply runs again.
-_FORMAT = 4
+_FORMAT = 5
 
 
 class Fields(Protocol):
@@ -67,7 +67,7 @@ class Outcome(NamedTuple):
     states: States = {}  # noqa: RUF012
     #: The names of the files that the step provides.
     names: Sequence[str] = ()
-    #: Nothing could be observed, so the step never counts as up to date.
+    #: Some program could not be observed, so the step never counts as up to date.
     unobserved: bool = False
 
 
@@ -103,9 +103,9 @@ def load(path: Path) -> dict[str, Any] | None:
 
 
 def save_states(path: Path, states: States) -> None:
-    fs.save(path, to_rows(states))
+    fs.save(path, to_rows(states.items()))
 
 
 def load_states(path: Path) -> States | None:
     rows = fs.load(path)
-    return None if rows is None else from_rows(rows)
+    return None if rows is None else dict(from_rows(rows))

@@ -51,7 +51,7 @@ def _build_and_refresh(build: Build, log: Log) -> Outcome:
         return outcome
     from .._wheel import develop
 
-    return outcome._replace(states=outcome.states | develop.refresh_package(build, log))
+    return outcome._replace(states=outcome.states | develop.refresh_package(build, outcome.states, log))
 
 
 class UpToDate:

@@ -19,7 +19,7 @@ class Fingerprint(NamedTuple):
     def holds(self, now: Snapshot) -> bool:
         if any(os.access(path, os.F_OK) for path in self.missing_paths):
             return False
-        return not any(now.changed(from_rows(self.other_inputs))) and _digest_times(self.paths)[0] == self.digest
+        return not any(now.changed(dict(from_rows(self.other_inputs)))) and _digest_times(self.paths)[0] == self.digest
 
 
 def _digest_times(paths: list[str]) -> tuple[str, "array[int]"]:
@@ -43,7 +43,9 @@ def take_fingerprint(states: States, now: Snapshot) -> Fingerprint | None:
     paths, missing_paths = set(), []
     others: States = {}
     for each, state in states.items():
-        is_content = each.kind in (Kind.CONTENT, Kind.OUTPUT)
+        is_content = each.kind is Kind.CONTENT or (
+            each.kind in (Kind.OUTPUT, Kind.VERSION) and not os.path.islink(each.path)
+        )
         is_existence = each.kind is Kind.EXISTENCE
         if (is_content or is_existence) and state == MISSING and not os.access(each.path, os.F_OK):
             missing_paths.append(each.path)
@@ -57,4 +59,8 @@ def take_fingerprint(states: States, now: Snapshot) -> Fingerprint | None:
         else:
             others[each] = state
     digest, times = _digest_times(sorted(paths))
-    return Fingerprint(sorted(paths), digest, missing_paths, to_rows(others)) if all(map(is_settled, times)) else None
+    return (
+        Fingerprint(sorted(paths), digest, missing_paths, to_rows(others.items()))
+        if all(map(is_settled, times))
+        else None
+    )

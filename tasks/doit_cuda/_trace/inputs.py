@@ -18,41 +18,49 @@ from .._store.keys import digest_of
 
 
 class Kind(str, Enum):
-    """What a step depends on in a file, folder or variable."""
+    """What a step or a job depends on in a file, folder or variable."""
 
-    #: A file's bytes, and whether it is executable.
+    #: A file's bytes, and whether it is executable. Links are followed.
     CONTENT = "content"
-    #: The same, for a file that the step made itself. Listings leave such files out.
+    #: What is at the path itself: a file's bytes and mode, or where a link leads.
+    VERSION = "version"
+    #: The same, for a path that the step made itself. Listings leave such paths out.
     OUTPUT = "output"
     #: Whether a path is a folder, a program, another file or missing, and where it leads if it is a link.
     EXISTENCE = "existence"
     #: Only whether a path is there.
     PRESENCE = "presence"
+    #: The path with all its links resolved.
+    REAL_PATH = "real path"
     #: The names in a folder.
     LISTING = "listing"
     #: The names in a folder, without documents such as README.md.
     SOURCE_LISTING = "source listing"
     GLOB = "glob"
     VARIABLE = "variable"
-    #: The program to which PATH leads for a name.
+    #: The names of all variables.
+    VARIABLE_NAMES = "variable names"
+    #: The program to which PATH leads for a name, and the library to which LD_LIBRARY_PATH leads.
     PATH_SEARCH = "path search"
+    LIBRARY_SEARCH = "library search"
     #: The models of the CPU and the GPUs.
     HARDWARE = "hardware"
 
 
 FILE_KINDS = (Kind.CONTENT, Kind.EXISTENCE)
 LISTING_KINDS = (Kind.LISTING, Kind.SOURCE_LISTING)
-PATH_KINDS = (*FILE_KINDS, *LISTING_KINDS, Kind.OUTPUT, Kind.PRESENCE, Kind.GLOB)
+PATH_KINDS = (*FILE_KINDS, *LISTING_KINDS, Kind.VERSION, Kind.OUTPUT, Kind.PRESENCE, Kind.REAL_PATH, Kind.GLOB)
+ENVIRONMENT_KINDS = (Kind.VARIABLE, Kind.VARIABLE_NAMES, Kind.PATH_SEARCH, Kind.LIBRARY_SEARCH)
 #: Besides FOLDER and MISSING, these are the states of EXISTENCE for a path that is no link.
 FILE, PROGRAM = "file", "program"
+#: We set these ourselves, to say how many CPUs a command may use. They are no inputs.
+PARALLELISM = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "_DOIT_CUDA_JOBSERVER")
 
 
 class Input(NamedTuple):
     kind: Kind
-    #: For a variable or a PATH search, this is the name.
+    #: For a variable or a search, this is the name.
     path: str = ""
-    #: If set, a listing holds only the names with these endings, as in ".c .h".
-    suffixes: str = ""
 
 
 #: The state that each input had, such as a file's digest.
@@ -79,14 +87,21 @@ def states_of(project: Project, kind: Kind, paths: Iterable[str | Path]) -> Stat
     return Snapshot(project).states(Input(kind, str(path)) for path in paths)
 
 
-def to_rows(states: States) -> list[list[str]]:
-    """Returns the states in a form that JSON can hold."""
-    return [[*each, state] for each, state in states.items()]
+def with_all_variables(inputs: set[Input], env: Iterable[str]) -> set[Input]:
+    """Where all variables count, each becomes an input of its own, so that the one that changes can be named."""
+    if Input(Kind.VARIABLE_NAMES) not in inputs:
+        return inputs
+    return inputs | {Input(Kind.VARIABLE, name) for name in env if name not in PARALLELISM}
 
 
-def from_rows(rows: Iterable[list[str]]) -> States:
+def to_rows(items: Iterable[tuple[Input, str]]) -> list[list[str]]:
+    """Returns inputs with their states in a form that JSON can hold."""
+    return [[*each, state] for each, state in items]
+
+
+def from_rows(rows: Iterable[list[str]]) -> list[tuple[Input, str]]:
     kinds = {kind.value: kind for kind in Kind}
-    return {Input(kinds[kind], path, suffixes): state for kind, path, suffixes, state in rows}
+    return [(Input(kinds[kind], path), state) for kind, path, state in rows]
 
 
 class Snapshot:
@@ -135,8 +150,12 @@ class Snapshot:
     def describe_change(self, each: Input, old_state: str) -> str:
         if each.kind is Kind.VARIABLE:
             return f"{each.path} changed"
+        if each.kind is Kind.VARIABLE_NAMES:
+            return "a variable is new"
         if each.kind is Kind.PATH_SEARCH:
             return f"PATH leads to another {each.path}"
+        if each.kind is Kind.LIBRARY_SEARCH:
+            return f"LD_LIBRARY_PATH leads to another {each.path}"
         if each.kind is Kind.HARDWARE:
             return "it was built for another CPU or GPU"
         path = self._project.shown(each.path)
@@ -153,9 +172,8 @@ class Snapshot:
         match each.kind:
             case Kind.CONTENT:
                 return self._content(path)
-            case Kind.OUTPUT:  # A folder is shared by the jobs that fill it, but a link to a folder is one job's work.
-                content = self._content(path)
-                return self._existence(path) if content == FOLDER else content
+            case Kind.VERSION | Kind.OUTPUT:
+                return self._version(path)
             case Kind.EXISTENCE:
                 return self._existence(path)
             case Kind.PRESENCE:
@@ -170,6 +188,14 @@ class Snapshot:
                 candidates = (os.path.join(folder, path) for folder in self.path_folders)
                 programs = (candidate for candidate in candidates if self._existence(candidate).startswith(PROGRAM))
                 return self._relocate(next(programs, MISSING))
+            case Kind.LIBRARY_SEARCH:
+                folders = filter(None, self._env.get("LD_LIBRARY_PATH", "").split(":"))
+                libraries = filter(self.status, (os.path.join(folder, path) for folder in folders))
+                return self._relocate(next(libraries, MISSING))
+            case Kind.VARIABLE_NAMES:
+                return digest_of(sorted(self._env.keys() - set(PARALLELISM)))
+            case Kind.REAL_PATH:
+                return self._relocate(os.path.realpath(path))
             case Kind.HARDWARE:
                 return _hardware()
 
@@ -180,14 +206,28 @@ class Snapshot:
         digest = self._project.cache.digest(path, status)
         return f"{digest}+x" if stat.S_ISREG(status.st_mode) and status.st_mode & 0o111 else digest
 
+    @staticmethod
+    def version_of(content: str, mode: int) -> str:
+        """`content` is a file's digest, or where a link leads."""
+        return content if content in (MISSING, FOLDER) and not stat.S_ISLNK(mode) else f"{content} {mode:o}"
+
+    def _version(self, path: str) -> str:
+        try:
+            status = os.lstat(path)
+            is_link = stat.S_ISLNK(status.st_mode)
+            content = os.readlink(path) if is_link else self._project.cache.digest(path, status)
+        except (OSError, ValueError):
+            return MISSING
+        return self.version_of(content, status.st_mode)
+
     def _existence(self, path: str) -> str:
         status = self.status(path)
-        if not status:
-            return MISSING
-        state = PROGRAM if status.st_mode & 0o111 else FILE
-        if stat.S_ISDIR(status.st_mode):
+        state = MISSING
+        if status and stat.S_ISDIR(status.st_mode):
             state = FOLDER
-        with suppress(OSError):
+        elif status:
+            state = PROGRAM if status.st_mode & 0o111 else FILE
+        with suppress(OSError, ValueError):
             state += f" at {self._relocate(os.readlink(path))}"
         return state
 
@@ -206,8 +246,6 @@ class Snapshot:
             names = [name for name in names if f"{folder}/{name}" not in installed]
         if listing.kind is Kind.SOURCE_LISTING:
             names = [name for name in names if not is_document(name)]
-        if listing.suffixes:
-            names = [name for name in names if os.path.splitext(name)[1] in listing.suffixes.split()]
         return digest_of(sorted(names))
 
 

@@ -1,210 +1,234 @@
-"""Groups a build's processes into jobs: one for each command that we, make or Ninja started."""
+"""Follows a build's log as it grows, and tells for each job what it read and what it changed.
+
+A job is one command that we, make, Ninja or a Python backend started, with all its processes and the jobs below it.
+"""
 
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
-from .._store.keys import digest_of
+from .._core.cache import MISSING
 from .event_filter import EventFilter
-from .events import Action, Event, Process, Start
+from .events import CHANGES, NOT_STARTED, PROCESS, STARTING, Action, Event, LogReader, Process, Streams, parse_event
 from .inputs import Input, Kind
-from .script_variables import Scripts
+from .process_inputs import list_inputs
 
-#: The ids of the job of a Python backend, and of the job in which that backend has CMake configure.
-BACKEND, BACKENDS_CMAKE = "backend", "backend's cmake"
-MAKE, NINJA = ("make", "gmake"), ("ninja", "ninja-build")
 # These programs have a server do their work, which we do not see.
 _CLIENTS = ("sccache", "docker", "podman", "bazel", "ssh", "icecc")
 # These programs are static, but only report on the system's libraries.
 _HARMLESS = ("ldconfig", "ldconfig.real")
-_ASKS_HARDWARE = ("nvidia-smi", "__nvcc_device_query")
-_NATIVE_OPTION = re.compile(r"-(march|mtune|mcpu|arch|-gpu-architecture)[= ]native")
-_CMAKE_MEASURES_FILES = re.compile(r"file\s*\(\s*(SIZE|TIMESTAMP)|IS_NEWER_THAN", re.I)
-_CMAKE_ASKS_HARDWARE = re.compile(r"cmake_host_system_information|ARCHITECTURES_NATIVE|/proc/", re.I)
-_CMAKES_OWN_MODULE = re.compile(r"/cmake-[\d.]+/Modules/")
-_CMAKE_OTHER_MODES = frozenset(("--build", "--install", "--version", "-E", "-P"))
-# The arguments of a command such as `find src -name '*.cu'`, whose result no document can change.
-_FINDS_SOURCES = re.compile(r"([^-!]\S* )*(-type f )?(-name \*\.(c|cc|cpp|cxx|cu|cuh|h|hpp)( -o | \)| -type f)*)+")
-_MAKES_OWN_SUFFIXES = {".c", ".cc", ".cpp", ".C", ".s", ".S", ".y", ".l", ".mk"}
 
 
 @dataclass(eq=False)
 class Job:
-    """One command with all its processes, except those that a make or Ninja among them starts."""
-
-    id: str
-    #: The id of the job whose make or Ninja started this job.
-    parent: str = ""
-    #: For Ninja's jobs and a backend's CMake, a digest of the command.
-    command: str = ""
-    finished: bool = False
-    #: The job's outputs cannot be trusted, so it has to run again.
-    dirty: bool = False
+    parent: "Job | None" = None
+    is_running: bool = True
     inputs: set[Input] = field(default_factory=set)
-    #: The paths that it wrote, made or removed.
-    outputs: set[str] = field(default_factory=set)
-    # The fields below matter only in the run that was just traced, and are not saved.
-    runs_build_tool: bool = False
-    renamed_paths: set[str] = field(default_factory=set)
-    #: The files whose times its make or Ninja compared. That tool knows what to do when they change.
-    prerequisites: set[str] = field(default_factory=set)
+    #: The paths that it wrote, made or removed, each with the version that was there before, or None if unknown.
+    changed: dict[str, str | None] = field(default_factory=dict)
+    #: The folders that it made, or would have made if they had not been there.
+    folders: set[str] = field(default_factory=set)
+    #: The paths that other jobs changed while this one ran.
+    changed_by_others: set[str] = field(default_factory=set)
+    #: The names of its programs that could not be observed.
+    unobserved: set[str] = field(default_factory=set)
+    used_network: bool = False
+    #: A process that it left behind was still at work after the job had ended.
+    is_outlived: bool = False
+    #: Its processes whose inputs are not yet in `inputs`.
+    processes: set[Process] = field(default_factory=set)
+
+    def lineage(self) -> Iterator["Job"]:
+        job: Job | None = self
+        while job:
+            yield job
+            job = job.parent
+
+
+class _Start(NamedTuple):
+    parent: Process | None
+    path: str
 
 
 @cache
-def _head_contains(program: str, text: bytes, within: int) -> bool:
+def _is_written_in_go(program: str) -> bool:
+    """Go makes its own system calls."""
     try:
         with open(program, "rb") as file:
-            return text in file.read(within)
+            return b"Go\0\0" in file.read(4096)
     except OSError:
         return False
 
 
-def _paths(events: Iterable[Event], *actions: Action) -> set[str]:
-    return {event.path for event in events if event.action in actions}
-
-
 class Trace:
-    """The jobs of one observed run."""
-
-    def __init__(self, processes: list[Process], unobserved: list[Start], events: EventFilter) -> None:
-        self.processes, self.events = processes, events
-        self.unobserved = [start for start in unobserved if os.path.basename(start.path) not in _HARMLESS]
-        self.jobs: dict[str, Job] = {}
-        #: The inputs of each process other than make and Ninja.
+    def __init__(self, reader: LogReader, events: EventFilter, versions: Mapping[str, str]) -> None:
+        """`versions` has the version of each file that the build folder holds at the start."""
+        self._reader, self.events = reader, events
+        #: The whole run, to which each job passes on what it read and changed.
+        self.root = Job()
+        #: The version of each file in the build folder, as far as it is known. Any change makes it unknown.
+        self.versions = dict(versions)
+        #: The tokens of the commands that we started.
+        self.commands: list[str] = []
+        self.processes: dict[str, Process] = {}
         self.inputs_of: dict[Process, set[Input]] = {}
-        self._scripts = Scripts()
+        #: The paths that were only ever appended to.
+        self.appended: set[str] = set()
         self._job_of: dict[Process, Job] = {}
-        for process in processes:
-            job = self._job_of[process] = self._find_job(process)
-            is_go = _head_contains(process.program, b"Go\0\0", 4096)  # Go makes its own system calls
-            if is_go or process.name in _CLIENTS:
-                self.unobserved.append(process.start._replace(path=process.program))
-            if process.name not in MAKE + NINJA:
-                self._add_program(process, job)
-        for process in processes:  # these come last, as they need to know what the other jobs made
-            if process.name in MAKE + NINJA:
-                self._add_build_tool(process, self._job_of[process])
+        self._running: set[Job] = set()
+        self._starts: dict[str, _Start] = {}
+        self._unanswered_starts: dict[str, _Start] = {}
+        self._meanings: dict[bytes, Event | Input | None] = {}
+        self._other_inputs: dict[Process, set[Input]] = {}
+        self._ccache_files: set[str] = set()
+        self._recent_changes: set[str] = set()
 
-    @property
-    def inputs(self) -> set[Input]:
-        return set().union(*(job.inputs for job in self.jobs.values()))
+    def expect_command(self, token: str) -> None:
+        """Announces the shell through which we start a command."""
+        self.commands.append(token)
+        self._starts[token] = self._unanswered_starts[token] = _Start(None, "/bin/sh")
 
-    @property
-    def outputs(self) -> set[str]:
-        return set().union(*(job.outputs for job in self.jobs.values()))
+    def catch_up(self, until_written: str = "") -> None:
+        """Reads what is new in the log or, with `until_written`, only up to the first event about such a file."""
+        last_file = os.fsencode(f"/{until_written}")
+        for record in self._reader.read_new_records():
+            token, _, body = record.partition(b"\0")
+            letter = body[:1]
+            if letter in (PROCESS, STARTING, NOT_STARTED):
+                self._take_process_record(os.fsdecode(token), letter, os.fsdecode(body[1:]).split("\0"))
+                continue
+            if until_written and body.endswith(last_file):
+                return
+            if body not in self._meanings:  # a large build repeats the same few thousand events millions of times
+                event = parse_event(body)
+                self._meanings[body] = event and self.events.interpret(event)
+            meaning, process = self._meanings[body], self.processes.get(token.decode(errors="replace"))
+            if meaning and process:
+                self._take_event(process, meaning)
 
-    @property
-    def prerequisites(self) -> set[str]:
-        return set().union(*(job.prerequisites for job in self.jobs.values()))
+    def _take_process_record(self, token: str, letter: bytes, fields: list[str]) -> None:
+        if letter == STARTING:
+            self._starts[fields[0]] = self._unanswered_starts[fields[0]] = _Start(self.processes.get(token), fields[1])
+        elif letter == NOT_STARTED:
+            self._unanswered_starts.pop(fields[0], None)
+        elif (start := self._starts.get(token.partition(".")[0])) and len(fields) >= 6:
+            program, called_as, folder, stdin, stdout, stderr, *arguments = fields
+            start_token, _, pid = token.partition(".")
+            program, folder = self.events.normalize(program), self.events.normalize(folder)
+            process = Process(start.parent, program, pid, folder, Streams(stdin, stdout, stderr), arguments)
+            self.processes[token] = process
+            job = self._job_of[process] = self.job_of(start.parent)
+            job.processes.add(process)
+            # A static program hands its token on to its own children, which have other names.
+            if os.path.basename(called_as) == os.path.basename(start.path):
+                self._unanswered_starts.pop(start_token, None)
+            if process.name in _CLIENTS or _is_written_in_go(program):
+                self._note_unobserved(job, process.name)
 
-    @property
-    def is_blind(self) -> bool:
-        """Whether the build tool itself went unobserved, so that nothing is known about the build."""
-        tools = ("cmake", *MAKE, "ninja")
-        return any(not start.parent or os.path.basename(start.path) in tools for start in self.unobserved)
-
-    def _add_job(self, job: Job) -> Job:
-        return self.jobs.setdefault(job.id, job)
-
-    def _find_job(self, process: Process) -> Job:
-        parent = process.start.parent
-        if not parent:
-            return self._add_job(Job(id=process.start.arguments[0]))
-        outer = self._job_of[parent]
-        if outer.id == BACKEND:
-            return self._find_job_below_backend(process, outer)
-        # What make captures, as in $(shell), becomes part of the Makefile.
-        is_captured = parent.name in MAKE and process.stdout != parent.stdout
-        if parent.name not in MAKE + NINJA or is_captured or process.pid == parent.pid:
-            return outer
-        command = digest_of(process.arguments[-1]) if parent.name in NINJA else ""
-        job = self._add_job(Job(digest_of([outer.id, process.folder, process.arguments]), outer.id, command))
-        job.finished = process.pid in parent.successful_children
+    def job_of(self, process: Process | None) -> Job:
+        """Returns the innermost job that the process belongs to, and that is still running."""
+        job = self._job_of[process] if process else self.root
+        while job.parent and not job.is_running:
+            job.is_outlived = True
+            job = job.parent
         return job
 
-    def _find_job_below_backend(self, process: Process, backend: Job) -> Job:
-        """A backend's job always runs again, so the build tools that it starts get jobs of their own."""
-        if process.name in MAKE + NINJA:
-            return self._add_job(Job(digest_of([process.name, process.folder])))
-        if process.name != "cmake" or _CMAKE_OTHER_MODES.intersection(process.arguments):
-            return backend
-        job = self._add_job(Job(BACKENDS_CMAKE, runs_build_tool=True))
-        temporary = rf"({'|'.join(map(re.escape, self.events.temporary))})/tmp\w{{8}}"  # as Python's tempfile names it
-        job.command = digest_of([job.command, [re.sub(temporary, "", word) for word in process.arguments[1:]]])
+    def _take_event(self, process: Process, meaning: Event | Input) -> None:
+        job = self.job_of(process)
+        job.processes.add(process)
+        if isinstance(meaning, Input):
+            self._other_inputs.setdefault(process, set()).add(meaning)
+        elif meaning.action is Action.CONNECT:
+            job.used_network = True
+        elif process.name == "ccache" and not self._is_named_to_ccache(process, meaning.path):
+            self._ccache_files.add(meaning.path)
+        elif meaning.action not in CHANGES:
+            process.events.add(meaning)
+        elif meaning.path not in self._ccache_files:
+            self.note_change(job, meaning)
+
+    def _is_named_to_ccache(self, process: Process, path: str) -> bool:
+        """ccache's other files are its own store. The preprocessor that it starts reads the sources."""
+        words = {part for word in process.arguments for part in (word, word.partition("=")[2], word[2:]) if part}
+        return self.events.is_in_own_folder(path) or any(os.path.join(process.folder, word) == path for word in words)
+
+    def note_change(self, job: Job, event: Event) -> None:
+        path, lineage = event.path, list(job.lineage())
+        if event.action is Action.MAKE_FOLDER:
+            for each in lineage:
+                each.folders.add(path)
+            if event.was_found:
+                return
+        if event.action is not Action.APPEND:
+            self.appended.discard(path)
+        elif path not in self.root.changed:
+            self.appended.add(path)
+        self._recent_changes.add(path)
+        version = self.versions.pop(path, None)
+        for each in lineage:
+            each.changed.setdefault(path, version if event.was_found else MISSING)
+        for other in self._running.difference(lineage):
+            other.changed_by_others.add(path)
+        if event.action is Action.RENAME_TO and os.path.isdir(path) and not os.path.islink(path):
+            for name in os.listdir(path):  # the folder was filled under another name
+                self.note_change(job, Event(Action.RENAME_TO, os.path.join(path, name), was_found=False))
+
+    def paths_looked_up(self, *, found: bool) -> set[str]:
+        """Returns the paths that some process looked for and found, or else looked for in vain."""
+        events = (each for each in self._meanings.values() if isinstance(each, Event) and each.was_found == found)
+        return {event.path for event in events if event.action not in (*CHANGES, Action.GLOB)}
+
+    def take_recent_changes(self) -> set[str]:
+        """Returns the paths that were changed since the last call."""
+        paths, self._recent_changes = self._recent_changes, set()
+        return paths
+
+    def _note_unobserved(self, job: Job, name: str) -> None:
+        job.unobserved.add(name)
+        self.versions.clear()  # it may have changed any file
+
+    def start_job(self, process: Process) -> Job:
+        """Makes a process, which has done nothing yet, the first of a new job."""
+        outer = self.job_of(process)
+        outer.processes.discard(process)
+        job = self._job_of[process] = Job(outer, processes={process})
+        self._running.add(job)
         return job
 
-    def _add_program(self, process: Process, job: Job) -> None:
-        if process.name.startswith("CMakeDetermineCompilerABI"):  # it lists the GPUs, which few projects use
-            return
-        if process.arguments[1:3] == ["-E", "cmake_depends"]:  # it keeps make's lists of headers, as Ninja its own
-            return
-        events, inputs = self.events.split(process)
-        if process.name == "ccache":  # its other files are its own store; the compiler that it starts reads the sources
-            named = self.events.files_in_arguments(process.start)
-            events = [event for event in events if event.path in named or event.path.startswith(self.events.work)]
-        files_read = [event.path for event in events if event.action is Action.READ and event.was_found]
-        kinds = {
-            Action.READ: Kind.CONTENT,
-            Action.STAT: Kind.CONTENT,
-            Action.LIST: Kind.LISTING,
-            Action.GLOB: Kind.GLOB,
-        }
-        if process.name == "find" and _FINDS_SOURCES.fullmatch(" ".join(process.arguments[1:])):
-            kinds[Action.LIST] = Kind.SOURCE_LISTING
-        if process.name == "cmake" and not self._any_cmake_script_has(_CMAKE_MEASURES_FILES, files_read):
-            kinds[Action.STAT] = Kind.EXISTENCE  # it looks at each source, and wants to know only that it is there
-        if process.name == "cmake" and not self._any_cmake_script_has(_CMAKE_ASKS_HARDWARE, files_read):
-            inputs.discard(Input(Kind.HARDWARE))  # it always reads /proc/cpuinfo
-        if process.name in _ASKS_HARDWARE or _NATIVE_OPTION.search(" ".join(process.arguments)):
-            inputs.add(Input(Kind.HARDWARE))
-        writing, existence = (Action.WRITE, Action.RENAME_TO), Kind.EXISTENCE
-        for event in events:
-            if event.action in writing:
-                job.outputs.add(event.path)
-            else:
-                inputs.add(Input(kinds.get(event.action, existence) if event.was_found else existence, event.path))
-        job.renamed_paths |= _paths(events, Action.RENAME_TO)
-        self.inputs_of[process] = inputs | self._scripts.variables_of(process, files_read)
-        job.inputs |= self.inputs_of[process]
+    def forget(self, process: Process) -> None:
+        """The process ends before it has done anything."""
+        self.job_of(process).processes.discard(process)
 
-    def _any_cmake_script_has(self, pattern: re.Pattern[str], files: list[str]) -> bool:
-        scripts = [path for path in files if path.endswith(("CMakeLists.txt", ".cmake"))]
-        return any(pattern.search(self._scripts.text(path)) for path in scripts if not _CMAKES_OWN_MODULE.search(path))
+    def end_job(self, job: Job) -> None:
+        """Works out the job's inputs, and passes all that is known of it on to the job around it."""
+        for inner in [each for each in self._running if each.parent is job]:
+            self.end_job(inner)
+        for token, start in list(self._unanswered_starts.items()):
+            if self._is_part_of(start.parent, job):
+                del self._unanswered_starts[token]
+                if os.path.basename(start.path) not in _HARMLESS:
+                    self._note_unobserved(job, os.path.basename(start.path))
+        for process in job.processes:
+            given = self._other_inputs.get(process, set())
+            inputs = list_inputs(process, process.events, given, self.events.path_folders)
+            job.inputs |= inputs
+            if job is self.root or job.parent is self.root:
+                self.inputs_of[process] = inputs
+        job.processes = set()
+        if job.parent:
+            job.is_running = False
+            self._running.discard(job)
+            job.parent.inputs |= {each for each in job.inputs if not self._is_temporary_file(each, job)}
+            job.parent.unobserved |= job.unobserved
+            job.parent.used_network |= job.used_network
 
-    def _add_build_tool(self, process: Process, job: Job) -> None:
-        events, inputs = self.events.split(process)
-        job.runs_build_tool = True
-        job.inputs |= inputs
-        job.prerequisites |= _paths(events, Action.STAT)
-        if process.name in MAKE:
-            self._add_make(process, job, events)
-        elif job.parent:
-            # The top Ninja's manifest is compared command by command. A nested Ninja's is another job's output.
-            files_read = _paths((event for event in events if event.was_found), Action.READ)
-            job.inputs |= {Input(Kind.CONTENT, path) for path in files_read if path.endswith(".ninja")}
+    def _is_part_of(self, process: Process | None, job: Job) -> bool:
+        return job is self.root or (process is not None and job in self._job_of[process].lineage())
 
-    def _add_make(self, process: Process, job: Job, events: list[Event]) -> None:
-        made_by_others = set().union(*(other.outputs for other in self.jobs.values() if other is not job))
-        job.outputs = (job.outputs | _paths(events, Action.WRITE)) - made_by_others
-        makefiles = [path for path in _paths(events, Action.READ) if not self._is_depfile(path, made_by_others)]
-        job.inputs |= {Input(Kind.CONTENT, path) for path in makefiles}
-        job.inputs |= self._scripts.variables_of_make(process, makefiles)
-        job.inputs |= {Input(Kind.GLOB, path) for path in _paths(events, Action.GLOB)}
-        job.inputs |= {Input(Kind.EXISTENCE, path) for path in _paths(events, Action.READ_LINK) - made_by_others}
-        # make lists a folder to look for sources by their endings. $(wildcard) lists it too, but shows as a glob
-        # unless this make has a glob function of its own.
-        calls_glob = _head_contains(process.program, b"globfree", 1 << 16)
-        has_own_glob = _head_contains(process.program, b"glob_pattern_p", 1 << 16)
-        suffixes = {os.path.splitext(path)[1] for path in job.prerequisites} | _MAKES_OWN_SUFFIXES
-        for folder in _paths(events, Action.LIST):
-            if calls_glob and not has_own_glob:
-                job.inputs.add(Input(Kind.SOURCE_LISTING, folder, " ".join(sorted(suffixes - {""}))))
-            else:
-                job.inputs.add(Input(Kind.LISTING, folder))
-
-    def _is_depfile(self, path: str, made: set[str]) -> bool:
-        """Whether a makefile only lists the headers that a compiler read, which we know better ourselves."""
-        is_generated = path in made or path.endswith((".d", "depend.make"))
-        return is_generated and not re.search(r"^\t|^[^#\n:]*:?=", self._scripts.text(path), re.M)
+    @staticmethod
+    def _is_temporary_file(each: Input, job: Job) -> bool:
+        return (
+            each.kind is not Kind.VARIABLE and job.changed.get(each.path) == MISSING and not os.path.lexists(each.path)
+        )

@@ -2,6 +2,9 @@
 // events.py reads the log. It takes itself out of the environment and puts itself back for each new program,
 // so no build can see it or drop it.
 //
+// A driver is make, Ninja or a Python backend. Each program that a driver starts first asks job_server.py whether it
+// need run at all, and the driver tells that server when the program has ended.
+//
 // An event is its process's token, a letter, and fields, each ended by a NUL, and then \036 and a NUL.
 // Nothing here allocates memory: these functions are called from inside allocators, and after vfork.
 #define _GNU_SOURCE
@@ -24,27 +27,35 @@
 #include <asm/stat.h>
 
 extern char** environ;
+extern const ElfW(Ehdr) __ehdr_start;
 long syscall(long, ...);
 
-#define VARIABLE "_DOIT_CUDA_OBSERVER="  // TOKEN:LIBRARY:LOG
+#define VARIABLE "_DOIT_CUDA_OBSERVER="  // TOKEN:SOCKET:LIBRARY:LOG
 #define PRELOAD "LD_PRELOAD="
+// AddressSanitizer would refuse to start behind another preloaded library.
+#define SANITIZER "ASAN_OPTIONS=verify_asan_link_order=0:"
 #define NEXT(name, type, ...) ((type(*)(__VA_ARGS__))dlsym(RTLD_NEXT, name))
 #define ALSO_AS(other, name) extern __typeof(name) other __attribute__((alias(#name)))
 #define STARTS(text, prefix) (!strncmp(text, prefix, sizeof prefix - 1))
 
 enum {
-    PROCESS = 'P', STARTING = 'X', NOT_STARTED = 'x', REAPED = 'E', VARIABLE_ASKED = 'V', NETWORK = 'N', WRITE = 'W',
-    RENAMED = 'M',
-    // A small letter means that it was not found.
-    READ = 'R', STAT = 'S', ACCESS = 'A', LINK = 'K', LIST = 'L', GLOB = 'G',
+    PROCESS = 'P', STARTING = 'X', NOT_STARTED = 'x', VARIABLE_ASKED = 'V', NETWORK = 'N',
+    // A small letter means that the path was not there before.
+    READ = 'R', LOAD = 'O', STAT = 'S', ACCESS = 'A', LINK = 'K', RESOLVE = 'Q', LIST = 'L', WALK = 'T', GLOB = 'G',
+    WRITE = 'W', APPEND = 'B', RENAMED = 'M', MAKE_FOLDER = 'D',
 };
+// The first letter of a token, and the server's answers.
+enum { IS_JOB = 'J', IS_DRIVER = 'D', IS_PART = '-', REPLAYED = 'R', FAILED = 'F' };
 enum { FIRST_FD = 900, MOST_FIELDS = 256, TOKEN_SIZE = 64, X_OK = 1 };
 
 static int state;  // 0 before `start`, then 1 if we observe, or -1
-static int log_fd = -1, is_build_tool;
-static char token[2 * TOKEN_SIZE], library[PATH_MAX], log_path[PATH_MAX];
-static const uint64_t* unchanged;  // sorted pairs of inode and device
-static size_t unchanged_count;
+static int log_fd = -1, is_driver, is_ninja;
+static char token[2 * TOKEN_SIZE], settings[2 * PATH_MAX], library[PATH_MAX];
+static const char* log_path;
+static struct {
+    unsigned short family;
+    char name[108];
+} server = {1};  // AF_UNIX. The name starts with a NUL, and so is no file.
 
 static char* hex(char* end, uint64_t number) {
     do *end++ = "0123456789abcdef"[number & 15];
@@ -91,29 +102,23 @@ static void remove_variable(char** place) {
     while ((place[0] = place[1])) ++place;
 }
 
-static void load_unchanged(void) {
-    char path[PATH_MAX + 16];
-    strcpy(stpcpy(path, log_path), ".unchanged");
-    int file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) return;
-    long size = syscall(SYS_lseek, file, 0, 2);
-    if (size > 0 && (unchanged = mmap(0, size, PROT_READ, MAP_PRIVATE, file, 0)) != MAP_FAILED) unchanged_count = size / 16;
-    syscall(SYS_close, file);
-}
-
 static void start(void) {
     char** ours = find_variable(environ, VARIABLE, sizeof VARIABLE - 2);
     if (!ours) {
         state = environ ? -1 : 0;
         return;
     }
-    const char *given = *ours + sizeof VARIABLE - 1, *second = strchr(given, ':'), *third = second ? strchr(second + 1, ':') : 0;
     state = -1;
-    if (!third || second - given >= TOKEN_SIZE || strlen(second) >= PATH_MAX) return;
-    hex(stpcpy(mempcpy(token, given, second - given), "."), syscall(SYS_getpid));
+    const char *given = *ours + sizeof VARIABLE - 1, *first = strchr(given, ':');
+    if (!first || first - given >= TOKEN_SIZE || strlen(first) >= sizeof settings) return;
+    const char *second = strchr(strcpy(settings, first) + 1, ':'), *third = second ? strchr(second + 1, ':') : 0;
+    if (!third || second - settings >= sizeof server.name || third - second >= PATH_MAX) return;
+    hex(stpcpy(mempcpy(token, given, first - given), "."), syscall(SYS_getpid));
+    memcpy(server.name + 1, settings + 1, second - settings - 1);
     memcpy(library, second + 1, third - second - 1);
-    strcpy(log_path, third + 1);
+    log_path = third + 1;
     remove_variable(ours);
+    if (*environ && STARTS(*environ, SANITIZER)) remove_variable(environ);
     char** preload = find_variable(environ, PRELOAD, sizeof PRELOAD - 2);
     char* last = preload ? strstr(*preload, library) : 0;
     if (last && last == *preload + sizeof PRELOAD - 1 && !last[strlen(library)]) remove_variable(preload);
@@ -133,18 +138,22 @@ static void note_text(char letter, const char* text) {
     errno = saved;
 }
 
+// `to` has room for PATH_MAX characters and a NUL. Returns the length, or -1.
+static long path_of_open_file(int file, char* to) {
+    char link[40], *digit = link + sizeof link - 1;
+    for (*digit = 0; file || !*digit; file /= 10) *--digit = '0' + file % 10;
+    long length = syscall(SYS_readlinkat, AT_FDCWD, memcpy(digit - 14, "/proc/self/fd/", 14), to, PATH_MAX);
+    to[length > 0 ? length : 0] = 0;
+    return length;
+}
+
 // `folder` is what a relative path starts from.
 static void note(char letter, int folder, const char* path) {
     if (!path || !*path || !observing()) return;
     int saved = errno;
-    char whole[2 * PATH_MAX];
+    char whole[2 * PATH_MAX + 1];
     if (*path != '/' && strlen(path) < PATH_MAX) {
-        long length = syscall(SYS_getcwd, whole, PATH_MAX) - 1;
-        if (folder != AT_FDCWD) {
-            char link[40], *digit = link + sizeof link - 1;
-            for (*digit = 0; folder || !*digit; folder /= 10) *--digit = '0' + folder % 10;
-            length = syscall(SYS_readlinkat, AT_FDCWD, memcpy(digit - 14, "/proc/self/fd/", 14), whole, PATH_MAX);
-        }
+        long length = folder == AT_FDCWD ? syscall(SYS_getcwd, whole, PATH_MAX) - 1 : path_of_open_file(folder, whole);
         if (length > 0) {
             strcpy(stpcpy(whole + length, "/"), path);
             path = whole;
@@ -164,26 +173,63 @@ static int with_arguments(const char** fields, int count, char* const* arguments
     return count;
 }
 
+// Sends a message, and waits until the server has dealt with it. Returns the answer, or 0 if there is none.
+static char tell_server(const char* message) {
+    int saved = errno, connection = syscall(SYS_socket, server.family, 1 | O_CLOEXEC, 0);  // SOCK_STREAM
+    char answer = 0;
+    long result;
+    while ((result = syscall(SYS_connect, connection, &server, 3 + strlen(server.name + 1))) < 0 && errno == EINTR) {}
+    if (!result && syscall(SYS_sendto, connection, message, strlen(message), 0x4000, 0, 0) > 0) {  // MSG_NOSIGNAL
+        while (syscall(SYS_read, connection, &answer, 1) < 0 && errno == EINTR) {}
+    }
+    syscall(SYS_close, connection);
+    errno = saved;
+    return answer;
+}
+
+// Logs each place in a search path where a file is looked for, up to the first that has it, which is left in `found`.
+static int search(const char* folders, const char* name, int mode, char* found) {
+    while (strlen(name) < NAME_MAX) {
+        const char* colon = strchrnul(folders, ':');
+        if (colon - folders < PATH_MAX) {
+            strcpy(stpcpy(mempcpy(found, folders, colon - folders), colon > folders ? "/" : ""), name);
+            if (!noted(ACCESS, AT_FDCWD, found, syscall(SYS_faccessat, AT_FDCWD, found, mode))) return 1;
+        }
+        if (!*colon) break;
+        folders = colon + 1;
+    }
+    return 0;
+}
+
 static int note_library(struct dl_phdr_info* loaded, size_t size, void* unused) {
-    if (strchr(loaded->dlpi_name, '/') && strcmp(loaded->dlpi_name, library)) note(READ, AT_FDCWD, loaded->dlpi_name);
+    const char* slash = strrchr(loaded->dlpi_name, '/');
+    if (!slash || !strcmp(loaded->dlpi_name, library)) return 0;
+    note(LOAD, AT_FDCWD, loaded->dlpi_name);
+    char **folders = find_variable(environ, "LD_LIBRARY_PATH", 15), found[PATH_MAX + NAME_MAX + 2];
+    if (folders && (*folders)[16]) search(*folders + 16, slash + 1, 0, found);
     return 0;
 }
 
 __attribute__((constructor)) static void begin(int count, char** arguments) {
     if (!observing()) return;
     int saved = errno;
-    char program[PATH_MAX] = "", folder[PATH_MAX] = "", output[20] = "";
+    char program[PATH_MAX] = "", folder[PATH_MAX] = "", streams[3][20] = {""};
     syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, PATH_MAX - 1);
     syscall(SYS_getcwd, folder, PATH_MAX);
-    struct stat status;
-    if (!syscall(SYS_fstat, 1, &status)) hex(output, status.st_ino);
+    for (int number = 0; number < 3; ++number) {
+        struct stat status;
+        if (!syscall(SYS_fstat, number, &status)) hex(streams[number], status.st_ino);
+    }
     const char* called = (const char*)getauxval(AT_EXECFN);
-    const char* fields[MOST_FIELDS] = {program, called ? called : "", folder, output};
-    send(PROCESS, fields, with_arguments(fields, 4, arguments));
+    const char* fields[MOST_FIELDS] = {program, called ? called : "", folder, streams[0], streams[1], streams[2]};
+    send(PROCESS, fields, with_arguments(fields, 6, arguments));
+    char answer = *token == IS_JOB ? tell_server(token) : 0;
+    if (answer == REPLAYED || answer == FAILED) syscall(SYS_exit_group, answer == FAILED);
+    if (count && *arguments[0] == '/') noted(READ, AT_FDCWD, *arguments, syscall(SYS_faccessat, AT_FDCWD, *arguments, 0));  // a script's #! line
     dl_iterate_phdr(note_library, 0);
-    const char* name = strrchr(program, '/');
-    is_build_tool = name && (!strcmp(name, "/make") || !strcmp(name, "/gmake") || STARTS(name, "/ninja"));
-    if (is_build_tool) load_unchanged();
+    const char* name = strrchr(program, '/') ?: "";
+    is_ninja = !strcmp(name, "/ninja") || !strcmp(name, "/ninja-build");
+    is_driver = is_ninja || !strcmp(name, "/make") || !strcmp(name, "/gmake") || *token == IS_DRIVER || answer == IS_DRIVER;
     errno = saved;
 }
 
@@ -192,15 +238,14 @@ __attribute__((destructor)) static void end(void) {
     if (state > 0) dl_iterate_phdr(note_library, 0);
 }
 
-// AddressSanitizer would refuse to start behind another preloaded library.
-const char* __asan_default_options(void) { return "verify_asan_link_order=0"; }
-
 // ---- Variables and the network
 
 char* getenv(const char* name) {
     note_text(VARIABLE_ASKED, name);
     size_t length = strlen(name);
     char** found = find_variable(environ, name, length);
+    // Only Ninja is shown our jobserver, which make before 4.4 and GCC's link-time optimiser would choke on.
+    if (!found && is_ninja && !strcmp(name, "MAKEFLAGS")) return getenv("_DOIT_CUDA_JOBSERVER");
     return found ? *found + length + 1 : 0;
 }
 
@@ -211,18 +256,59 @@ int connect(int socket, const unsigned short* family, unsigned size) {
     return NEXT("connect", int, int, const void*, unsigned)(socket, family, size);
 }
 
+// ---- Changes
+
+// A change is logged under the path that it really reached, whatever links led there.
+struct change {
+    char letter;
+    int folder;
+    const char* path;
+    int at_link, existed;  // `at_link`: the call changes a link itself, and not what the link leads to
+    char real[PATH_MAX + 1];
+};
+
+static int locate(struct change* change) {
+    int saved = errno;
+    int flags = O_PATH | O_CLOEXEC | (change->at_link ? O_NOFOLLOW : 0);
+    int file = observing() && change->path ? syscall(SYS_openat, change->folder, change->path, flags) : -1;
+    change->real[0] = 0;
+    if (file >= 0) path_of_open_file(file, change->real), syscall(SYS_close, file);
+    errno = saved;
+    return file >= 0;
+}
+
+static void before(struct change* change, char letter, int folder, const char* path, int at_link) {
+    change->letter = letter, change->folder = folder, change->path = path, change->at_link = at_link;
+    change->existed = locate(change);
+}
+
+// A call that failed has only looked. But to make a folder that is there already is as good as to make it.
+static long after(struct change* change, long result) {
+    char small = change->existed ? 0 : 32;
+    if (result < 0 && !(change->letter == MAKE_FOLDER && errno == EEXIST)) {
+        if (errno != EFAULT) note(ACCESS | small, change->folder, change->path);
+    } else if (change->existed || locate(change)) {
+        note(change->letter | small, AT_FDCWD, change->real);
+        note(RESOLVE, change->folder, change->path);
+    }
+    return result;
+}
+
 // ---- Opening
+
+static int writes(int flags) { return (flags & (O_ACCMODE | O_CREAT)) != O_RDONLY && !(flags & __O_TMPFILE); }
 
 int openat(int folder, const char* path, int flags, ...) {
     va_list rest;
     va_start(rest, flags);
-    int mode = va_arg(rest, int);
+    int mode = flags & (O_CREAT | __O_TMPFILE) ? va_arg(rest, int) : 0;
     va_end(rest);
-    int writes = (flags & (O_ACCMODE | O_CREAT)) != O_RDONLY;
-    if (writes) note(WRITE, folder, path);  // first, so that a kill cannot hide it
-    if (!(flags & (O_CREAT | __O_TMPFILE))) mode = 0;
-    long result = syscall(SYS_openat, folder, path, flags, mode);
-    return writes ? result : noted(flags & (O_PATH | O_DIRECTORY) ? ACCESS : READ, folder, path, result);
+    if (!writes(flags)) {
+        return noted(flags & (O_PATH | O_DIRECTORY) ? ACCESS : READ, folder, path, syscall(SYS_openat, folder, path, flags, mode));
+    }
+    struct change change;
+    before(&change, flags & O_APPEND ? APPEND : WRITE, folder, path, 0);
+    return after(&change, syscall(SYS_openat, folder, path, flags, mode));
 }
 
 int open(const char* path, int flags, ...) {
@@ -243,11 +329,13 @@ ALSO_AS(__openat64_2, __openat_2);
 ALSO_AS(creat64, creat);
 
 static void* open_stream(const char* path, const char* mode, void* reopened) {
-    int writes = *mode != 'r' || strchr(mode, '+');
-    if (writes) note(WRITE, AT_FDCWD, path);
+    struct change change;
+    int is_change = *mode != 'r' || strchr(mode, '+');
+    if (is_change) before(&change, *mode == 'a' ? APPEND : WRITE, AT_FDCWD, path, 0);
     void* stream = reopened ? NEXT("freopen64", void*, const char*, const char*, void*)(path, mode, reopened)
                             : NEXT("fopen64", void*, const char*, const char*)(path, mode);
-    if (!writes) noted(READ, AT_FDCWD, path, stream ? 0 : -1);
+    if (is_change) after(&change, stream ? 0 : -1);
+    else noted(READ, AT_FDCWD, path, stream ? 0 : -1);
     return stream;
 }
 
@@ -256,23 +344,20 @@ void* freopen(const char* path, const char* mode, void* stream) { return open_st
 ALSO_AS(fopen64, fopen);
 ALSO_AS(freopen64, freopen);
 
-// ---- Looking
-
-// A file whose content we know to be as it was is made to look old, so that `touch` compiles nothing.
-static int is_unchanged(uint64_t inode, uint64_t device) {
-    for (size_t low = 0, high = unchanged_count; low < high;) {
-        const uint64_t* pair = unchanged + 2 * ((low + high) / 2);
-        if (pair[0] == inode && pair[1] == device) return 1;
-        if (pair[0] < inode || (pair[0] == inode && pair[1] < device)) low = (low + high) / 2 + 1;
-        else high = (low + high) / 2;
-    }
-    return 0;
+// The C library opens this file later, in the new process, where we cannot see it.
+int posix_spawn_file_actions_addopen(void* actions, int number, const char* path, int flags, int mode) {
+    int saved = errno;
+    noted(writes(flags) ? WRITE : READ, AT_FDCWD, path, syscall(SYS_faccessat, AT_FDCWD, path, 0));
+    errno = saved;
+    return NEXT("posix_spawn_file_actions_addopen", int, void*, int, const char*, int, int)(actions, number, path, flags, mode);
 }
 
+// ---- Looking
+
 int fstatat(int folder, const char* path, struct stat* status, int flags) {
-    long result = syscall(SYS_newfstatat, folder, path, status, flags);
-    if (!result && is_unchanged(status->st_ino, status->st_dev)) status->st_mtime = 1, status->st_mtime_nsec = 0;
-    return noted(STAT, folder, path, result);
+    long result = noted(STAT, folder, path, syscall(SYS_newfstatat, folder, path, status, flags));
+    if (!result && (status->st_mode & 0170000) == 0120000) note(LINK, folder, path);
+    return result;
 }
 
 int stat(const char* path, struct stat* status) { return fstatat(AT_FDCWD, path, status, 0); }
@@ -291,35 +376,66 @@ ALSO_AS(__lxstat64, __lxstat);
 ALSO_AS(__fxstatat64, __fxstatat);
 
 // Calls libc's own function, and logs the path, with whether it was found.
-#define LOOKS(name, parameters, arguments, letter, folder)                                     \
-    int name parameters {                                                                      \
-        return noted(letter, folder, path, ((int(*) parameters)dlsym(RTLD_NEXT, #name))arguments); \
+#define LOOKS_AS(type, name, parameters, arguments, letter, folder)                                 \
+    type name parameters {                                                                          \
+        return noted(letter, folder, path, ((type(*) parameters)dlsym(RTLD_NEXT, #name))arguments); \
     }
+#define LOOKS(name, parameters, arguments, letter, folder) LOOKS_AS(int, name, parameters, arguments, letter, folder)
 
 LOOKS(statx, (int folder, const char* path, int flags, unsigned mask, void* to), (folder, path, flags, mask, to), STAT, folder)
 LOOKS(faccessat, (int folder, const char* path, int mode, int flags), (folder, path, mode, flags), ACCESS, folder)
 LOOKS(eaccess, (const char* path, int mode), (path, mode), ACCESS, AT_FDCWD)
 LOOKS(euidaccess, (const char* path, int mode), (path, mode), ACCESS, AT_FDCWD)
+LOOKS(chdir, (const char* path), (path), ACCESS, AT_FDCWD)
+LOOKS(statfs, (const char* path, void* to), (path, to), ACCESS, AT_FDCWD)
+LOOKS(statvfs, (const char* path, void* to), (path, to), ACCESS, AT_FDCWD)
 LOOKS(scandir, (const char* path, void* to, void* filter, void* order), (path, to, filter, order), LIST, AT_FDCWD)
-LOOKS(scandir64, (const char* path, void* to, void* filter, void* order), (path, to, filter, order), LIST, AT_FDCWD)
+LOOKS(scandirat, (int folder, const char* path, void* to, void* filter, void* order), (folder, path, to, filter, order), LIST, folder)
+LOOKS(ftw, (const char* path, void* visit, int most), (path, visit, most), WALK, AT_FDCWD)
+LOOKS(ftok, (const char* path, int id), (path, id), ACCESS, AT_FDCWD)
+LOOKS_AS(long, pathconf, (const char* path, int name), (path, name), ACCESS, AT_FDCWD)
+ALSO_AS(statfs64, statfs);
+ALSO_AS(statvfs64, statvfs);
+ALSO_AS(scandir64, scandir);
+ALSO_AS(scandirat64, scandirat);
+ALSO_AS(ftw64, ftw);
+
+// These walks may change the current folder, so they are logged first.
+int nftw(const char* path, void* visit, int most, int flags) {
+    note(WALK, AT_FDCWD, path);
+    return NEXT("nftw", int, const char*, void*, int, int)(path, visit, most, flags);
+}
+ALSO_AS(nftw64, nftw);
+
+void* fts_open(char* const* paths, int options, void* order) {
+    for (char* const* path = paths; *path; ++path) note(WALK, AT_FDCWD, *path);
+    return NEXT("fts_open", void*, char* const*, int, void*)(paths, options, order);
+}
+ALSO_AS(fts64_open, fts_open);
 
 int access(const char* path, int mode) { return noted(ACCESS, AT_FDCWD, path, syscall(SYS_faccessat, AT_FDCWD, path, mode)); }
 
 long readlinkat(int folder, const char* path, char* to, size_t size) {
     long result = syscall(SYS_readlinkat, folder, path, to, size);
-    return result < 0 && errno == EINVAL ? result : noted(LINK, folder, path, result);  // EINVAL: it is no link
+    if (result < 0 && errno == EINVAL) note(LINK, folder, path);  // it is there, and is no link
+    else noted(LINK, folder, path, result);
+    return result;
 }
 
 long readlink(const char* path, char* to, size_t size) { return readlinkat(AT_FDCWD, path, to, size); }
+long __readlink_chk(const char* path, char* to, size_t size, size_t room) { return readlink(path, to, size); }
+long __readlinkat_chk(int folder, const char* path, char* to, size_t size, size_t room) { return readlinkat(folder, path, to, size); }
 
-char* realpath(const char* path, char* to) {
-    // Without a version, dlsym could give the old one, which needs `to`.
-    char* (*next)(const char*, char*, size_t) = dlsym(RTLD_NEXT, "__realpath_chk");
-    char* result = next(path, to, PATH_MAX);
-    if (!result || strcmp(result, path)) noted(LINK, AT_FDCWD, path, result ? 0 : -1);
-    else note(ACCESS, AT_FDCWD, path);
+char* __realpath_chk(const char* path, char* to, size_t room) {
+    char* result = NEXT("__realpath_chk", char*, const char*, char*, size_t)(path, to, room);
+    noted(ACCESS, AT_FDCWD, path, result ? 0 : -1);
+    if (result) note(RESOLVE, AT_FDCWD, path);
     return result;
 }
+
+// Without a version, dlsym could give the old realpath, which needs `to`.
+char* realpath(const char* path, char* to) { return __realpath_chk(path, to, PATH_MAX); }
+char* canonicalize_file_name(const char* path) { return realpath(path, 0); }
 
 void* opendir(const char* path) {
     void* result = NEXT("opendir", void*, const char*)(path);
@@ -340,38 +456,60 @@ ALSO_AS(glob64, glob);
 
 // ---- Writing
 
-#define WRITES(name, parameters, arguments, notes)                     \
-    int name parameters {                                              \
-        notes;                                                         \
-        return ((int(*) parameters)dlsym(RTLD_NEXT, #name))arguments;  \
+#define CHANGES(name, parameters, arguments, letter, folder, at_link)                    \
+    int name parameters {                                                                \
+        struct change change;                                                            \
+        before(&change, letter, folder, path, at_link);                                  \
+        return after(&change, ((int(*) parameters)dlsym(RTLD_NEXT, #name))arguments);    \
     }
-#define AT(folder, path) note(WRITE, folder, path)
-#define HERE(path) note(WRITE, AT_FDCWD, path)
 
-WRITES(unlink, (const char* path), (path), HERE(path))
-WRITES(remove, (const char* path), (path), HERE(path))
-WRITES(rmdir, (const char* path), (path), HERE(path))
-WRITES(mkdir, (const char* path, int mode), (path, mode), HERE(path))
-WRITES(truncate, (const char* path, long size), (path, size), HERE(path))
-WRITES(utime, (const char* path, void* times), (path, times), HERE(path))
-WRITES(utimes, (const char* path, void* times), (path, times), HERE(path))
-WRITES(chmod, (const char* path, int mode), (path, mode), HERE(path))
-WRITES(symlink, (const char* target, const char* path), (target, path), HERE(path))
-WRITES(rename, (const char* from, const char* to), (from, to), (HERE(from), note(RENAMED, AT_FDCWD, to)))
-WRITES(link, (const char* from, const char* to), (from, to), (note(READ, AT_FDCWD, from), HERE(to)))
-WRITES(unlinkat, (int folder, const char* path, int flags), (folder, path, flags), AT(folder, path))
-WRITES(mkdirat, (int folder, const char* path, int mode), (folder, path, mode), AT(folder, path))
-WRITES(fchmodat, (int folder, const char* path, int mode, int flags), (folder, path, mode, flags), AT(folder, path))
-WRITES(utimensat, (int folder, const char* path, void* times, int flags), (folder, path, times, flags), AT(folder, path))
-WRITES(symlinkat, (const char* target, int folder, const char* path), (target, folder, path), AT(folder, path))
-WRITES(renameat, (int a, const char* from, int b, const char* to), (a, from, b, to), (AT(a, from), note(RENAMED, b, to)))
-WRITES(renameat2, (int a, const char* from, int b, const char* to, unsigned flags), (a, from, b, to, flags), (AT(a, from), note(RENAMED, b, to)))
-WRITES(linkat, (int a, const char* from, int b, const char* to, int flags), (a, from, b, to, flags), (note(READ, a, from), AT(b, to)))
+CHANGES(unlink, (const char* path), (path), WRITE, AT_FDCWD, 1)
+CHANGES(remove, (const char* path), (path), WRITE, AT_FDCWD, 1)
+CHANGES(rmdir, (const char* path), (path), WRITE, AT_FDCWD, 1)
+CHANGES(unlinkat, (int folder, const char* path, int flags), (folder, path, flags), WRITE, folder, 1)
+CHANGES(mkdir, (const char* path, int mode), (path, mode), MAKE_FOLDER, AT_FDCWD, 1)
+CHANGES(mkdirat, (int folder, const char* path, int mode), (folder, path, mode), MAKE_FOLDER, folder, 1)
+CHANGES(symlink, (const char* target, const char* path), (target, path), WRITE, AT_FDCWD, 1)
+CHANGES(symlinkat, (const char* target, int folder, const char* path), (target, folder, path), WRITE, folder, 1)
+CHANGES(mkfifo, (const char* path, int mode), (path, mode), WRITE, AT_FDCWD, 1)
+CHANGES(mkfifoat, (int folder, const char* path, int mode), (folder, path, mode), WRITE, folder, 1)
+CHANGES(mknod, (const char* path, int mode, long device), (path, mode, device), WRITE, AT_FDCWD, 1)
+CHANGES(mknodat, (int folder, const char* path, int mode, long device), (folder, path, mode, device), WRITE, folder, 1)
+CHANGES(truncate, (const char* path, long size), (path, size), WRITE, AT_FDCWD, 0)
+CHANGES(chmod, (const char* path, int mode), (path, mode), WRITE, AT_FDCWD, 0)
+CHANGES(lchmod, (const char* path, int mode), (path, mode), WRITE, AT_FDCWD, 1)
+CHANGES(fchmodat, (int folder, const char* path, int mode, int flags), (folder, path, mode, flags), WRITE, folder, flags & AT_SYMLINK_NOFOLLOW)
+CHANGES(utime, (const char* path, void* times), (path, times), WRITE, AT_FDCWD, 0)
+CHANGES(utimes, (const char* path, void* times), (path, times), WRITE, AT_FDCWD, 0)
+CHANGES(lutimes, (const char* path, void* times), (path, times), WRITE, AT_FDCWD, 1)
+CHANGES(futimesat, (int folder, const char* path, void* times), (folder, path, times), WRITE, folder, 0)
+CHANGES(utimensat, (int folder, const char* path, void* times, int flags), (folder, path, times, flags), WRITE, folder, flags & AT_SYMLINK_NOFOLLOW)
+ALSO_AS(truncate64, truncate);
+
+int renameat2(int from_folder, const char* from, int to_folder, const char* to, unsigned flags) {
+    struct change source, target;
+    before(&source, WRITE, from_folder, from, 1);
+    before(&target, RENAMED, to_folder, to, 1);
+    long result = flags ? syscall(SYS_renameat2, from_folder, from, to_folder, to, flags)
+                        : NEXT("renameat", int, int, const char*, int, const char*)(from_folder, from, to_folder, to);
+    return after(&target, after(&source, result));
+}
+
+int renameat(int from_folder, const char* from, int to_folder, const char* to) { return renameat2(from_folder, from, to_folder, to, 0); }
+int rename(const char* from, const char* to) { return renameat2(AT_FDCWD, from, AT_FDCWD, to, 0); }
+
+int linkat(int from_folder, const char* from, int to_folder, const char* to, int flags) {
+    struct change change;
+    before(&change, WRITE, to_folder, to, 1);
+    note(READ, from_folder, from);
+    return after(&change, syscall(SYS_linkat, from_folder, from, to_folder, to, flags));
+}
+
+int link(const char* from, const char* to) { return linkat(AT_FDCWD, from, AT_FDCWD, to, 0); }
 
 int mkostemps(char* path, int suffix, int flags) {
-    int result = NEXT("mkostemps", int, char*, int, int)(path, suffix, flags);
-    HERE(path);
-    return result;
+    struct change change = {WRITE, AT_FDCWD, path};
+    return after(&change, NEXT("mkostemps", int, char*, int, int)(path, suffix, flags));
 }
 
 int mkstemp(char* path) { return mkostemps(path, 0, 0); }
@@ -383,59 +521,80 @@ ALSO_AS(mkostemp64, mkostemp);
 ALSO_AS(mkostemps64, mkostemps);
 
 char* mkdtemp(char* path) {
+    struct change change = {MAKE_FOLDER, AT_FDCWD, path};
     char* result = NEXT("mkdtemp", char*, char*)(path);
-    HERE(path);
+    after(&change, result ? 0 : -1);
     return result;
 }
 
 // ---- Starting programs
 
-// Logs where a shell would look for a program.
-static void search(const char* name) {
-    char** path = find_variable(environ, "PATH", 4);
-    for (const char* folder = path ? *path + 5 : "/bin:/usr/bin"; strlen(name) < NAME_MAX;) {
-        const char* colon = strchrnul(folder, ':');
-        char candidate[PATH_MAX + NAME_MAX + 2];
-        if (colon - folder < PATH_MAX) {
-            strcpy(stpcpy(mempcpy(candidate, folder, colon - folder), colon > folder ? "/" : ""), name);
-            if (!access(candidate, X_OK)) return note(READ, AT_FDCWD, candidate);
-        }
-        if (!*colon) return;
-        folder = colon + 1;
-    }
+// The loader of a 32-bit program would complain of this library, in the program's own output.
+static int is_for_another_machine(const char* path) {
+    ElfW(Ehdr) header;
+    int file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0) return 0;
+    long size = syscall(SYS_read, file, &header, sizeof header);
+    syscall(SYS_close, file);
+    if (size != sizeof header || memcmp(header.e_ident, ELFMAG, SELFMAG)) return 0;
+    return header.e_ident[EI_CLASS] != __ehdr_start.e_ident[EI_CLASS] || header.e_machine != __ehdr_start.e_machine;
 }
 
 typedef long (*Starter)(void* call, char** env);
 
-// Has `starter` start a program with `env`, and us in it. A start that is logged and has no PROCESS event was not observed.
-static long launch(const char* path, int searched, char* const* arguments, char* const* env, Starter starter, void* call) {
-    // A daemon may outlive the build, and its log.
-    if (!observing() || syscall(SYS_faccessat, AT_FDCWD, log_path, 0)) return starter(call, (char**)env);
-    char child[TOKEN_SIZE], folder[PATH_MAX] = "";
+// Logs that a program is about to start, and leaves its token in `child`. With no PROCESS event, it was not observed.
+static void announce(char* child, const char* path, char* const* arguments) {
+    char folder[PATH_MAX] = "";
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    hex(stpcpy(hex(child, syscall(SYS_gettid)), "-"), now.tv_sec * 1000000000ull + now.tv_nsec);
-    if (searched && !strchr(path, '/')) search(path);
-    else noted(READ, AT_FDCWD, path, syscall(SYS_faccessat, AT_FDCWD, path, 0));
+    child[0] = is_driver ? IS_JOB : IS_PART;
+    hex(stpcpy(hex(child + 1, syscall(SYS_gettid)), "-"), now.tv_sec * 1000000000ull + now.tv_nsec);
     syscall(SYS_getcwd, folder, PATH_MAX);
     const char* fields[MOST_FIELDS] = {child, path, folder};
     send(STARTING, fields, with_arguments(fields, 3, arguments));
+}
+
+// Has `starter` start a program with `env`, and us in it.
+static long launch(const char* path, int is_searched, char* const* arguments, char* const* env, Starter starter, void* call) {
+    // A daemon may outlive the build, and its log.
+    if (!observing() || syscall(SYS_faccessat, AT_FDCWD, log_path, 0)) return starter(call, (char**)env);
+    char child[TOKEN_SIZE], found[PATH_MAX + NAME_MAX + 2], **folders = find_variable(environ, "PATH", 4);
+    const char* program = path;
+    if (is_searched && !strchr(path, '/')) program = search(folders ? *folders + 5 : "/bin:/usr/bin", path, X_OK, found) ? found : "";
+    noted(READ, AT_FDCWD, program, syscall(SYS_faccessat, AT_FDCWD, program, 0));
+    announce(child, path, arguments);
 
     size_t count = 0, kept = 0;
     while (env && env[count]) ++count;
-    char** theirs = find_variable((char**)env, PRELOAD, sizeof PRELOAD - 2);
-    char *copy[count + 3], variable[sizeof VARIABLE + TOKEN_SIZE + strlen(library) + strlen(log_path) + 2];
-    char preload[(theirs ? strlen(*theirs) : sizeof PRELOAD) + strlen(library) + 2];
+    char** their_preload = find_variable((char**)env, PRELOAD, sizeof PRELOAD - 2);
+    char** their_options = find_variable((char**)env, "ASAN_OPTIONS", 12);
+    char *copy[count + 4], variable[sizeof VARIABLE + TOKEN_SIZE + strlen(settings)];
+    char preload[(their_preload ? strlen(*their_preload) : sizeof PRELOAD) + strlen(library) + 2];
+    char options[sizeof SANITIZER + (their_options ? strlen(*their_options) : 0)];
+    strcpy(stpcpy(options, SANITIZER), their_options ? *their_options + 13 : "");
+    strcpy(stpcpy(stpcpy(preload, their_preload ? *their_preload : PRELOAD), their_preload ? ":" : ""), library);
+    strcpy(stpcpy(stpcpy(variable, VARIABLE), child), settings);
+    copy[kept++] = options;  // of two variables with one name, the sanitizer takes the first
     for (size_t index = 0; index < count; ++index) {
         if (!STARTS(env[index], PRELOAD) && !STARTS(env[index], VARIABLE)) copy[kept++] = env[index];
     }
-    strcpy(stpcpy(stpcpy(preload, theirs ? *theirs : PRELOAD), theirs ? ":" : ""), library);
-    strcpy(stpcpy(stpcpy(stpcpy(stpcpy(stpcpy(variable, VARIABLE), child), ":"), library), ":"), log_path);
     copy[kept++] = preload, copy[kept++] = variable, copy[kept] = 0;
-    long result = starter(call, copy);
+    long result = starter(call, is_for_another_machine(program) ? (char**)env : copy);
     if (result) note_text(NOT_STARTED, child);
     return result;
 }
+
+// These start a program in ways that we do not follow, so they are only announced.
+#define STARTS_UNOBSERVED(name, parameters, arguments, path)              \
+    int name parameters {                                                 \
+        char child[TOKEN_SIZE];                                           \
+        if (observing()) announce(child, path, 0);                        \
+        return ((int(*) parameters)dlsym(RTLD_NEXT, #name))arguments;     \
+    }
+
+STARTS_UNOBSERVED(fexecve, (int file, void* words, void* env), (file, words, env), "fexecve")
+STARTS_UNOBSERVED(execveat, (int folder, const char* path, void* words, void* env, int flags), (folder, path, words, env, flags), path)
+STARTS_UNOBSERVED(wordexp, (const char* words, void* to, int flags), (words, to, flags), "wordexp")
 
 struct call {
     const char *function, *path;
@@ -532,12 +691,15 @@ void* popen(const char* command, const char* mode) {
     return call.stream;
 }
 
-// Tells which of a build tool's commands finished, for when the build as a whole does not.
+// The driver goes on only when the server has kept the job's outputs, which the next job may change.
 int wait4(int pid, int* status, int options, void* usage) {
     int own = 0, result = NEXT("wait4", int, int, int*, int, void*)(pid, &own, options, usage);
-    char text[20];
     if (result > 0 && status) *status = own;
-    if (result > 0 && !own && is_build_tool && hex(text, result)) note_text(REAPED, text);
+    if (result > 0 && is_driver && (own & 0x7f) != 0x7f) {  // it has ended, and not only stopped
+        char message[sizeof token + 40];
+        hex(stpcpy(hex(stpcpy(stpcpy(message, token), " "), result), " "), own);
+        tell_server(message);
+    }
     return result;
 }
 

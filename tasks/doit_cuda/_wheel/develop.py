@@ -22,7 +22,7 @@ from .source_map import map_sources
 from .wheel_file import Wheel, is_importable, list_files, read_tree
 
 
-def refresh_package(build: Build, log: Log) -> States:
+def refresh_package(build: Build, build_states: States, log: Log) -> States:
     """Puts the build's package into .work/NAME/develop/, and returns what was read and made for that."""
     tree = build.develop_dir
     new_tree = tree.with_suffix(".partial")
@@ -32,7 +32,7 @@ def refresh_package(build: Build, log: Log) -> States:
     if build.configuration.system == "cmake":  # CMake's install drops the run paths of the build
         for name, binary in find_binaries(new_tree).items():
             set_run_path(new_tree / name, binary, [*binary.run_path, *built_with.list_library_folders(build)], log)
-    fs.save(source_map, map_sources(build, new_tree, states))
+    fs.save(source_map, map_sources(build, new_tree, build_states | states))
     copied_by_pip = _read_data_files(tree)
     if copied_by_pip and copied_by_pip != _read_data_files(new_tree):
         log.say("warning: its programs or other files outside the package have changed; run `doit develop` again")

@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from .._build.job_graph import JobGraph
 from .._build.plan import Build
 from .._trace.inputs import Input, Kind, States
 from .wheel_file import is_importable, list_files
@@ -46,11 +45,11 @@ def map_sources(build: Build, tree: Path, states: States) -> SourceMap:
 
 def _list_candidates(build: Build, states: States) -> dict[str, list[str]]:
     """Returns the paths of the source's .py files by file name, with the likeliest first, as the first wins a tie."""
-    inputs = states.keys() | JobGraph(build).states.keys()
+    read_in = build.build_dir if build.configuration.system == "python" else build.source
 
     # The source may hold every file twice, as in a git worktree, but the build read only one of the two.
     def was_read(name: str) -> bool:
-        return any(Input(Kind.CONTENT, f"{folder}/{name}") in inputs for folder in (build.source, build.build_dir))
+        return Input(Kind.CONTENT, f"{read_in}/{name}") in states
 
     names = [name for name in build.listing(build.source) if name.endswith(".py")]
     candidates = defaultdict(list)

@@ -27,7 +27,7 @@ def run(build: Build, log: Log) -> Outcome:
     states = contents.unpack_package(build, tree, log)
     _make_portable(build, tree, log)
     outputs = states_of(build.project, Kind.OUTPUT, (tree / name for name in list_files(tree)))
-    return Outcome(Made(digest_of(to_rows(outputs))), states | outputs)
+    return Outcome(Made(digest_of(to_rows(outputs.items()))), states | outputs)
 
 
 def _make_portable(build: Build, tree: Path, log: Log) -> None:

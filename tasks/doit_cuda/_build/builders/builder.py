@@ -1,17 +1,14 @@
 """What a build system has to provide. No builder knows what a build read; the observer does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
 from ..._core.log import Log
 from ..._trace.inputs import States
-from ..._trace.jobs import Job
+from ..build_folder import BuildFolder, SourceCopy
 from ..observed_run import ObservedRun
 from ..plan import Build
-from .build_folder import BuildFolder
-from .source_copy import SourceCopy
 
 
 class Configured(NamedTuple):
@@ -19,7 +16,7 @@ class Configured(NamedTuple):
     states: States
     #: Stands for the compilers, with all their parts.
     toolchain: str = ""
-    #: Nothing could be observed, so the configuration never counts as up to date.
+    #: Some program could not be observed, so the configuration never counts as up to date.
     unobserved: bool = False
     #: All that the configuration rests on is in `states`, so the build cache may keep the build.
     complete: bool = True
@@ -35,11 +32,11 @@ class Builder(ABC):
 
     @abstractmethod
     def describe(self) -> object:
-        """Returns all that we hand to the tool, such as its arguments, as JSON. Another value means another build."""
+        """Returns all that we hand to the tool, such as its arguments, as JSON. It is part of the build cache's key."""
 
     @abstractmethod
     def compile(self, run: ObservedRun, log: Log) -> None:
-        """Starts each command through `run`. The outputs of whatever has changed are removed already."""
+        """Builds from nothing, and starts each command through `run`, which replays what has not changed."""
 
     def configure(self, log: Log) -> Configured:
         return Configured({})
@@ -50,11 +47,4 @@ class Builder(ABC):
 
     @cached_property
     def folder(self) -> BuildFolder:
-        return SourceCopy(self.build, self.describe)
-
-    def find_obsolete_jobs(self, jobs: Collection[Job]) -> set[str]:
-        """After a new configuration, returns the ids of the jobs that are no longer part of the build."""
-        return set()
-
-    def reveal_prerequisites(self, run: ObservedRun) -> None:  # noqa: B027
-        """After `compile`, if a program went unobserved: has the tool look at each input that it has learnt of."""
+        return SourceCopy(self.build)

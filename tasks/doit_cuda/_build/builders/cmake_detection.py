@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from ..._core import cuda_driver
 from ..._core.cache import MISSING
 from ..._store.keys import digest_of
-from ..._trace.inputs import Input, Kind, States
-from ..._trace.jobs import MAKE, Trace
+from ..._trace.events import MAKE
+from ..._trace.inputs import Input, Kind, States, with_all_variables
+from ..._trace.jobs import Trace
 from ..build_cache import BuildCache
 from ..observed_run import ObservedRun, simplify_inputs
 from ..plan import Build
@@ -64,10 +65,11 @@ class Detection:
         tools = {name: value for name, value in tools.items() if name.partition(":")[0] not in given}
         return tools | {"CMAKE_PLATFORM_INFO_INITIALIZED:INTERNAL": "1"}
 
-    def finish(self, trace: Trace, states: States) -> str:
+    def finish(self, states: States) -> str:
         """Keeps a new detection for later. Returns a digest of the compilers that is the same in any project."""
+        trace = self._run.trace
         is_new = self._record.exists() and not self.inputs
-        if self._build.project.build_cache and is_new and not trace.unobserved:
+        if self._build.project.build_cache and is_new and not trace.root.unobserved:
             self._store(states)
         inputs = self._compiler_inputs | self._find_compiler_inputs(trace)
         parts = set()
@@ -77,28 +79,31 @@ class Detection:
         return digest_of(sorted(parts))
 
     def _store(self, states_of_whole_run: States) -> None:
-        trace = self._run.read_trace(until_written=f"{self._record.name}.new")
-        if trace.events.used_network or self._make_key() != self._key_before_run:
+        trace = self._run.read_again(until_written=f"{self._record.name}.new")
+        if trace.root.used_network or self._make_key() != self._key_before_run:
             return
-        outputs = trace.outputs
-        inputs = {each for each in trace.inputs if not self._run.is_own_product(each, outputs)}
+        inputs = {
+            each for each in with_all_variables(trace.root.inputs, self._run.env) if not self._is_own(each, trace)
+        }
         inputs.discard(Input(Kind.CONTENT, str(self._cmake_lists)))
-        now = self._run.take_snapshot(outputs)
+        now = self._run.take_snapshot(trace.root.changed)
         # The states of the whole run were checked for edits, and so come first.
-        simpler = simplify_inputs(inputs, now, outputs).values()
+        simpler = simplify_inputs(inputs, now)
         states = {each: states_of_whole_run.get(each) or now.state(each) for each in simpler}
         files = [self._record, *(self._build.build_dir / name for name in self._read_record("CMakeFiles/"))]
         self._cache.store(self._key_before_run, states, self._build.build_dir, files, self._find_compiler_inputs(trace))
 
+    def _is_own(self, each: Input, trace: Trace) -> bool:
+        return self._run.is_in_build_folder(each) or each.path in trace.root.changed
+
     def _find_compiler_inputs(self, trace: Trace) -> set[Input]:
         """Returns the programs that CMake's trial compiles ran and the settings they read, but no header or library."""
         trials = f"{os.path.realpath(self._build.build_dir)}/CMakeFiles/"
-        outputs = trace.outputs
 
         def is_part_of_compiler(each: Input) -> bool:
             if each.kind is not Kind.CONTENT or _NOT_A_COMPILER.search(each.path):
                 return each.kind is Kind.VARIABLE
-            return os.path.isfile(each.path) and not self._run.is_own_product(each, outputs)
+            return os.path.isfile(each.path) and not self._is_own(each, trace)
 
         inputs: set[Input] = set()
         for process, inputs_of_process in trace.inputs_of.items():

@@ -38,16 +38,16 @@ def _move_downloads(old: Path, new: Path) -> None:
             path.rename(target)
 
 
-def set_aside(build: Build, previous: Path) -> None:
+def set_aside(build: Build) -> None:
     """Saves the downloads of a configuration that failed, or must be done again."""
-    _move_downloads(build.build_dir, previous)
+    _move_downloads(build.build_dir, build.configured_dir)
 
 
-def restore(build: Build, previous: Path) -> dict[str, str]:
+def restore(build: Build) -> dict[str, str]:
     """Puts the downloads that we have in the empty build folder, and returns the defines that go with them."""
     # What came from this machine is fetched again, so that we see what it came from.
-    if _is_disconnected(build) or (previous / _NETWORK_MARKER).exists():
-        _move_downloads(previous, build.build_dir)
+    if _is_disconnected(build) or (build.configured_dir / _NETWORK_MARKER).exists():
+        _move_downloads(build.configured_dir, build.build_dir)
     for cache in build.build_dir.glob("_deps/*-subbuild/CMakeCache.txt"):  # the project may have moved
         cache.unlink()
     if _is_carried(build):
@@ -59,17 +59,17 @@ def restore(build: Build, previous: Path) -> dict[str, str]:
 def came_by_network(build: Build, trace: Trace) -> bool:
     """Whether the configuration rests on anything that is not among its inputs."""
     sign = "_deps/*-src" if _is_disconnected(build) else _NETWORK_MARKER
-    return trace.events.used_network or any(build.build_dir.glob(sign))
+    return trace.root.used_network or any(build.build_dir.glob(sign))
 
 
 def check(build: Build, trace: Trace) -> None:
     """Offline, CMake goes on without a download that it lacks, or fails for some later reason."""
-    if trace.events.used_network and (build.build_dir / "_deps").is_dir():
+    if trace.root.used_network and (build.build_dir / "_deps").is_dir():
         (build.build_dir / _NETWORK_MARKER).touch()
     if not _is_disconnected(build):
         return
     download = re.compile(rf"{re.escape(str(build.build_dir))}/_deps/([^/]+)-src(/CMakeLists.txt)?")
-    names = {match[1] for match in map(download.fullmatch, trace.events.paths_looked_up(found=False)) if match}
+    names = {match[1] for match in map(download.fullmatch, trace.paths_looked_up(found=False)) if match}
     missing = sorted(name for name in names if not (build.build_dir / f"_deps/{name}-src").exists())
     if missing:
         raise Error(

@@ -2,7 +2,6 @@
 
 from ..._core.log import Log
 from .. import placeholders
-from ..job_graph import COMMAND
 from ..observed_run import ObservedRun
 from ..placeholders import JOBS
 from .builder import Builder
@@ -15,10 +14,8 @@ class Commands(Builder):
     def compile(self, run: ObservedRun, log: Log) -> None:
         budget = self.build.plan.budget
         placeholders.note_single_architecture(self.build, log)
-        for number, command in enumerate(placeholders.fill_commands(self.build)):
-            job = f"{COMMAND}{number}"
-            if job in run.finished_jobs:
-                continue
+        for command in placeholders.fill_commands(self.build):
             is_parallel = any(JOBS in word for word in command)
             with budget.claim(most=budget.jobs if is_parallel else 1) as jobs:
-                run.run(job, [word.replace(JOBS, str(jobs)) for word in command], self.working_dir)
+                words = [word.replace(JOBS, str(jobs)) for word in command]
+                run.run(words, self.working_dir, known_as=command)

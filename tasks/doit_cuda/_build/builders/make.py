@@ -9,14 +9,11 @@ from .. import placeholders
 from ..observed_run import ObservedRun
 from .builder import Builder
 
-_JOB = "make"
-
 
 class Make(Builder):
     def _list_arguments(self) -> list[str]:
         variables = placeholders.fill_defines(self.build, true="1", false="0", separator=" ")
-        # Without .DELETE_ON_ERROR, a target whose recipe failed in its second line would count as made.
-        return ["--eval=.DELETE_ON_ERROR:", *map("=".join, variables.items()), *self.build.recipe.targets]
+        return [*map("=".join, variables.items()), *self.build.recipe.targets]
 
     def describe(self) -> object:
         return self._list_arguments()
@@ -27,11 +24,8 @@ class Make(Builder):
         placeholders.note_single_architecture(self.build, log)
         command, budget = ["make", *self._list_arguments()], self.build.plan.budget
         with budget.claim(most=budget.jobs) as jobs:
-            result = run.attempt(_JOB, command, self.working_dir, {"MAKEFLAGS": run.env.get("MAKEFLAGS", f"-j{jobs}")})
+            result = run.attempt(command, self.working_dir, {"MAKEFLAGS": run.env.get("MAKEFLAGS", f"-j{jobs}")})
         if result.code:
             advice = 'If its Makefile cannot run in parallel, set env = { MAKEFLAGS = "-j1" }.'
             may_be_a_race = jobs > 1 and re.search("No such file|needed by|cannot find", result.text)
             raise log.make_error(command, result, f"cannot build {self.build.name}", advice if may_be_a_race else "")
-
-    def reveal_prerequisites(self, run: ObservedRun) -> None:
-        run.attempt(_JOB, ["make", "--dry-run", *self._list_arguments()], self.working_dir)

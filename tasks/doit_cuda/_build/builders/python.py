@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ..._core import fs
 from ..._core.log import Log
 from ..._core.process import Result
 from ..._project.pyproject import Pyproject
@@ -14,16 +13,15 @@ from ..._python.backend import open_backend
 from ..._python.interpreter import examine_python
 from ..._python.requirements import parse_requirements
 from ..._store.folders import scratch_folder
-from ..._trace.jobs import BACKEND, BACKENDS_CMAKE, Job
+from ..._trace.job_server import PYTHON_BACKEND
 from .. import placeholders, python_setup
+from ..build_folder import SourceCopy
 from ..environment import python_tools, tool_environment
 from ..observed_run import ObservedRun
 from .builder import Builder, Configured
-from .source_copy import SourceCopy
 
 _OUR_SUBFOLDER = ".doit-cuda"
 _MESON_BUILD_TYPES = {"Debug": "debug", "RelWithDebInfo": "debugoptimized", "MinSizeRel": "minsize"}
-_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 
 
 class Python(Builder):
@@ -37,7 +35,7 @@ class Python(Builder):
 
     @cached_property
     def folder(self) -> SourceCopy:
-        return SourceCopy(self.build, self.describe, self._is_from_users_own_build)
+        return SourceCopy(self.build, self._is_from_users_own_build)
 
     def _is_from_users_own_build(self, entry: os.DirEntry[str]) -> bool:
         """setuptools would pack what such a build left behind."""
@@ -52,7 +50,7 @@ class Python(Builder):
     def _make_config_settings(self) -> dict[str, str | list[str]]:
         build = self.build
         backend = str(Pyproject(build.source_subdir).document.get("build-system", {}).get("build-backend"))
-        lasting_folder = str(build.build_dir / _OUR_SUBFOLDER / "build")  # a backend's own is gone after each run
+        lasting_folder = str(build.build_dir / _OUR_SUBFOLDER / "build")  # a backend's own has a new name in each run
         settings: dict[str, str | list[str]] = {}
         if backend.startswith("scikit_build_core.build"):
             settings["build-dir"] = lasting_folder
@@ -75,7 +73,7 @@ class Python(Builder):
             def attempt(command: Sequence[str], variables: Mapping[str, str]) -> Result:
                 return log.attempt(command, cwd=copy / subdir, env={**env, **variables})
 
-            self.folder.copy_to(copy)
+            self.folder.copy_to(copy, log)
             with open_backend(python.path, copy, subdir, attempt, log, f"cannot configure {build.name}") as backend:
                 asked = backend.get_requires_for_build("wheel", self._make_config_settings())
         more = parse_requirements(sorted(asked), f"the backend of {build.name}")
@@ -86,13 +84,12 @@ class Python(Builder):
 
     def compile(self, run: ObservedRun, log: Log) -> None:
         build, budget = self.build, self.build.plan.budget
-        fs.remove(self._wheel_dir)
         with budget.claim(most=budget.jobs) as jobs:
 
             def attempt(command: Sequence[str], variables: Mapping[str, str]) -> Result:
-                run.ignored_folders.append(command[-1])  # the backend is called through files in this folder
+                run.ignore_folder(command[-1])  # the backend is called through files in this folder
                 parallel = {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
-                return run.attempt(BACKEND, command, self.working_dir, {**parallel, **variables})
+                return run.attempt(command, self.working_dir, {**parallel, **variables}, known_as=[PYTHON_BACKEND])
 
             settings = self._make_config_settings()
             if "setup-args" in settings:  # these are Meson's
@@ -100,7 +97,3 @@ class Python(Builder):
             python, problem = python_tools(build).interpreter, f"cannot build {build.name}"
             with open_backend(python, build.build_dir, build.recipe.subdir, attempt, log, problem) as backend:
                 backend.build("wheel", self._wheel_dir, settings)
-
-    def find_obsolete_jobs(self, jobs: Collection[Job]) -> set[str]:
-        """A library that is no longer part of the build would still be packed. To link again is quick."""
-        return {job.id for job in jobs if job.id == BACKENDS_CMAKE or any(map(_LIBRARY.search, job.outputs))}

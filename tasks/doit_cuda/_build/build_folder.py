@@ -1,0 +1,199 @@
+"""The build folder, which each build starts as a fresh copy of the source or of what CMake configured."""
+
+import os
+import shutil
+import stat
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from .._core import fs
+from .._core.cache import MISSING
+from .._core.log import Log
+from .._project.recipe import leaves
+from .._trace.inputs import PATH_KINDS, Input, Kind, Snapshot, States, is_document, is_litter, paths_of
+from .plan import Build
+from .private_repository import PrivateRepositories
+from .sources import edits
+
+_COMPILED_MAGIC = (b"\x7fELF", b"!<ar")
+_LONG_AGO = 316_000_000 * 10**9  # in 1980, as a zip file takes no earlier date
+
+
+class BuildFolder:
+    """An exact copy of a folder."""
+
+    def __init__(self, build: Build, original: Path) -> None:
+        self._build, self._original = build, original
+        #: The state of the original's files and folders when they were copied.
+        self._original_states: States = {}
+
+    def _list_entries(self, folder: Path) -> Iterator[os.DirEntry[str]]:
+        """Yields each folder before what it holds."""
+        for entry in os.scandir(folder):
+            if self._is_copied(entry):
+                yield entry
+                if entry.is_dir(follow_symlinks=False):
+                    yield from self._list_entries(Path(entry))
+
+    def _is_copied(self, entry: os.DirEntry[str]) -> bool:
+        return True
+
+    def _choose_link_target(self, link: str) -> str:
+        return os.readlink(link)
+
+    def _choose_mode_and_time(self, path: str, status: os.stat_result) -> tuple[int, int]:
+        return status.st_mode, status.st_mtime_ns
+
+    def _note_discarded(self, copy: str, original: str, log: Log) -> None:
+        """Is called for a copy that differs from its original, before the copy is replaced."""
+
+    def reset(self, log: Log) -> dict[str, str]:
+        """Leaves the folder as a build from nothing finds it, and returns the version of each file in it."""
+        fs.remove(self._build.install_dir)
+        return self.copy_to(self._build.build_dir, log)
+
+    def copy_to(self, top: Path, log: Log) -> dict[str, str]:
+        """Makes a folder equal to the original. A file that is equal already is left where it is."""
+        now = Snapshot(self._build.project)
+        self._original_states = now.states([Input(Kind.SOURCE_LISTING, str(self._original))])
+        entries = {entry.path.removeprefix(f"{self._original}/"): entry for entry in self._list_entries(self._original)}
+        top.mkdir(parents=True, exist_ok=True)
+        _remove_all_but(entries, str(top), "")
+        versions = {}
+        for name, entry in entries.items():
+            copy = f"{top}/{name}"
+            if entry.is_symlink():
+                read, target = Input(Kind.EXISTENCE, entry.path), self._choose_link_target(entry.path)
+                os.symlink(target, copy)
+                versions[copy] = Snapshot.version_of(target, os.lstat(copy).st_mode)
+            elif entry.is_dir():
+                read = Input(Kind.SOURCE_LISTING, entry.path)
+                os.makedirs(copy, exist_ok=True)
+            elif entry.is_file():
+                read = Input(Kind.CONTENT, entry.path)
+                now.state(read)  # before the copy is made, so that an edit in between shows next time
+                versions[copy] = self._copy_file(entry.path, copy, log)
+            else:
+                continue
+            if not is_document(entry.name):
+                self._original_states[read] = now.state(read)
+        return versions
+
+    def _copy_file(self, original: str, copy: str, log: Log) -> str:
+        digest, status = self._build.project.cache.digest, os.stat(original)
+        content = digest(original, status)
+        mode, mtime_ns = self._choose_mode_and_time(original, status)
+        old = os.stat(copy) if os.path.exists(copy) else None
+        if old and digest(copy, old) != content:
+            self._note_discarded(copy, original, log)
+        elif old and (old.st_mode, old.st_mtime_ns, old.st_nlink) == (mode, mtime_ns, 1):
+            return Snapshot.version_of(content, mode)
+        fs.remove(Path(copy))
+        shutil.copyfile(original, copy)
+        os.chmod(copy, stat.S_IMODE(mode))
+        os.utime(copy, ns=(mtime_ns, mtime_ns))
+        return Snapshot.version_of(content, mode)
+
+    def note_end_of_build(self) -> None:
+        """From now on, a change in the folder is not the build's."""
+
+    def _list_originals(self, each: Input) -> list[Input]:
+        """Returns the inputs that stand behind one in the build folder."""
+        top = str(self._build.build_dir)
+        if not f"{each.path}/".startswith(f"{top}/"):
+            return []
+        kind = (
+            Kind.EXISTENCE if each.kind is Kind.REAL_PATH else Kind.VERSION if each.kind is Kind.OUTPUT else each.kind
+        )
+        return [Input(kind, str(self._original) + each.path.removeprefix(top))]
+
+    def add_original_states(self, states: States) -> States:
+        """Returns `states`, and what else must hold for a new copy to give the same build."""
+        now = Snapshot(self._build.project, outputs=paths_of(states, Kind.OUTPUT))
+        originals = [original for each in states if each.kind in PATH_KINDS for original in self._list_originals(each)]
+        copies = now.states(
+            Input(Kind.VERSION, str(self._build.build_dir) + path.removeprefix(str(self._original)))
+            for path in paths_of(self._original_states, Kind.CONTENT)
+        )
+        present_copies = {each: state for each, state in copies.items() if state != MISSING}
+        return states | present_copies | now.states(originals) | self._original_states
+
+
+class SourceCopy(BuildFolder):
+    """A private copy of the source, for the tools that build where their sources are. It shares nothing writable."""
+
+    def __init__(self, build: Build, is_left_out: Callable[[os.DirEntry[str]], bool] = lambda entry: False) -> None:
+        super().__init__(build, build.source)
+        self._is_left_out = is_left_out
+        self._repositories = PrivateRepositories(build)
+        self._end_marker = build.type_dir / ".built"
+        self._backup = edits.name_backup_folder(build)
+
+    def _is_copied(self, entry: os.DirEntry[str]) -> bool:
+        if is_litter(entry.name) or Path(entry) in self._build.project.own_folders or self._is_left_out(entry):
+            return False
+        return not (entry.is_dir(follow_symlinks=False) and fs.is_no_source(os.listdir(entry)))
+
+    def _choose_link_target(self, link: str) -> str:
+        """A link must lead where it did, and never into the source, where the build could write through it."""
+        source, target = self._original.resolve(), os.readlink(link)
+        if not leaves(os.path.join(os.path.relpath(os.path.dirname(link), self._original), target)):
+            return target
+        real = Path(link).resolve()
+        return os.path.relpath(real, Path(link).parent.resolve()) if real.is_relative_to(source) else str(real)
+
+    def _choose_mode_and_time(self, path: str, status: os.stat_result) -> tuple[int, int]:
+        mode = status.st_mode | stat.S_IWUSR
+        if path.endswith((".o", ".a")) or ".so" in os.path.basename(path) or mode & stat.S_IXUSR:
+            with open(path, "rb") as file:
+                if file.read(4) in _COMPILED_MAGIC:  # what was compiled by hand is made again, if a rule says how
+                    return mode, _LONG_AGO
+        return mode, min(status.st_mtime_ns, time.time_ns())
+
+    def _note_discarded(self, copy: str, original: str, log: Log) -> None:
+        """A compiler's message leads to the copy, so people edit there."""
+        if self._end_marker.exists() and os.stat(copy).st_ctime_ns > self._end_marker.stat().st_mtime_ns:
+            shown = self._build.project.shown
+            backup = self._backup / os.path.relpath(original, self._original)
+            fs.write(backup, Path(copy).read_bytes())
+            log.say(
+                f"warning: {shown(copy)} was changed in the build folder, and is moved to {shown(backup)}; "
+                f"make the change in {shown(original)}"
+            )
+
+    def reset(self, log: Log) -> dict[str, str]:
+        self._repositories.place_build_folder()
+        versions = super().reset(log)
+        self._end_marker.unlink(missing_ok=True)
+        return versions
+
+    def copy_to(self, top: Path, log: Log) -> dict[str, str]:
+        versions = super().copy_to(top, log)
+        self._repositories.copy_to(top, paths_of(self._original_states, Kind.SOURCE_LISTING))
+        return versions
+
+    def note_end_of_build(self) -> None:
+        self._end_marker.touch()
+
+    def _list_originals(self, each: Input) -> list[Input]:
+        return self._repositories.list_originals(each) or super()._list_originals(each)
+
+
+def _remove_all_but(entries: dict[str, os.DirEntry[str]], top: str, prefix: str) -> None:
+    """Keeps the folders and the plain files that are such in `entries` too. No link is followed."""
+    os.chmod(f"{top}/{prefix}", os.stat(f"{top}/{prefix}").st_mode | stat.S_IRWXU)
+    for entry in list(os.scandir(f"{top}/{prefix}")):
+        original = entries.get(prefix + entry.name)
+        if original and entry.is_dir(follow_symlinks=False) and original.is_dir(follow_symlinks=False):
+            _remove_all_but(entries, top, f"{prefix}{entry.name}/")
+        elif not (original and entry.is_file(follow_symlinks=False) and original.is_file(follow_symlinks=False)):
+            fs.remove(Path(entry))
+
+
+def remove_build(build: Build) -> None:
+    """Leaves a recipe as if it had never been configured or built."""
+    build.receipt("build").unlink(missing_ok=True)
+    build.log("build").unlink(missing_ok=True)  # with no receipt, the log would tell of a build that was cut off
+    for folder in (*build.own_folders, build.configured_dir, build.jobs_dir):
+        fs.remove(folder)

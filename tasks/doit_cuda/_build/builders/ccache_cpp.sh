@@ -1,0 +1,11 @@
+# ccache_cpp.sh COMPILER ARGUMENT...
+# ccache runs its preprocessor through this. It does not look at the files that the assembler includes, so for a source
+# that has it include one, this fails. ccache then has the source compiled as if there were no cache.
+text=$(mktemp) || exit
+trap 'rm -f "$text"' EXIT
+previous= output=$text
+for word; do
+    [ "$previous" != -o ] || output=$word
+    previous=$word
+done
+"$@" >"$text" && ! grep -qE '\.(include|incbin)([[:space:]]|\\t)*\\?"' "$output" && cat "$text"

@@ -1,0 +1,134 @@
+"""Answers the observer in each program that a driver starts: has the job replayed, or follows it to its end.
+
+A driver is make, Ninja, a Python backend, or the shell through which we start a command.
+"""
+
+import os
+import socket
+import struct
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from .._store.keys import digest_of
+from .events import MAKE, NINJA, Process
+from .job_cache import JobCache
+from .jobs import Job
+from .running_build import RunningBuild
+
+#: A command that is known by this word alone is never replayed, and each program that it starts is a job.
+PYTHON_BACKEND = "a Python backend"
+_RUN, _BE_A_DRIVER, _REPLAYED, _FAILED = b"-", b"D", b"R", b"F"
+_CREDENTIALS = struct.Struct("3i")  # pid, uid, gid
+
+
+class _Started(NamedTuple):
+    job: Job
+    #: "" for a job that is never replayed.
+    key: str
+    env: dict[str, str]
+
+
+class JobServer:
+    def __init__(self, build: RunningBuild, cache: JobCache | None) -> None:
+        self._build, self._trace, self._cache = build, build.trace, cache
+        self.address = f"doit-cuda-{os.urandom(8).hex()}"
+        #: The running jobs, by their driver and their pid.
+        self._started: dict[tuple[Process, str], _Started] = {}
+        #: For each job, the streams that lead to our log or from nowhere, and so carry no data.
+        self._plain_streams: dict[Job, set[str]] = {}
+        self._command: list[str] = []
+        self._error: Exception | None = None
+
+    @contextmanager
+    def serving(self, command: list[str]) -> Iterator[None]:
+        """Serves one command of ours. Call `end_command` afterwards."""
+        self._command = command
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(f"\0{self.address}")
+            listener.listen(socket.SOMAXCONN)
+            thread = threading.Thread(target=self._serve, args=[listener], daemon=True)
+            thread.start()
+            try:
+                yield
+            finally:
+                listener.shutdown(socket.SHUT_RDWR)
+                thread.join()
+        if self._error:
+            raise self._error
+
+    def _serve(self, listener: socket.socket) -> None:
+        while True:
+            try:
+                connection, _ = listener.accept()
+            except OSError:
+                return
+            with connection, suppress(ConnectionError):
+                credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+                pid, uid, _ = _CREDENTIALS.unpack(credentials)
+                if uid == os.geteuid():
+                    connection.send(self._answer(connection.recv(256).decode().split(), pid), socket.MSG_NOSIGNAL)
+
+    def _answer(self, words: list[str], pid: int) -> bytes:
+        """A message is a new process's token, or a driver's token with the pid and the status of a child."""
+        try:
+            self._trace.catch_up()
+            process = self._trace.processes.get(words[0]) if words else None
+            if process and len(words) == 3:
+                self._end((process, words[1]), succeeded=words[2] == "0")
+            elif process and not self._error:
+                return self._start(process, pid)
+        except Exception as error:  # the build must not go on with half of a job's outputs
+            self._error = self._error or error
+        return _FAILED if self._error else _RUN
+
+    def _start(self, process: Process, pid: int) -> bytes:
+        driver, outer = process.parent, self._trace.job_of(process)
+        assert driver
+        is_our_command = driver.parent is None
+        plain = self._plain_streams.get(outer, set())
+        if is_our_command or (driver.name in NINJA and plain.issuperset(driver.streams[1:])):
+            plain = plain | set(process.streams)  # Ninja hands on what a command prints
+        # make gives all but one of its commands a broken pipe to read from.
+        stdin = driver.streams.stdin if driver.name in MAKE else process.streams.stdin
+        # What a driver captures, as make does in $(shell), is a result that we cannot replay.
+        has_own_result = not plain.issuperset([stdin, *process.streams[1:]])
+        if has_own_result or (driver.pid == process.pid and not is_our_command):
+            return _RUN
+        try:
+            command, variables = (Path(f"/proc/{pid}/{name}").read_bytes() for name in ("cmdline", "environ"))
+        except OSError:  # it was killed
+            return _RUN
+        is_driver = is_our_command and self._command == [PYTHON_BACKEND]
+        key = "" if is_driver else digest_of([process.folder, self._command if is_our_command else command])
+        env = _parse_environment(variables)
+        if self._cache and key and self._cache.replay(key, env, outer, self._build):
+            self._trace.forget(process)
+            return _REPLAYED
+        job = self._trace.start_job(process)
+        self._plain_streams[job] = plain | set(process.streams)
+        self._started[driver, process.pid] = _Started(job, key, env)
+        return _BE_A_DRIVER if is_driver else _RUN
+
+    def _end(self, child: tuple[Process, str], *, succeeded: bool) -> None:
+        started = self._started.pop(child, None)
+        if started and started.job.is_running:
+            self._trace.end_job(started.job)
+            if self._cache:
+                self._cache.keep(started.key, started.env, started.job, self._build, succeeded=succeeded)
+
+    def end_command(self, *, succeeded: bool) -> None:
+        self._trace.catch_up()
+        for driver, pid in reversed(list(self._started)):
+            self._end((driver, pid), succeeded=succeeded and driver.parent is None)
+
+
+def _parse_environment(content: bytes) -> dict[str, str]:
+    """Returns the variables as the program sees them, after the observer has taken itself out."""
+    _, *entries = os.fsdecode(content).split("\0")  # the first is the observer's option for AddressSanitizer
+    env = dict(entry.partition("=")[::2] for entry in entries if entry)
+    library = env.pop("_DOIT_CUDA_OBSERVER", "::").split(":")[2]
+    preload = env.pop("LD_PRELOAD", "").removesuffix(library).removesuffix(":")
+    return env | {"LD_PRELOAD": preload} if preload else env

@@ -1,0 +1,73 @@
+"""Turns what one process looked at into the inputs that its result rests on."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from .events import NINJA, Action, Event, Process
+from .inputs import Input, Kind
+from .variable_use import list_variables
+
+_KIND_OF = {
+    Action.READ: Kind.CONTENT,
+    Action.LOAD_LIBRARY: Kind.CONTENT,
+    Action.STAT: Kind.CONTENT,
+    Action.ACCESS: Kind.EXISTENCE,
+    Action.READ_LINK: Kind.EXISTENCE,
+    Action.RESOLVE: Kind.REAL_PATH,
+    Action.LIST: Kind.LISTING,
+    Action.GLOB: Kind.GLOB,
+}
+_ASKS_HARDWARE = ("nvidia-smi", "__nvcc_device_query")
+_NATIVE_OPTION = re.compile(r"-(march|mtune|mcpu|arch|-gpu-architecture)[= ]native")
+_CMAKE_MEASURES_FILES = re.compile(r"file\s*\(\s*(SIZE|TIMESTAMP)|IS_NEWER_THAN", re.I)
+_CMAKE_ASKS_HARDWARE = re.compile(r"cmake_host_system_information|ARCHITECTURES_NATIVE|/proc/", re.I)
+_CMAKES_OWN_MODULE = re.compile(r"/cmake-[\d.]+/Modules/")
+
+
+def list_inputs(process: Process, events: Collection[Event], given: set[Input], path_folders: set[str]) -> set[Input]:
+    """`events` are about files, and `given` are the inputs that the process's other events stand for."""
+    if process.name.startswith("CMakeDetermineCompilerABI"):  # it lists the GPUs, which few projects use
+        return set()
+    inputs = {*given, Input(Kind.CONTENT, process.program)}
+    files_read = [event.path for event in events if event.action is Action.READ and event.was_found]
+    libraries = [event.path for event in events if event.action is Action.LOAD_LIBRARY]
+    inputs |= list_variables(process, files_read, libraries)
+    inputs |= {Input(Kind.LIBRARY_SEARCH, os.path.basename(path)) for path in libraries}
+    if process.name in _ASKS_HARDWARE or _NATIVE_OPTION.search(" ".join(process.arguments)):
+        inputs.add(Input(Kind.HARDWARE))
+
+    kind_of = dict(_KIND_OF)
+    if process.name in NINJA:  # it starts with no log of its own, so no time decides anything
+        kind_of[Action.STAT] = Kind.EXISTENCE
+    if process.name == "cmake":
+        scripts = _read_cmake_scripts(files_read)
+        if not _CMAKE_MEASURES_FILES.search(scripts):  # it looks at each source, only to know that it is there
+            kind_of[Action.STAT] = Kind.EXISTENCE
+        if not _CMAKE_ASKS_HARDWARE.search(scripts):  # it always reads /proc/cpuinfo
+            inputs.discard(Input(Kind.HARDWARE))
+
+    searched = {each.path for each in given if each.kind is Kind.PATH_SEARCH}
+    for event in events:
+        folder, _, name = event.path.rpartition("/")
+        if event.action is Action.WALK:
+            inputs.update(_list_tree(event.path))
+        elif event.was_found:
+            inputs.add(Input(kind_of[event.action], event.path))
+        elif not (name in searched and folder in path_folders):  # PATH_SEARCH stands for those misses
+            inputs.add(Input(Kind.EXISTENCE, event.path))
+    return inputs
+
+
+def _read_cmake_scripts(files: Iterable[str]) -> str:
+    """Returns the text of the project's own scripts."""
+    scripts = (path for path in files if path.endswith(("CMakeLists.txt", ".cmake")) and os.path.isfile(path))
+    return "\n".join(Path(path).read_text(errors="replace") for path in scripts if not _CMAKES_OWN_MODULE.search(path))
+
+
+def _list_tree(top: str) -> Iterator[Input]:
+    yield Input(Kind.CONTENT, top)
+    for folder, subfolders, files in os.walk(top):
+        yield Input(Kind.LISTING, folder)
+        yield from (Input(Kind.CONTENT, os.path.join(folder, name)) for name in (*subfolders, *files))
