@@ -23,9 +23,8 @@ from doit_cuda._store import programs
 
 # Added to dodo.py: the same build with no observer, and nothing done to make up for that.
 UNOBSERVED = """
-from doit_cuda._build.builders import cmake as _cmake
 from doit_cuda._trace import observer as _observer
-_observer.compile_library = _cmake.CMake.reveal_prerequisites = lambda *_: None
+_observer.compile_library = lambda project: None
 """
 
 

@@ -11,7 +11,14 @@ import pytest
 from programs import SYSTEMS, Program, read_tree
 from projects import commit, git
 
-BUILD_TOOLS_OWN = (".git", "CMakeFiles", "CMakeCache.txt", "build.ninja", "cmake_install.cmake", "compile_commands.json")
+BUILD_TOOLS_OWN = (
+    ".git",
+    "CMakeFiles",
+    "CMakeCache.txt",
+    "build.ninja",
+    "cmake_install.cmake",
+    "compile_commands.json",
+)
 BUILD_TOOLS_OWN += (".ninja_log", ".ninja_deps")
 FIRST_SEED = int(os.environ.get("TEST_SEED", "0")) * 10_000
 PROGRAMS = int(os.environ.get("TEST_PROGRAMS", "12" if os.environ.get("TEST_SLOW") else "3"))

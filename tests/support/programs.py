@@ -115,7 +115,11 @@ class Program:
             (self.source / name).write_text(text)
 
     def _write_cmake_lists(self):
-        lines = ["cmake_minimum_required(VERSION 3.24)", "project(random NONE)", "configure_file(conf.in conf COPYONLY)"]
+        lines = [
+            "cmake_minimum_required(VERSION 3.24)",
+            "project(random NONE)",
+            "configure_file(conf.in conf COPYONLY)",
+        ]
         lines.append("file(GLOB found RELATIVE ${CMAKE_SOURCE_DIR} d/*)")
         lines.append('file(WRITE ${CMAKE_BINARY_DIR}/found "${found} $ENV{MALLOC_LIB}")')
         for number, step in enumerate(self.steps):
@@ -133,7 +137,9 @@ class Program:
     def edit(self):
         """Makes one random change, and returns what it was."""
         random = self.random
-        kind = random.choice(["write"] * 3 + ["remove", "mode", "link", "outside", "variable", "variable", "step", "undo"])
+        kind = random.choice(
+            ["write"] * 3 + ["remove", "mode", "link", "outside", "variable", "variable", "step", "undo"]
+        )
         path = self.source / random.choice([*NAMES, "d/new", "t", "conf.in"])
         if kind == "write":
             self._history.append((path, path.read_bytes(), path.stat()) if path.exists() else (path, None, None))
@@ -150,7 +156,11 @@ class Program:
             path.chmod(path.stat().st_mode ^ 0o111)
         elif kind == "link":
             path, targets = random.choice(
-                [(self.source / "link", NAMES), (self.source / "folder", ("d", "d/e")), (self.outside / "link", ("file", "other"))]
+                [
+                    (self.source / "link", NAMES),
+                    (self.source / "folder", ("d", "d/e")),
+                    (self.outside / "link", ("file", "other")),
+                ]
             )
             path.unlink()
             path.symlink_to(random.choice(targets))
@@ -170,7 +180,9 @@ class Program:
         """Builds from nothing, with no help from doit-cuda."""
         shutil.rmtree(folder, ignore_errors=True)
         env = {name: value for name, value in (os.environ | self.env).items() if value is not None}
-        env = {name: value for name, value in env.items() if not name.startswith(("LC_", "COLORTERM"))} | {"LANG": "C.UTF-8"}
+        env = {name: value for name, value in env.items() if not name.startswith(("LC_", "COLORTERM"))} | {
+            "LANG": "C.UTF-8"
+        }
         if self.system == "cmake":
             folder.mkdir()
             ninja = programs.find("ninja")

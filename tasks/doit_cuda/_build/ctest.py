@@ -7,7 +7,7 @@ from .._core import console
 from .._core.errors import Error
 from .._core.log import Log
 from .._store import programs
-from .environment import WITHHELD, tool_environment
+from .environment import BUILDING, WITHHELD, tool_environment
 from .plan import Build
 
 
@@ -37,7 +37,8 @@ def _run_tests_of(build: Build) -> int:
     ctest = os.path.join(os.path.dirname(os.path.realpath(programs.find("cmake"))), "ctest")
     command = [ctest, "--output-on-failure", "--build-config", build.type]
     terminal = {name: value for name, value in os.environ.items() if WITHHELD.fullmatch(name)}
-    result = log.attempt(command, cwd=build.build_dir, env=tool_environment(build, "cmake") | terminal)
+    env = tool_environment(build, "cmake") | terminal | {BUILDING: ""}
+    result = log.attempt(command, cwd=build.build_dir, env=env)
     output = log.path.read_text(errors="replace")
     if result.code:
         failed = re.findall(r"^\s+\d+ - (.+? \([\w ]+\))", output.rpartition("The following tests FAILED:")[2], re.M)

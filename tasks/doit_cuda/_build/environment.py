@@ -28,6 +28,8 @@ WITHHELD = re.compile(
     r"|PS[1-4]|PWD|OLDPWD|SHLVL|_|SSH_(CLIENT|CONNECTION|TTY)|XDG_(SESSION_\w+|SEAT|VTNR)|DBUS_SESSION_BUS_ADDRESS"
     r"|_?DOIT_CUDA_\w+"
 )
+#: While this is set, Python does not import what `doit develop` installed.
+BUILDING = "_DOIT_CUDA_BUILDING"
 _NVCC_DEBUG_FLAGS = {"Debug": "-g -G", "RelWithDebInfo": "-g -lineinfo"}
 _HOST_DEBUG_FLAGS = "-g -O0 -UNDEBUG"
 
@@ -130,6 +132,7 @@ def tool_environment(build: Build, system: str) -> Environment:
     python = python_tools(build)
     env = Environment({name: value for name, value in base_environment(build).items() if not WITHHELD.fullmatch(name)})
     env["LANG"] = "C.UTF-8"
+    env[BUILDING] = "1"
     env.update(python.variables)
     if system != "cmake":  # git must not leave the copy of the source for a repository around it
         env["GIT_CEILING_DIRECTORIES"] = str(build.type_dir)

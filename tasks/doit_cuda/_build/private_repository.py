@@ -5,6 +5,7 @@ git does in a build, the user's repository stays as it is.
 """
 
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,6 +18,8 @@ from .plan import Build
 from .sources.repository import git_environment
 
 _COPIED = ("HEAD", "config", "index", "sharedindex.*", "packed-refs", "shallow", "refs", "reftable", "info")
+# `git submodule` takes the first such setting, which would lead it back into the source.
+_WORK_TREE_SETTING = re.compile(r"^\s*worktree\s*=.*$", re.M | re.I)
 # A copied file has its original's size and time, but another inode.
 _SETTINGS = """
 [core]
@@ -102,8 +105,9 @@ class PrivateRepositories:
                 else:
                     shutil.copy2(path, git_dir)
         fs.write(git_dir / "objects/info/alternates", os.fsencode(f"{repository.git_dirs[0]}/objects\n"))
-        with open(git_dir / "config", "a") as config:
-            config.write(_SETTINGS)
+        config = git_dir / "config"
+        settings = os.fsdecode(config.read_bytes()) if config.exists() else ""
+        config.write_bytes(os.fsencode(_WORK_TREE_SETTING.sub("", settings) + _SETTINGS))
         self._originals[os.path.normpath(git_dir)] = repository
         if shutil.which("git"):
             self._hide_what_copying_changed(repository, top)

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .._core import console
 from .._core.cache import signature
+from .._core.credentials import redact
 from .._project import lockfile
 from .._store import programs
 from .._store.keys import digest_of
@@ -58,7 +58,7 @@ def find_pinned_commit(build: Build) -> str | None:
 
 def clone_settings(build: Build) -> CloneSettings:
     recipe = build.recipe
-    source = str(build.origin) if recipe.path else console.redact(source_url(build))
+    source = str(build.origin) if recipe.path else redact(source_url(build))
     return CloneSettings(source, recipe.rev, find_pinned_commit(build), recipe.sha256)
 
 

@@ -11,16 +11,12 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TextIO
 
+from .credentials import redact
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 _NO_READER = (errno.EPIPE, errno.EBADF, errno.EIO, errno.ECONNRESET)
 _ERASE_LINE = "\r\x1b[K"
 _lock = threading.RLock()
-
-
-def redact(text: str) -> str:
-    """Hides the user name and password of every URL, as either may be a token."""
-    return _CREDENTIALS.sub("***@", text) if "@" in text else text
 
 
 class Stream:

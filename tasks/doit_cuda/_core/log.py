@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from . import console, diagnoses, fs
+from .credentials import redact
 from .errors import Error
 from .process import Command, Result, shown, stream
 
@@ -33,7 +34,7 @@ class Log:
     def note(self, text: str) -> None:
         """Writes a line to the log file alone."""
         with open(self.path, "a", errors="backslashreplace") as file:
-            file.write(f"{text}\n")
+            file.write(f"{redact(text)}\n")
 
     def attempt(
         self,
@@ -51,8 +52,8 @@ class Log:
 
         def write(lines: bytes) -> None:
             nonlocal size
-            if b"@" in lines:
-                lines = os.fsencode(console.redact(os.fsdecode(lines)))
+            if b"://" in lines:
+                lines = os.fsencode(redact(os.fsdecode(lines)))
             if size < _HEAD_SIZE:
                 file.write(lines)
             size += len(lines)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import children, console, signals, watchdog
+from .credentials import redact
 
 Command = Sequence[str | Path]
 
@@ -135,4 +136,4 @@ def capture(
 
 def shown(command: Command) -> str:
     """Returns the command as it would be typed, with passwords hidden."""
-    return console.redact(shlex.join(map(str, command)))
+    return redact(shlex.join(map(str, command)))

@@ -24,7 +24,7 @@ def prune(project: Project, index: Index) -> None:
     oldest = timestamp(max(now - keep, 0))
     runs: dict[str, list[str]] = defaultdict(list)
     for name in os.listdir(project.runs):
-        if (ours := run_files.parse(name)) and ours.time <= oldest:
+        if (ours := run_files.parse(name)) and ours.is_ours and ours.time <= oldest:
             runs[ours.stem].append(name)
     if runs:
         index.check_against_folder()

@@ -12,6 +12,7 @@ from .._core import fs
 #: So of a run's records, that with the longest name is final.
 AGAIN, REVISED = ".again", ".fleet"
 _NAME = re.compile(r"(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)_\d{6}Z-(?P<host>[^.]*?)(?:-[0-9a-f]{6})?(?P<ending>\..*)")
+_OUR_ENDING = re.compile(r"(\.again|\.fleet)?\.(json|txt|stderr|xml|facts|load\.(xml|csv)|after|affinity)")
 _PREFERENCE = {"json": 3, "txt": 2, "xml": 1}
 
 
@@ -22,6 +23,11 @@ class RunFile(NamedTuple):
     host: str
     #: Such as ".json" or ".again.load.xml".
     ending: str
+
+    @property
+    def is_ours(self) -> bool:
+        """Users keep notes beside a run, under the run's name."""
+        return bool(_OUR_ENDING.fullmatch(self.ending))
 
 
 def host_in_names(host: str) -> str:

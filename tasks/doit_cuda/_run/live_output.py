@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._core import console
+from .._core.credentials import redact
 from .._core.errors import USAGE, UsageError
 from .._core.process import Cut, shown
 from .._core.text import valid_utf8
@@ -96,7 +96,7 @@ def _recorded_settings(settings: Settings, benchmark: Benchmark) -> dict[str, An
     if benchmark.metrics:  # for our own benchmarks, the settings say it all
         values["command"] = shown(benchmark.command)
     return {
-        name: valid_utf8(console.redact(value)) if isinstance(value, str) else value
+        name: valid_utf8(redact(value)) if isinstance(value, str) else value
         for name, value in values.items()
         if value not in (None, ())
     }

@@ -8,7 +8,8 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .._core import console, cuda_driver, fs, process
+from .._core import cuda_driver, fs, process
+from .._core.credentials import redact
 from .._core.errors import UNKNOWN, Error, UsageError, from_os_error
 from .._core.locks import Lock
 from .._devices import nvml, nvml_health
@@ -94,7 +95,7 @@ def _append_to_log(project: Project, message: str) -> None:
     with open(project.outputs / "log.txt", "ab") as file:
         with suppress(OSError):  # appending alone is not atomic over NFS
             fcntl.flock(file, fcntl.LOCK_EX)
-        entry = f"[{time.strftime('%Y-%m-%d %H:%M:%S')}]\n{console.redact(message).rstrip()}\n"
+        entry = f"[{time.strftime('%Y-%m-%d %H:%M:%S')}]\n{redact(message).rstrip()}\n"
         file.write(entry.encode(errors="backslashreplace"))
 
 

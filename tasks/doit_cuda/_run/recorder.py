@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from .._core import console
+from .._core.credentials import redact
 from .._core.text import valid_utf8
 from .._evidence import fleet_status, history, run_files
 from .._evidence.runs import Runs
@@ -160,7 +160,7 @@ class Recorder:
 
 def could_not_run(runs: Runs, benchmark: Benchmark, node: str, reason: str) -> Record:
     """Saves the record of a run that could not start, so that no monitor goes on showing the last pass."""
-    obstacle = Finding("unknown", [], valid_utf8(console.redact(reason)), "could not run")
+    obstacle = Finding("unknown", [], valid_utf8(redact(reason)), "could not run")
     attempt = Attempt(NO_OUTPUT, time.time(), timeout=0, obstacles=[obstacle])
     record = judge(live_output.observe(runs.project.settings, benchmark, node, attempt))
     return runs.save(run_files.new_stem(node), record) or record

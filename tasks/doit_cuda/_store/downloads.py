@@ -1,10 +1,13 @@
 """Downloads, checks and unpacks archives: those of toolkits, compilers, Pythons, packages and `url` recipes."""
 
 import shutil
+from base64 import b64encode
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from .._core import console, fs
+from .._core.credentials import redact
 from .._core.errors import Error
 from .._core.process import capture
 from .._project import lockfile
@@ -93,13 +96,20 @@ def download_url(project: Project, url: str, path: Path) -> None:
     if url.startswith("/"):
         url = Path(url).as_uri()
     if not url.startswith("file://"):
-        _require_network(project, console.redact(url))
+        _require_network(project, redact(url))
     with open(path, "wb") as file:
         try:
-            with urllib.request.urlopen(url, timeout=_SECONDS_OF_SILENCE) as response:
+            parts = urlsplit(url)
+            request = urllib.request.Request(parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl())
+            if parts.username:
+                account = b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}"))
+                request.add_unredirected_header("Authorization", f"Basic {account.decode()}")
+            with urllib.request.urlopen(request, timeout=_SECONDS_OF_SILENCE) as response:
                 shutil.copyfileobj(response, file)
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            raise Error(f"cannot download {console.redact(url)}: {error}.", "Check url in the recipe.") from None
+        except (ValueError, http.client.InvalidURL):  # its message would show a part of the address
+            raise Error(f"cannot download {redact(url)}: it is no valid address.", "Check url in the recipe.") from None
+        except (OSError, http.client.HTTPException) as error:
+            raise Error(f"cannot download {redact(url)}: {error}.", "Check url in the recipe.") from None
 
 
 def unpack(files: Sequence[Path], folder: Path, title: str = "", advice: str = "") -> None:

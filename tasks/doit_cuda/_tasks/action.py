@@ -9,6 +9,7 @@ from doit.exceptions import BaseFail, TaskError, TaskFailed
 
 from .._core import console
 from .._core.console import Console, Stream
+from .._core.credentials import redact
 from .._core.errors import UNHEALTHY, Error, explained
 from .session import Session
 
@@ -22,7 +23,7 @@ class Failure(TaskError):  # type: ignore[misc]
     """The work raised an error, which the supervisor prints in doit's main process."""
 
     def __init__(self, error: Error) -> None:
-        super().__init__(console.redact(str(error)), report=False)
+        super().__init__(redact(str(error)), report=False)
         self.error = error
 
 

@@ -16,6 +16,7 @@ from .._build.plan import Build, Plan
 from .._build.sources import clone
 from .._build.steps import find_pinned_commit
 from .._core import console, cuda_driver
+from .._core.credentials import redact
 from .._core.errors import Error
 from .._devices import nvml
 from .._project import lockfile, settings
@@ -264,7 +265,7 @@ class _Examination:
     def recipes(self) -> list[str]:
         for build in map(self.plan.build, self.plan.default):
             recipe = build.recipe
-            self.show(f"{build.name}: {console.redact(recipe.git or recipe.url or str(recipe.path))}")
+            self.show(f"{build.name}: {redact(recipe.git or recipe.url or str(recipe.path))}")
             is_users_folder = recipe.path and build.source == build.origin
             if recipe.path and not build.origin.is_dir():
                 self.problem(f"recipe {build.name}: path {recipe.path} is not a folder.", "Correct its path.")
@@ -318,7 +319,7 @@ def examine_machine(plan: Plan) -> None:
     problems = examination.problems.items()
     if plan.project.settings.format == "json":
         facts["problems"] = [{"problem": text, "fix": fix} for text, fix in problems]
-        console.emit(console.redact(json.dumps(facts, default=astuple)))
+        console.emit(redact(json.dumps(facts, default=astuple)))
         return
     lines = [f"  {text}\n    Fix: {fix}" for text, fix in problems]
     console.say("\n".join([*examination.lines, "Problems", *(lines or ["  none"])]))

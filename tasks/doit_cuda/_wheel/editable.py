@@ -19,7 +19,7 @@ class Finder:
         self._names = names
 
     def _find_source(self, name: str) -> str:
-        """Returns the source of a file of the package, or "" if there is none or the build generates the file."""
+        """Returns the source of a file of the package, which may be gone, or "" if the build generates the file."""
         import json
 
         with open(f"{self._tree}.json") as file:
@@ -27,8 +27,7 @@ class Finder:
         parts = name.split("/")
         for count in reversed(range(len(parts))):
             if folder := folders.get("/".join(parts[:count])):
-                path = os.path.join(folder, *parts[count:])
-                return path if os.path.isfile(path) and name not in generated else ""
+                return "" if name in generated else os.path.join(folder, *parts[count:])
         return ""
 
     def find_spec(
@@ -46,7 +45,8 @@ class Finder:
         if built and isinstance(built.loader, ExtensionFileLoader):
             return built
         for file in (f"{name}/__init__.py", f"{name}.py"):
-            if source := self._find_source(file):
+            source = self._find_source(file)
+            if os.path.isfile(source):
                 loader = SourceFileLoader(fullname, source)
                 origin = f"{self._tree}/{file}"
                 # importlib.resources is to find the built files too.
@@ -56,11 +56,13 @@ class Finder:
                 if file != f"{name}.py":
                     spec.submodule_search_locations = [f"{self._tree}/{name}", os.path.dirname(source)]
                 return spec
+            if source and built and built.origin == f"{self._tree}/{file}":
+                raise ModuleNotFoundError(f"No module named {fullname!r}: {source} is gone.", name=fullname)
         if built and not built.origin:  # a namespace, which other packages may share
             return PathFinder.find_spec(fullname, [folder, *(path or sys.path)])
         return built
 
 
 def install(tree: str, names: "list[str]") -> None:
-    if "_DOIT_CUDA_OBSERVER" not in os.environ:  # a build must not import its own earlier result
+    if not os.environ.get("_DOIT_CUDA_BUILDING"):  # a build must not import its own earlier result
         sys.meta_path.insert(0, Finder(tree, names))

@@ -5,7 +5,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..._core import console, fs
+from ..._core import fs
+from ..._core.credentials import redact
 from ..._core.errors import Error
 from ..._core.log import Log
 from ..._project import lockfile
@@ -89,16 +90,16 @@ def _fetch_archive(build: Build, folder: Path, log: Log) -> Path:
 
     def download(missing: Sequence[Archive], scratch: Path) -> None:
         downloads.download_url(build.project, url, scratch / checksum)
-        log.say(f"downloaded {console.redact(url)} ({(scratch / checksum).stat().st_size / 1e6:.1f} MB)")
+        log.say(f"downloaded {redact(url)} ({(scratch / checksum).stat().st_size / 1e6:.1f} MB)")
 
-    return downloads.fetch(build.project, [Archive(console.redact(url), "", checksum, checksum)], folder, download)[0]
+    return downloads.fetch(build.project, [Archive(redact(url), "", checksum, checksum)], folder, download)[0]
 
 
 def _unpack_archive(build: Build, log: Log) -> None:
     """A folder that holds all else is left out, as in NAME-1.0/."""
     archive = _fetch_archive(build, build.project.writable_cache("sources"), log)
     with scratch_folder(build.folder / "pristine.partial") as scratch:
-        downloads.unpack([archive], scratch, console.redact(source_url(build)), "It must be a tar or zip file.")
+        downloads.unpack([archive], scratch, redact(source_url(build)), "It must be a tar or zip file.")
         fs.remove(scratch / "__MACOSX")
         entries = list(scratch.iterdir())
         has_one_folder = len(entries) == 1 and entries[0].is_dir() and not entries[0].is_symlink()

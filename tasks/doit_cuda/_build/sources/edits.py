@@ -90,7 +90,7 @@ def find_edits(build: Build) -> list[str]:
             repository = Repository(tree)
             repository.mend_index()
             names = repository.list_changed()
-            if repository.has_own_commits(pin.tips if pin else ["HEAD"]):
+            if repository.has_own_commits(pin.tips if pin else []):
                 edits.append("your commits")
         except Error:
             return ["files that git cannot compare"] if fs.walk(tree) else []

@@ -3,8 +3,9 @@
 import os
 import re
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
+from ..._core.credentials import remove_credentials
 from ..._core.errors import Error, nearest
 from ..._core.log import Log
 from ..._core.process import Result
@@ -39,22 +40,22 @@ class Fetcher:
         wanted = commit or commit_of_rev or rev or ""
         if not _COMMIT.fullmatch(wanted):
             raise self._unknown_revision(rev, references)
-        # Tags come along because programs take their version from `git describe`.
-        its_names = [name for name, target in references.items() if target.startswith(wanted.lower())]
-        refspecs = [f"+{name}:{name}" for name in its_names if name.startswith("refs/tags/")]
-        # Bundles and plain web servers cannot give a shallow fetch, nor any server an abbreviated commit.
-        has_failed = os.path.isfile(url) or self._run_fetch(refspecs or its_names[:1] or [wanted], "--depth=1").code
-        if has_failed or not self.repository.resolve(wanted):
-            refspecs = [f"+refs/{kind}/*:refs/remotes/{kind}/*" for kind in ("heads", "remotes")]
-            refspecs += ["+refs/tags/*:refs/tags/*", *(["HEAD"] if "HEAD" in references else [])]
-            self.repository.require(self._run_fetch(refspecs), f"cannot fetch {url}")
+        # The whole history comes along with its tags, as programs take their version from `git describe`.
+        refspecs = [f"+refs/{kind}/*:refs/remotes/{kind}/*" for kind in ("heads", "remotes")]
+        refspecs += ["+refs/tags/*:refs/tags/*", *(["HEAD"] if "HEAD" in references else [])]
+        self.repository.require(self._run_fetch(refspecs), f"cannot fetch {url}")
+        if not self.repository.resolve(wanted):  # it is on no branch, as a pull request's commit is
+            its_names = [name for name, target in references.items() if target.startswith(wanted.lower())]
+            self._run_fetch(its_names[:1] or [wanted])
         fetched = self.repository.resolve(wanted)
         if not fetched:
             raise self._unknown_revision(commit or rev, references)
         return fetched
 
-    def _run_fetch(self, refspecs: list[str], *options: str) -> Result:
-        result: Result = self._git.fetch(*options, "--no-tags", "--", self._url, *refspecs, with_stdout=False)
+    def _run_fetch(self, refspecs: list[str]) -> Result:
+        options = ["--update-shallow", "--no-tags"]
+        result: Result = self._git.fetch(*options, "--", self._url, *refspecs, with_stdout=False)
+        (self._tree / ".git/FETCH_HEAD").unlink(missing_ok=True)  # it holds the address, which may hold a token
         return result
 
     def _list_references(self) -> dict[str, str]:
@@ -104,19 +105,20 @@ class Fetcher:
                 self._fetch_large_files(owners[tree])
 
     def _check_out_submodules(self) -> None:
-        # Relative submodule URLs start from origin. It is given here so that no password is stored for it.
-        origin = [f"remote.origin.url={self._url}"] if "@" in self._url else []
-        self._git.config("remote.origin.url", re.sub(r"(?<=://)([^/:@]*):[^/]*@", r"\1@", self._url))
+        # Relative submodule URLs start from origin. Git is told apart where the credentials go, and so stores none.
+        plain_url = remove_credentials(self._url)
+        self._git.config("remote.origin.url", plain_url)
+        config = list(_CHECKOUT_CONFIG)
+        if plain_url != self._url:
+            config.append(f"url.{_server_of(self._url)}.insteadOf={_server_of(plain_url)}")
         if self._is_local:  # its submodules are the same code, and may belong to the same account
-            self._git(c=origin).submodule("init")
+            self._git.submodule("init")
             for line in self._git.config("--get-regexp", r"^submodule\..*\.url$").text.splitlines():
                 self._trust(line.partition(".url ")[2])
-        for depth in (["--depth=1"], []):
-            update = ["update", "--init", "--recursive", "--force", "--jobs=4", *depth]
-            result = self._git(c=[*_CHECKOUT_CONFIG, *origin]).submodule(*update, with_stdout=False)
-            if not result.code:
-                return
-        raise self.repository.make_error(result, "cannot fetch the submodules", "Check their addresses in .gitmodules.")
+        result = self._git(c=config).submodule(
+            "update", "--init", "--recursive", "--force", "--jobs=4", with_stdout=False
+        )
+        self.repository.require(result, "cannot fetch the submodules", "Check their addresses in .gitmodules.")
 
     def _fetch_large_files(self, owner: Repository) -> None:
         owner.env.pop("GIT_LFS_SKIP_SMUDGE", None)
@@ -140,6 +142,11 @@ class Fetcher:
         unfetched = list(filter(_is_lfs_pointer, pointers))
         if unfetched:
             raise owner.make_error(result, f"cannot fetch {unfetched[0].relative_to(self._tree)} from Git LFS", advice)
+
+
+def _server_of(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}/"
 
 
 def _list_lfs_pointers(repository: Repository) -> list[Path]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..._core import console, process
+from ..._core import process
 from ..._core.errors import Error
 from ..._core.log import Log
 from ..._core.process import Result
@@ -14,6 +14,7 @@ from ..._core.process import Result
 # Hooks and `git rebase --exec` set these, which would point our commands at the user's repository.
 _FOREIGN_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 KEEP_LINE_ENDS = "core.autocrlf=false"
+_SUBMODULE_MODE = "160000 "
 
 
 def git_environment(tree: Path) -> dict[str, str]:
@@ -59,7 +60,7 @@ class Repository:
         if not self._log:
             return Error(f"{problem}: {result.complaint}", advice)
         if result.stderr:
-            self._log.note(f"$ {process.shown(self._last_command)}\n{console.redact(os.fsdecode(result.stderr))}")
+            self._log.note(f"$ {process.shown(self._last_command)}\n{os.fsdecode(result.stderr)}")
         result = result._replace(stdout=result.stderr or result.stdout)
         return self._log.make_error(self._last_command, result, problem, advice)
 
@@ -135,6 +136,14 @@ class Repository:
         return names
 
     def has_own_commits(self, fetched_tips: list[str]) -> bool:
-        """A repository that git cannot read may have some."""
+        """Looks in the submodules too. A repository that git cannot read may have some."""
         result = self.git.rev_list("--all", "--reflog", "--not", *fetched_tips, "--remotes", max_count=1)
-        return bool(result.code or result.stdout)
+        if result.code or result.stdout:
+            return True
+        entries = self.git.ls_files("-z", "--stage").text.split("\0") if (self.tree / ".gitmodules").exists() else []
+        for entry in entries:
+            description, _, name = entry.partition("\t")
+            is_submodule = description.startswith(_SUBMODULE_MODE) and (self.tree / name / ".git").exists()
+            if is_submodule and Repository(self.tree / name).has_own_commits([description.split()[1], "--tags"]):
+                return True
+        return False
