@@ -216,3 +216,28 @@ def test_a_restored_build_keeps_its_installed_objects_and_private_modes(pinned):
     assert RESTORED in other.doit("build").stdout
     assert (other.root / ".work/hello/install/lib/start.o").exists()
     assert (other.root / ".work/hello/build/word").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_restore_gives_the_files_of_the_build_exactly(pinned):
+    constant = f"{os.environ['HOME']}/datasets"
+    commit(pinned.upstream, {"Makefile": "word:\n\trm inside\n\tcp constant word\n", "constant": constant}, "v2")
+    pinned.recipe("hello", rev="v2")
+    pinned.doit("build")
+    other = pinned.beside("other")
+    assert RESTORED in other.doit("build").stdout
+    assert other.made("word") == constant
+    assert not (other.root / ".work/hello/build/inside").exists()
+
+
+def test_a_build_that_writes_outside_its_folder_is_not_kept(pinned):
+    commit(pinned.upstream, {"Makefile": "word:\n\ttouch word ../../../installed\n"}, "v2")
+    pinned.recipe("hello", rev="v2")
+    pinned.doit("build")
+    assert ((pinned.root / "installed").exists(), entries(pinned)) == (True, [])
+
+
+def test_an_entry_is_as_private_as_the_most_private_file_in_it(pinned):
+    commit(pinned.upstream, {"Makefile": "word:\n\tumask 077; echo token > word\n"}, "v2")
+    pinned.recipe("hello", rev="v2")
+    pinned.doit("build")
+    assert [entry.stat().st_mode & 0o044 for entry in entries(pinned)] == [0]

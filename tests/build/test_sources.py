@@ -1,7 +1,10 @@
+import hashlib
+import shutil
+from pathlib import Path
+
 """Cloning and patching."""
 
 import http.server
-import shutil
 import threading
 
 import pytest
@@ -13,12 +16,12 @@ def tree(project, name="word.h"):
     return project.root / ".work/hello/src" / name
 
 
-def test_a_tag_is_cloned_shallow_and_describes_itself(project):
+def test_a_tag_is_cloned_with_its_history_and_describes_itself(project):
     commit(project.with_git().upstream, {"word.h": "two"}, "v2")
     project.recipe("hello", rev="v2")
     project.doit("clone")
     assert git(tree(project, ""), "describe", "--tags") == "v2"
-    assert git(tree(project, ""), "rev-list", "--count", "HEAD") == "1"
+    assert git(tree(project, ""), "rev-list", "--count", "HEAD") == "2"
 
 
 def test_a_branch_is_resolved_once_and_moved_on_request(project):
@@ -148,5 +151,14 @@ def test_the_users_edits_in_a_clone_are_built_and_never_lost(project):
 def test_the_users_commits_in_a_clone_are_kept(project):
     project.with_git().doit("clone")
     commit(tree(project, ""), {"word.h": "mine"}, "my-tag")
+    assert "your commits" in project.doit("clean").stdout
+    assert tree(project).read_text() == "mine"
+
+
+def test_a_repository_that_the_user_made_in_an_unpacked_archive_is_kept(project, tmp_path):
+    archive = Path(shutil.make_archive(tmp_path / "hello", "gztar", project.with_path().root, "src"))
+    project.recipe("hello", path=None, url=archive, sha256=hashlib.sha256(archive.read_bytes()).hexdigest())
+    project.doit("patch")
+    commit(tree(project, ""), {"word.h": "mine"})
     assert "your commits" in project.doit("clean").stdout
     assert tree(project).read_text() == "mine"

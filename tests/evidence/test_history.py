@@ -81,11 +81,12 @@ def test_keep_days_removes_old_passes_and_nothing_else(project):
         nodes.store(runs, h100s(name="a"), NOW - DAY),
         nodes.store(runs, h100s(name="retired"), NOW - 50 * DAY),
         shutil.copy(old_pass, runs / "mine.json"),
+        shutil.copy(old_pass, old_pass.with_suffix(".notes.md")),
     ]
     project.write({old_pass.with_suffix(".txt"): "raw", "good": h100s().text(), "fake": "#!/bin/sh\ncat good\n"})
     project.doit("run_bandwidth", "binary=fake", "keep_days=30")
     assert all(path.exists() for path in kept)
-    assert not list(runs.glob(f"{old_pass.stem}*"))
+    assert list(runs.glob(f"{old_pass.stem}*")) == kept[-1:]
 
 
 def test_the_index_follows_the_records_and_can_be_lost(project):

@@ -31,6 +31,10 @@ def test_after_develop_a_py_file_shows_at_once_and_a_header_after_a_build(projec
     assert prints(project, beside) == "1"
     assert prints(project, "import importlib.resources as r; print(len(list(r.files('demo').glob('*.so'))))") == "1"
 
+    (project.root / "src/demo/new.py").unlink()
+    gone = "try:\n    import demo.new\nexcept ModuleNotFoundError as error:\n    print(error.name)"
+    assert prints(project, gone) == "demo.new"
+
     project.doit("clean")
     assert [name for name in os.listdir(packages) if name != "__pycache__"] == ["base.pth"]
     assert not (project.root / ".work").exists()

@@ -1,0 +1,148 @@
+"""A job runs again only if what it read has changed, and then finds what it would find in a build from nothing."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from projects import CMAKE, HELLO, MAKEFILE, Project, commit, write
+
+NO_COMPILER = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\n"
+
+
+def stems(names):
+    return [name.split(".")[0] for name in names]
+
+
+@pytest.mark.parametrize("system", ["cmake", "make"])
+def test_a_new_login_runs_no_step_and_a_new_ci_run_compiles_nothing(project, system):
+    (project.with_make() if system == "make" else project.with_path()).doit("build", env={"CI_JOB_ID": "1"})
+    login = {"CI_JOB_ID": "1", "SSH_CONNECTION": "a 1 b 22", "TERM": "vt100", "XDG_SESSION_ID": "7", "LANG": "de_DE"}
+    assert project.doit("build", env=login).steps == set()
+    assert project.compiled(env={"CI_JOB_ID": "2", "GITHUB_RUN_ID": "2"}) == []
+
+
+def test_a_variable_of_the_terminal_is_withheld_unless_the_recipe_names_it(project):
+    write(project.root / "src", {"Makefile": "out:\n\techo [$$COLUMNS] > out\n"})
+    project.recipe("hello", path="src", outputs=["out"])
+    project.doit("build", env={"COLUMNS": "80"})
+    assert project.made("out") == "[]"
+    project.recipe("hello", env={"COLUMNS": "$COLUMNS"})
+    for columns in ("80", "132"):
+        project.doit("build", env={"COLUMNS": columns})
+        assert project.made("out") == f"[{columns}]"
+
+
+def test_a_variable_whose_name_is_computed_counts(project):
+    script = "import os\ndef flag(name): return os.getenv('USE_' + name, 'off')\nopen('out', 'w').write(flag('X'))\n"
+    write(project.root / "src", {"flags.py": script})
+    project.recipe("hello", path="src", commands=[[sys.executable, "flags.py"]], outputs=["out"])
+    for value in (None, "on"):
+        project.doit("build", env={"USE_X": value})
+        assert project.made("out") == (value or "off")
+
+
+def test_an_edit_of_the_makefile_compiles_only_the_commands_that_differ(project):
+    makefile = "VERSION := $(shell git describe --always --dirty)\n" + MAKEFILE
+    commit(project.with_make(Makefile=makefile).root / "src", {})
+    project.doit("build")
+    project.write({"src/Makefile": makefile + "main.o: NUMBER = 7\n"})
+    assert (project.compiled(), project.says()) == (["main.o"], "one plain 7")
+
+
+def test_a_generated_header_that_comes_out_the_same_stops_the_rebuild(project):
+    makefile = MAKEFILE + "main.o: word.h\nword.h: word.in\n\thead -1 word.in > word.h\n"
+    project.with_make(**{"Makefile": makefile, "word.in": HELLO["word.h"]})
+    (project.root / "src/word.h").unlink()
+    project.doit("build")
+    project.write({"src/word.in": HELLO["word.h"] + "a remark\n"})
+    assert project.compiled() == []
+
+
+def test_one_more_target_compiles_only_that_target(project):
+    project.with_path(**{"CMakeLists.txt": CMAKE + "add_library(extra extra.cpp)\n", "extra.cpp": "int extra;\n"})
+    project.recipe("hello", targets=["hello"])
+    project.doit("build")
+    project.recipe("hello", targets=["hello", "extra"])
+    assert stems(project.compiled()) == ["extra"]
+
+
+def test_a_job_that_changes_a_configured_file_finds_that_file_as_cmake_left_it(project):
+    lists = NO_COMPILER + "file(WRITE ${CMAKE_BINARY_DIR}/out start)\n"
+    lists += "add_custom_target(more ALL cat ${CMAKE_SOURCE_DIR}/word >> out)\n"
+    project.recipe("hello", path="src", outputs=["out"])
+    for word in ("-one", "-two"):
+        write(project.root / "src", {"CMakeLists.txt": lists, "word": word})
+        project.doit("build")
+        assert project.made("out") == f"start{word}"
+
+
+def test_a_damaged_copy_of_an_output_is_made_again(project):
+    project.with_make().doit("build")
+    for copy in (project.root / ".work/hello/jobs").iterdir():
+        if copy.name != "index.json":
+            copy.write_text("damaged")
+    project.write({"src/word.h": '#define WORD "two"\n'})
+    assert (project.compiled(), project.says()) == (["main.o", "other.o"], "two plain 0")
+
+
+def test_the_library_that_the_loader_chooses_counts(project):
+    def compile_c(code, *options):
+        subprocess.run(["cc", "-xc", "-", *options], input=code, text=True, cwd=project.root, check=True)
+
+    project.write({"early/.keep": "", "late/.keep": "", "src/Makefile": f"out:\n\t{project.root}/tool > out\n"})
+    library = 'const char* word(void) {{ return "{}"; }}'.format
+    compile_c(library("one"), "-shared", "-fPIC", "-o", "late/libword.so")
+    tool = "int puts(const char*); const char* word(void); int main(void) { puts(word()); }"
+    compile_c(tool, "-o", "tool", "-Llate", "-lword")
+    project.recipe("hello", path="src", outputs=["out"])
+    project.env["LD_LIBRARY_PATH"] = f"{project.root}/early:{project.root}/late"
+    project.doit("build")
+    compile_c(library("two"), "-shared", "-fPIC", "-o", "early/libword.so")
+    project.doit("build")
+    assert project.made("out") == "two"
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs /dev/shm")
+def test_a_project_may_lie_in_memory(project):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        in_memory = Project(Path(folder, "project"))
+        in_memory.recipe("hello", path="src", commands=[["cp", "word", "out"]], outputs=["out"])
+        for word in ("one", "two"):
+            in_memory.write({"src/word": word})
+            in_memory.doit("build")
+            assert in_memory.made("out") == word
+
+
+def test_a_make_that_ninja_starts_does_not_meet_our_jobserver(project):
+    lists = NO_COMPILER + "add_custom_target(vendored ALL sh ${CMAKE_SOURCE_DIR}/vendored.sh)\n"
+    script = "printf 'out:\\n\\techo made > out\\n' > vendored.mk; make -f vendored.mk\n"
+    write(project.root / "src", {"CMakeLists.txt": lists, "vendored.sh": script})
+    project.recipe("hello", path="src", outputs=["out"])
+    project.doit("build")
+    assert project.made("out") == "made"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
+def test_ccache_does_not_hide_a_file_that_the_assembler_includes(project):
+    other = f'asm(".data\\nblob: .incbin \\"{project.root}/blob\\"\\n.byte 0\\n.text");\n'
+    other += "extern const char blob[]; const char* other() { return blob; }\n"
+    project.with_path(**{"other.cpp": other}).env["CCACHE_DISABLE"] = None
+    for word in ("first", "second"):
+        project.write({"blob": word})
+        project.doit("build")
+        assert project.says() == f"one {word} 0"
+
+
+def test_another_toolkits_headers_are_taken_off_the_search_path(project):
+    project.write({"old/cuda_runtime_api.h": "#error another toolkit\n", "own/word.h": ""})
+    project.recipe("hello", path="src", commands=[["sh", "-c", "echo $CPATH > out"]], outputs=["out"])
+    project.write({"src/.keep": ""})
+    run = project.doit("build", env={"CPATH": f"{project.root}/old:{project.root}/own"})
+    assert "left out of CPATH" in run.stdout
+    assert [folder for folder in ("old", "own") if f"{project.root}/{folder}" in project.made("out")] == ["own"]
