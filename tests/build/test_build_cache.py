@@ -192,7 +192,7 @@ def test_a_build_that_went_through_ccache_is_restored(project):
 
 @pytest.mark.parametrize(("system", "name"), [("make", "inside"), ("make", "extra.mk"), ("cmake", "made")])
 @pytest.mark.slow
-def test_an_edit_in_the_build_folder_is_named_and_never_reaches_the_cache(pinned, system, name):
+def test_an_edit_in_the_build_folder_is_moved_aside_and_never_reaches_the_cache(pinned, system, name):
     lists = (
         "cmake_minimum_required(VERSION 3.24)\nproject(p NONE)\nconfigure_file(inside made)\n"
         "add_custom_command(OUTPUT word COMMAND cat made > word)\nadd_custom_target(every ALL DEPENDS word)\n"
@@ -202,8 +202,9 @@ def test_an_edit_in_the_build_folder_is_named_and_never_reaches_the_cache(pinned
     assert "warning" not in pinned.doit("build").stdout
     before = entries(pinned)
     pinned.write({f".work/hello/build/{name}": "EDITED = 1"})
-    assert f"{name}, which was changed in the build folder" in pinned.doit("build").stdout
-    assert entries(pinned) == before != []
+    assert f"({name}) were moved to" in pinned.doit("build").stdout
+    assert [path.read_text() for path in pinned.root.glob(f".work/hello/edited-*/{name}")] == ["EDITED = 1"]
+    assert (pinned.made("word"), entries(pinned)) == ("in", before)
 
 
 def test_a_restored_build_keeps_its_installed_objects_and_private_modes(pinned):

@@ -1,5 +1,9 @@
 import os
 
+import pytest
+
+from projects import CMAKE
+
 
 def listing(root):
     return sorted(
@@ -57,3 +61,14 @@ def test_one_recipe_can_be_cleaned_and_the_users_tasks_keep_their_state(project)
     assert [(project.root / ".work" / name).exists() for name in ("hello", "extension")] == [False, True]
     project.doit("clean")
     assert project.doit("own").steps == set()
+
+
+@pytest.mark.parametrize("command", ["build", "clean"])
+def test_results_that_the_user_left_in_a_build_folder_are_kept(project, command):
+    tests = "enable_testing()\nadd_test(NAME writes COMMAND touch by-a-test)\n"
+    project.with_path(**{"CMakeLists.txt": CMAKE + tests}).doit("build")
+    project.write({".work/hello/build/results.csv": "1,2\n"})
+    project.doit("ctest")
+    project.write({"src/word.h": '#define WORD "two"\n'})
+    assert "(results.csv) were moved" in project.doit(command).stdout
+    assert [path.read_text() for path in project.root.glob(".work/hello/edited-*/*")] == ["1,2\n"]

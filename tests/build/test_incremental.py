@@ -18,10 +18,12 @@ def test_each_change_reruns_just_the_steps_that_it_affects(project):
     assert project.says() == "one patched 0"
 
     project.write({"fix.patch": patch_to("again")})
+    unaffected = project.root / ".work/hello/build/CMakeFiles/hello.dir/main.cpp.o"
+    compiled_at = unaffected.stat().st_mtime_ns
     run = project.doit("build")
     assert (run.steps, project.says()) == (steps("patch", "build"), "one again 0")
     assert "because fix.patch changed" in run.stdout
-    assert "main.cpp" not in (project.root / ".work/hello/build.log").read_text()
+    assert unaffected.stat().st_mtime_ns == compiled_at
 
     project.recipe("hello", defines={"NUMBER": 7})
     assert (project.doit("build").steps, project.says()) == (steps("configure", "build"), "one again 7")

@@ -1,11 +1,10 @@
-import hashlib
-import shutil
-from pathlib import Path
-
 """Cloning and patching."""
 
+import hashlib
 import http.server
+import shutil
 import threading
+from pathlib import Path
 
 import pytest
 

@@ -90,7 +90,8 @@ def test_a_change_that_affects_nothing_compiles_nothing_and_one_source_compiles_
     project.write({"src/README.md": "changed", "src/.main.cpp.swp": "", "src/main.cpp~": ""})
     for path in (project.root / "src").iterdir():
         path.touch()
-    assert project.doit("build", env={"UNRELATED": "1", "TMPDIR": str(project.root.parent)}).steps == set()
+    assert project.doit("build").steps == set()
+    assert project.compiled(env={"UNRELATED": "1", "TMPDIR": str(project.root.parent)}) == []
     project.write({"src/other.cpp": HELLO["other.cpp"].replace("plain", "fancy")})
     assert [name.split(".")[0] for name in project.compiled()] == ["other"]
     project.write({"src/word.h": '#define WORD "two"\n', "src/notes.txt": ""})
@@ -163,16 +164,15 @@ def test_ccache_does_not_hide_a_change_in_a_cuda_files_host_code(project):
     assert "preprocessed_cache_hit\t1\n" in subprocess.check_output(["ccache", "--print-stats"], text=True)
 
 
-def test_a_static_program_is_named_once_and_any_change_in_the_source_then_counts(project):
+def test_a_static_program_is_named_once_and_runs_in_every_build(project):
     reader = '#include <stdio.h>\nint main() { FILE* in = fopen("data/word", "r");'
     reader += "for (int c; (c = getc(in)) > 0;) putchar(c); }"
     makefile = "word: reader\n\t./reader > word\nreader: reader.c\n\t$(CC) -static -o $@ $<\n"
     write(project.root / "src", {"Makefile": makefile, "reader.c": reader, "data/word": "one"})
     project.recipe("hello", path="src", outputs=["word"])
     assert "what reader reads cannot be observed" in project.doit("build").stdout
-    assert project.doit("build").steps == set()
     project.write({"src/data/word": "two"})
-    assert "cannot be observed" not in project.doit("build").stdout
+    assert "note:" not in project.doit("build").stdout
     assert project.made("word") == "two"
 
 

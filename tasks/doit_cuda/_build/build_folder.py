@@ -9,14 +9,12 @@ from pathlib import Path
 
 from .._core import fs
 from .._core.cache import MISSING
-from .._core.log import Log
 from .._project.recipe import leaves
 from .._trace.inputs import PATH_KINDS, Input, Kind, Snapshot, States, is_document, is_litter, paths_of
 from .plan import Build
 from .private_repository import PrivateRepositories
-from .sources import edits
+from .users_files import is_compiled
 
-_COMPILED_MAGIC = (b"\x7fELF", b"!<ar")
 _LONG_AGO = 316_000_000 * 10**9  # in 1980, as a zip file takes no earlier date
 
 
@@ -45,15 +43,12 @@ class BuildFolder:
     def _choose_mode_and_time(self, path: str, status: os.stat_result) -> tuple[int, int]:
         return status.st_mode, status.st_mtime_ns
 
-    def _note_discarded(self, copy: str, original: str, log: Log) -> None:
-        """Is called for a copy that differs from its original, before the copy is replaced."""
-
-    def reset(self, log: Log) -> dict[str, str]:
+    def reset(self) -> dict[str, str]:
         """Leaves the folder as a build from nothing finds it, and returns the version of each file in it."""
         fs.remove(self._build.install_dir)
-        return self.copy_to(self._build.build_dir, log)
+        return self.copy_to(self._build.build_dir)
 
-    def copy_to(self, top: Path, log: Log) -> dict[str, str]:
+    def copy_to(self, top: Path) -> dict[str, str]:
         """Makes a folder equal to the original. A file that is equal already is left where it is."""
         now = Snapshot(self._build.project)
         self._original_states = now.states([Input(Kind.SOURCE_LISTING, str(self._original))])
@@ -73,30 +68,25 @@ class BuildFolder:
             elif entry.is_file():
                 read = Input(Kind.CONTENT, entry.path)
                 now.state(read)  # before the copy is made, so that an edit in between shows next time
-                versions[copy] = self._copy_file(entry.path, copy, log)
+                versions[copy] = self._copy_file(entry.path, copy)
             else:
                 continue
             if not is_document(entry.name):
                 self._original_states[read] = now.state(read)
         return versions
 
-    def _copy_file(self, original: str, copy: str, log: Log) -> str:
+    def _copy_file(self, original: str, copy: str) -> str:
         digest, status = self._build.project.cache.digest, os.stat(original)
         content = digest(original, status)
         mode, mtime_ns = self._choose_mode_and_time(original, status)
         old = os.stat(copy) if os.path.exists(copy) else None
-        if old and digest(copy, old) != content:
-            self._note_discarded(copy, original, log)
-        elif old and (old.st_mode, old.st_mtime_ns, old.st_nlink) == (mode, mtime_ns, 1):
+        if old and (old.st_mode, old.st_mtime_ns, old.st_nlink, digest(copy, old)) == (mode, mtime_ns, 1, content):
             return Snapshot.version_of(content, mode)
         fs.remove(Path(copy))
         shutil.copyfile(original, copy)
         os.chmod(copy, stat.S_IMODE(mode))
         os.utime(copy, ns=(mtime_ns, mtime_ns))
         return Snapshot.version_of(content, mode)
-
-    def note_end_of_build(self) -> None:
-        """From now on, a change in the folder is not the build's."""
 
     def _list_originals(self, each: Input) -> list[Input]:
         """Returns the inputs that stand behind one in the build folder."""
@@ -127,8 +117,6 @@ class SourceCopy(BuildFolder):
         super().__init__(build, build.source)
         self._is_left_out = is_left_out
         self._repositories = PrivateRepositories(build)
-        self._end_marker = build.type_dir / ".built"
-        self._backup = edits.name_backup_folder(build)
 
     def _is_copied(self, entry: os.DirEntry[str]) -> bool:
         if is_litter(entry.name) or Path(entry) in self._build.project.own_folders or self._is_left_out(entry):
@@ -145,36 +133,19 @@ class SourceCopy(BuildFolder):
 
     def _choose_mode_and_time(self, path: str, status: os.stat_result) -> tuple[int, int]:
         mode = status.st_mode | stat.S_IWUSR
-        if path.endswith((".o", ".a")) or ".so" in os.path.basename(path) or mode & stat.S_IXUSR:
-            with open(path, "rb") as file:
-                if file.read(4) in _COMPILED_MAGIC:  # what was compiled by hand is made again, if a rule says how
-                    return mode, _LONG_AGO
+        may_be_compiled = path.endswith((".o", ".a")) or ".so" in os.path.basename(path) or mode & stat.S_IXUSR
+        if may_be_compiled and is_compiled(path):  # what was compiled by hand is made again, if a rule says how
+            return mode, _LONG_AGO
         return mode, min(status.st_mtime_ns, time.time_ns())
 
-    def _note_discarded(self, copy: str, original: str, log: Log) -> None:
-        """A compiler's message leads to the copy, so people edit there."""
-        if self._end_marker.exists() and os.stat(copy).st_ctime_ns > self._end_marker.stat().st_mtime_ns:
-            shown = self._build.project.shown
-            backup = self._backup / os.path.relpath(original, self._original)
-            fs.write(backup, Path(copy).read_bytes())
-            log.say(
-                f"warning: {shown(copy)} was changed in the build folder, and is moved to {shown(backup)}; "
-                f"make the change in {shown(original)}"
-            )
-
-    def reset(self, log: Log) -> dict[str, str]:
+    def reset(self) -> dict[str, str]:
         self._repositories.place_build_folder()
-        versions = super().reset(log)
-        self._end_marker.unlink(missing_ok=True)
-        return versions
+        return super().reset()
 
-    def copy_to(self, top: Path, log: Log) -> dict[str, str]:
-        versions = super().copy_to(top, log)
+    def copy_to(self, top: Path) -> dict[str, str]:
+        versions = super().copy_to(top)
         self._repositories.copy_to(top, paths_of(self._original_states, Kind.SOURCE_LISTING))
         return versions
-
-    def note_end_of_build(self) -> None:
-        self._end_marker.touch()
 
     def _list_originals(self, each: Input) -> list[Input]:
         return self._repositories.list_originals(each) or super()._list_originals(each)

@@ -9,8 +9,8 @@ from .._core import fs
 from .._core.errors import Error, nearest
 from .._core.log import Log
 from .._store.keys import digest_of
-from .._trace.inputs import Kind, States, paths_of, states_of
-from . import cached_builds, inspection, python_setup, stamps
+from .._trace.inputs import LISTING_KINDS, Kind, Snapshot, States, paths_of, states_of
+from . import cached_builds, inspection, python_setup, stamps, users_files
 from .build_folder import remove_build
 from .builders.system_choice import choose_system, list_marks_that_count, load_builder
 from .environment import find_foreign_headers
@@ -22,6 +22,11 @@ _SOMETHING_MISSING = re.compile("No such file|cannot find|Could NOT find|/usr/(i
 
 
 def configure(build: Build, log: Log) -> Outcome:
+    with users_files.saved_first(build, log):
+        return _configure(build, log)
+
+
+def _configure(build: Build, log: Log) -> Outcome:
     system = choose_system(build)
     states = states_of(build.project, Kind.EXISTENCE, list_marks_that_count(build, system))
     if system in ("cmake", "python") and build.recipe.name in build.plan.own:
@@ -33,7 +38,7 @@ def configure(build: Build, log: Log) -> Outcome:
     builder = load_builder(build, system)
     restored = cached_builds.restore(builder, system, log)
     if restored:
-        return Outcome(Configuration(stamps.new_id(), system, restored=True), states | restored)
+        return Outcome(Configuration(stamps.new_id(), system, restored=True), _add_states(build, restored, states))
     before = stamps.load(build.stamp("configure"))
     if before and before["system"] != system:
         remove_build(build)
@@ -42,7 +47,7 @@ def configure(build: Build, log: Log) -> Outcome:
     result = Configuration(
         stamps.new_id(), system, configured.toolchain, complete=configured.complete and not configured.unobserved
     )
-    return Outcome(result, states | configured.states, unobserved=configured.unobserved)
+    return Outcome(result, _add_states(build, configured.states, states), unobserved=configured.unobserved)
 
 
 def compile_and_install(build: Build, log: Log) -> Outcome:
@@ -51,10 +56,10 @@ def compile_and_install(build: Build, log: Log) -> Outcome:
         states, installed = _check_results(build, {}, log)
         return Outcome(_digest_outputs(states | _states_of_configure(build)), states, installed)
     builder = load_builder(build, configuration.system)
-    with _advice_on_supplied_compiler(build):
+    with users_files.saved_first(build, log), _advice_on_supplied_compiler(build):
         built = build_incrementally(builder, log)
-    log.show_warnings()
-    install_states = builder.install(log) if build.is_needed else {}
+        log.show_warnings()
+        install_states = builder.install(log) if build.is_needed else {}
     states, installed = _check_results(build, built.states | install_states, log)
     if configuration.complete and build.is_pinned and not (built.unobserved or built.used_network):
         cached_builds.store(builder, _states_of_configure(build) | states, log)
@@ -70,6 +75,14 @@ def _advice_on_supplied_compiler(build: Build) -> Iterator[None]:
             advice = "The supplied compiler sees no library in /usr: list it in packages, or set compiler=system."
             error.args += (advice,)
         raise
+
+
+def _add_states(build: Build, observed: States, ours: States) -> States:
+    """A listing leaves out a step's outputs, so that of a folder in which `ours` adds some is taken again."""
+    states = observed | ours
+    folders = set(map(os.path.dirname, paths_of(ours.keys() - observed.keys(), Kind.OUTPUT)))
+    listings = [each for each in observed if each.kind in LISTING_KINDS and each.path in folders]
+    return states | Snapshot(build.project, outputs=paths_of(states, Kind.OUTPUT)).states(listings)
 
 
 def _states_of_configure(build: Build) -> States:
@@ -88,7 +101,7 @@ def _check_results(build: Build, states: States, log: Log) -> tuple[States, list
     if build.is_needed and not installed and build.configuration.system == "cmake":
         log.say("warning: it installs no files, so the recipes that need it will find nothing")
     results = [*build.outputs, *(build.install_dir / name for name in installed)]
-    return states | states_of(build.project, Kind.OUTPUT, results), installed
+    return _add_states(build, states, states_of(build.project, Kind.OUTPUT, results)), installed
 
 
 def _find_outputs(build: Build, made: set[str]) -> None:

@@ -46,7 +46,7 @@ def restore(builder: Builder, system: str, log: Log) -> States | None:
             return False
         remove_build(build)
         if system != "cmake":  # an entry holds only what the build changed in its copy of the source
-            builder.folder.reset(log)
+            builder.folder.reset()
         return True
 
     cache = BuildCache(build, tool_environment(build, system))

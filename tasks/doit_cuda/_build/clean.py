@@ -13,6 +13,7 @@ from .._project.project import Project
 from .._project.recipe import Recipe
 from .._project.settings import BUILD_TYPES
 from .._python.pip import uninstall_recipes
+from . import users_files
 from .environment import find_ccache
 from .plan import Build, Plan
 from .sources import edits
@@ -26,8 +27,8 @@ _OURS_IN_WORK = re.compile(
 _OURS_IN_A_RECIPE = re.compile(
     rf"{_STEP}\.(stamp|names|receipt|inputs|fingerprint|seen|quick|log|events(\.unchanged)?)|{_HALF_WRITTEN}"
     r"|(src|pristine|build|develop|wheel)(\.old|\.partial)?|deps|install|configured|jobs|tree|patching|python|trial|.*-linux_\w+\.whl"
-    r"|\.(built|clock)|(toolchain|headers)\.txt"
-    r"|(pin|written|generated|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
+    r"|\.clock|(toolchain|headers)\.txt"
+    r"|(pin|written|generated|built|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
 )
 _TYPE_FOLDERS = [name.lower() for name in BUILD_TYPES]
 _SHARED_CACHES = (
@@ -62,7 +63,7 @@ def clean(plan: Plan, *, dry_run: bool, only: str | None = None, spare: Collecti
         if folder.is_symlink():
             console.say(f"keeping {folder.name}: it is a symbolic link, and what it leads to is left alone")
     in_dist = [] if only else _find_ours_in_dist(project)
-    paths = in_dist + _find_ours_in_work(plan, only, spare)
+    paths = in_dist + _find_ours_in_work(plan, only, spare, dry_run=dry_run)
     for name, group in groupby(paths, lambda path: _summarize(project, path)):
         console.say(f"{'would remove' if dry_run else 'removing'} {name}")
         if not dry_run:
@@ -82,7 +83,7 @@ def _find_ours_in_dist(project: Project) -> list[Path]:
     return [path for path, checksum in checksums.items() if path.is_file() and fs.sha256(path) == checksum]
 
 
-def _find_ours_in_work(plan: Plan, only: str | None, spare: Collection[Path]) -> list[Path]:
+def _find_ours_in_work(plan: Plan, only: str | None, spare: Collection[Path], *, dry_run: bool) -> list[Path]:
     project = plan.project
     if project.work.is_symlink() or not project.work.is_dir():
         return []
@@ -93,10 +94,20 @@ def _find_ours_in_work(plan: Plan, only: str | None, spare: Collection[Path]) ->
         if _OURS_IN_WORK.fullmatch(path.name):
             ours.append(path)
         elif _is_folder_of_a_recipe(path):
+            _save_users_files(Build(plan, Recipe(path.name), None), dry_run=dry_run)
             ours += _find_ours_in_recipe(project, path, _find_edits_to_keep(plan, path))
         else:
             _say_not_ours(project, path)
     return ours
+
+
+def _save_users_files(build: Build, *, dry_run: bool) -> None:
+    for type_dir in (build.folder, *(build.folder / name for name in _TYPE_FOLDERS)):
+        names = [] if type_dir.is_symlink() else users_files.find(build.project, type_dir)
+        if names and dry_run:
+            console.say(f"would keep your files in {build.project.shown(type_dir)}/build ({', '.join(names[:3])})")
+        elif names:
+            console.say(users_files.move_aside(build, type_dir, names))
 
 
 def _find_edits_to_keep(plan: Plan, folder: Path) -> list[Path]:

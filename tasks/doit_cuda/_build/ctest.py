@@ -7,6 +7,7 @@ from .._core import console
 from .._core.errors import Error
 from .._core.log import Log
 from .._store import programs
+from . import users_files
 from .environment import BUILDING, WITHHELD, tool_environment
 from .plan import Build
 
@@ -38,7 +39,8 @@ def _run_tests_of(build: Build) -> int:
     command = [ctest, "--output-on-failure", "--build-config", build.type]
     terminal = {name: value for name, value in os.environ.items() if WITHHELD.fullmatch(name)}
     env = tool_environment(build, "cmake") | terminal | {BUILDING: ""}
-    result = log.attempt(command, cwd=build.build_dir, env=env)
+    with users_files.left_in_place(build, users_files.find(build.project, build.type_dir)):
+        result = log.attempt(command, cwd=build.build_dir, env=env)
     output = log.path.read_text(errors="replace")
     if result.code:
         failed = re.findall(r"^\s+\d+ - (.+? \([\w ]+\))", output.rpartition("The following tests FAILED:")[2], re.M)

@@ -25,7 +25,7 @@ def build_incrementally(builder: Builder, log: Log) -> Built:
     run = ObservedRun(build, build.configuration.system, "build", log)
     while True:
         jobs = JobCache(build.project, build.jobs_dir)
-        versions = folder.reset(log)
+        versions = folder.reset()
         is_whole_build = False
         try:
             with run.observing(versions, jobs):
@@ -33,7 +33,6 @@ def build_incrementally(builder: Builder, log: Log) -> Built:
             is_whole_build = True
         finally:  # the jobs that finished before an error or a Ctrl-C are kept
             jobs.save(is_whole_build=is_whole_build)
-            folder.note_end_of_build()
             run.remove_events()
         states = run.take_states(run.inputs)
         if not run.was_edited(states):

@@ -213,8 +213,10 @@ class ObservedRun:
         new = sorted(self.trace.root.unobserved - set(named))
         if new:
             fs.save(named_file, named + new)
-            who = ", ".join(new) if self.trace.processes else "its tools"
-            self._log.say(f"note: what {who} reads cannot be observed, so it runs in every build")
+            if self.trace.processes:
+                self._log.say(f"note: what {', '.join(new)} reads cannot be observed, so it runs in every build")
+            else:
+                self._log.say("note: its tools cannot be observed, so it is built from nothing each time")
 
 
 def _is_about(each: Input, paths: Collection[str]) -> bool:

@@ -49,7 +49,7 @@ class CMake(Builder):
         fs.write(cmake_options.toolchain_file(build), toolchain)
         run.remove_events()
         self._warn_of_unused_defines(result, log)
-        BuildFolder(build, build.build_dir).copy_to(build.configured_dir, log)
+        BuildFolder(build, build.build_dir).copy_to(build.configured_dir)
         states |= {each: state for each, state in run.take_output_states().items() if not run.is_in_build_folder(each)}
         configured = (build.configured_dir / name for name in fs.walk(build.configured_dir) if "_deps/" not in name)
         states |= states_of(build.project, Kind.CONTENT, [cmake_options.toolchain_file(build), *configured])

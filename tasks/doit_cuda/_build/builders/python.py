@@ -73,7 +73,7 @@ class Python(Builder):
             def attempt(command: Sequence[str], variables: Mapping[str, str]) -> Result:
                 return log.attempt(command, cwd=copy / subdir, env={**env, **variables})
 
-            self.folder.copy_to(copy, log)
+            self.folder.copy_to(copy)
             with open_backend(python.path, copy, subdir, attempt, log, f"cannot configure {build.name}") as backend:
                 asked = backend.get_requires_for_build("wheel", self._make_config_settings())
         more = parse_requirements(sorted(asked), f"the backend of {build.name}")
