@@ -47,6 +47,7 @@ def test_a_rerun_equals_a_build_from_nothing_and_leaves_the_source_alone(project
             run = project.doit("build", env=program.env)
             story.append("another project")
         assert read_tree(source) == before, story
+        assert "warning" not in run.text
         program.build_by_hand(tmp_path / "by hand")
         built = read_tree(project.root / ".work/app/build", BUILD_TOOLS_OWN)
         assert built == read_tree(tmp_path / "by hand", BUILD_TOOLS_OWN), "\n".join([*program.steps, *story, run.text])

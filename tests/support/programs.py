@@ -32,7 +32,7 @@ def random_step(random, number, outside):
         "cat g/* $S/d/*",
         "(cd $S && find d -type f | sort)",
         "readlink $S/link",
-        f"basename `realpath {random.choice(['$S/link', f'{outside}/link'])}`",
+        f"realpath {random.choice(['$S/link', f'{outside}/link'])} | sed s,.*/,,",
         f"cat {outside}/link",
         f"cat $S/folder/{random.choice('xy')}",
         f"echo ${variable}",
@@ -41,6 +41,8 @@ def random_step(random, number, outside):
         "env | grep ^COLO",
         f"awk -f $S/print.awk -v name={variable}",
         f"stat -c %a {any_file}",
+        f"PATH={outside}/{random.choice(['one', 'two'])}:$PATH tool",
+        "tool",
         "git -C $S describe --tags --always",
     ]
     changes = [
@@ -53,6 +55,9 @@ def random_step(random, number, outside):
         f"rm -f {random.choice([scratch, 'a', 'conf', 'l'])}",
         f"sed -i s/1/{number}/ {random.choice([scratch, 'conf', 'b'])}",
         f"ln -sf {scratch} l",
+        f"ln -sf {source} l && cat l",
+        f"ln -sfn $S/d k && cat k/{random.choice('xy')} && rm k",
+        "cat l; rm l",
         f"ln {scratch} {other}",
         f"chmod +x {scratch}",
         f"test -e {source} && touch {scratch}",
@@ -88,6 +93,9 @@ class Program:
         for name in ("file", "other"):
             (outside / name).write_text(f"1{name}\n")
         (outside / "link").symlink_to("file")
+        for name, program in (("one", "true"), ("two", "uname")):
+            (outside / name).mkdir()
+            (outside / name / "tool").symlink_to(shutil.which(program))
         self._history = []
         self.write()
 
@@ -138,7 +146,7 @@ class Program:
         """Makes one random change, and returns what it was."""
         random = self.random
         kind = random.choice(
-            ["write"] * 3 + ["remove", "mode", "link", "outside", "variable", "variable", "step", "undo"]
+            ["write"] * 3 + ["remove", "mode", "link", "outside", "variable", "variable", "path", "step", "undo"]
         )
         path = self.source / random.choice([*NAMES, "d/new", "t", "conf.in"])
         if kind == "write":
@@ -170,6 +178,9 @@ class Program:
         elif kind == "variable":
             path = random.choice(VARIABLES)
             self.env[path] = random.choice([None, "red", "blue"])
+        elif kind == "path":
+            path = self.outside / random.choice(["one", "two"])
+            self.env["PATH"] = f"{path}:{os.environ['PATH']}"
         elif kind == "step":
             path = random.randrange(len(self.steps))
             self.steps[path] = random_step(random, path, self.outside)

@@ -4,18 +4,19 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from .._core import fs
-from .._core.cache import MISSING
+from .._core.cache import LONG_AGO, MISSING
 from .._project.recipe import leaves
 from .._trace.inputs import PATH_KINDS, Input, Kind, Snapshot, States, is_document, is_litter, paths_of
 from .plan import Build
 from .private_repository import PrivateRepositories
 from .users_files import is_compiled
 
-_LONG_AGO = 316_000_000 * 10**9  # in 1980, as a zip file takes no earlier date
+#: No file has this state, so the step runs again.
+_CHANGED_SINCE_COPY = "changed since it was copied"
 
 
 class BuildFolder:
@@ -25,14 +26,21 @@ class BuildFolder:
         self._build, self._original = build, original
         #: The state of the original's files and folders when they were copied.
         self._original_states: States = {}
+        #: The same for the documents and the whole listings, which count only if the build reads them.
+        self._other_states: States = {}
+        self._copied_at = 0
+        #: The files and folders of the original that are not in the copy.
+        self.left_out: list[str] = []
 
     def _list_entries(self, folder: Path) -> Iterator[os.DirEntry[str]]:
         """Yields each folder before what it holds."""
         for entry in os.scandir(folder):
-            if self._is_copied(entry):
-                yield entry
-                if entry.is_dir(follow_symlinks=False):
-                    yield from self._list_entries(Path(entry))
+            if not self._is_copied(entry):
+                self.left_out.append(entry.path)
+                continue
+            yield entry
+            if entry.is_dir(follow_symlinks=False):
+                yield from self._list_entries(Path(entry))
 
     def _is_copied(self, entry: os.DirEntry[str]) -> bool:
         return True
@@ -51,7 +59,9 @@ class BuildFolder:
     def copy_to(self, top: Path) -> dict[str, str]:
         """Makes a folder equal to the original. A file that is equal already is left where it is."""
         now = Snapshot(self._build.project)
+        self._copied_at, self.left_out = fs.next_tick(self._build.type_dir), []
         self._original_states = now.states([Input(Kind.SOURCE_LISTING, str(self._original))])
+        self._other_states = now.states([Input(Kind.LISTING, str(self._original))])
         entries = {entry.path.removeprefix(f"{self._original}/"): entry for entry in self._list_entries(self._original)}
         top.mkdir(parents=True, exist_ok=True)
         _remove_all_but(entries, str(top), "")
@@ -64,15 +74,16 @@ class BuildFolder:
                 versions[copy] = Snapshot.version_of(target, os.lstat(copy).st_mode)
             elif entry.is_dir():
                 read = Input(Kind.SOURCE_LISTING, entry.path)
+                self._other_states |= now.states([Input(Kind.LISTING, entry.path)])
                 os.makedirs(copy, exist_ok=True)
+                os.chmod(copy, entry.stat().st_mode | stat.S_IRWXU)
             elif entry.is_file():
                 read = Input(Kind.CONTENT, entry.path)
                 now.state(read)  # before the copy is made, so that an edit in between shows next time
                 versions[copy] = self._copy_file(entry.path, copy)
             else:
                 continue
-            if not is_document(entry.name):
-                self._original_states[read] = now.state(read)
+            (self._other_states if is_document(entry.name) else self._original_states)[read] = now.state(read)
         return versions
 
     def _copy_file(self, original: str, copy: str) -> str:
@@ -98,6 +109,23 @@ class BuildFolder:
         )
         return [Input(kind, str(self._original) + each.path.removeprefix(top))]
 
+    def find_edit(self, outputs: Iterable[str]) -> str:
+        """Returns a path in the original that has changed since it was copied, or "" if there is none."""
+        own = {each for path in outputs for each in (path, os.path.dirname(path))}
+        changed = Snapshot(self._build.project).changed(self._original_states)
+        return next((each.path for each in changed if each.path not in own), "")
+
+    def _state_when_copied(self, original: Input, now: Snapshot) -> str:
+        if original in self._other_states:
+            return self._other_states[original]
+        status = now.status(original.path)
+        if not status:
+            was_there = Input(Kind.CONTENT, original.path) in self._other_states
+            return _CHANGED_SINCE_COPY if was_there else now.state(original)
+        has_content = original.kind is Kind.LISTING or not stat.S_ISDIR(status.st_mode)
+        is_newer = has_content and status.st_ctime_ns >= self._copied_at and not is_litter(original.path)
+        return _CHANGED_SINCE_COPY if is_newer else now.state(original)
+
     def add_original_states(self, states: States) -> States:
         """Returns `states`, and what else must hold for a new copy to give the same build."""
         now = Snapshot(self._build.project, outputs=paths_of(states, Kind.OUTPUT))
@@ -107,7 +135,8 @@ class BuildFolder:
             for path in paths_of(self._original_states, Kind.CONTENT)
         )
         present_copies = {each: state for each, state in copies.items() if state != MISSING}
-        return states | present_copies | now.states(originals) | self._original_states
+        states_then = {each: self._state_when_copied(each, now) for each in originals}
+        return states | present_copies | states_then | self._original_states
 
 
 class SourceCopy(BuildFolder):
@@ -119,7 +148,10 @@ class SourceCopy(BuildFolder):
         self._repositories = PrivateRepositories(build)
 
     def _is_copied(self, entry: os.DirEntry[str]) -> bool:
-        if is_litter(entry.name) or Path(entry) in self._build.project.own_folders or self._is_left_out(entry):
+        project = self._build.project
+        if entry.path == str(project.dist) and entry.is_dir():  # some projects keep sources there
+            return not all(name.endswith((".whl", ".tar.gz", ".partial")) for name in os.listdir(entry))
+        if is_litter(entry.name) or Path(entry) in project.own_folders or self._is_left_out(entry):
             return False
         return not (entry.is_dir(follow_symlinks=False) and fs.is_no_source(os.listdir(entry)))
 
@@ -135,7 +167,7 @@ class SourceCopy(BuildFolder):
         mode = status.st_mode | stat.S_IWUSR
         may_be_compiled = path.endswith((".o", ".a")) or ".so" in os.path.basename(path) or mode & stat.S_IXUSR
         if may_be_compiled and is_compiled(path):  # what was compiled by hand is made again, if a rule says how
-            return mode, _LONG_AGO
+            return mode, LONG_AGO
         return mode, min(status.st_mtime_ns, time.time_ns())
 
     def reset(self) -> dict[str, str]:

@@ -22,8 +22,11 @@ _SOMETHING_MISSING = re.compile("No such file|cannot find|Could NOT find|/usr/(i
 
 
 def configure(build: Build, log: Log) -> Outcome:
-    with users_files.saved_first(build, log):
+    users_files.save(build, log)
+    try:
         return _configure(build, log)
+    finally:
+        users_files.note_end(build)
 
 
 def _configure(build: Build, log: Log) -> Outcome:
@@ -56,10 +59,10 @@ def compile_and_install(build: Build, log: Log) -> Outcome:
         states, installed = _check_results(build, {}, log)
         return Outcome(_digest_outputs(states | _states_of_configure(build)), states, installed)
     builder = load_builder(build, configuration.system)
-    with users_files.saved_first(build, log), _advice_on_supplied_compiler(build):
+    with _advice_on_supplied_compiler(build):
         built = build_incrementally(builder, log)
-        log.show_warnings()
-        install_states = builder.install(log) if build.is_needed else {}
+    log.show_warnings()
+    install_states = builder.install(log) if build.is_needed else {}
     states, installed = _check_results(build, built.states | install_states, log)
     if configuration.complete and build.is_pinned and not (built.unobserved or built.used_network):
         cached_builds.store(builder, _states_of_configure(build) | states, log)

@@ -35,6 +35,12 @@ def _uses_cache(build: Build) -> bool:
     return bool(build.project.build_cache) and build.is_pinned
 
 
+def _is_as_pinned(build: Build) -> bool:
+    """`git describe --dirty` could show an edit, or that the user has checked out another commit."""
+    pin, head = edits.load_pin(build), build.source / ".git/HEAD"
+    return not edits.find_edits(build) and (not pin or head.read_text().strip() == pin.commit)
+
+
 def restore(builder: Builder, system: str, log: Log) -> States | None:
     """Returns the states of what the restored build rests on and of its files, or None if no entry fits."""
     build = builder.build
@@ -42,7 +48,7 @@ def restore(builder: Builder, system: str, log: Log) -> States | None:
         return None
 
     def make_room() -> bool:
-        if edits.find_edits(build):  # `git describe --dirty` could show them
+        if not _is_as_pinned(build):
             return False
         remove_build(build)
         if system != "cmake":  # an entry holds only what the build changed in its copy of the source
@@ -68,7 +74,7 @@ def restore(builder: Builder, system: str, log: Log) -> States | None:
 def store(builder: Builder, states: States, log: Log) -> None:
     """`states` are those of both the configure step and the build step."""
     build, system = builder.build, builder.build.configuration.system
-    if not _uses_cache(build) or edits.find_edits(build):
+    if not _uses_cache(build) or not _is_as_pinned(build):
         return
     made = set(map(Path, paths_of(states, Kind.OUTPUT)))
     if not all(path.is_relative_to(build.folder) for path in made):  # we could not put back what it wrote elsewhere

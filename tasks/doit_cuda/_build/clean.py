@@ -13,7 +13,7 @@ from .._project.project import Project
 from .._project.recipe import Recipe
 from .._project.settings import BUILD_TYPES
 from .._python.pip import uninstall_recipes
-from . import users_files
+from . import strays, users_files
 from .environment import find_ccache
 from .plan import Build, Plan
 from .sources import edits
@@ -28,7 +28,7 @@ _OURS_IN_A_RECIPE = re.compile(
     rf"{_STEP}\.(stamp|names|receipt|inputs|fingerprint|seen|quick|log|events(\.unchanged)?)|{_HALF_WRITTEN}"
     r"|(src|pristine|build|develop|wheel)(\.old|\.partial)?|deps|install|configured|jobs|tree|patching|python|trial|.*-linux_\w+\.whl"
     r"|\.clock|(toolchain|headers)\.txt"
-    r"|(pin|written|generated|built|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
+    r"|(pin|written|generated|built|strays|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
 )
 _TYPE_FOLDERS = [name.lower() for name in BUILD_TYPES]
 _SHARED_CACHES = (
@@ -94,16 +94,21 @@ def _find_ours_in_work(plan: Plan, only: str | None, spare: Collection[Path], *,
         if _OURS_IN_WORK.fullmatch(path.name):
             ours.append(path)
         elif _is_folder_of_a_recipe(path):
-            _save_users_files(Build(plan, Recipe(path.name), None), dry_run=dry_run)
+            _sort_out_build_folders(Build(plan, Recipe(path.name), None), dry_run=dry_run)
             ours += _find_ours_in_recipe(project, path, _find_edits_to_keep(plan, path))
         else:
             _say_not_ours(project, path)
     return ours
 
 
-def _save_users_files(build: Build, *, dry_run: bool) -> None:
+def _sort_out_build_folders(build: Build, *, dry_run: bool) -> None:
+    """Moves the user's files out of them, and removes what the build made beside them."""
     for type_dir in (build.folder, *(build.folder / name for name in _TYPE_FOLDERS)):
-        names = [] if type_dir.is_symlink() else users_files.find(build.project, type_dir)
+        if type_dir.is_symlink():
+            continue
+        if not dry_run:
+            strays.remove(build.project, build.folder, type_dir)
+        names = users_files.find(build.project, type_dir)
         if names and dry_run:
             console.say(f"would keep your files in {build.project.shown(type_dir)}/build ({', '.join(names[:3])})")
         elif names:

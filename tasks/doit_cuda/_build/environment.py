@@ -20,7 +20,9 @@ VARIABLES = (
     *("CMAKE_GENERATOR", "CXX", "CUDAHOSTCXX", "CUFLAGS"),
     *("CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER", "CMAKE_CUDA_COMPILER_LAUNCHER"),
 )
-_DROPPED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CUDAARCHS", "DESTDIR", "CCACHE_DIRECT")
+#: Hooks and `git rebase --exec` set these, which would point git at the user's repository wherever it runs.
+GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+_DROPPED = (*GIT_LOCATIONS, "MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CUDAARCHS", "DESTDIR", "CCACHE_DIRECT")
 # These describe a terminal or a login, or are our own. A build does not get them, so they cannot change its result.
 WITHHELD = re.compile(
     r"TERM(CAP|INFO\w*|_\w+|INAL_EMULATOR)?|COLORTERM|COLUMNS|LINES|(NO|FORCE)_COLOR|CLICOLOR(_FORCE)?"

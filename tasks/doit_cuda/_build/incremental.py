@@ -3,9 +3,11 @@
 import os
 from typing import NamedTuple
 
+from .._core.errors import Error
 from .._core.log import Log
-from .._trace.inputs import Kind, States
+from .._trace.inputs import Kind, States, is_litter
 from .._trace.job_cache import JobCache
+from . import strays, users_files
 from .builders.builder import Builder
 from .observed_run import ObservedRun
 
@@ -20,22 +22,49 @@ class Built(NamedTuple):
     used_network: bool
 
 
+def _run_one_round(builder: Builder, run: ObservedRun, log: Log) -> None:
+    build = builder.build
+    jobs = JobCache(build.project, build.jobs_dir)
+    users_files.save(build, log)
+    strays.outdate(build)
+    versions = builder.folder.reset()
+    users_files.note_start(build)
+    is_whole_build = False
+    try:
+        with run.observing(versions, jobs):
+            builder.compile(run, log)
+        is_whole_build = True
+    except Error as error:
+        error.args += _name_what_the_copy_lacks(builder, run)
+        raise
+    finally:  # the jobs that finished before an error or a Ctrl-C are kept
+        jobs.save(is_whole_build=is_whole_build)
+        run.remove_events()
+        root = run.trace.root
+        users_files.note_end(build, lambda path: path in root.changed or bool(root.unobserved))
+        strays.note(build, {path: root.changed[path] for path in run.outputs if not run.files.is_inside(path)})
+
+
+def _name_what_the_copy_lacks(builder: Builder, run: ObservedRun) -> tuple[str, ...]:
+    build, missed = builder.build, run.trace.paths_looked_up(found=False)
+    for original in builder.folder.left_out:
+        name = os.path.relpath(original, build.source)
+        copy = f"{build.build_dir}/{name}"
+        if not (is_litter(name) or os.path.exists(copy)) and any(path.startswith(f"{copy}/") for path in missed):
+            fact = f"The build looked in {name}, which holds built files and so is not in the copy of the source."
+            return (f"{fact} To use it, hand {{source}}/{name} to the build in defines or env.",)
+    return ()
+
+
 def build_incrementally(builder: Builder, log: Log) -> Built:
     build, folder = builder.build, builder.folder
     run = ObservedRun(build, build.configuration.system, "build", log)
     while True:
-        jobs = JobCache(build.project, build.jobs_dir)
-        versions = folder.reset()
-        is_whole_build = False
-        try:
-            with run.observing(versions, jobs):
-                builder.compile(run, log)
-            is_whole_build = True
-        finally:  # the jobs that finished before an error or a Ctrl-C are kept
-            jobs.save(is_whole_build=is_whole_build)
-            run.remove_events()
+        _run_one_round(builder, run, log)
         states = run.take_states(run.inputs)
-        if not run.was_edited(states):
+        if edited := folder.find_edit(run.outputs):
+            run.note_edit(edited)
+        elif not run.was_edited(states):
             break
     states |= run.take_output_states()
     states = {

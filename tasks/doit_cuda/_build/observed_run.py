@@ -94,7 +94,8 @@ class ObservedRun:
         """`versions` are those of the files in the build folder. With `jobs`, a job that has run before is replayed."""
         build = self._build
         source_files_before = edits.list_not_generated(build) if build.source != build.origin else set()
-        self._events_file.write_bytes(b"")
+        self.remove_events()
+        self._events_file.touch(0o600)  # it holds the arguments of every program
         with open(self._events_file, "rb") as file:
             self.trace = Trace(LogReader(file), self._make_filter(), versions or {})
             self.files = RunningBuild(build.project, self.trace, build.own_folders, fs.next_tick(build.type_dir))
@@ -194,12 +195,16 @@ class ObservedRun:
         self._touched = touched
         if not edited:
             return False
-        name = self._build.project.shown(min(edited).path)
+        self.note_edit(min(edited).path)
+        return True
+
+    def note_edit(self, path: str) -> None:
+        """Says that another round follows, or raises an error if there have been too many."""
+        name = self._build.project.shown(path)
         self._edit_count += 1
         if self._edit_count == _MOST_ROUNDS:
             raise Error(f"{name} keeps changing while {self._build.name} is built.", "Run again when it is at rest.")
         self._log.say(f"{name} changed during the build, which starts again")
-        return True
 
     def _has_new_entry(self, folder: str) -> bool:
         ours = {*map(str, self._build.project.own_folders), *self.trace.root.changed}

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ from .._trace.inputs import Input, Kind
 from .plan import Build
 from .sources.repository import git_environment
 
-_COPIED = ("HEAD", "config", "index", "sharedindex.*", "packed-refs", "shallow", "refs", "reftable", "info")
+# These hold objects, or tie the repository to other work trees.
+_NOT_COPIED = re.compile(r"objects|modules|lfs|annex|worktrees|commondir|gitdir|config\.worktree|.*\.lock")
 # `git submodule` takes the first such setting, which would lead it back into the source.
 _WORK_TREE_SETTING = re.compile(r"^\s*worktree\s*=.*$", re.M | re.I)
 # A copied file has its original's size and time, but another inode.
@@ -49,6 +51,13 @@ def _open_repository(top: Path) -> _Repository | None:
         return None
     common = own / os.fsdecode((own / "commondir").read_bytes()).strip() if (own / "commondir").is_file() else own
     return _Repository(top, (common.resolve(), own.resolve()))
+
+
+def _list_not_copied(git_dir: Path, folder: str, names: list[str]) -> list[str]:
+    def is_copied(path: Path) -> bool:
+        return (path.is_file() or path.is_dir()) and not _NOT_COPIED.fullmatch(str(path.relative_to(git_dir)))
+
+    return [name for name in names if not is_copied(Path(folder, name))]
 
 
 class PrivateRepositories:
@@ -99,11 +108,7 @@ class PrivateRepositories:
         git_dir = top / ".git"
         (git_dir / "refs").mkdir(parents=True)
         for folder in dict.fromkeys(repository.git_dirs):
-            for path in (path for pattern in _COPIED for path in folder.glob(pattern)):
-                if path.is_dir():
-                    shutil.copytree(path, git_dir / path.name, dirs_exist_ok=True)
-                else:
-                    shutil.copy2(path, git_dir)
+            shutil.copytree(folder, git_dir, ignore=partial(_list_not_copied, folder), dirs_exist_ok=True)
         fs.write(git_dir / "objects/info/alternates", os.fsencode(f"{repository.git_dirs[0]}/objects\n"))
         config = git_dir / "config"
         settings = os.fsdecode(config.read_bytes()) if config.exists() else ""

@@ -1,14 +1,15 @@
 """Saves what the user has put into a build folder, which each build resets and `doit clean` removes.
 
 A compiler's message leads to the copy of the source, so people edit there. They also run programs there, which
-leave results. After each step we note the digest of every file; whatever differs later is the user's.
+leave results. Around each step we note the digest of every file; whatever differs later is the user's.
 """
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from .._core import fs
 from .._core.log import Log
@@ -22,7 +23,18 @@ _RECORD = "built.json"
 _TOOLS_OWN = re.compile(
     r"(.*/)?((CMakeFiles|Testing|\.cache|\.pytest_cache)/.*|\.ninja_\w+|install_manifest\w*\.txt|.*\.o\.d)"
 )
+_STASH = ".git/refs/stash"
 _COMPILED_MAGIC = (b"\x7fELF", b"!<ar")
+
+
+class _Record(NamedTuple):
+    digests: dict[str, str]
+    #: This is false during a build, and after a kill. A file that is not listed may then be an output.
+    is_complete: bool
+
+
+def _load_record(type_dir: Path) -> _Record:
+    return _Record(*fs.load(type_dir / _RECORD) or ({}, False))
 
 
 def is_compiled(path: str | Path) -> bool:
@@ -33,18 +45,22 @@ def is_compiled(path: str | Path) -> bool:
 def _take_digests(project: Project, type_dir: Path) -> dict[str, str]:
     top = f"{type_dir}/build"
     names = (name for name in fs.walk(Path(top)) if not (is_litter(name) or _TOOLS_OWN.fullmatch(name)))
-    paths = {name: f"{top}/{name}" for name in names}
+    paths = {name: f"{top}/{name}" for name in (*names, _STASH)}
     return {name: project.cache.digest(path) for name, path in paths.items() if not os.path.islink(path)}
 
 
 def find(project: Project, type_dir: Path) -> list[str]:
-    """Returns the names of the user's files in the build folder of `type_dir`. What was compiled is not among them."""
-    recorded = fs.load(type_dir / _RECORD)
-    if recorded is None:
-        return []
-    top = type_dir / "build"
-    changed = (name for name, digest in _take_digests(project, type_dir).items() if recorded.get(name) != digest)
-    return [name for name in changed if (top / name).is_file() and not is_compiled(top / name)]
+    """Returns the names of the user's files in the build folder of `type_dir`."""
+    record = _load_record(type_dir)
+
+    def is_the_users(name: str, digest: str) -> bool:
+        path, is_known = type_dir / "build" / name, bool(record.digests.get(name))
+        if record.digests.get(name) == digest or not (is_known or record.is_complete) or not path.is_file():
+            return False
+        return not ((is_known or name.endswith(".o")) and is_compiled(path))  # it was only built again by hand
+
+    digests = _take_digests(project, type_dir) if record.digests else {}
+    return [".git" if name == _STASH else name for name, digest in digests.items() if is_the_users(name, digest)]
 
 
 def move_aside(build: Build, type_dir: Path, names: list[str]) -> str:
@@ -58,22 +74,31 @@ def move_aside(build: Build, type_dir: Path, names: list[str]) -> str:
     return f"your files in {shown(type_dir / 'build')} ({', '.join(names[:3])}{more}) were moved to {shown(backup)}"
 
 
-@contextmanager
-def saved_first(build: Build, log: Log) -> Iterator[None]:
-    """Surrounds work that may reset the build folder."""
+def save(build: Build, log: Log) -> None:
+    """Call this before the build folder may be reset."""
     if names := find(build.project, build.type_dir):
         log.say(f"warning: {move_aside(build, build.type_dir, names)}; only an edit of the source is built")
-    with left_in_place(build, users_names=[]):
-        yield
+    (build.type_dir / _RECORD).unlink(missing_ok=True)
+
+
+def note_start(build: Build) -> None:
+    fs.save(build.type_dir / _RECORD, _Record(_take_digests(build.project, build.type_dir), is_complete=False))
+
+
+def note_end(build: Build, is_ours: Callable[[str], bool] = lambda path: True) -> None:
+    """`is_ours` tells whether it was a tool of ours that changed a path since the last note."""
+    before, digests = _load_record(build.type_dir).digests, _take_digests(build.project, build.type_dir)
+    for name in digests:
+        if not is_ours(f"{build.build_dir}/{name}"):
+            digests[name] = before.get(name, "")
+    fs.save(build.type_dir / _RECORD, _Record(digests, is_complete=True))
 
 
 @contextmanager
-def left_in_place(build: Build, users_names: list[str]) -> Iterator[None]:
-    """Surrounds work that writes into the build folder. What the work writes is not the user's."""
-    record = build.type_dir / _RECORD
-    record.unlink(missing_ok=True)
+def writing_beside(build: Build) -> Iterator[None]:
+    """Surrounds a tool that writes into the build folder, and leaves the user's files where they are."""
+    users_paths = {f"{build.build_dir}/{name}" for name in find(build.project, build.type_dir)}
     try:
         yield
     finally:
-        digests = _take_digests(build.project, build.type_dir)
-        fs.save(record, digests | dict.fromkeys(users_names, ""))
+        note_end(build, lambda path: path not in users_paths)

@@ -16,6 +16,9 @@ MISSING, FOLDER, _SPECIAL = "missing", "folder", "special"
 _MOST_ANSWERS, _MOST_DIGESTS = 200, 10_000
 _Entries = dict[str, Any]
 
+#: A file with this time is older than all that it is made from. It is in 1980, as a zip file takes no earlier date.
+LONG_AGO = 316_000_000 * 10**9
+
 
 def _signature_of(status: os.stat_result) -> str:
     # ctime is the one time that `touch`, `cp -p` and `tar` cannot set back.

@@ -92,7 +92,8 @@ def remove(path: Path) -> None:
 
 def is_no_source(names: Collection[str]) -> bool:
     """Tells whether a folder with these entries is a virtual environment, a cache or a CMake build folder."""
-    return "pyvenv.cfg" in names or "CACHEDIR.TAG" in names or ("CMakeCache.txt" in names and "CMakeFiles" in names)
+    is_cmakes = "CMakeCache.txt" in names and "CMakeFiles" in names and "CMakeLists.txt" not in names
+    return is_cmakes or "pyvenv.cfg" in names or "CACHEDIR.TAG" in names
 
 
 def folders(root: Path, skip: frozenset[str] = frozenset()) -> dict[str, list[str]]:

@@ -22,7 +22,7 @@ class EventFilter:
         `sentinel` is an empty folder at the start of PATH, so each search for a program shows as a miss in it.
         """
         self._spelling_of = {f"{os.path.realpath(folder)}/": f"{folder}/" for folder in folders}
-        self._sentinel = str(sentinel)
+        self.sentinel = str(sentinel)
         self.path_folders = {os.path.normpath(folder) for folder in env["PATH"].split(":")}
         #: What lies in these folders is neither an input nor an output.
         self.ignored_folders: tuple[str, ...] = ()
@@ -53,12 +53,12 @@ class EventFilter:
         if _VOLATILE.match(path):
             asks_for_hardware = event.action is Action.READ and event.was_found and path.startswith(_HARDWARE_FILES)
             return Input(Kind.HARDWARE) if asks_for_hardware else None
-        if path in self._temporary or path.startswith(self.ignored_folders) or path == self._sentinel:
+        if path in self._temporary or path.startswith(self.ignored_folders) or path == self.sentinel:
             return None
         folder, _, name = path.rpartition("/")
-        if folder == self._sentinel:
+        if folder == self.sentinel:
             return Input(Kind.PATH_SEARCH, name)
-        above_sentinel = os.path.dirname(self._sentinel)
+        above_sentinel = os.path.dirname(self.sentinel)
         if path.startswith(f"{above_sentinel}/") or (event.action is Action.LIST and path == above_sentinel):
             return Input(Kind.VARIABLE, "PATH")  # CMake looks for packages beside the folders of PATH
         if event.action not in CHANGES:

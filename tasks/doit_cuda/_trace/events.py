@@ -8,6 +8,8 @@ from typing import BinaryIO, NamedTuple
 
 # A record that starts with one of these letters is about a process, and not about what the process did.
 PROCESS, STARTING, NOT_STARTED = b"P", b"X", b"x"
+#: This record names a link that is about to change or has changed, and where the link leads.
+LINK_TARGET = b"Y"
 _END_OF_RECORD = b"\0\x1e\0"
 MAKE, NINJA = ("make", "gmake"), ("ninja", "ninja-build")
 

@@ -53,7 +53,7 @@ PATH_KINDS = (*FILE_KINDS, *LISTING_KINDS, Kind.VERSION, Kind.OUTPUT, Kind.PRESE
 ENVIRONMENT_KINDS = (Kind.VARIABLE, Kind.VARIABLE_NAMES, Kind.PATH_SEARCH, Kind.LIBRARY_SEARCH)
 #: Besides FOLDER and MISSING, these are the states of EXISTENCE for a path that is no link.
 FILE, PROGRAM = "file", "program"
-#: We set these ourselves, to say how many CPUs a command may use. They are no inputs.
+#: We set these ourselves, to say how many CPUs a command may use. They are no inputs, but for make's other options.
 PARALLELISM = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "_DOIT_CUDA_JOBSERVER")
 
 
@@ -68,6 +68,8 @@ States = dict[Input, str]
 
 # Editors, Python, version control and doit leave such names in a folder.
 _LITTER = re.compile(r"\..*\.sw[a-p]x?|.*~|\.#.*|#.*#|4913|\.DS_Store|\.nfs\w+|__pycache__|\.git|\.doit\.db.*")
+# Of these options in MAKEFLAGS, all that counts is whether make runs in parallel.
+_NUMBER_OF_JOBS = re.compile(r"(?<!\S)-j\d*|(--jobserver)\S*")
 _DOCUMENT = re.compile(r"(README|LICEN[CS]E|COPYING|CHANGELOG|NOTICE)(\.txt)?|.*\.(md|rst)|\.git\w+", re.I)
 
 
@@ -91,7 +93,8 @@ def with_all_variables(inputs: set[Input], env: Iterable[str]) -> set[Input]:
     """Where all variables count, each becomes an input of its own, so that the one that changes can be named."""
     if Input(Kind.VARIABLE_NAMES) not in inputs:
         return inputs
-    return inputs | {Input(Kind.VARIABLE, name) for name in env if name not in PARALLELISM}
+    names = [name for name in env if name not in PARALLELISM]
+    return inputs | {Input(Kind.VARIABLE, name) for name in (*names, "MAKEFLAGS")}
 
 
 def to_rows(items: Iterable[tuple[Input, str]]) -> list[list[str]]:
@@ -182,6 +185,8 @@ class Snapshot:
                 return self._listing(each)
             case Kind.GLOB:
                 return digest_of(sorted(self._relocate(match) for match in glob.glob(path) if self._is_listed(match)))
+            case Kind.VARIABLE if path == "MAKEFLAGS":
+                return digest_of(self._relocate(_NUMBER_OF_JOBS.sub(r"\1", self._env.get(path, ""))))
             case Kind.VARIABLE:  # Only a digest is kept, as the value may be a password.
                 return digest_of(self._relocate(self._env[path])) if path in self._env else MISSING
             case Kind.PATH_SEARCH:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._core import fs
-from .._core.cache import FOLDER, MISSING
+from .._core.cache import FOLDER, LONG_AGO, MISSING
 from .._project.project import Project
 from .events import Action, Event
 from .inputs import Input, Kind, Snapshot, States, from_rows, paths_of, to_rows
@@ -74,6 +74,8 @@ class JobCache:
             if build.all_hold(record.inputs, env, own_paths) and self._restore(record.outputs, outer, build.trace):
                 outer.inputs.update(record.inputs)
                 for path in record.left_outside:
+                    if os.lstat(path).st_mtime_ns == LONG_AGO:  # it has had the job started, and is now up to date
+                        os.utime(path)
                     build.trace.note_change(outer, Event(Action.WRITE, path, was_found=True))
                 outer.used_network |= record.used_network
                 self._used[outer].append(record)
@@ -91,6 +93,8 @@ class JobCache:
         ):
             return False
         for output in outputs:
+            if stat.S_ISLNK(output.mode):
+                trace.links.note(output.path, output.content)
             existed = os.path.lexists(output.path)
             if output.content == FOLDER:
                 os.makedirs(output.path, mode=stat.S_IMODE(output.mode), exist_ok=True)
@@ -146,7 +150,8 @@ class JobCache:
                 return None
             outputs.append(Output(path, content, status.st_mode, status.st_mtime_ns, status.st_mtime_ns < build.start))
             build.trace.versions[path] = Snapshot.version_of(content, status.st_mode)
-        return outputs
+        # A later make compares their times, so files are put back in the order in which they were written.
+        return sorted(outputs, key=lambda output: output.mtime_ns)
 
     def _store_file(self, path: str) -> str:
         digest = self._project.cache.digest(path)

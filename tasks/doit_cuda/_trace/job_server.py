@@ -102,8 +102,11 @@ class JobServer:
         except OSError:  # it was killed
             return _RUN
         is_driver = is_our_command and self._command == [PYTHON_BACKEND]
-        key = "" if is_driver else digest_of([process.folder, self._command if is_our_command else command])
         env = _parse_environment(variables)
+        # A search for a program is observed from the sentinel on. What the build has put before that counts here.
+        start_of_path = env.get("PATH", "").partition(self._trace.events.sentinel)[0]
+        words = self._command if is_our_command else command
+        key = "" if is_driver else digest_of([process.folder, process.program, words, start_of_path])
         if self._cache and key and self._cache.replay(key, env, outer, self._build):
             self._trace.forget(process)
             return _REPLAYED

@@ -11,8 +11,21 @@ from typing import NamedTuple
 
 from .._core.cache import MISSING
 from .event_filter import EventFilter
-from .events import CHANGES, NOT_STARTED, PROCESS, STARTING, Action, Event, LogReader, Process, Streams, parse_event
+from .events import (
+    CHANGES,
+    LINK_TARGET,
+    NOT_STARTED,
+    PROCESS,
+    STARTING,
+    Action,
+    Event,
+    LogReader,
+    Process,
+    Streams,
+    parse_event,
+)
 from .inputs import Input, Kind
+from .links import Links
 from .process_inputs import list_inputs
 
 # These programs have a server do their work, which we do not see.
@@ -66,6 +79,7 @@ class Trace:
     def __init__(self, reader: LogReader, events: EventFilter, versions: Mapping[str, str]) -> None:
         """`versions` has the version of each file that the build folder holds at the start."""
         self._reader, self.events = reader, events
+        self.links = Links(events)
         #: The whole run, to which each job passes on what it read and changed.
         self.root = Job()
         #: The version of each file in the build folder, as far as it is known. Any change makes it unknown.
@@ -98,6 +112,10 @@ class Trace:
             letter = body[:1]
             if letter in (PROCESS, STARTING, NOT_STARTED):
                 self._take_process_record(os.fsdecode(token), letter, os.fsdecode(body[1:]).split("\0"))
+                continue
+            if letter == LINK_TARGET:
+                link, _, target = os.fsdecode(body[1:]).partition("\0")
+                self.links.note(link, target)
                 continue
             if until_written and body.endswith(last_file):
                 return
@@ -213,6 +231,7 @@ class Trace:
         for process in job.processes:
             given = self._other_inputs.get(process, set())
             inputs = list_inputs(process, process.events, given, self.events.path_folders)
+            inputs.update(list(self.links.follow(inputs)))
             job.inputs |= inputs
             if job is self.root or job.parent is self.root:
                 self.inputs_of[process] = inputs

@@ -39,7 +39,7 @@ long syscall(long, ...);
 #define STARTS(text, prefix) (!strncmp(text, prefix, sizeof prefix - 1))
 
 enum {
-    PROCESS = 'P', STARTING = 'X', NOT_STARTED = 'x', VARIABLE_ASKED = 'V', NETWORK = 'N',
+    PROCESS = 'P', STARTING = 'X', NOT_STARTED = 'x', VARIABLE_ASKED = 'V', NETWORK = 'N', LINK_TARGET = 'Y',
     // A small letter means that the path was not there before.
     READ = 'R', LOAD = 'O', STAT = 'S', ACCESS = 'A', LINK = 'K', RESOLVE = 'Q', LIST = 'L', WALK = 'T', GLOB = 'G',
     WRITE = 'W', APPEND = 'B', RENAMED = 'M', MAKE_FOLDER = 'D',
@@ -272,7 +272,16 @@ static int locate(struct change* change) {
     int flags = O_PATH | O_CLOEXEC | (change->at_link ? O_NOFOLLOW : 0);
     int file = observing() && change->path ? syscall(SYS_openat, change->folder, change->path, flags) : -1;
     change->real[0] = 0;
-    if (file >= 0) path_of_open_file(file, change->real), syscall(SYS_close, file);
+    if (file >= 0) {
+        char target[PATH_MAX + 1];
+        path_of_open_file(file, change->real);
+        long length = change->at_link ? syscall(SYS_readlinkat, file, "", target, PATH_MAX) : -1;
+        if (length > 0) {  // what is read through this link is an input, also when the link is gone
+            target[length] = 0;
+            send(LINK_TARGET, (const char*[]){change->real, target}, 2);
+        }
+        syscall(SYS_close, file);
+    }
     errno = saved;
     return file >= 0;
 }
@@ -579,7 +588,8 @@ static long launch(const char* path, int is_searched, char* const* arguments, ch
         if (!STARTS(env[index], PRELOAD) && !STARTS(env[index], VARIABLE)) copy[kept++] = env[index];
     }
     copy[kept++] = preload, copy[kept++] = variable, copy[kept] = 0;
-    long result = starter(call, is_for_another_machine(program) ? (char**)env : copy);
+    int lists_libraries = !!find_variable((char**)env, "LD_TRACE_LOADED_OBJECTS", 23);  // ldd would list us too
+    long result = starter(call, lists_libraries || is_for_another_machine(program) ? (char**)env : copy);
     if (result) note_text(NOT_STARTED, child);
     return result;
 }

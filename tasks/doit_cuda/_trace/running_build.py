@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .._core.cache import FOLDER, MISSING
 from .._project.project import Project
-from .inputs import ENVIRONMENT_KINDS, FILE_KINDS, PATH_KINDS, Input, Kind, Snapshot, States, with_all_variables
+from .inputs import ENVIRONMENT_KINDS, PATH_KINDS, Input, Kind, Snapshot, States, with_all_variables
 from .jobs import Job, Trace
 
 
@@ -68,10 +68,6 @@ class RunningBuild:
         changed = {path: before for path, before in job.changed.items() if not self.is_log(path)}
         own_paths = changed.keys() | job.folders
         inputs = {each for each in job.inputs if each.path not in own_paths or each.kind in _NOT_ABOUT_ONE_FILE}
-        # A link that the build made may be gone by the end of the build, and what it led to is still an input.
-        for each in [each for each in inputs if each.kind in PATH_KINDS and self.is_inside(each.path)]:
-            inputs.add(each._replace(path=self._real_path(each.path)) if each.kind in FILE_KINDS else each)
-        inputs = {each for each in inputs if each.path not in own_paths or each.kind in _NOT_ABOUT_ONE_FILE}
         if job.unobserved or self._overlapped_with_others(job, inputs, changed):
             return None
         now = Snapshot(self._project, lambda: env, filter(self.is_inside, own_paths))

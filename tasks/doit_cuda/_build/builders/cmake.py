@@ -8,7 +8,7 @@ from ..._core.log import Log
 from ..._core.process import Result
 from ..._store import programs
 from ..._trace.inputs import Kind, States, states_of
-from .. import placeholders
+from .. import placeholders, users_files
 from ..build_folder import BuildFolder
 from ..observed_run import ObservedRun
 from . import cmake_fetch_content, cmake_options
@@ -33,9 +33,15 @@ class CMake(Builder):
         return [self._generator, cmake_options.without_ccache(self._defines), self.build.recipe.targets]
 
     def configure(self, log: Log) -> Configured:
+        run = ObservedRun(self.build, "cmake", "configure", log)
+        try:
+            return self._configure(run, log)
+        finally:
+            run.remove_events()
+
+    def _configure(self, run: ObservedRun, log: Log) -> Configured:
         """CMake starts in an empty folder, because a removed -D or file would live on in the old one."""
         build = self.build
-        run = ObservedRun(build, "cmake", "configure", log)
         detection = Detection(build, self._defines, run)
         while True:
             result = self._run_cmake(run, detection, log)
@@ -47,7 +53,6 @@ class CMake(Builder):
             cmake_fetch_content.set_aside(build)
         toolchain = detection.finish(states)
         fs.write(cmake_options.toolchain_file(build), toolchain)
-        run.remove_events()
         self._warn_of_unused_defines(result, log)
         BuildFolder(build, build.build_dir).copy_to(build.configured_dir)
         states |= {each: state for each, state in run.take_output_states().items() if not run.is_in_build_folder(each)}
@@ -108,7 +113,7 @@ class CMake(Builder):
         fs.remove(prefix)
         prefix.mkdir()
         run = ObservedRun(build, "cmake", "install", log)
-        with run.observing():
+        with users_files.writing_beside(build), run.observing():
             run.ignore_folder(prefix)
             run.run(
                 [programs.find("cmake"), "--install", build.build_dir, "--prefix", prefix, *options], build.build_dir

@@ -10,9 +10,8 @@ from ..._core import process
 from ..._core.errors import Error
 from ..._core.log import Log
 from ..._core.process import Result
+from ..environment import GIT_LOCATIONS
 
-# Hooks and `git rebase --exec` set these, which would point our commands at the user's repository.
-_FOREIGN_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 KEEP_LINE_ENDS = "core.autocrlf=false"
 _SUBMODULE_MODE = "160000 "
 
@@ -23,7 +22,7 @@ def git_environment(tree: Path) -> dict[str, str]:
     return {
         "GIT_HTTP_LOW_SPEED_LIMIT": "1000",
         "GIT_HTTP_LOW_SPEED_TIME": "60",
-        **{name: value for name, value in os.environ.items() if name not in _FOREIGN_VARIABLES},
+        **{name: value for name, value in os.environ.items() if name not in GIT_LOCATIONS},
         # Without this, a tree with a damaged .git would be taken for part of the project's own repository.
         "GIT_CEILING_DIRECTORIES": os.path.realpath(tree.parent),
         "GIT_TERMINAL_PROMPT": "0",
