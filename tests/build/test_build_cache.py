@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from projects import CMAKE, HELLO, MAKEFILE, commit
+from projects import CMAKE, HELLO, MAKEFILE, commit, git
 
 RESTORED = "restored from the build cache"
 SHARED = CMAKE.replace(" other.cpp", "") + "add_library(words SHARED other.cpp)\ntarget_link_libraries(hello words)\n"
@@ -242,3 +242,14 @@ def test_an_entry_is_as_private_as_the_most_private_file_in_it(pinned):
     pinned.recipe("hello", rev="v2")
     pinned.doit("build")
     assert [entry.stat().st_mode & 0o044 for entry in entries(pinned)] == [0]
+
+
+def test_a_clone_in_which_the_user_checked_out_another_commit_is_not_restored(pinned):
+    commit(pinned.upstream, {"Makefile": "word:\n\tgit describe > word\n"}, "v2")
+    commit(pinned.upstream, {}, "v3")
+    pinned.recipe("hello", rev="v3")
+    pinned.beside("first").doit("build")
+    pinned.doit("clone")
+    git(pinned.root / ".work/hello/src", "checkout", "v2")
+    pinned.doit("build")
+    assert pinned.made("word") == "v2"

@@ -3,7 +3,7 @@
 import pytest
 
 from programs import read_tree
-from projects import commit, git, write
+from projects import commit, git, wait_for, write
 
 DESCRIBE = "out:\n\tgit describe --tags --dirty > out\n"
 
@@ -88,3 +88,53 @@ def test_clean_keeps_a_commit_on_another_branch_of_a_submodule(project, tmp_path
     git(library, "checkout", pinned)
     assert "your commits" in project.doit("clean").stdout
     assert git(library, "rev-parse", "mine") == mine
+
+
+def during_a_build(project, command, act):
+    """`act` is called after the command has run, while make still waits."""
+    waiting, go = project.root.with_name("waiting"), project.root.with_name("go")
+    wait = f"touch {waiting}; until test -e {go}; do sleep 0.02; done"
+    commit(project.root / "src", {"Makefile": f"out:\n\t{command} > out\n\t{wait}\n", "NOTES.md": "one"}, "v1")
+    project.recipe("hello", path="src", outputs=["out"])
+    build = project.start("build")
+    wait_for(waiting.exists)
+    act()
+    go.touch()
+    project.finish(build)
+
+
+@pytest.mark.parametrize("command", ["cat NOTES.md", "git describe"])
+def test_a_commit_during_a_build_is_built_next_time(project, command):
+    during_a_build(project, command, lambda: commit(project.root / "src", {"NOTES.md": "v2"}, "v2"))
+    project.doit("build")
+    assert project.made("out") == "v2"
+
+
+def test_an_edit_of_the_copy_during_a_build_is_kept(project):
+    during_a_build(project, "true", lambda: project.write({".work/hello/build/NOTES.md": "mine"}))
+    project.doit("clean")
+    assert [path.read_text() for path in project.root.glob(".work/hello/edited-*/*")] == ["mine"]
+
+
+def test_the_variables_of_a_git_hook_do_not_lead_the_build_to_the_users_index(project):
+    source = project.root / "src"
+    commit(source, {"Makefile": "out:\n\ttouch out; git add out\n"})
+    project.recipe("hello", path="src", outputs=["out"])
+    before = read_tree(source)
+    project.doit("build", env={"GIT_DIR": str(source / ".git"), "GIT_INDEX_FILE": str(source / ".git/index")})
+    assert read_tree(source) == before
+
+
+def test_the_copy_has_the_reflog_and_a_dist_folder_of_sources_and_keeps_a_folder_private(project):
+    commit(project.root, {"Makefile": "out: .git/logs/HEAD\n\tcat dist/*.in > out\n", "dist/a.in": "one"})
+    (project.root / "dist").chmod(0o700)
+    project.recipe("hello", path=".", system="make", outputs=["out"])
+    project.doit("build")
+    assert project.made("out") == "one"
+    assert (project.root / ".work/hello/build/dist").stat().st_mode & 0o077 == 0
+
+
+def test_a_folder_that_is_not_copied_is_named_when_the_build_misses_it(project):
+    write(project.root / "src", {"Makefile": "out:\n\tcp env/word out\n", "env/pyvenv.cfg": "", "env/word": "one"})
+    project.recipe("hello", path="src", outputs=["out"])
+    assert "hand {source}/env to the build" in project.doit("build", code=2).stderr

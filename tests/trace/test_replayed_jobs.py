@@ -146,3 +146,64 @@ def test_another_toolkits_headers_are_taken_off_the_search_path(project):
     run = project.doit("build", env={"CPATH": f"{project.root}/old:{project.root}/own"})
     assert "left out of CPATH" in run.stdout
     assert [folder for folder in ("old", "own") if f"{project.root}/{folder}" in project.made("out")] == ["own"]
+
+
+@pytest.mark.parametrize("commands", ["ln -s word link; cat link", "ln -s . here; cat here/word; rm here"])
+def test_a_file_counts_that_is_read_through_a_link_of_the_builds_own(project, commands):
+    project.recipe("hello", path="src", outputs=["out"])
+    for word in ("one", "two"):
+        write(project.root / "src", {"Makefile": f"out:\n\t({commands}) > out\n", "word": word})
+        project.doit("build")
+        assert project.made("out") == word
+
+
+@pytest.mark.parametrize("command", ["tool out", "tool out; true"], ids=["started by make", "started by a shell"])
+def test_a_job_runs_again_if_the_makefile_leads_to_another_program(project, command):
+    project.recipe("hello", path="src", outputs=["out"])
+    for program, is_expected in (("touch", Path.is_file), ("mkdir", Path.is_dir)):
+        project.write({"src/Makefile": f"export PATH := {project.root}/{program}:$(PATH)\nout:\n\t{command}\n"})
+        (project.root / program).mkdir()
+        (project.root / program / "tool").symlink_to(shutil.which(program))
+        project.doit("build")
+        assert is_expected(project.root / ".work/hello/build/out")
+
+
+def test_replayed_files_are_up_to_date_for_a_later_make(project):
+    makefile = "a: z\n\techo $(WORD) > a\nz:\n\tdd if=/dev/zero of=z bs=1M count=30; sleep 0.1\n"
+    makefile += "install: a\n\tcat a notes > out\n"
+    project.recipe("hello", path="src", commands=[["make", "WORD=flagged"], ["make", "install"]], outputs=["out"])
+    for notes in ("one", "two"):
+        write(project.root / "src", {"Makefile": makefile, "notes": notes})
+        project.doit("build")
+        assert project.made("out").split() == ["flagged", notes]
+
+
+def test_an_object_beside_the_build_folder_is_made_again_and_cleaned(project):
+    makefile = "out: ../objects/word\n\tcp $< $@\n../objects/word:\n\tmkdir -p ../objects; cp word $@\n"
+    project.recipe("hello", path="src", outputs=["out"])
+    for word in ("one", "two"):
+        write(project.root / "src", {"Makefile": makefile, "word": word})
+        project.doit("build")
+        assert project.made("out") == word
+    project.doit("clean")
+    assert not (project.root / ".work").exists()
+
+
+def test_a_make_that_cmake_runs_in_the_source_does_not_trust_its_old_outputs(project):
+    lists = NO_COMPILER + "add_custom_target(vendored ALL make -C ${CMAKE_SOURCE_DIR}/vendored WORD=${WORD})\n"
+    makefile = "word: Makefile\n\techo $(WORD) > word\n"
+    write(project.root / "src", {"CMakeLists.txt": lists, "vendored/Makefile": makefile})
+    for word in ("one", "two"):
+        project.recipe("hello", path="src", defines={"WORD": word})
+        project.doit("build")
+        assert (project.root / "src/vendored/word").read_text() == f"{word}\n"
+    assert project.doit("build").steps == set()
+
+
+def test_a_race_is_not_replayed_once_make_runs_alone(project):
+    makefile = "all: generate out\ngenerate:\n\tsleep 0.5; echo new > word\nout:\n\tcp word out\n"
+    write(project.root / "src", {"Makefile": makefile, "word": "old"})
+    for flags, word in (("-j2", "old"), ("-j1", "new")):
+        project.recipe("hello", path="src", env={"MAKEFLAGS": flags}, outputs=["out"])
+        project.doit("build")
+        assert project.made("out") == word

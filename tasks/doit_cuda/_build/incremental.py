@@ -8,6 +8,7 @@ from .._core.log import Log
 from .._trace.inputs import Kind, States, is_litter
 from .._trace.job_cache import JobCache
 from . import strays, users_files
+from .build_folder import SourceCopy
 from .builders.builder import Builder
 from .observed_run import ObservedRun
 
@@ -66,6 +67,9 @@ def build_incrementally(builder: Builder, log: Log) -> Built:
             run.note_edit(edited)
         elif not run.was_edited(states):
             break
+    if build.recipe.path and isinstance(folder, SourceCopy):
+        for path in sorted(filter(run.is_in_source, run.outputs))[:1]:
+            log.say(f"warning: it wrote {build.project.shown(path)}, as one of its files names the source's own path")
     states |= run.take_output_states()
     states = {
         each: state

@@ -69,7 +69,7 @@ States = dict[Input, str]
 # Editors, Python, version control and doit leave such names in a folder.
 _LITTER = re.compile(r"\..*\.sw[a-p]x?|.*~|\.#.*|#.*#|4913|\.DS_Store|\.nfs\w+|__pycache__|\.git|\.doit\.db.*")
 # Of these options in MAKEFLAGS, all that counts is whether make runs in parallel.
-_NUMBER_OF_JOBS = re.compile(r"(?<!\S)-j\d*|(--jobserver)\S*")
+_NUMBER_OF_JOBS = re.compile(r"(?<!\S)(-j(?!1\b)|--jobserver)\S*")
 _DOCUMENT = re.compile(r"(README|LICEN[CS]E|COPYING|CHANGELOG|NOTICE)(\.txt)?|.*\.(md|rst)|\.git\w+", re.I)
 
 
