@@ -200,11 +200,12 @@ def test_an_edit_in_the_build_folder_is_moved_aside_and_never_reaches_the_cache(
     commit(pinned.upstream, {"CMakeLists.txt": lists, "Makefile": "-include extra.mk\nword:\n\tcat inside >word"}, "v2")
     pinned.recipe("hello", system=system, rev="v2")
     assert "warning" not in pinned.doit("build").stdout
-    before = entries(pinned)
     pinned.write({f".work/hello/build/{name}": "EDITED = 1"})
     assert f"({name}) were moved to" in pinned.doit("build").stdout
     assert [path.read_text() for path in pinned.root.glob(f".work/hello/edited-*/{name}")] == ["EDITED = 1"]
-    assert (pinned.made("word"), entries(pinned)) == ("in", before)
+    other = pinned.beside("other")
+    assert RESTORED in other.doit("build").stdout
+    assert (pinned.made("word"), other.made("word")) == ("in", "in")
 
 
 def test_a_restored_build_keeps_its_installed_objects_and_private_modes(pinned):

@@ -74,7 +74,7 @@ def test_damage_anywhere_in_the_work_folder_is_repaired(project):
         ".cache.json",
         "hello/clone.stamp",
         "hello/build.stamp",
-        "hello/jobs.json",
+        "hello/jobs/index.json",
         "hello/build/hello",
     ]
     names += ["hello/build/build.ninja", "hello/build/CMakeCache.txt", "hello/build/.ninja_deps", "hello/pin.json"]

@@ -34,7 +34,8 @@ def check_an_edit(project, number, code=NUMBER):
     write(project.root / "src", {"number.h": f"#define NUMBER {number}\n"})
     assert "built again" not in project.doit("build").text
     assert prints(project, code) == str(number)
-    assert project.doit("build").steps == set()
+    again = project.doit("build")
+    assert again.steps == set(), again.text
 
 
 @pytest.mark.parametrize(

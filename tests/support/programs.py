@@ -55,7 +55,7 @@ def random_step(random, number, outside):
         f"rm -f {random.choice([scratch, 'a', 'conf', 'l'])}",
         f"sed -i s/1/{number}/ {random.choice([scratch, 'conf', 'b'])}",
         f"ln -sf {scratch} l",
-        f"ln -sf {source} l && cat l",
+        f"ln -sf {source} k && cat k; rm k",
         f"ln -sfn $S/d k && cat k/{random.choice('xy')} && rm k",
         "cat l; rm l",
         f"ln {scratch} {other}",
@@ -85,6 +85,7 @@ class Program:
             folder.mkdir(parents=True)
         for name in NAMES:
             (source / name).write_text(f"1{name[-1]}\n")
+        (source / "d/e/kept").touch()  # git keeps no empty folder
         (source / "script").write_text("eval echo \\$$1\n")
         (source / "print.awk").write_text("BEGIN { print ENVIRON[name] }\n")
         (source / "conf.in").write_text("1conf\n")

@@ -207,3 +207,13 @@ def test_a_race_is_not_replayed_once_make_runs_alone(project):
         project.recipe("hello", path="src", env={"MAKEFLAGS": flags}, outputs=["out"])
         project.doit("build")
         assert project.made("out") == word
+
+
+@pytest.mark.parametrize("second", ["touch folder/file", "mkdir folder"])
+def test_whether_a_job_finds_its_folder_counts(project, second):
+    project.write({"src/.keep": ""})
+    for first in ("true", "mkdir folder", "true"):
+        commands = [first.split(), ["sh", "-c", f"{second}; echo $? > out"]]
+        project.recipe("hello", path="src", commands=commands, outputs=["out"])
+        project.doit("build")
+        assert (project.made("out") == "0") == ((first == "true") == (second == "mkdir folder"))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import BinaryIO, NamedTuple
 
 # A record that starts with one of these letters is about a process, and not about what the process did.
@@ -68,7 +69,7 @@ class Process:
     #: What it looked at and asked for. Its changes are dealt with as they come.
     events: set[Event] = field(default_factory=set)
 
-    @property
+    @cached_property
     def name(self) -> str:
         return os.path.basename(self.program)
 

@@ -66,8 +66,10 @@ class Input(NamedTuple):
 #: The state that each input had, such as a file's digest.
 States = dict[Input, str]
 
-# Editors, Python, version control and doit leave such names in a folder.
-_LITTER = re.compile(r"\..*\.sw[a-p]x?|.*~|\.#.*|#.*#|4913|\.DS_Store|\.nfs\w+|__pycache__|\.git|\.doit\.db.*")
+# Editors, Python, Ninja, version control and doit leave such names in a folder.
+_LITTER = re.compile(
+    r"\..*\.sw[a-p]x?|.*~|\.#.*|#.*#|4913|\.DS_Store|\.nfs\w+|__pycache__|\.git|\.doit\.db.*|\.ninja_(log|deps)"
+)
 # Of these options in MAKEFLAGS, all that counts is whether make runs in parallel.
 _NUMBER_OF_JOBS = re.compile(r"(?<!\S)(-j(?!1\b)|--jobserver)\S*")
 _DOCUMENT = re.compile(r"(README|LICEN[CS]E|COPYING|CHANGELOG|NOTICE)(\.txt)?|.*\.(md|rst)|\.git\w+", re.I)
@@ -243,8 +245,8 @@ class Snapshot:
         folder = listing.path
         try:
             names = [name for name in os.listdir(folder) if self._is_listed(os.path.join(folder, name))]
-        except OSError:
-            return MISSING
+        except OSError:  # a folder that the job makes itself starts out empty
+            return digest_of([]) if folder in self._unlisted else MISSING
         if folder.endswith("-packages"):  # a build must not depend on what `doit develop` installed for it
             installs = fs.load(self._project.developed) or {}
             installed = {path for install in installs.values() for path in install["files"]}

@@ -65,7 +65,7 @@ class JobCache:
         self._used: dict[Job, list[JobRecord]] = defaultdict(list)
         self._made: dict[Job, JobRecord] = {}
         #: Each file that was replayed, with the time that it was given for the rest of the run.
-        self._replayed: list[tuple[Output, int]] = []
+        self._replayed: dict[str, tuple[Output, int]] = {}
 
     def replay(self, key: str, env: Mapping[str, str], outer: Job, build: RunningBuild) -> bool:
         """Puts a job's outputs in place and returns True, if some record of the job still holds."""
@@ -83,10 +83,12 @@ class JobCache:
         return False
 
     def _restore(self, outputs: list[Output], outer: Job, trace: Trace) -> bool:
-        """Changes nothing unless all the copies are whole."""
+        """Changes nothing unless the outputs' folders are there, and all the copies are whole."""
         files = [output for output in outputs if stat.S_ISREG(output.mode)]
-        for output in outputs:
-            if output.content == FOLDER and os.path.lexists(output.path) and not os.path.isdir(output.path):
+        made = {output.path for output in outputs if output.content == FOLDER}
+        needed = {os.path.dirname(output.path) for output in outputs if output.content != MISSING} - made
+        for folder in (*needed, *filter(os.path.lexists, made)):
+            if not os.path.isdir(folder) or trace.events.normalize(os.path.realpath(folder)) != folder:
                 return False
         if not all(
             self._project.cache.digest(str(self._folder / output.content)) == output.content for output in files
@@ -115,7 +117,7 @@ class JobCache:
             if output.is_dated:
                 os.utime(output.path, ns=(output.mtime_ns, output.mtime_ns))
             else:
-                self._replayed.append((output, os.stat(output.path).st_mtime_ns))
+                self._replayed[output.path] = output, os.stat(output.path).st_mtime_ns
 
     def keep(self, key: str, env: Mapping[str, str], job: Job, build: RunningBuild, *, succeeded: bool) -> None:
         """Call this when a job has ended. The job gets a record if all that it did can be replayed."""
@@ -151,7 +153,12 @@ class JobCache:
             outputs.append(Output(path, content, status.st_mode, status.st_mtime_ns, status.st_mtime_ns < build.start))
             build.trace.versions[path] = Snapshot.version_of(content, status.st_mode)
         # A later make compares their times, so files are put back in the order in which they were written.
-        return sorted(outputs, key=lambda output: output.mtime_ns)
+        return [self._with_first_time(output) for output in sorted(outputs, key=lambda output: output.mtime_ns)]
+
+    def _with_first_time(self, output: Output) -> Output:
+        """A file that a job below this one replayed keeps the time at which it was really made."""
+        replayed, time_in_run = self._replayed.get(output.path, (output, 0))
+        return output._replace(mtime_ns=replayed.mtime_ns) if output.mtime_ns == time_in_run else output
 
     def _store_file(self, path: str) -> str:
         digest = self._project.cache.digest(path)
@@ -164,7 +171,7 @@ class JobCache:
 
     def save(self, *, is_whole_build: bool) -> None:
         """After a whole build, what that build had no use for is dropped."""
-        for output, time_in_run in self._replayed:  # a file that is as it was gets its old time back
+        for output, time_in_run in self._replayed.values():  # a file that is as it was gets its old time back
             with suppress(OSError):
                 if os.lstat(output.path).st_mtime_ns == time_in_run:
                     os.utime(output.path, ns=(time.time_ns(), output.mtime_ns))

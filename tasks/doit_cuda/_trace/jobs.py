@@ -75,6 +75,11 @@ def _is_written_in_go(program: str) -> bool:
         return False
 
 
+def _needs_new_folder(process: Process) -> bool:
+    """Most programs are content to find a folder that they set out to make. Plain mkdir fails."""
+    return process.name == "mkdir" and not any(word.startswith("-") and "p" in word for word in process.arguments)
+
+
 class Trace:
     def __init__(self, reader: LogReader, events: EventFilter, versions: Mapping[str, str]) -> None:
         """`versions` has the version of each file that the build folder holds at the start."""
@@ -156,6 +161,8 @@ class Trace:
     def _take_event(self, process: Process, meaning: Event | Input) -> None:
         job = self.job_of(process)
         job.processes.add(process)
+        if isinstance(meaning, Event) and meaning.action is Action.MAKE_FOLDER and _needs_new_folder(process):
+            meaning = Event(Action.ACCESS if meaning.was_found else Action.WRITE, meaning.path, meaning.was_found)
         if isinstance(meaning, Input):
             self._other_inputs.setdefault(process, set()).add(meaning)
         elif meaning.action is Action.CONNECT:

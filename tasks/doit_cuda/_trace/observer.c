@@ -291,11 +291,26 @@ static void before(struct change* change, char letter, int folder, const char* p
     change->existed = locate(change);
 }
 
+// A change may have failed because its folder is missing, or because a folder is not empty.
+static void note_reasons_for_failure(struct change* change) {
+    int saved = errno;
+    char parent[PATH_MAX];
+    const char* slash = strrchr(change->path, '/');
+    if (saved == ENOTEMPTY) note(LIST, change->folder, change->path);
+    if (slash && slash - change->path < PATH_MAX) {
+        *(char*)mempcpy(parent, change->path, slash - change->path) = 0;
+        noted(ACCESS, change->folder, parent, syscall(SYS_faccessat, change->folder, parent, 0));
+    }
+    errno = saved;
+}
+
 // A call that failed has only looked. But to make a folder that is there already is as good as to make it.
 static long after(struct change* change, long result) {
     char small = change->existed ? 0 : 32;
     if (result < 0 && !(change->letter == MAKE_FOLDER && errno == EEXIST)) {
-        if (errno != EFAULT) note(ACCESS | small, change->folder, change->path);
+        if (errno == EFAULT || !change->path) return result;
+        note(ACCESS | small, change->folder, change->path);
+        note_reasons_for_failure(change);
     } else if (change->existed || locate(change)) {
         note(change->letter | small, AT_FDCWD, change->real);
         note(RESOLVE, change->folder, change->path);

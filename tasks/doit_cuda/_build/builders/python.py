@@ -13,6 +13,7 @@ from ..._python.backend import open_backend
 from ..._python.interpreter import examine_python
 from ..._python.requirements import parse_requirements
 from ..._store.folders import scratch_folder
+from ..._store.keys import digest_of
 from ..._trace.job_server import PYTHON_BACKEND
 from .. import placeholders, python_setup
 from ..build_folder import SourceCopy
@@ -21,6 +22,15 @@ from ..observed_run import ObservedRun
 from .builder import Builder, Configured
 
 _OUR_SUBFOLDER = ".doit-cuda"
+# This runs a script with temporary names that are the same each time. scikit-build-core hands such a name to CMake,
+# whose configuring could otherwise never be replayed.
+_WITH_STEADY_NAMES = """\
+import sys; sys.path[:] = filter(None, sys.path)
+import itertools, os, runpy, tempfile
+tempfile._name_sequence = map(f"{sys.argv[1]}{{}}".format, itertools.count())
+os.register_at_fork(after_in_child=lambda: setattr(tempfile, "_name_sequence", None))
+del sys.argv[:2]
+runpy.run_path(sys.argv[0], run_name="__main__")"""
 _MESON_BUILD_TYPES = {"Debug": "debug", "RelWithDebInfo": "debugoptimized", "MinSizeRel": "minsize"}
 
 
@@ -89,6 +99,7 @@ class Python(Builder):
             def attempt(command: Sequence[str], variables: Mapping[str, str]) -> Result:
                 run.ignore_folder(command[-1])  # the backend is called through files in this folder
                 parallel = {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
+                command = [command[0], "-c", _WITH_STEADY_NAMES, digest_of(str(build.build_dir))[:8], *command[1:]]
                 return run.attempt(command, self.working_dir, {**parallel, **variables}, known_as=[PYTHON_BACKEND])
 
             settings = self._make_config_settings()
