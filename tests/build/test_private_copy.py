@@ -3,7 +3,7 @@
 import pytest
 
 from programs import read_tree
-from projects import commit, git, wait_for, write
+from projects import HELLO, commit, git, patch_to, wait_for, write
 
 DESCRIBE = "out:\n\tgit describe --tags --dirty > out\n"
 
@@ -138,3 +138,39 @@ def test_a_folder_that_is_not_copied_is_named_when_the_build_misses_it(project):
     write(project.root / "src", {"Makefile": "out:\n\tcp env/word out\n", "env/pyvenv.cfg": "", "env/word": "one"})
     project.recipe("hello", path="src", outputs=["out"])
     assert "hand {source}/env to the build" in project.doit("build", code=2).stderr
+
+
+def test_git_describes_a_patched_cmake_source_and_not_the_project_around_it(project):
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\n"
+    lists += (
+        "execute_process(COMMAND git -C ${CMAKE_SOURCE_DIR} describe --dirty OUTPUT_FILE ${CMAKE_BINARY_DIR}/out)\n"
+    )
+    commit(project.root, {"fix.patch": patch_to("patched")}, "the-project")
+    project.recipe("hello", path="src", patches=["fix.patch"], outputs=["out"])
+    for tag in ("v1", "v2"):
+        commit(project.root / "src", HELLO | {"CMakeLists.txt": lists}, tag)
+        project.doit("build")
+        assert project.made("out") == f"{tag}-dirty"
+    project.doit("clean")
+    assert not (project.root / ".work").exists()
+
+
+def test_a_patched_source_has_the_folders_of_its_origin(project):
+    project.with_make(Makefile="out:\n\tls folders > out\n").write({"fix.patch": patch_to("patched")})
+    project.recipe("hello", patches=["fix.patch"], outputs=["out"])
+    for name in ("one", "two"):
+        folder = project.root / "src/folders" / name
+        folder.mkdir(parents=True)
+        project.doit("build")
+        assert project.made("out") == name
+        folder.rmdir()
+
+
+def test_an_edit_of_an_installed_file_is_kept(project):
+    project.write({"words/word.h": "one", "src/.keep": ""})
+    project.recipe("words", path="words", commands=[["install", "-D", "word.h", "{prefix}/word.h"]])
+    project.recipe("hello", path="src", needs=["words"], commands=[["true"]])
+    project.doit("build")
+    project.write({".work/words/install/word.h": "mine"})
+    assert "(word.h) were moved" in project.doit("build").stdout
+    assert [path.read_text() for path in project.root.glob(".work/words/edited-*/*")] == ["mine"]

@@ -14,7 +14,7 @@ PATH_PARAMETER = re.compile(
     r"char \*(__restrict )?__(path|pathname|file|filename|dir|name|old|new|from|to|template|pattern|command|words)\b"
 )
 NEEDS_NO_WRAPPER = {
-    "the loader's list of libraries shows it": "dlopen dlmopen",
+    "the loader's list of libraries shows it": "dlmopen",
     "its name is that of a symbol, a variable, a host or an account": "dlsym dlvsym setenv unsetenv gethostname "
     "sethostname getdomainname setdomainname getlogin_r setlogin",
     "it makes up a name, and the file is observed when it is opened": "mktemp tempnam",

@@ -217,3 +217,55 @@ def test_whether_a_job_finds_its_folder_counts(project, second):
         project.recipe("hello", path="src", commands=commands, outputs=["out"])
         project.doit("build")
         assert (project.made("out") == "0") == ((first == "true") == (second == "mkdir folder"))
+
+
+def test_a_folder_that_a_job_empties_is_emptied_when_the_source_gains_it(project):
+    makefile = "all:\n\trm -rf stage && mkdir -p stage\n\ttouch stage/new\n\tls stage > out\n"
+    project.recipe("hello", path="src", outputs=["out"])
+    for files in ({"Makefile": makefile}, {"stage/old": ""}):
+        write(project.root / "src", files)
+        project.doit("build")
+        assert project.made("out") == "new"
+
+
+@pytest.mark.parametrize("command", ["cat SDK/bin/../word", "cd SDK && cat word"])
+def test_a_link_on_the_way_to_a_file_counts(project, command):
+    sdk = project.root / "sdk"
+    write(project.root / "src", {"Makefile": f"out:\n\t({command.replace('SDK', str(sdk))}) > out\n"})
+    project.recipe("hello", path="src", outputs=["out"])
+    for word in ("one", "two"):
+        project.write({f"{word}/word": word, f"{word}/bin/tool": ""})
+        sdk.unlink(missing_ok=True)
+        sdk.symlink_to(word)
+        project.doit("build")
+        assert project.made("out") == word
+
+
+def test_a_plugin_that_a_generator_loads_and_closes_counts_and_is_found_by_its_run_path(project):
+    generator = "#include <dlfcn.h>\n#include <stdio.h>\nint main(void) {\n"
+    generator += 'void* plugin = dlopen("plugin.so", RTLD_NOW); puts(dlsym(plugin, "word")); dlclose(plugin); }\n'
+    makefile = "out:\n\tmkdir lib\n\tcc -shared -o lib/plugin.so plugin.c\n"
+    makefile += "\tcc -o generate generate.c -ldl -Wl,-rpath,$(CURDIR)/lib\n\t./generate > out\n"
+    write(project.root / "src", {"Makefile": makefile, "generate.c": generator})
+    project.recipe("hello", path="src", outputs=["out"])
+    for word in ("one", "two"):
+        project.write({"src/plugin.c": f'const char word[] = "{word}";\n'})
+        project.doit("build")
+        assert project.made("out") == word
+
+
+def test_ld_library_path_counts_for_a_project_that_reads_it(project):
+    lists = NO_COMPILER + "file(WRITE ${CMAKE_BINARY_DIR}/out $ENV{LD_LIBRARY_PATH})\n"
+    write(project.root / "src", {"CMakeLists.txt": lists})
+    project.recipe("hello", path="src", outputs=["out"])
+    for folder in ("/one", "/two"):
+        project.doit("build", env={"LD_LIBRARY_PATH": folder})
+        assert project.made("out") == folder
+
+
+def test_ptx_that_was_compiled_by_hand_is_compiled_again(project):
+    write(project.root / "src", {"Makefile": "out: a.ptx\n\tcp $< $@\na.ptx: a.cu\n\tcp $< $@\n", "a.cu": "new"})
+    project.write({"src/a.ptx": "old"})
+    project.recipe("hello", path="src", outputs=["out"])
+    project.doit("build")
+    assert project.made("out") == "new"

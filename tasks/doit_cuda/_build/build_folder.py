@@ -10,9 +10,9 @@ from pathlib import Path
 from .._core import fs
 from .._core.cache import LONG_AGO, MISSING
 from .._project.recipe import leaves
-from .._trace.inputs import PATH_KINDS, Input, Kind, Snapshot, States, is_document, is_litter, paths_of
+from .._trace.inputs import PATH_KINDS, Input, Kind, Snapshot, States, is_document, is_litter, paths_of, states_of
 from .plan import Build
-from .private_repository import PrivateRepositories
+from .sources.private_repository import PrivateRepositories
 from .users_files import is_compiled
 
 #: No file has this state, so the step runs again.
@@ -145,6 +145,7 @@ class SourceCopy(BuildFolder):
     def __init__(self, build: Build, is_left_out: Callable[[os.DirEntry[str]], bool] = lambda entry: False) -> None:
         super().__init__(build, build.source)
         self._is_left_out = is_left_out
+        self._outputs = {str(build.source / name) for name in build.recipe.outputs}
         self._repositories = PrivateRepositories(build)
 
     def _is_copied(self, entry: os.DirEntry[str]) -> bool:
@@ -160,13 +161,13 @@ class SourceCopy(BuildFolder):
         source, target = self._original.resolve(), os.readlink(link)
         if not leaves(os.path.join(os.path.relpath(os.path.dirname(link), self._original), target)):
             return target
+        self._original_states |= states_of(self._build.project, Kind.REAL_PATH, [link])
         real = Path(link).resolve()
         return os.path.relpath(real, Path(link).parent.resolve()) if real.is_relative_to(source) else str(real)
 
     def _choose_mode_and_time(self, path: str, status: os.stat_result) -> tuple[int, int]:
         mode = status.st_mode | stat.S_IWUSR
-        may_be_compiled = path.endswith((".o", ".a")) or ".so" in os.path.basename(path) or mode & stat.S_IXUSR
-        if may_be_compiled and is_compiled(path):  # what was compiled by hand is made again, if a rule says how
+        if path in self._outputs or is_compiled(path):  # what was built by hand is made again, if a rule says how
             return mode, LONG_AGO
         return mode, min(status.st_mtime_ns, time.time_ns())
 

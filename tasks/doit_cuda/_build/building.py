@@ -10,23 +10,21 @@ from .._core.errors import Error, nearest
 from .._core.log import Log
 from .._store.keys import digest_of
 from .._trace.inputs import LISTING_KINDS, Kind, Snapshot, States, paths_of, states_of
-from . import cached_builds, inspection, python_setup, stamps, users_files
+from . import cached_builds, inspection, python_setup, stamps
 from .build_folder import remove_build
 from .builders.system_choice import choose_system, list_marks_that_count, load_builder
 from .environment import find_foreign_headers
 from .incremental import build_incrementally
 from .plan import Build
 from .stamps import Configuration, Made, Outcome
+from .users_files import UsersFiles
 
 _SOMETHING_MISSING = re.compile("No such file|cannot find|Could NOT find|/usr/(include|lib)")
 
 
 def configure(build: Build, log: Log) -> Outcome:
-    users_files.save(build, log)
-    try:
+    with UsersFiles(build).saved_first(log):
         return _configure(build, log)
-    finally:
-        users_files.note_end(build)
 
 
 def _configure(build: Build, log: Log) -> Outcome:

@@ -13,10 +13,11 @@ from .._project.project import Project
 from .._project.recipe import Recipe
 from .._project.settings import BUILD_TYPES
 from .._python.pip import uninstall_recipes
-from . import strays, users_files
+from . import strays
 from .environment import find_ccache
 from .plan import Build, Plan
 from .sources import edits
+from .users_files import UsersFiles
 
 # These are the names that this release or an earlier one makes.
 _STEP = "(clone|patch|deps|configure|build|install|ctest|wheel|trial|develop|download|lock)"
@@ -25,10 +26,10 @@ _OURS_IN_WORK = re.compile(
     rf"\.(cache|developed|made|moved|state)\.json|\.(cache|jobs|(moved\.)?lock|packages|passed)|{_HALF_WRITTEN}"
 )
 _OURS_IN_A_RECIPE = re.compile(
-    rf"{_STEP}\.(stamp|names|receipt|inputs|fingerprint|seen|quick|log|events(\.unchanged)?)|{_HALF_WRITTEN}"
+    rf"{_STEP}\.(stamp|names|receipt|inputs|fingerprint|digests|seen|quick|log|events(\.unchanged)?)|{_HALF_WRITTEN}"
     r"|(src|pristine|build|develop|wheel)(\.old|\.partial)?|deps|install|configured|jobs|tree|patching|python|trial|.*-linux_\w+\.whl"
     r"|\.clock|(toolchain|headers)\.txt"
-    r"|(pin|written|generated|built|strays|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
+    r"|(pin|written|generated|strays|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
 )
 _TYPE_FOLDERS = [name.lower() for name in BUILD_TYPES]
 _SHARED_CACHES = (
@@ -106,13 +107,17 @@ def _sort_out_build_folders(build: Build, *, dry_run: bool) -> None:
     for type_dir in (build.folder, *(build.folder / name for name in _TYPE_FOLDERS)):
         if type_dir.is_symlink():
             continue
-        if not dry_run:
+        folders = [type_dir / name for name in ("build", "install", "develop")]
+        users_files = UsersFiles(build, *folders)
+        if dry_run:
+            messages = [
+                f"would keep your files in {build.project.shown(path)}" for path in filter(users_files.find, folders)
+            ]
+        else:
             strays.remove(build.project, build.folder, type_dir)
-        names = users_files.find(build.project, type_dir)
-        if names and dry_run:
-            console.say(f"would keep your files in {build.project.shown(type_dir)}/build ({', '.join(names[:3])})")
-        elif names:
-            console.say(users_files.move_aside(build, type_dir, names))
+            messages = users_files.move_aside()
+        for message in messages:
+            console.say(message)
 
 
 def _find_edits_to_keep(plan: Plan, folder: Path) -> list[Path]:

@@ -7,9 +7,9 @@ from .._core import console
 from .._core.errors import Error
 from .._core.log import Log
 from .._store import programs
-from . import users_files
 from .environment import BUILDING, WITHHELD, tool_environment
 from .plan import Build
+from .users_files import UsersFiles
 
 
 def run_tests(builds: list[Build]) -> None:
@@ -39,7 +39,7 @@ def _run_tests_of(build: Build) -> int:
     command = [ctest, "--output-on-failure", "--build-config", build.type]
     terminal = {name: value for name, value in os.environ.items() if WITHHELD.fullmatch(name)}
     env = tool_environment(build, "cmake") | terminal | {BUILDING: ""}
-    with users_files.writing_beside(build):
+    with UsersFiles(build).left_in_place():
         result = log.attempt(command, cwd=build.build_dir, env=env)
     output = log.path.read_text(errors="replace")
     if result.code:

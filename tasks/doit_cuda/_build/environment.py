@@ -136,8 +136,8 @@ def tool_environment(build: Build, system: str) -> Environment:
     env["LANG"] = "C.UTF-8"
     env[BUILDING] = "1"
     env.update(python.variables)
-    if system != "cmake":  # git must not leave the copy of the source for a repository around it
-        env["GIT_CEILING_DIRECTORIES"] = str(build.type_dir)
+    if system != "cmake" or build.source != build.origin:  # git must not leave our copy for a repository around it
+        env["GIT_CEILING_DIRECTORIES"] = str(build.folder)
     env["PYTHONDONTWRITEBYTECODE"] = "1"  # Python would write into the source
     env["CCACHE_NODIRECT"] = "1"  # ccache's direct mode skips the preprocessor, and so misses a new header
     env.setdefault("CCACHE_BASEDIR", str(build.project.root))

@@ -7,10 +7,11 @@ from .._core.errors import Error
 from .._core.log import Log
 from .._trace.inputs import Kind, States, is_litter
 from .._trace.job_cache import JobCache
-from . import strays, users_files
+from . import strays
 from .build_folder import SourceCopy
 from .builders.builder import Builder
 from .observed_run import ObservedRun
+from .users_files import UsersFiles
 
 # Ninja writes the times of its commands into these, so they are never the same twice.
 _NINJAS_OWN_FILES = (".ninja_log", ".ninja_deps")
@@ -26,10 +27,11 @@ class Built(NamedTuple):
 def _run_one_round(builder: Builder, run: ObservedRun, log: Log) -> None:
     build = builder.build
     jobs = JobCache(build.project, build.jobs_dir)
-    users_files.save(build, log)
+    users_files = UsersFiles(build)
+    users_files.save(log)
     strays.outdate(build)
     versions = builder.folder.reset()
-    users_files.note_start(build)
+    users_files.note_start()
     is_whole_build = False
     try:
         with run.observing(versions, jobs):
@@ -42,7 +44,7 @@ def _run_one_round(builder: Builder, run: ObservedRun, log: Log) -> None:
         jobs.save(is_whole_build=is_whole_build)
         run.remove_events()
         root = run.trace.root
-        users_files.note_end(build, lambda path: path in root.changed or bool(root.unobserved))
+        users_files.note_end(lambda path: path in root.changed or bool(root.unobserved))
         strays.note(build, {path: root.changed[path] for path in run.outputs if not run.files.is_inside(path)})
 
 

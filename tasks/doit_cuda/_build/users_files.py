@@ -1,6 +1,6 @@
-"""Saves what the user has put into a build folder, which each build resets and `doit clean` removes.
+"""Saves what the user has put into a folder that each build resets, and that `doit clean` removes.
 
-A compiler's message leads to the copy of the source, so people edit there. They also run programs there, which
+A compiler's message leads to a copied or installed file, so people edit there. They also run programs there, which
 leave results. Around each step we note the digest of every file; whatever differs later is the user's.
 """
 
@@ -13,18 +13,24 @@ from typing import NamedTuple
 
 from .._core import fs
 from .._core.log import Log
-from .._project.project import Project
 from .._trace.inputs import is_litter
 from .plan import Build
 from .sources import edits
 
-_RECORD = "built.json"
-# CMake, Ninja, clangd and pytest keep these up by themselves.
-_TOOLS_OWN = re.compile(
-    r"(.*/)?((CMakeFiles|Testing|\.cache|\.pytest_cache)/.*|\.ninja_\w+|install_manifest\w*\.txt|.*\.o\.d)"
-)
+# CMake, clangd and pytest keep these up by themselves.
+_TOOLS_OWN = re.compile(r"(.*/)?((CMakeFiles|Testing|\.cache|\.pytest_cache)/.*|install_manifest\w*\.txt|.*\.o\.d)")
 _STASH = ".git/refs/stash"
+_COMPILED_ENDINGS = (".o", ".ptx", ".cubin", ".fatbin", ".gch", ".pch")
 _COMPILED_MAGIC = (b"\x7fELF", b"!<ar")
+
+
+def is_compiled(path: str) -> bool:
+    if path.endswith(_COMPILED_ENDINGS):
+        return True
+    if not (path.endswith(".a") or ".so" in os.path.basename(path) or os.access(path, os.X_OK)):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4) in _COMPILED_MAGIC
 
 
 class _Record(NamedTuple):
@@ -33,72 +39,84 @@ class _Record(NamedTuple):
     is_complete: bool
 
 
-def _load_record(type_dir: Path) -> _Record:
-    return _Record(*fs.load(type_dir / _RECORD) or ({}, False))
+class UsersFiles:
+    """The user's files in some folders, by default those that a build starts afresh."""
 
+    def __init__(self, build: Build, *folders: Path) -> None:
+        self._build, self._folders = build, folders or (build.build_dir, build.install_dir)
 
-def is_compiled(path: str | Path) -> bool:
-    with open(path, "rb") as file:
-        return file.read(4) in _COMPILED_MAGIC
+    @staticmethod
+    def _record_file(folder: Path) -> Path:
+        return folder.with_suffix(".digests")
 
+    def _load_record(self, folder: Path) -> _Record:
+        return _Record(*fs.load(self._record_file(folder)) or ({}, False))
 
-def _take_digests(project: Project, type_dir: Path) -> dict[str, str]:
-    top = f"{type_dir}/build"
-    names = (name for name in fs.walk(Path(top)) if not (is_litter(name) or _TOOLS_OWN.fullmatch(name)))
-    paths = {name: f"{top}/{name}" for name in (*names, _STASH)}
-    return {name: project.cache.digest(path) for name, path in paths.items() if not os.path.islink(path)}
+    def _take_digests(self, folder: Path) -> dict[str, str]:
+        names = (name for name in fs.walk(folder) if not (is_litter(name) or _TOOLS_OWN.fullmatch(name)))
+        paths = {name: f"{folder}/{name}" for name in (*names, _STASH)}
+        digest = self._build.project.cache.digest
+        return {name: digest(path) for name, path in paths.items() if not os.path.islink(path)}
 
+    def find(self, folder: Path) -> list[str]:
+        record = self._load_record(folder)
 
-def find(project: Project, type_dir: Path) -> list[str]:
-    """Returns the names of the user's files in the build folder of `type_dir`."""
-    record = _load_record(type_dir)
+        def is_the_users(name: str, digest: str) -> bool:
+            path, is_known = f"{folder}/{name}", bool(record.digests.get(name))
+            if record.digests.get(name) == digest or not (is_known or record.is_complete) or not os.path.isfile(path):
+                return False
+            return not ((is_known or name.endswith(".o")) and is_compiled(path))  # it was only built again by hand
 
-    def is_the_users(name: str, digest: str) -> bool:
-        path, is_known = type_dir / "build" / name, bool(record.digests.get(name))
-        if record.digests.get(name) == digest or not (is_known or record.is_complete) or not path.is_file():
-            return False
-        return not ((is_known or name.endswith(".o")) and is_compiled(path))  # it was only built again by hand
+        digests = self._take_digests(folder) if record.digests else {}
+        return [".git" if name == _STASH else name for name, digest in digests.items() if is_the_users(name, digest)]
 
-    digests = _take_digests(project, type_dir) if record.digests else {}
-    return [".git" if name == _STASH else name for name, digest in digests.items() if is_the_users(name, digest)]
+    def move_aside(self) -> list[str]:
+        """Returns messages that say where the files are now."""
+        shown, messages = self._build.project.shown, []
+        for folder in self._folders:
+            names, backup = self.find(folder), edits.name_backup_folder(self._build)
+            for name in names:
+                (backup / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).rename(backup / name)
+            if names:
+                listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+                messages.append(f"your files in {shown(folder)} ({listed}) were moved to {shown(backup)}")
+        return messages
 
+    def save(self, log: Log) -> None:
+        """Call this before the folders may be reset."""
+        for message in self.move_aside():
+            log.say(f"warning: {message}; only an edit of the source is built")
+        for folder in self._folders:
+            self._record_file(folder).unlink(missing_ok=True)
 
-def move_aside(build: Build, type_dir: Path, names: list[str]) -> str:
-    """Returns a message that says where the files are now."""
-    backup = edits.name_backup_folder(build)
-    for name in names:
-        (backup / name).parent.mkdir(parents=True, exist_ok=True)
-        (type_dir / "build" / name).rename(backup / name)
-    shown = build.project.shown
-    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-    return f"your files in {shown(type_dir / 'build')} ({', '.join(names[:3])}{more}) were moved to {shown(backup)}"
+    def note_start(self) -> None:
+        for folder in self._folders:
+            fs.save(self._record_file(folder), _Record(self._take_digests(folder), is_complete=False))
 
+    def note_end(self, is_ours: Callable[[str], bool] = lambda path: True) -> None:
+        """`is_ours` tells whether it was a tool of ours that changed a path since the last note."""
+        for folder in self._folders:
+            before, digests = self._load_record(folder).digests, self._take_digests(folder)
+            for name in digests:
+                if not is_ours(f"{folder}/{name}"):
+                    digests[name] = before.get(name, "")
+            fs.save(self._record_file(folder), _Record(digests, is_complete=True))
 
-def save(build: Build, log: Log) -> None:
-    """Call this before the build folder may be reset."""
-    if names := find(build.project, build.type_dir):
-        log.say(f"warning: {move_aside(build, build.type_dir, names)}; only an edit of the source is built")
-    (build.type_dir / _RECORD).unlink(missing_ok=True)
+    @contextmanager
+    def saved_first(self, log: Log) -> Iterator[None]:
+        """Surrounds work that may reset the folders."""
+        self.save(log)
+        try:
+            yield
+        finally:
+            self.note_end()
 
-
-def note_start(build: Build) -> None:
-    fs.save(build.type_dir / _RECORD, _Record(_take_digests(build.project, build.type_dir), is_complete=False))
-
-
-def note_end(build: Build, is_ours: Callable[[str], bool] = lambda path: True) -> None:
-    """`is_ours` tells whether it was a tool of ours that changed a path since the last note."""
-    before, digests = _load_record(build.type_dir).digests, _take_digests(build.project, build.type_dir)
-    for name in digests:
-        if not is_ours(f"{build.build_dir}/{name}"):
-            digests[name] = before.get(name, "")
-    fs.save(build.type_dir / _RECORD, _Record(digests, is_complete=True))
-
-
-@contextmanager
-def writing_beside(build: Build) -> Iterator[None]:
-    """Surrounds a tool that writes into the build folder, and leaves the user's files where they are."""
-    users_paths = {f"{build.build_dir}/{name}" for name in find(build.project, build.type_dir)}
-    try:
-        yield
-    finally:
-        note_end(build, lambda path: path not in users_paths)
+    @contextmanager
+    def left_in_place(self) -> Iterator[None]:
+        """Surrounds a tool that only adds to the folders."""
+        users_paths = {f"{folder}/{name}" for folder in self._folders for name in self.find(folder)}
+        try:
+            yield
+        finally:
+            self.note_end(lambda path: path not in users_paths)

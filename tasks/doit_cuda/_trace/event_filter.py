@@ -63,4 +63,6 @@ class EventFilter:
             return Input(Kind.VARIABLE, "PATH")  # CMake looks for packages beside the folders of PATH
         if event.action not in CHANGES:
             path = _BYTECODE.sub(r"/\1.py", path)  # Python trusts its bytecode by the source's time and size
-        return Event(event.action, path, event.was_found)
+        start = event.path.rpartition("/../")[0]
+        has_link = start and os.path.realpath(start) != os.path.normpath(start)
+        return Event(event.action, path, event.was_found, start if has_link else "")

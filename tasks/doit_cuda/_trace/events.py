@@ -46,6 +46,8 @@ class Event:
     #: For GET_VARIABLE, this is the name.
     path: str
     was_found: bool
+    #: A start of the path, as the program gave it, that leads through a link and is resolved in `path`.
+    resolved_start: str = ""
 
 
 class Streams(NamedTuple):

@@ -30,6 +30,7 @@ from .process_inputs import list_inputs
 
 # These programs have a server do their work, which we do not see.
 _CLIENTS = ("sccache", "docker", "podman", "bazel", "ssh", "icecc")
+_ONLY_MAKE_FOLDERS = ("mkdir", "install")
 # These programs are static, but only report on the system's libraries.
 _HARMLESS = ("ldconfig", "ldconfig.real")
 
@@ -93,7 +94,7 @@ class Trace:
         self.commands: list[str] = []
         self.processes: dict[str, Process] = {}
         self.inputs_of: dict[Process, set[Input]] = {}
-        #: The paths that were only ever appended to.
+        #: The paths that were only ever appended to, and that nothing had looked at before.
         self.appended: set[str] = set()
         self._job_of: dict[Process, Job] = {}
         self._running: set[Job] = set()
@@ -101,6 +102,7 @@ class Trace:
         self._unanswered_starts: dict[str, _Start] = {}
         self._meanings: dict[bytes, Event | Input | None] = {}
         self._other_inputs: dict[Process, set[Input]] = {}
+        self._looked_at: set[str] = set()
         self._ccache_files: set[str] = set()
         self._recent_changes: set[str] = set()
 
@@ -171,6 +173,7 @@ class Trace:
             self._ccache_files.add(meaning.path)
         elif meaning.action not in CHANGES:
             process.events.add(meaning)
+            self._looked_at.add(meaning.path)
         elif meaning.path not in self._ccache_files:
             self.note_change(job, meaning)
 
@@ -188,7 +191,7 @@ class Trace:
                 return
         if event.action is not Action.APPEND:
             self.appended.discard(path)
-        elif path not in self.root.changed:
+        elif path not in self.root.changed and path not in self._looked_at:
             self.appended.add(path)
         self._recent_changes.add(path)
         version = self.versions.pop(path, None)
@@ -239,6 +242,9 @@ class Trace:
             given = self._other_inputs.get(process, set())
             inputs = list_inputs(process, process.events, given, self.events.path_folders)
             inputs.update(list(self.links.follow(inputs)))
+            if process.name not in _ONLY_MAKE_FOLDERS:  # as in `rm -rf`, it mattered that the folder was not there
+                missed = (event.path for event in process.events if not event.was_found)
+                inputs.update(Input(Kind.VERSION, path) for path in job.folders.intersection(missed))
             job.inputs |= inputs
             if job is self.root or job.parent is self.root:
                 self.inputs_of[process] = inputs

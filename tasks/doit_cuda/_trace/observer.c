@@ -34,6 +34,7 @@ long syscall(long, ...);
 #define PRELOAD "LD_PRELOAD="
 // AddressSanitizer would refuse to start behind another preloaded library.
 #define SANITIZER "ASAN_OPTIONS=verify_asan_link_order=0:"
+#define SYSTEM_LIBRARIES "/usr/local/lib:/usr/lib/x86_64-linux-gnu:/usr/lib/aarch64-linux-gnu:/usr/lib64:/usr/lib"
 #define NEXT(name, type, ...) ((type(*)(__VA_ARGS__))dlsym(RTLD_NEXT, name))
 #define ALSO_AS(other, name) extern __typeof(name) other __attribute__((alias(#name)))
 #define STARTS(text, prefix) (!strncmp(text, prefix, sizeof prefix - 1))
@@ -233,9 +234,29 @@ __attribute__((constructor)) static void begin(int count, char** arguments) {
     errno = saved;
 }
 
-// For what it loaded later. Wrapping dlopen would change where that looks.
+// For what it loaded later.
 __attribute__((destructor)) static void end(void) {
     if (state > 0) dl_iterate_phdr(note_library, 0);
+}
+
+int dlclose(void* handle) {
+    end();
+    return NEXT("dlclose", int, void*)(handle);
+}
+
+// A library that is missing now may be installed later.
+__attribute__((noinline)) static void note_library_search(const char* name) {
+    int saved = errno;
+    char **folders = find_variable(environ, "LD_LIBRARY_PATH", 15), found[PATH_MAX + NAME_MAX + 2];
+    if (strchr(name, '/')) noted(ACCESS, AT_FDCWD, name, syscall(SYS_faccessat, AT_FDCWD, name, 0));
+    else if (!(folders && (*folders)[16] && search(*folders + 16, name, 0, found))) search(SYSTEM_LIBRARIES, name, 0, found);
+    errno = saved;
+}
+
+// This must end in a jump, as dlopen searches the run path of whoever called it.
+void* dlopen(const char* name, int flags) {
+    if (name && observing()) note_library_search(name);
+    return NEXT("dlopen", void*, const char*, int)(name, flags);
 }
 
 // ---- Variables and the network
@@ -328,7 +349,9 @@ int openat(int folder, const char* path, int flags, ...) {
     int mode = flags & (O_CREAT | __O_TMPFILE) ? va_arg(rest, int) : 0;
     va_end(rest);
     if (!writes(flags)) {
-        return noted(flags & (O_PATH | O_DIRECTORY) ? ACCESS : READ, folder, path, syscall(SYS_openat, folder, path, flags, mode));
+        int file = noted(flags & (O_PATH | O_DIRECTORY) ? ACCESS : READ, folder, path, syscall(SYS_openat, folder, path, flags, mode));
+        if (file >= 0 && flags & O_DIRECTORY && folder == AT_FDCWD) note(RESOLVE, folder, path);  // as for chdir
+        return file;
     }
     struct change change;
     before(&change, flags & O_APPEND ? APPEND : WRITE, folder, path, 0);
@@ -410,7 +433,6 @@ LOOKS(statx, (int folder, const char* path, int flags, unsigned mask, void* to),
 LOOKS(faccessat, (int folder, const char* path, int mode, int flags), (folder, path, mode, flags), ACCESS, folder)
 LOOKS(eaccess, (const char* path, int mode), (path, mode), ACCESS, AT_FDCWD)
 LOOKS(euidaccess, (const char* path, int mode), (path, mode), ACCESS, AT_FDCWD)
-LOOKS(chdir, (const char* path), (path), ACCESS, AT_FDCWD)
 LOOKS(statfs, (const char* path, void* to), (path, to), ACCESS, AT_FDCWD)
 LOOKS(statvfs, (const char* path, void* to), (path, to), ACCESS, AT_FDCWD)
 LOOKS(scandir, (const char* path, void* to, void* filter, void* order), (path, to, filter, order), LIST, AT_FDCWD)
@@ -436,6 +458,12 @@ void* fts_open(char* const* paths, int options, void* order) {
     return NEXT("fts_open", void*, char* const*, int, void*)(paths, options, order);
 }
 ALSO_AS(fts64_open, fts_open);
+
+// Later paths start from where the links in this one have led.
+int chdir(const char* path) {
+    if (!noted(ACCESS, AT_FDCWD, path, syscall(SYS_faccessat, AT_FDCWD, path, 0))) note(RESOLVE, AT_FDCWD, path);
+    return syscall(SYS_chdir, path);
+}
 
 int access(const char* path, int mode) { return noted(ACCESS, AT_FDCWD, path, syscall(SYS_faccessat, AT_FDCWD, path, mode)); }
 

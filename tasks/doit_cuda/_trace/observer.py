@@ -15,7 +15,7 @@ from .._store.keys import digest_of
 from .._toolchain import compiler, supplied_compiler
 
 _SOURCE = Path(__file__).with_name("observer.c")
-_FLAGS = ("-x", "c", "-std=gnu11", "-O1", "-shared", "-fPIC", "-w", "-fno-builtin", "-fno-delete-null-pointer-checks")
+_FLAGS = ("-x", "c", "-std=gnu11", "-O2", "-shared", "-fPIC", "-w", "-fno-builtin", "-fno-delete-null-pointer-checks")
 _compiling = threading.Lock()
 
 

@@ -38,6 +38,9 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
     if process.name in _ASKS_HARDWARE or _NATIVE_OPTION.search(" ".join(process.arguments)):
         inputs.add(Input(Kind.HARDWARE))
 
+    if process.name == "nvcc":  # it only adds to this variable, for the programs that it starts
+        inputs.discard(Input(Kind.VARIABLE, "LD_LIBRARY_PATH"))
+
     kind_of = dict(_KIND_OF)
     if process.name in NINJA:  # it starts with no log of its own, so no time decides anything
         kind_of[Action.STAT] = Kind.EXISTENCE
@@ -51,6 +54,8 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
     searched = {each.path for each in given if each.kind is Kind.PATH_SEARCH}
     for event in events:
         folder, _, name = event.path.rpartition("/")
+        if event.resolved_start:
+            inputs.add(Input(Kind.REAL_PATH, event.resolved_start))
         if event.action is Action.WALK:
             inputs.update(_list_tree(event.path))
         elif event.was_found:

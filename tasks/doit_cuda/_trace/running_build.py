@@ -74,9 +74,12 @@ class RunningBuild:
         states = {
             each: self._outside_states.get(each) or self._state(each, now) for each in with_all_variables(inputs, env)
         }
+        outside_folders = (path for path in job.folders if not self.is_inside(path) and os.path.isdir(path))
+        states |= now.states(Input(Kind.EXISTENCE, path) for path in outside_folders)
         for path, before in changed.items():
             if self.is_inside(path):
-                if path in job.folders and os.path.isdir(path) and before == MISSING:
+                is_new_folder = path in job.folders and os.path.isdir(path) and before == MISSING
+                if is_new_folder and Input(Kind.VERSION, path) not in job.inputs:
                     continue  # jobs that run side by side make the same folders, and whichever comes first does it
                 if before is None:
                     return None

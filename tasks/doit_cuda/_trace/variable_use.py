@@ -11,10 +11,8 @@ from .inputs import PARALLELISM, Input, Kind
 #: Stands for every variable, and for the list of their names.
 ALL_VARIABLES = Input(Kind.VARIABLE_NAMES)
 # To a program that asks the C library, these say where to find a service, or room for temporary files.
-# PATH and LD_LIBRARY_PATH count by the files that they lead to.
-_SERVICES = re.compile(
-    r"PATH|LD_LIBRARY_PATH|TMP|TEMP|TE?MPDIR|SSH_AUTH_SOCK|(?i:(https?|ftp|all|no)_proxy)|CCACHE_\w+|XDG_CACHE_HOME"
-)
+# PATH counts by the programs that it leads to.
+_SERVICES = re.compile(r"PATH|TMP|TEMP|TE?MPDIR|SSH_AUTH_SOCK|(?i:(https?|ftp|all|no)_proxy)|CCACHE_\w+|XDG_CACHE_HOME")
 # The loader and the C library read these without a call that we could see.
 _READ_BY_EVERY_PROGRAM = ("LD_PRELOAD", "TZ", "LANG", "LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_NUMERIC", "LC_TIME")
 _SHELLS = ("sh", "dash", "bash")

@@ -10,6 +10,7 @@ import sysconfig
 from pathlib import Path
 
 from .._build.plan import Build
+from .._build.users_files import UsersFiles
 from .._core import console, fs
 from .._core.log import Log
 from .._python.pip import EditableInstall, load_installs, pip_install_command, save_installs
@@ -38,8 +39,9 @@ def refresh_package(build: Build, build_states: States, log: Log) -> States:
         log.say("warning: its programs or other files outside the package have changed; run `doit develop` again")
     # The files are replaced and never rewritten, so that a running program keeps the libraries that it has loaded.
     fs.remove(old_tree)
-    tree.rename(old_tree)
-    new_tree.rename(tree)
+    with UsersFiles(build, tree).saved_first(log):
+        tree.rename(old_tree)
+        new_tree.rename(tree)
     fs.remove(old_tree)
     return states | states_of(build.project, Kind.OUTPUT, [source_map, *(tree / name for name in list_files(tree))])
 

@@ -51,13 +51,19 @@ class Finder:
                 origin = f"{self._tree}/{file}"
                 # importlib.resources is to find the built files too.
                 vars(loader)["get_resource_reader"] = SourceFileLoader(fullname, origin).get_resource_reader
+                if not os.path.exists(origin) or os.path.getmtime(origin) < os.path.getctime(source):
+                    import linecache  # inspect takes the text of a class from its module's __file__
+
+                    lines = (loader.get_source(fullname) or "").splitlines(keepends=True)
+                    linecache.cache[origin] = (0, None, lines, origin)
                 spec = ModuleSpec(fullname, loader, origin=origin)
                 spec.has_location = True
                 if file != f"{name}.py":
                     spec.submodule_search_locations = [f"{self._tree}/{name}", os.path.dirname(source)]
                 return spec
-            if source and built and built.origin == f"{self._tree}/{file}":
-                raise ModuleNotFoundError(f"No module named {fullname!r}: {source} is gone.", name=fullname)
+        built_file = (built and built.origin) or ""
+        if built_file.endswith(".py") and (source := self._find_source(built_file.removeprefix(f"{self._tree}/"))):
+            raise ModuleNotFoundError(f"No module named {fullname!r}: {source} is gone.", name=fullname)
         if built and not built.origin:  # a namespace, which other packages may share
             return PathFinder.find_spec(fullname, [folder, *(path or sys.path)])
         return built

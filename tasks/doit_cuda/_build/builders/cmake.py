@@ -8,9 +8,10 @@ from ..._core.log import Log
 from ..._core.process import Result
 from ..._store import programs
 from ..._trace.inputs import Kind, States, states_of
-from .. import placeholders, users_files
+from .. import placeholders
 from ..build_folder import BuildFolder
 from ..observed_run import ObservedRun
+from ..users_files import UsersFiles
 from . import cmake_fetch_content, cmake_options
 from .builder import Builder, Configured
 from .cmake_detection import Detection
@@ -52,6 +53,7 @@ class CMake(Builder):
                 break
             cmake_fetch_content.set_aside(build)
         toolchain = detection.finish(states)
+        states |= cmake_fetch_content.take_patch_states(build)
         fs.write(cmake_options.toolchain_file(build), toolchain)
         self._warn_of_unused_defines(result, log)
         BuildFolder(build, build.build_dir).copy_to(build.configured_dir)
@@ -113,7 +115,7 @@ class CMake(Builder):
         fs.remove(prefix)
         prefix.mkdir()
         run = ObservedRun(build, "cmake", "install", log)
-        with users_files.writing_beside(build), run.observing():
+        with UsersFiles(build).left_in_place(), run.observing():
             run.ignore_folder(prefix)
             run.run(
                 [programs.find("cmake"), "--install", build.build_dir, "--prefix", prefix, *options], build.build_dir

@@ -7,10 +7,14 @@ from pathlib import Path
 from ..._core import fs
 from ..._core.errors import Error
 from ..._store.folders import scratch_folder
+from ..._trace.events import Action
+from ..._trace.inputs import Kind, States, states_of
 from ..._trace.jobs import Trace
 from ..plan import Build
 
-_DOWNLOADS = ("_deps/*-src", "_deps/*-declared")
+# The digests of the source's files that were read to patch the downloads.
+_PATCHES = "_deps/patches.json"
+_DOWNLOADS = ("_deps/*-src", "_deps/*-declared", _PATCHES)
 # FetchContent keeps its own record of what it has downloaded in these.
 _RECORDS = ("_deps/*-subbuild", "_deps/*-tmp", "CMakeFiles/fc-stamp", "CMakeFiles/fc-tmp")
 _NETWORK_MARKER = "_deps/came-by-network"
@@ -53,6 +57,10 @@ def restore(build: Build) -> dict[str, str]:
     if _is_carried(build):
         fs.remove(build.build_dir / "_deps")
         shutil.copytree(_folder_in_package_dir(build), build.build_dir / "_deps", symlinks=True)
+    digests = fs.load(build.build_dir / _PATCHES) or {}
+    if any(build.project.cache.digest(str(build.source / name)) != digest for name, digest in digests.items()):
+        for name in ("_deps", "CMakeFiles"):  # a patch cannot be taken back, so all is downloaded again
+            fs.remove(build.build_dir / name)
     return {"FETCHCONTENT_FULLY_DISCONNECTED": "ON"} if _is_disconnected(build) else {}
 
 
@@ -62,8 +70,27 @@ def came_by_network(build: Build, trace: Trace) -> bool:
     return trace.root.used_network or any(build.build_dir.glob(sign))
 
 
+def _note_patches(build: Build, trace: Trace) -> None:
+    """A PATCH_COMMAND runs in the download's folder, and only once."""
+    digests = {}
+    for process in trace.processes.values():
+        if re.match(rf"{re.escape(str(build.build_dir))}/_deps/[^/]+-src", process.folder):
+            paths = (Path(event.path) for event in process.events if event.action is Action.READ)
+            for path in paths:
+                if path.is_relative_to(build.source) and not path.is_relative_to(build.build_dir):
+                    digests[str(path.relative_to(build.source))] = build.project.cache.digest(str(path))
+    if digests:
+        fs.save(build.build_dir / _PATCHES, (fs.load(build.build_dir / _PATCHES) or {}) | digests)
+
+
+def take_patch_states(build: Build) -> States:
+    names = fs.load(build.build_dir / _PATCHES) or {}
+    return states_of(build.project, Kind.CONTENT, (build.source / name for name in names))
+
+
 def check(build: Build, trace: Trace) -> None:
     """Offline, CMake goes on without a download that it lacks, or fails for some later reason."""
+    _note_patches(build, trace)
     if trace.root.used_network and (build.build_dir / "_deps").is_dir():
         (build.build_dir / _NETWORK_MARKER).touch()
     if not _is_disconnected(build):

@@ -49,7 +49,9 @@ class Python(Builder):
 
     def _is_from_users_own_build(self, entry: os.DirEntry[str]) -> bool:
         """setuptools would pack what such a build left behind."""
-        if entry.name.endswith(".egg-info") or re.search(r"\.(cpython-.*|abi3)\.so$", entry.name):
+        if entry.name.endswith(".egg-info"):  # in an sdist, it lists the package's data
+            return not (self.build.source_subdir / "PKG-INFO").exists()
+        if re.search(r"\.(cpython-.*|abi3)\.so$", entry.name):
             return True
         is_build_folder = entry.path == str(self.build.source_subdir / "build") and entry.is_dir()
         return is_build_folder and any(re.match(r"(lib|temp|bdist)\b", name) for name in os.listdir(entry))

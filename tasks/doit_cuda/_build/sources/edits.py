@@ -15,6 +15,8 @@ from .repository import Repository
 
 BACKUP_PREFIX = "edited-"
 LINK_PREFIX = "link to "
+#: A repository that holds this file is only our copy of the user's.
+COPY_MARKER = ".git/copied-by-doit-cuda"
 _PIN, _WRITTEN, _GENERATED = "pin.json", "written.json", "generated.json"
 #: As long as the tree is kept, these files beside it are needed to tell its edits.
 RECORDS = (_PIN, _WRITTEN, _GENERATED)
@@ -85,7 +87,7 @@ def find_edits(build: Build) -> list[str]:
     if tree.is_symlink() or not tree.is_dir():
         return []
     edits = []
-    if pin or (tree / ".git").exists():
+    if pin or ((tree / ".git").exists() and not (tree / COPY_MARKER).exists()):
         try:
             repository = Repository(tree)
             repository.mend_index()

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from ..._core import fs
@@ -17,6 +18,7 @@ from ..stamps import Outcome, Patched
 from . import edits
 from .edits import LINK_PREFIX
 from .patched_files import PatchedFiles
+from .private_repository import PrivateRepositories
 
 
 def run(build: Build, log: Log) -> Outcome:
@@ -35,9 +37,23 @@ def run(build: Build, log: Log) -> Outcome:
             files.add_pristine(name, may_be_link=True)
             wanted[name] = files.tree / name
         versions = _update_tree(build, wanted, files, log)
+    if not build.recipe.git:
+        states |= _copy_folders(build)
     edits.save_written(build, {name: [versions[name]] for name in (*copied, *patched)})
     states |= _take_states(build, (build.source / name for name in (*copied, *patched)))
     return Outcome(Patched({name: versions[name] for name in patched}), states, patched)
+
+
+def _copy_folders(build: Build) -> States:
+    """Gives the tree the origin's empty folders and no others, and the origin's repositories."""
+    wanted = fs.folders(build.origin, frozenset(map(str, build.project.own_folders)))
+    for folder in sorted(fs.folders(build.source).keys() - wanted.keys(), reverse=True):
+        with suppress(OSError):  # it is not empty
+            (build.source / folder).rmdir()
+    for folder in wanted:
+        with suppress(FileExistsError, NotADirectoryError):  # a patch has put a file there
+            (build.source / folder).mkdir(parents=True)
+    return PrivateRepositories(build).copy_to_patched_source(list(wanted))
 
 
 def _take_states(build: Build, paths: Iterable[Path]) -> States:

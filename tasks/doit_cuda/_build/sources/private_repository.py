@@ -7,16 +7,17 @@ git does in a build, the user's repository stays as it is.
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from .._core import fs
-from .._core.process import capture
-from .._trace.inputs import Input, Kind
-from .plan import Build
-from .sources.repository import git_environment
+from ..._core import fs
+from ..._core.process import capture
+from ..._trace.inputs import Input, Kind, Snapshot, States
+from ..plan import Build
+from . import edits
+from .repository import git_environment
 
 # These hold objects, or tie the repository to other work trees.
 _NOT_COPIED = re.compile(r"objects|modules|lfs|annex|worktrees|commondir|gitdir|config\.worktree|.*\.lock")
@@ -104,9 +105,27 @@ class PrivateRepositories:
         if self._outermost and self._prefix:
             self._copy(self._outermost, self._build.tree_dir if top == self._build.build_dir else top)
 
+    def copy_to_patched_source(self, folders: Sequence[str]) -> States:
+        """CMake builds from the patched source itself. Returns the states of all that was copied."""
+        source = self._build.source
+        for folder in folders:
+            if (source / folder / edits.COPY_MARKER).exists():
+                fs.remove(source / folder / ".git")
+        if not self._build.recipe.path or (source / ".git").exists():  # the user has made a repository there
+            return {}
+        self.copy_to(source, (str(source / folder) for folder in folders))
+        inputs = [Input(Kind.EXISTENCE, f"{folder}/.git") for folder in self._candidates]
+        for git_dir, repository in self._originals.items():
+            for folder, _, names in os.walk(git_dir):
+                for original in (f"{top}{folder.removeprefix(git_dir)}" for top in repository.git_dirs):
+                    inputs += (Input(Kind.CONTENT, f"{original}/{name}") for name in names)
+                    inputs += [Input(Kind.LISTING, original)] if "/refs" in original else []
+        return Snapshot(self._build.project).states(inputs)
+
     def _copy(self, repository: _Repository, top: Path) -> None:
         git_dir = top / ".git"
         (git_dir / "refs").mkdir(parents=True)
+        (top / edits.COPY_MARKER).touch()
         for folder in dict.fromkeys(repository.git_dirs):
             shutil.copytree(folder, git_dir, ignore=partial(_list_not_copied, folder), dirs_exist_ok=True)
         fs.write(git_dir / "objects/info/alternates", os.fsencode(f"{repository.git_dirs[0]}/objects\n"))
@@ -124,6 +143,8 @@ class PrivateRepositories:
             return set(capture(["git", *arguments], cwd=folder, env=git_environment(folder)).text.split("\0")[:-1])
 
         differing = list_names(top, "diff-files", "--name-only", "--ignore-submodules=dirty", "-z")
+        if differing:  # some have only been given another time
+            list_names(top, "update-index", "-q", "--refresh")
         differing = {name for name in differing if (top / name).is_symlink() or not (top / name).is_file()}
         if not differing:
             return
