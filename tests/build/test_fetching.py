@@ -119,3 +119,18 @@ def test_git_lfs_files_arrive_whole_or_give_an_error(project, tmp_path):
     assert "cannot fetch word.bin from Git LFS" in project.doit("build", code=2).stderr
     project.doit("build", env={"GIT_LFS_SKIP_SMUDGE": "1"})
     assert project.made("word").startswith("version https")
+
+
+@pytest.mark.slow
+def test_a_download_of_fetch_content_is_patched_anew_when_its_patch_changes(project, tmp_path, server):
+    words = archive(tmp_path / "words", {"word": "fetched\n"})
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\ninclude(FetchContent)\n"
+    lists += f"FetchContent_Declare(Words URL {server.url}/words/{words.name}"
+    lists += " PATCH_COMMAND sh ${CMAKE_SOURCE_DIR}/patch.sh)\nFetchContent_MakeAvailable(Words)\n"
+    lists += "add_custom_target(every ALL cp ${words_SOURCE_DIR}/word .)\n"
+    project.env["no_proxy"] = "127.0.0.1"
+    project.recipe("hello", path="src")
+    for word, remark in (("one", ""), ("one", "# only configured again"), ("two", "# only configured again")):
+        write(project.root / "src", {"CMakeLists.txt": lists + remark, "patch.sh": f"echo {word} >> word\n"})
+        project.doit("build")
+        assert project.made("word").split() == ["fetched", word]

@@ -50,7 +50,7 @@ class Python(Builder):
     def _is_from_users_own_build(self, entry: os.DirEntry[str]) -> bool:
         """setuptools would pack what such a build left behind."""
         if entry.name.endswith(".egg-info"):  # in an sdist, it lists the package's data
-            return not (self.build.source_subdir / "PKG-INFO").exists()
+            return bool(self.build.recipe.path) and not (self.build.source_subdir / "PKG-INFO").exists()
         if re.search(r"\.(cpython-.*|abi3)\.so$", entry.name):
             return True
         is_build_folder = entry.path == str(self.build.source_subdir / "build") and entry.is_dir()
