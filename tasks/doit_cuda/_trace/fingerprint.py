@@ -51,6 +51,9 @@ def take_fingerprint(states: States, now: Snapshot) -> Fingerprint | None:
             missing_paths.append(each.path)
         elif is_content or each.kind in LISTING_KINDS or (is_existence and state in (FILE, PROGRAM)):
             paths.add(each.path)
+        elif each.kind is Kind.REAL_PATH and os.path.isfile(each.path) and not os.path.islink(each.path):
+            paths.add(each.path)  # the compiler resolves each header, and most share a few folders
+            others |= now.states([Input(Kind.REAL_PATH, os.path.dirname(each.path))])
         elif each.kind is Kind.PRESENCE:
             paths.add(os.path.dirname(each.path))
         elif each.kind is Kind.PATH_SEARCH:

@@ -123,6 +123,7 @@ class Snapshot:
         self._project, self._get_env, self._relocate = project, get_env, relocate
         self._unlisted = {*outputs, *map(str, project.own_folders)}
         self._states: States = {}
+        self._real_paths: dict[str, str] = {}
         self._statuses: dict[str, os.stat_result | None] = {}
 
     @cached_property
@@ -202,9 +203,19 @@ class Snapshot:
             case Kind.VARIABLE_NAMES:
                 return digest_of(sorted(self._env.keys() - set(PARALLELISM)))
             case Kind.REAL_PATH:
-                return self._relocate(os.path.realpath(path))
+                return self._relocate(self._resolve(path))
             case Kind.HARDWARE:
                 return _hardware()
+
+    def _resolve(self, path: str) -> str:
+        """As os.path.realpath, but each folder on the way is looked at only once."""
+        if path not in self._real_paths:
+            folder, _, name = path.rpartition("/")
+            is_plain = folder and name.strip(".") and not os.path.islink(path)
+            self._real_paths[path] = (
+                f"{self._resolve(folder).rstrip('/')}/{name}" if is_plain else os.path.realpath(path)
+            )
+        return self._real_paths[path]
 
     def _content(self, path: str) -> str:
         status = self.status(path)
