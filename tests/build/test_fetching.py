@@ -134,3 +134,13 @@ def test_a_download_of_fetch_content_is_patched_anew_when_its_patch_changes(proj
         write(project.root / "src", {"CMakeLists.txt": lists + remark, "patch.sh": f"echo {word} >> word\n"})
         project.doit("build")
         assert project.made("word").split() == ["fetched", word]
+
+
+def test_a_newer_archive_finds_nothing_that_was_generated_from_the_older(project, tmp_path):
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\nif(NOT EXISTS ${CMAKE_SOURCE_DIR}/made)\n"
+    lists += "configure_file(word ${CMAKE_SOURCE_DIR}/made)\nendif()\nconfigure_file(made word)\n"
+    for word in ("one", "two"):
+        path = archive(tmp_path / word, {"CMakeLists.txt": lists, "word": word})
+        project.recipe("hello", url=path, sha256=checksum(path))
+        project.doit("build")
+        assert project.made("word") == word

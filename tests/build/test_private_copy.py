@@ -174,3 +174,20 @@ def test_an_edit_of_an_installed_file_is_kept(project):
     project.write({".work/words/install/word.h": "mine"})
     assert "(word.h) were moved" in project.doit("build").stdout
     assert [path.read_text() for path in project.root.glob(".work/words/edited-*/*")] == ["mine"]
+
+
+def test_results_in_a_nested_cmake_folder_and_beside_the_copy_are_kept(project):
+    commit(project.root, {"src/Makefile": "all:\n\tmkdir -p out/CMakeFiles; touch out/CMakeCache.txt\n"})
+    project.recipe("hello", path="src")
+    project.doit("build")
+    project.write({".work/hello/build/out/results": "inside", ".work/hello/build/../results": "beside"})
+    project.doit("clean")
+    assert {path.read_text() for path in project.root.glob(".work/hello/edited-*/**/results")} == {"inside", "beside"}
+
+
+def test_a_private_file_stays_private_in_a_patched_source(project):
+    project.with_make(token="secret").write({"fix.patch": patch_to("patched")})
+    project.recipe("hello", patches=["fix.patch"])
+    (project.root / "src/token").chmod(0o600)
+    project.doit("patch")
+    assert (project.root / ".work/hello/src/token").stat().st_mode & 0o777 == 0o600

@@ -153,15 +153,18 @@ def test_an_upgrade_behind_the_compilers_driver_counts_with_a_warm_ccache(projec
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
-def test_ccache_does_not_hide_a_change_in_a_cuda_files_host_code(project):
-    lists = "cmake_minimum_required(VERSION 3.24)\nproject(hello CUDA)\nadd_executable(hello main.cu)\n"
+@pytest.mark.parametrize("own_launcher", ["", "set(CMAKE_CUDA_COMPILER_LAUNCHER ccache)\n"])
+def test_ccache_does_not_hide_a_change_in_a_cuda_files_host_code(project, own_launcher):
+    lists = f"cmake_minimum_required(VERSION 3.24)\nproject(hello CUDA)\n{own_launcher}add_executable(hello main.cu)\n"
     main = '#include <cstdio>\nint main() {{\n#ifndef __CUDA_ARCH__\nstd::printf("{}");\n#endif\n}}\n'.format
     project.with_path(**{"CMakeLists.txt": lists}).env["CCACHE_DISABLE"] = None
     for word in ("one", "two", "one"):
         project.write({"src/main.cu": main(word)})
-        project.doit("build")
+        assert "starts again" not in project.doit("build").stdout
         assert project.says() == word
-    assert "preprocessed_cache_hit\t1\n" in subprocess.check_output(["ccache", "--print-stats"], text=True)
+    assert f"preprocessed_cache_hit\t{0 if own_launcher else 1}\n" in subprocess.check_output(
+        ["ccache", "--print-stats"], text=True
+    )
 
 
 def test_a_static_program_is_named_once_and_runs_in_every_build(project):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from projects import CMAKE, HELLO, MAKEFILE, Project, commit, write
+from projects import CMAKE, HELLO, MAKEFILE, Project, commit, wait_for, write
 
 NO_COMPILER = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\n"
 
@@ -269,3 +269,45 @@ def test_ptx_that_was_compiled_by_hand_is_compiled_again(project):
     project.recipe("hello", path="src", outputs=["out"])
     project.doit("build")
     assert project.made("out") == "new"
+
+
+def test_what_a_job_made_of_an_edit_that_was_undone_during_the_build_is_not_replayed(project):
+    word, once = project.root / "word", project.root.with_name("once")
+    waiting = project.root.with_name("waiting")
+    pause = f"test -e {once} || {{ touch {waiting}; while test -e {waiting}; do sleep 0.02; done; }}"
+    project.write({"word": "one", "src/.keep": "", "pause": pause})
+    commands = [
+        ["cp", str(word), "first"],
+        ["sh", "../../../pause"],
+        ["cp", str(word), "out"],
+        ["sh", "../../../pause"],
+    ]
+    project.recipe("hello", path="src", commands=commands, outputs=["out"])
+    build = project.start("build")
+    for text in ("two", "one"):
+        wait_for(waiting.exists)
+        word.write_text(text)
+        if text == "one":
+            once.touch()
+        waiting.unlink()
+    project.finish(build)
+    assert project.made("out") == "one"
+
+
+def test_what_a_job_made_of_a_half_written_file_is_not_replayed(project):
+    rules = "all: word out\nword:\n\t(sleep 0.6; echo whole) > word\npause:\n\tsleep 0.2\n"
+    rules += "out: pause\n\tcat word > out; sleep 0.8\n"
+    project.recipe("hello", path="src", env={"MAKEFLAGS": "-j2"}, outputs=["out"])
+    for makefile in (rules, rules + "out: word\n"):
+        project.write({"src/Makefile": makefile})
+        project.doit("build")
+    assert project.made("out") == "whole"
+
+
+def test_a_file_that_cmake_copies_into_the_source_stays_an_input(project):
+    lists = NO_COMPILER + "file(COPY word DESTINATION ${CMAKE_SOURCE_DIR}/copied)\n"
+    project.recipe("hello", path="src")
+    for files in ({"CMakeLists.txt": lists, "word": "one"}, {"CMakeLists.txt": lists + "\n"}, {"word": "two"}):
+        write(project.root / "src", files)
+        project.doit("build")
+    assert (project.root / "src/copied/word").read_text() == "two"

@@ -16,6 +16,7 @@ from .environment import python_tools_file, tool_environment
 from .plan import Build
 from .relocation import PLAIN_PATH
 from .sources import edits
+from .sources.repository import Repository
 
 # Only CMake and Ninja themselves have a use for these files, in a later build.
 _CMAKE_INTERMEDIATE = re.compile(
@@ -36,9 +37,11 @@ def _uses_cache(build: Build) -> bool:
 
 
 def _is_as_pinned(build: Build) -> bool:
-    """`git describe --dirty` could show an edit, or that the user has checked out another commit."""
+    """`git describe --dirty` could show the user's edit or tag, or another commit that is checked out."""
     pin, head = edits.load_pin(build), build.source / ".git/HEAD"
-    return not edits.find_edits(build) and (not pin or head.read_text().strip() == pin.commit)
+    if edits.find_edits(build):
+        return False
+    return not pin or (head.read_text().strip(), Repository(build.source).describe("HEAD")) == (pin.commit, pin.version)
 
 
 def restore(builder: Builder, system: str, log: Log) -> States | None:

@@ -26,10 +26,10 @@ _OURS_IN_WORK = re.compile(
     rf"\.(cache|developed|made|moved|state)\.json|\.(cache|jobs|(moved\.)?lock|packages|passed)|{_HALF_WRITTEN}"
 )
 _OURS_IN_A_RECIPE = re.compile(
-    rf"{_STEP}\.(stamp|names|receipt|inputs|fingerprint|digests|seen|quick|log|events(\.unchanged)?)|{_HALF_WRITTEN}"
+    rf"{_STEP}\.(stamp|names|receipt|inputs|fingerprint|digests|strays|seen|quick|log|events(\.unchanged)?)|{_HALF_WRITTEN}"
     r"|(src|pristine|build|develop|wheel)(\.old|\.partial)?|deps|install|configured|jobs|tree|patching|python|trial|.*-linux_\w+\.whl"
     r"|\.clock|(toolchain|headers)\.txt"
-    r"|(pin|written|generated|strays|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
+    r"|(pin|written|generated|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
 )
 _TYPE_FOLDERS = [name.lower() for name in BUILD_TYPES]
 _SHARED_CACHES = (
@@ -107,14 +107,15 @@ def _sort_out_build_folders(build: Build, *, dry_run: bool) -> None:
     for type_dir in (build.folder, *(build.folder / name for name in _TYPE_FOLDERS)):
         if type_dir.is_symlink():
             continue
-        folders = [type_dir / name for name in ("build", "install", "develop")]
+        folders = [type_dir / name for name in ("build", "install", "tree", "develop")]
         users_files = UsersFiles(build, *folders)
         if dry_run:
             messages = [
                 f"would keep your files in {build.project.shown(path)}" for path in filter(users_files.find, folders)
             ]
         else:
-            strays.remove(build.project, build.folder, type_dir)
+            for step in ("build", "configure"):
+                strays.remove(build.project, build.folder, type_dir / f"{step}.strays")
             messages = users_files.move_aside()
         for message in messages:
             console.say(message)

@@ -140,6 +140,7 @@ def tool_environment(build: Build, system: str) -> Environment:
         env["GIT_CEILING_DIRECTORIES"] = str(build.folder)
     env["PYTHONDONTWRITEBYTECODE"] = "1"  # Python would write into the source
     env["CCACHE_NODIRECT"] = "1"  # ccache's direct mode skips the preprocessor, and so misses a new header
+    env["CCACHE_PREFIX_CPP"] = f"/bin/sh {Path(__file__).parent}/builders/ccache_cpp.sh"
     env.setdefault("CCACHE_BASEDIR", str(build.project.root))
     env.setdefault("CMAKE_POLICY_VERSION_MINIMUM", "3.5")  # CMake 4 refuses a sub-build that asks for an older one
     for name, value in placeholders.fill_env(build).items():

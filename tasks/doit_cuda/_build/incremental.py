@@ -29,7 +29,7 @@ def _run_one_round(builder: Builder, run: ObservedRun, log: Log) -> None:
     jobs = JobCache(build.project, build.jobs_dir)
     users_files = UsersFiles(build)
     users_files.save(log)
-    strays.outdate(build)
+    strays.outdate(build, "build")
     versions = builder.folder.reset()
     users_files.note_start()
     is_whole_build = False
@@ -41,11 +41,11 @@ def _run_one_round(builder: Builder, run: ObservedRun, log: Log) -> None:
         error.args += _name_what_the_copy_lacks(builder, run)
         raise
     finally:  # the jobs that finished before an error or a Ctrl-C are kept
-        jobs.save(is_whole_build=is_whole_build)
+        jobs.save(run.files.list_edited(), is_whole_build=is_whole_build)
         run.remove_events()
         root = run.trace.root
         users_files.note_end(lambda path: path in root.changed or bool(root.unobserved))
-        strays.note(build, {path: root.changed[path] for path in run.outputs if not run.files.is_inside(path)})
+        strays.note(build, "build", run.changes_outside)
 
 
 def _name_what_the_copy_lacks(builder: Builder, run: ObservedRun) -> tuple[str, ...]:

@@ -131,6 +131,11 @@ class ObservedRun:
         return {path for path in root.changed if not self.files.is_log(path)}
 
     @property
+    def changes_outside(self) -> dict[str, str | None]:
+        """The outputs outside the build folder, each with the version that was there before."""
+        return {path: self.trace.root.changed[path] for path in self.outputs if not self.files.is_inside(path)}
+
+    @property
     def inputs(self) -> set[Input]:
         """What the last round rests on, other than the files that it changed itself."""
         outputs = self.outputs

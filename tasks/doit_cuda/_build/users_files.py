@@ -4,6 +4,7 @@ A compiler's message leads to a copied or installed file, so people edit there. 
 leave results. Around each step we note the digest of every file; whatever differs later is the user's.
 """
 
+import math
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from .sources import edits
 
 # CMake, clangd and pytest keep these up by themselves.
 _TOOLS_OWN = re.compile(r"(.*/)?((CMakeFiles|Testing|\.cache|\.pytest_cache)/.*|install_manifest\w*\.txt|.*\.o\.d)")
+_SECONDS_TO_DIE = 1
 _STASH = ".git/refs/stash"
 _COMPILED_ENDINGS = (".o", ".ptx", ".cubin", ".fatbin", ".gch", ".pch")
 _COMPILED_MAGIC = (b"\x7fELF", b"!<ar")
@@ -33,6 +35,18 @@ def is_compiled(path: str) -> bool:
         return file.read(4) in _COMPILED_MAGIC
 
 
+def _list_files(top: Path) -> Iterator[str]:
+    """The build folder may lie in tree/, and has a record of its own."""
+    build_dir = os.path.realpath(top.with_name("build"))
+    real_top = os.path.realpath(top)
+    for folder, subfolders, names in os.walk(real_top):
+        if "pyvenv.cfg" in names or "CACHEDIR.TAG" in names:
+            subfolders.clear()
+            continue
+        subfolders[:] = [name for name in subfolders if not is_litter(name) and f"{folder}/{name}" != build_dir]
+        yield from (f"{folder}/{name}".removeprefix(f"{real_top}/") for name in sorted(names))
+
+
 class _Record(NamedTuple):
     digests: dict[str, str]
     #: This is false during a build, and after a kill. A file that is not listed may then be an output.
@@ -43,7 +57,7 @@ class UsersFiles:
     """The user's files in some folders, by default those that a build starts afresh."""
 
     def __init__(self, build: Build, *folders: Path) -> None:
-        self._build, self._folders = build, folders or (build.build_dir, build.install_dir)
+        self._build, self._folders = build, folders or build.own_folders
 
     @staticmethod
     def _record_file(folder: Path) -> Path:
@@ -53,17 +67,20 @@ class UsersFiles:
         return _Record(*fs.load(self._record_file(folder)) or ({}, False))
 
     def _take_digests(self, folder: Path) -> dict[str, str]:
-        names = (name for name in fs.walk(folder) if not (is_litter(name) or _TOOLS_OWN.fullmatch(name)))
+        names = (name for name in _list_files(folder) if not (is_litter(name) or _TOOLS_OWN.fullmatch(name)))
         paths = {name: f"{folder}/{name}" for name in (*names, _STASH)}
         digest = self._build.project.cache.digest
         return {name: digest(path) for name, path in paths.items() if not os.path.islink(path)}
 
     def find(self, folder: Path) -> list[str]:
-        record = self._load_record(folder)
+        record, events = self._load_record(folder), folder.with_name("build.events")
+        killed_at = events.stat().st_mtime if events.exists() else math.inf
 
         def is_the_users(name: str, digest: str) -> bool:
             path, is_known = f"{folder}/{name}", bool(record.digests.get(name))
-            if record.digests.get(name) == digest or not (is_known or record.is_complete) or not os.path.isfile(path):
+            if record.digests.get(name) == digest or not os.path.isfile(path):
+                return False
+            if not (is_known or record.is_complete) and os.path.getmtime(path) < killed_at + _SECONDS_TO_DIE:
                 return False
             return not ((is_known or name.endswith(".o")) and is_compiled(path))  # it was only built again by hand
 

@@ -169,8 +169,8 @@ class JobCache:
                 shutil.copyfile(path, scratch)
         return digest
 
-    def save(self, *, is_whole_build: bool) -> None:
-        """After a whole build, what that build had no use for is dropped."""
+    def save(self, edited: set[Input], *, is_whole_build: bool) -> None:
+        """After a whole build, what that build had no use for is dropped. `edited` changed during the build."""
         for output, time_in_run in self._replayed.values():  # a file that is as it was gets its old time back
             with suppress(OSError):
                 if os.lstat(output.path).st_mtime_ns == time_in_run:
@@ -179,7 +179,9 @@ class JobCache:
         if not is_whole_build:
             renewed = {record.key for record in records}
             records += [record for key, old in self._records.items() if key not in renewed for record in old]
-        distrusted = {record for job, record in self._made.items() if job.is_outlived}
+        distrusted = {
+            record for job, record in self._made.items() if job.is_outlived or not edited.isdisjoint(record.inputs)
+        }
         records = [record for record in dict.fromkeys(records) if distrusted.isdisjoint(record.with_inner())]
         self._folder.mkdir(mode=0o700, exist_ok=True)
         self._write_index(records)

@@ -44,6 +44,8 @@ class Job:
     changed: dict[str, str | None] = field(default_factory=dict)
     #: The folders that it made, or would have made if they had not been there.
     folders: set[str] = field(default_factory=set)
+    #: The files that its own processes changed, and so may still be writing.
+    being_written: set[str] = field(default_factory=set)
     #: The paths that other jobs changed while this one ran.
     changed_by_others: set[str] = field(default_factory=set)
     #: The names of its programs that could not be observed.
@@ -170,17 +172,24 @@ class Trace:
         elif meaning.action is Action.CONNECT:
             job.used_network = True
         elif process.name == "ccache" and not self._is_named_to_ccache(process, meaning.path):
-            self._ccache_files.add(meaning.path)
+            if meaning.action in CHANGES:
+                self._ccache_files.add(meaning.path)
+        elif meaning.path in self._ccache_files:
+            return
         elif meaning.action not in CHANGES:
             process.events.add(meaning)
             self._looked_at.add(meaning.path)
-        elif meaning.path not in self._ccache_files:
+        else:
             self.note_change(job, meaning)
 
     def _is_named_to_ccache(self, process: Process, path: str) -> bool:
         """ccache's other files are its own store. The preprocessor that it starts reads the sources."""
-        words = {part for word in process.arguments for part in (word, word.partition("=")[2], word[2:]) if part}
-        return self.events.is_in_own_folder(path) or any(os.path.join(process.folder, word) == path for word in words)
+        words = {
+            part for word in process.arguments for part in (word, word.partition("=")[2], word[1:], word[2:]) if part
+        }
+        return self.events.is_in_own_folder(path) or any(
+            os.path.normpath(os.path.join(process.folder, word)) == path for word in words
+        )
 
     def note_change(self, job: Job, event: Event) -> None:
         path, lineage = event.path, list(job.lineage())
@@ -193,6 +202,8 @@ class Trace:
             self.appended.discard(path)
         elif path not in self.root.changed and path not in self._looked_at:
             self.appended.add(path)
+        if event.action is not Action.MAKE_FOLDER:
+            job.being_written.add(path)
         self._recent_changes.add(path)
         version = self.versions.pop(path, None)
         for each in lineage:
@@ -222,6 +233,8 @@ class Trace:
         outer = self.job_of(process)
         outer.processes.discard(process)
         job = self._job_of[process] = Job(outer, processes={process})
+        for other in self._running.difference(outer.lineage()):
+            job.changed_by_others |= other.being_written
         self._running.add(job)
         return job
 

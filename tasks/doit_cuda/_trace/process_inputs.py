@@ -46,7 +46,8 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
         kind_of[Action.STAT] = Kind.EXISTENCE
     if process.name == "cmake":
         scripts = _read_cmake_scripts(files_read)
-        if not _CMAKE_MEASURES_FILES.search(scripts):  # it looks at each source, only to know that it is there
+        # It looks at each source, only to know that it is there.
+        if "-E" not in process.arguments and not _CMAKE_MEASURES_FILES.search(scripts):
             kind_of[Action.STAT] = Kind.EXISTENCE
         if not _CMAKE_ASKS_HARDWARE.search(scripts):  # it always reads /proc/cpuinfo
             inputs.discard(Input(Kind.HARDWARE))

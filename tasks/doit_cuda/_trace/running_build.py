@@ -1,10 +1,11 @@
 """The files of a build that is under way: what a job finds now, and what a job that has ended found at its start."""
 
 import os
+import stat
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from .._core.cache import FOLDER, MISSING
+from .._core.cache import MISSING
 from .._project.project import Project
 from .inputs import ENVIRONMENT_KINDS, PATH_KINDS, Input, Kind, Snapshot, States, with_all_variables
 from .jobs import Job, Trace
@@ -19,7 +20,7 @@ class RunningBuild:
         self._outside_states: States = {}
         self._outside_changes: set[str] = set()
         self._real_paths: dict[str, str] = {}
-        self._edited: set[Input] = set()
+        self._used_outside: set[Input] = set()
 
     def is_inside(self, path: str) -> bool:
         return f"{path}/".startswith(self._own_folders)
@@ -51,11 +52,22 @@ class RunningBuild:
         # A listing leaves out the job's own outputs, so it is not the same for every job.
         if each.kind is not Kind.LISTING and each.kind is not Kind.GLOB and self._is_outside(each):
             self._outside_states[each] = state
-            status = now.status(each.path)
-            is_ours = self._real_paths[each.path] in self.trace.root.changed
-            if status and status.st_ctime_ns >= self.start and not is_ours and not state.startswith(FOLDER):
-                self._edited.add(each)
+            self._used_outside.add(each)
         return state
+
+    def list_edited(self) -> set[Input]:
+        """Returns the inputs that someone else has touched since the start, so that we cannot tell what a job saw."""
+        now, changed = Snapshot(self._project), self.trace.root.changed
+        found = self.trace.paths_looked_up(found=True)
+
+        def is_edited(path: str) -> bool:
+            status = now.status(path)
+            if not status:
+                return path in found and not any(str(parent) in changed for parent in Path(path).parents)
+            return status.st_ctime_ns >= self.start and not stat.S_ISDIR(status.st_mode)
+
+        touched = (each for each in self._used_outside if each.path not in changed and is_edited(each.path))
+        return {each for each in touched if self._real_path(each.path) not in changed}
 
     def all_hold(self, states: States, env: Mapping[str, str], own_paths: Collection[str]) -> bool:
         self._forget_outside_if_changed()
@@ -88,7 +100,7 @@ class RunningBuild:
                 states |= now.states([Input(Kind.VERSION, path)])
             elif before != MISSING:
                 return None
-        return states if self._edited.isdisjoint(states) else None
+        return states
 
     def _overlapped_with_others(self, job: Job, inputs: set[Input], changed: Collection[str]) -> bool:
         """Whether another job changed something under this one, so that we cannot tell what this one saw."""

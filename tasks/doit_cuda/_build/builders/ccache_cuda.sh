@@ -22,7 +22,7 @@ preprocess() {
 
 # The names in line markers are left out, so that a copy of the project has the same text.
 if preprocess "$@" >/dev/null 2>&1 && sed 's/^\(# [0-9]*\) ".*/\1/' "$passes"/*.ii >"$passes/all"; then
-    CCACHE_EXTRAFILES=$passes/all${CCACHE_EXTRAFILES:+:$CCACHE_EXTRAFILES} "$ccache" "$@"
+    _DOIT_CUDA_ALL_PASSES=1 CCACHE_EXTRAFILES=$passes/all${CCACHE_EXTRAFILES:+:$CCACHE_EXTRAFILES} "$ccache" "$@"
 else
     "$@"
 fi

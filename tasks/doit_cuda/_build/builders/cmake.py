@@ -8,7 +8,7 @@ from ..._core.log import Log
 from ..._core.process import Result
 from ..._store import programs
 from ..._trace.inputs import Kind, States, states_of
-from .. import placeholders
+from .. import placeholders, strays
 from ..build_folder import BuildFolder
 from ..observed_run import ObservedRun
 from ..users_files import UsersFiles
@@ -76,8 +76,10 @@ class CMake(Builder):
                 defines["DOIT_CUDA_PLAIN_DETECTION"] = "ON"
             command = [programs.find("cmake"), "-S", str(build.source_subdir), "-B", str(build.build_dir)]
             command += ["-G", self._generator, *(f"-D{name}={value}" for name, value in defines.items())]
+            strays.outdate(build, "configure")
             with build.plan.budget.claim(), run.observing():
                 result = run.attempt(command, build.build_dir)
+            strays.note(build, "configure", run.changes_outside)
             cmake_fetch_content.check(build, run.trace)
             if not result.code:
                 return result

@@ -22,10 +22,9 @@ def toolchain_file(build: Build) -> Path:
 
 
 def ccache_variables(build: Build, env: Mapping[str, str]) -> dict[str, str]:
-    """By itself, ccache looks neither at the programs behind the compiler's driver, nor at the assembler's includes."""
-    script = Path(__file__).with_name("ccache_cpp.sh")
+    """By itself, ccache does not look at the programs behind the compiler's driver."""
     files = filter(None, [str(toolchain_file(build)), env.get("CCACHE_EXTRAFILES")])
-    return {"CCACHE_EXTRAFILES": ":".join(files), "CCACHE_PREFIX_CPP": f"/bin/sh {script}"}
+    return {"CCACHE_EXTRAFILES": ":".join(files)}
 
 
 def _get_variable(build: Build, name: str) -> str:

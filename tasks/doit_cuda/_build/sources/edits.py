@@ -74,6 +74,15 @@ def note_generated(build: Build, names: Collection[str]) -> None:
         fs.save(build.folder / _GENERATED, _load_generated(build) | digests)
 
 
+def remove_generated(build: Build) -> None:
+    """An old version.h in the tree could hide a new one. A file that the user has changed since stays."""
+    shipped = load_written(build)
+    for name, digest in _load_generated(build).items():
+        path = build.source / name
+        if name not in shipped and path.is_file() and build.project.cache.digest(str(path)) == digest:
+            path.unlink()
+
+
 def list_not_generated(build: Build) -> set[str]:
     """Returns the tree's files, less those that are as the project's own build wrote them."""
     generated, digest = _load_generated(build), build.project.cache.digest
@@ -121,5 +130,5 @@ def discard_tree(build: Build, log: Log) -> None:
         log.say(f"the old tree holds {', '.join(edits[:3])}, so it was moved to {build.project.shown(backup)}")
     elif os.path.lexists(tree):
         tree.rename(old)  # in one step, so that no half-removed tree is ever taken for a checkout
-    for name in (_WRITTEN, _PIN, old.name):
+    for name in (_WRITTEN, _GENERATED, _PIN, old.name):
         fs.remove(build.folder / name)

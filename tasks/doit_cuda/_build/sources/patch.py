@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,8 @@ from .private_repository import PrivateRepositories
 def run(build: Build, log: Log) -> Outcome:
     if build.source == build.origin and not build.recipe.git:
         return Outcome(Patched())
+    if not build.recipe.path:
+        edits.remove_generated(build)
     patches = [build.project.root / name for name in build.recipe.patches]
     copied, states = ([], {}) if build.recipe.git else _read_origin(build)
     states |= states_of(build.project, Kind.CONTENT, patches)
@@ -80,6 +83,14 @@ def _version_in_tree(build: Build, name: str, path: Path) -> str:
     return edits.version_of(build, path)
 
 
+def _set_mode_and_time(path: Path, mode: int, model: Path) -> None:
+    """make compares the times of an archive's files, which must therefore all be of one release."""
+    status, mtime_ns = path.stat(), model.stat().st_mtime_ns
+    if (stat.S_IMODE(status.st_mode), status.st_mtime_ns) != (mode, mtime_ns):
+        path.chmod(mode)
+        os.utime(path, ns=(mtime_ns, mtime_ns))
+
+
 def _update_tree(build: Build, wanted: dict[str, Path], files: PatchedFiles, log: Log) -> dict[str, str]:
     """Makes the tree's files equal to the wanted ones, and returns the versions of those."""
     tree, written, backup = build.source, edits.load_written(build), edits.name_backup_folder(build)
@@ -97,14 +108,16 @@ def _update_tree(build: Build, wanted: dict[str, Path], files: PatchedFiles, log
     for name in sorted(wanted, key=lambda name: versions[name] != MISSING):  # removals make room for the rest
         target, version = tree / name, versions[name]
         current = edits.version_of(build, target)
-        is_executable = os.access(wanted[name], os.X_OK)
-        mode = 0o755 if is_executable else 0o644
+        mode = 0o755 if os.access(wanted[name], os.X_OK) else 0o644
+        original = build.origin / name
+        if build.recipe.path and original.is_file():  # a private file stays private
+            mode &= original.stat().st_mode | 0o700
         if current == FOLDER and not fs.walk(target):  # its files went
             fs.remove(target)
             current = MISSING
         if current == version:
-            if target.is_file() and not target.is_symlink() and os.access(target, os.X_OK) != is_executable:
-                target.chmod(mode)
+            if target.is_file() and not target.is_symlink():
+                _set_mode_and_time(target, mode, original if wanted[name] == original else target)
             continue
         if not target.parent.resolve().is_relative_to(tree.resolve()):
             raise Error(f"cannot patch {name}: a symbolic link leads it out of the source.", "Patch the real file.")
