@@ -134,6 +134,9 @@ def test_a_download_of_fetch_content_is_patched_anew_when_its_patch_changes(proj
         write(project.root / "src", {"CMakeLists.txt": lists + remark, "patch.sh": f"echo {word} >> word\n"})
         project.doit("build")
         assert project.made("word").split() == ["fetched", word]
+    project.write({"src/CMakeLists.txt": lists.replace("PATCH_COMMAND sh ${CMAKE_SOURCE_DIR}/patch.sh", "")})
+    project.doit("build")
+    assert project.made("word") == "fetched"
 
 
 def test_a_newer_archive_finds_nothing_that_was_generated_from_the_older(project, tmp_path):

@@ -207,3 +207,13 @@ def test_the_nvbandwidth_recipe_and_patch_work_on_a_project_of_that_shape(projec
     assert b"deps/link" not in program
     assert b"/stubs" not in program
     assert project.doit(*arguments).steps == set()
+
+
+def test_what_a_superbuild_installs_while_it_builds_stays(project):
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(words NONE)\n"
+    lists += "add_custom_target(inner ALL install -D ${CMAKE_SOURCE_DIR}/word ${CMAKE_INSTALL_PREFIX}/word)\n"
+    project.write({"words/CMakeLists.txt": lists, "words/word": "one", "src/.keep": ""})
+    project.recipe("words", path="words")
+    project.recipe("hello", path="src", needs=["words"], commands=[["cp", "../../words/install/word", "out"]])
+    project.doit("build")
+    assert project.made("out") == "one"

@@ -161,3 +161,34 @@ def test_a_repository_that_the_user_made_in_an_unpacked_archive_is_kept(project,
     commit(tree(project, ""), {"word.h": "mine"})
     assert "your commits" in project.doit("clean").stdout
     assert tree(project).read_text() == "mine"
+
+
+def test_what_cmake_wrote_into_the_clone_is_taken_back_before_it_is_configured_again(project):
+    lists = """\
+cmake_minimum_required(VERSION 3.24)
+project(hello NONE)
+if(FAST)
+    file(WRITE ${CMAKE_SOURCE_DIR}/word.h fast)
+    add_custom_target(more ALL touch ${CMAKE_SOURCE_DIR}/made.extra)
+endif()
+file(GLOB extra RELATIVE ${CMAKE_SOURCE_DIR} *.extra)
+file(READ word.h word)
+file(WRITE ${CMAKE_BINARY_DIR}/out "${word}${extra}")
+"""
+    project.with_git(**{"CMakeLists.txt": lists, "word.h": "slow"})
+    for is_fast, word in ((True, "fast"), (False, "slow")):
+        project.recipe("hello", defines={"FAST": is_fast}, outputs=["out"])
+        project.doit("build")
+        assert (project.made("out"), project.doit("build").steps) == (word, set())
+    project.doit("clean")
+    assert not (project.root / ".work").exists()
+
+
+def test_a_dropped_patch_leaves_no_folder_and_gives_back_a_program(project):
+    removes = "--- a/tool\n+++ /dev/null\n@@ -1 +0,0 @@\n-#!/bin/sh\n"
+    adds = "--- /dev/null\n+++ b/new/file\n@@ -0,0 +1 @@\n+new\n"
+    project.with_git(tool="#!/bin/sh\n").write({"fix.patch": removes + adds})
+    for patches in (["fix.patch"], None):
+        project.recipe("hello", patches=patches)
+        project.doit("patch")
+    assert (tree(project, "tool").stat().st_mode & 0o100, tree(project, "new").exists()) == (0o100, False)

@@ -193,10 +193,12 @@ def test_a_make_that_cmake_runs_in_the_source_does_not_trust_its_old_outputs(pro
     lists = NO_COMPILER + "add_custom_target(vendored ALL make -C ${CMAKE_SOURCE_DIR}/vendored WORD=${WORD})\n"
     makefile = "word: Makefile\n\techo $(WORD) > word\n"
     write(project.root / "src", {"CMakeLists.txt": lists, "vendored/Makefile": makefile})
-    for word in ("one", "two"):
-        project.recipe("hello", path="src", defines={"WORD": word})
+    for word in ("one", "two", "after a clean"):
+        if word == "after a clean":
+            project.doit("clean")
+        project.recipe("hello", path="src", defines={"WORD": word.replace(" ", "-")})
         project.doit("build")
-        assert (project.root / "src/vendored/word").read_text() == f"{word}\n"
+        assert (project.root / "src/vendored/word").read_text().strip() == word.replace(" ", "-")
     assert project.doit("build").steps == set()
 
 

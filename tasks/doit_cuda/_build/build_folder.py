@@ -168,7 +168,7 @@ class SourceCopy(BuildFolder):
     def _choose_mode_and_time(self, path: str, status: os.stat_result) -> tuple[int, int]:
         mode = status.st_mode | stat.S_IWUSR
         if path in self._outputs or is_compiled(path):  # what was built by hand is made again, if a rule says how
-            return mode, LONG_AGO
+            return mode, LONG_AGO + status.st_mtime_ns // 100  # such files keep their order
         return mode, min(status.st_mtime_ns, time.time_ns())
 
     def reset(self) -> dict[str, str]:

@@ -16,6 +16,7 @@ from .builders.system_choice import choose_system, list_marks_that_count, load_b
 from .environment import find_foreign_headers
 from .incremental import build_incrementally
 from .plan import Build
+from .sources.reset import reset_source
 from .stamps import Configuration, Made, Outcome
 from .users_files import UsersFiles
 
@@ -28,6 +29,7 @@ def configure(build: Build, log: Log) -> Outcome:
 
 
 def _configure(build: Build, log: Log) -> Outcome:
+    reset_source(build, log)
     system = choose_system(build)
     states = states_of(build.project, Kind.EXISTENCE, list_marks_that_count(build, system))
     if system in ("cmake", "python") and build.recipe.name in build.plan.own:

@@ -71,7 +71,8 @@ def restore(builder: Builder, system: str, log: Log) -> States | None:
     files = [path for path in restored.files if "/CMakeFiles/" not in str(path) and path.name != "install_manifest.txt"]
     history = [build.source / ".git/HEAD", build.source / ".git/logs/HEAD"] if build.recipe.git else []
     project = build.project
-    return restored.states | states_of(project, Kind.CONTENT, history) | states_of(project, Kind.OUTPUT, files)
+    tags = states_of(project, Kind.LISTING, [build.source / ".git/refs/tags"] if history else [])
+    return restored.states | tags | states_of(project, Kind.CONTENT, history) | states_of(project, Kind.OUTPUT, files)
 
 
 def store(builder: Builder, states: States, log: Log) -> None:

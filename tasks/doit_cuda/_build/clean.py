@@ -26,15 +26,15 @@ _OURS_IN_WORK = re.compile(
     rf"\.(cache|developed|made|moved|state)\.json|\.(cache|jobs|(moved\.)?lock|packages|passed)|{_HALF_WRITTEN}"
 )
 _OURS_IN_A_RECIPE = re.compile(
-    rf"{_STEP}\.(stamp|names|receipt|inputs|fingerprint|digests|strays|seen|quick|log|events(\.unchanged)?)|{_HALF_WRITTEN}"
+    rf"{_STEP}\.(stamp|names|receipt|inputs|fingerprint|digests|seen|quick|log|events(\.unchanged)?)|{_HALF_WRITTEN}"
     r"|(src|pristine|build|develop|wheel)(\.old|\.partial)?|deps|install|configured|jobs|tree|patching|python|trial|.*-linux_\w+\.whl"
-    r"|\.clock|(toolchain|headers)\.txt"
+    r"|\.clock|tree\.digests|(toolchain|headers)\.txt"
     r"|(pin|written|generated|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
 )
 _TYPE_FOLDERS = [name.lower() for name in BUILD_TYPES]
 _SHARED_CACHES = (
     *("builds", "compilers", "environments", "machines", "observer", "packages", "pythons", "repodata", "sources"),
-    "toolkits",
+    *("strays", "toolkits"),
 )
 
 
@@ -104,6 +104,8 @@ def _find_ours_in_work(plan: Plan, only: str | None, spare: Collection[Path], *,
 
 def _sort_out_build_folders(build: Build, *, dry_run: bool) -> None:
     """Moves the user's files out of them, and removes what the build made beside them."""
+    for step in () if dry_run else ("build", "configure"):
+        strays.remove(build, step)
     for type_dir in (build.folder, *(build.folder / name for name in _TYPE_FOLDERS)):
         if type_dir.is_symlink():
             continue
@@ -114,8 +116,6 @@ def _sort_out_build_folders(build: Build, *, dry_run: bool) -> None:
                 f"would keep your files in {build.project.shown(path)}" for path in filter(users_files.find, folders)
             ]
         else:
-            for step in ("build", "configure"):
-                strays.remove(build.project, build.folder, type_dir / f"{step}.strays")
             messages = users_files.move_aside()
         for message in messages:
             console.say(message)

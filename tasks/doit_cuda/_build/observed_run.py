@@ -93,7 +93,7 @@ class ObservedRun:
     def observing(self, versions: Mapping[str, str] | None = None, jobs: JobCache | None = None) -> Iterator[None]:
         """`versions` are those of the files in the build folder. With `jobs`, a job that has run before is replayed."""
         build = self._build
-        source_files_before = edits.list_not_generated(build) if build.source != build.origin else set()
+        users_edits = set(edits.find_edits(build)) if build.source != build.origin else set()
         self.remove_events()
         self._events_file.touch(0o600)  # it holds the arguments of every program
         with open(self._events_file, "rb") as file:
@@ -106,7 +106,7 @@ class ObservedRun:
                 self.trace.catch_up()
                 self.trace.end_job(self.trace.root)
                 generated = {path.removeprefix(f"{build.source}/") for path in self.outputs if self.is_in_source(path)}
-                edits.note_generated(build, generated - source_files_before)
+                edits.note_generated(build, generated - users_edits)
         if fs.is_full(build.type_dir):  # events are lost, and tools can exit 0 with files missing
             raise Error(f"cannot build {build.name}: no space is left on the disk.", "Free some and run again.")
         self._note_unobserved()

@@ -10,9 +10,10 @@ from .._core.log import Log
 from .._toolchain.toolkit import NotInstalled
 from .._trace.fingerprint import Fingerprint, take_fingerprint
 from .._trace.inputs import Input, Kind, Snapshot, States, paths_of
-from . import stamps
+from . import stamps, strays
 from .environment import tool_environment
 from .plan import Build
+from .sources import edits
 from .stamps import Outcome, Receipt
 from .steps import Step
 
@@ -71,18 +72,29 @@ def _find_changed_input(build: Build, step: Step, receipt: Receipt, may_write: b
     states = stamps.load_states(build.step_file(step.name, "inputs"))
     if states is None:
         return "its list of what it read is damaged"
+    made_later: list[str] = []
+    if step.name == "configure" and build.source != build.origin:
+        states, made_later = _leave_out_what_the_build_wrote(build, states)
     # A variable or a source that the user changed says more than all that follows from it, and is found sooner.
     source = f"{build.source}/"
     users_states = {each: state for each, state in states.items() if is_the_users(each)}
     if reason := _describe_first_change(users_states, Snapshot(build.project, get_env)):
         return reason
-    now = Snapshot(build.project, get_env, paths_of(states, Kind.OUTPUT))
+    now = Snapshot(build.project, get_env, [*paths_of(states, Kind.OUTPUT), *made_later])
     fingerprint = take_fingerprint(states, now) if may_write else None
     reason = _describe_first_change(states, now)
     if fingerprint and not reason:
         with suppress(OSError):
             fs.save(fingerprint_file, [receipt.run, fingerprint])
     return reason
+
+
+def _leave_out_what_the_build_wrote(build: Build, states: States) -> tuple[States, list[str]]:
+    """Our copy of the source is reset before it is configured. Also returns the paths that listings leave out."""
+    written = {str(build.source / name) for name in edits.list_generated(build)}
+    made = written.intersection(strays.list_made(build, "build"))
+    kept = {each: state for each, state in states.items() if each.path not in written or each.kind is Kind.OUTPUT}
+    return kept, sorted(made)
 
 
 def _describe_first_change(states: States, now: Snapshot) -> str:

@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,6 @@ from .sources import edits
 # CMake, clangd and pytest keep these up by themselves.
 _TOOLS_OWN = re.compile(r"(.*/)?((CMakeFiles|Testing|\.cache|\.pytest_cache)/.*|install_manifest\w*\.txt|.*\.o\.d)")
 _SECONDS_TO_DIE = 1
-_STASH = ".git/refs/stash"
 _COMPILED_ENDINGS = (".o", ".ptx", ".cubin", ".fatbin", ".gch", ".pch")
 _COMPILED_MAGIC = (b"\x7fELF", b"!<ar")
 
@@ -39,7 +39,8 @@ def _list_files(top: Path) -> Iterator[str]:
     """The build folder may lie in tree/, and has a record of its own."""
     build_dir = os.path.realpath(top.with_name("build"))
     real_top = os.path.realpath(top)
-    for folder, subfolders, names in os.walk(real_top):
+    # A commit or a stash shows in the references.
+    for folder, subfolders, names in chain(os.walk(real_top), os.walk(f"{real_top}/.git/refs")):
         if "pyvenv.cfg" in names or "CACHEDIR.TAG" in names:
             subfolders.clear()
             continue
@@ -68,7 +69,7 @@ class UsersFiles:
 
     def _take_digests(self, folder: Path) -> dict[str, str]:
         names = (name for name in _list_files(folder) if not (is_litter(name) or _TOOLS_OWN.fullmatch(name)))
-        paths = {name: f"{folder}/{name}" for name in (*names, _STASH)}
+        paths = {name: f"{folder}/{name}" for name in names}
         digest = self._build.project.cache.digest
         return {name: digest(path) for name, path in paths.items() if not os.path.islink(path)}
 
@@ -84,8 +85,9 @@ class UsersFiles:
                 return False
             return not ((is_known or name.endswith(".o")) and is_compiled(path))  # it was only built again by hand
 
-        digests = self._take_digests(folder) if record.digests else {}
-        return [".git" if name == _STASH else name for name, digest in digests.items() if is_the_users(name, digest)]
+        digests = self._take_digests(folder) if record.digests or record.is_complete else {}
+        names = (name for name, digest in digests.items() if is_the_users(name, digest))
+        return list(dict.fromkeys(".git" if name.startswith(".git/") else name for name in names))
 
     def move_aside(self) -> list[str]:
         """Returns messages that say where the files are now."""

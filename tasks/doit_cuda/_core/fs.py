@@ -90,6 +90,15 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
 
 
+def remove_unless_filled(path: str | Path) -> None:
+    """Removes a file, a link or an empty folder, if it is there."""
+    with suppress(OSError):
+        if os.path.isdir(path) and not os.path.islink(path):
+            os.rmdir(path)
+        else:
+            os.unlink(path)
+
+
 def is_no_source(names: Collection[str]) -> bool:
     """Tells whether a folder with these entries is a virtual environment, a cache or a CMake build folder."""
     is_cmakes = "CMakeCache.txt" in names and "CMakeFiles" in names and "CMakeLists.txt" not in names

@@ -31,6 +31,7 @@ from .process_inputs import list_inputs
 # These programs have a server do their work, which we do not see.
 _CLIENTS = ("sccache", "docker", "podman", "bazel", "ssh", "icecc")
 _ONLY_MAKE_FOLDERS = ("mkdir", "install")
+_TESTS_FOR_FOLDERS = ("sh", "dash", "bash", "test", "[")
 # These programs are static, but only report on the system's libraries.
 _HARMLESS = ("ldconfig", "ldconfig.real")
 
@@ -255,9 +256,10 @@ class Trace:
             given = self._other_inputs.get(process, set())
             inputs = list_inputs(process, process.events, given, self.events.path_folders)
             inputs.update(list(self.links.follow(inputs)))
-            if process.name not in _ONLY_MAKE_FOLDERS:  # as in `rm -rf`, it mattered that the folder was not there
-                missed = (event.path for event in process.events if not event.was_found)
-                inputs.update(Input(Kind.VERSION, path) for path in job.folders.intersection(missed))
+            if process.name not in _ONLY_MAKE_FOLDERS:  # as in `rm -rf`, it mattered whether the folder was there
+                asks = process.name in _TESTS_FOR_FOLDERS
+                looked_for = (event.path for event in process.events if asks or not event.was_found)
+                inputs.update(Input(Kind.VERSION, path) for path in job.folders.intersection(looked_for))
             job.inputs |= inputs
             if job is self.root or job.parent is self.root:
                 self.inputs_of[process] = inputs

@@ -88,6 +88,8 @@ class RunningBuild:
         }
         outside_folders = (path for path in job.folders if not self.is_inside(path) and os.path.isdir(path))
         states |= now.states(Input(Kind.EXISTENCE, path) for path in outside_folders)
+        found_folders = (Input(Kind.VERSION, path) for path in job.folders.difference(changed))
+        states |= now.states(job.inputs.intersection(found_folders))
         for path, before in changed.items():
             if self.is_inside(path):
                 is_new_folder = path in job.folders and os.path.isdir(path) and before == MISSING

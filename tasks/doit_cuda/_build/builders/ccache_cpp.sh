@@ -5,9 +5,16 @@
 [ "${1##*/}" != nvcc ] || [ -n "$_DOIT_CUDA_ALL_PASSES" ] || exit
 text=$(mktemp) || exit
 trap 'rm -f "$text"' EXIT
-previous= output=$text
+has_columns= previous= output=$text
 for word; do
     [ "$previous" != -o ] || output=$word
+    case $word in -g0) has_columns= ;; -g | -g[1-3] | -ggdb* | -gdwarf*) has_columns=yes ;; esac
     previous=$word
 done
-"$@" >"$text" && ! grep -qE '\.(include|incbin)([[:space:]]|\\t)*\\?"' "$output" && cat "$text"
+"$@" >"$text" && ! grep -qE '\.(include|incbin)([[:space:]]|\\t)*\\?"' "$output" || exit
+# Debug information has the columns of the sources, which the preprocessor drops.
+if [ -n "$has_columns" ]; then
+    sum=$(sed -n 's/^# [0-9]* "\([^<].*[^/]\)".*/\1/p' "$output" | sort -u | xargs -d '\n' cat -- 2>/dev/null | cksum)
+    echo "/* $sum */" >>"$output"
+fi
+cat "$text"

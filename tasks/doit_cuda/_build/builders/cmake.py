@@ -114,8 +114,9 @@ class CMake(Builder):
     def install_to(self, prefix: Path, log: Log, *options: str) -> States:
         """Returns the states of what the install read outside the build folder."""
         build = self.build
-        fs.remove(prefix)
-        prefix.mkdir()
+        if prefix != build.install_dir:  # the build has started with that one empty, and may have installed into it
+            fs.remove(prefix)
+        prefix.mkdir(exist_ok=True)
         run = ObservedRun(build, "cmake", "install", log)
         with UsersFiles(build).left_in_place(), run.observing():
             run.ignore_folder(prefix)

@@ -15,8 +15,7 @@ from .repository import Repository
 
 BACKUP_PREFIX = "edited-"
 LINK_PREFIX = "link to "
-#: A repository that holds this file is only our copy of the user's.
-COPY_MARKER = ".git/copied-by-doit-cuda"
+_COPY_MARKER = ".git/copied-by-doit-cuda"
 _PIN, _WRITTEN, _GENERATED = "pin.json", "written.json", "generated.json"
 #: As long as the tree is kept, these files beside it are needed to tell its edits.
 RECORDS = (_PIN, _WRITTEN, _GENERATED)
@@ -74,20 +73,30 @@ def note_generated(build: Build, names: Collection[str]) -> None:
         fs.save(build.folder / _GENERATED, _load_generated(build) | digests)
 
 
-def remove_generated(build: Build) -> None:
-    """An old version.h in the tree could hide a new one. A file that the user has changed since stays."""
-    shipped = load_written(build)
-    for name, digest in _load_generated(build).items():
-        path = build.source / name
-        if name not in shipped and path.is_file() and build.project.cache.digest(str(path)) == digest:
-            path.unlink()
+def list_generated(build: Build) -> list[str]:
+    """Returns the tree's files and folders that are as the project's own build left them."""
+    generated = _load_generated(build) if build.source != build.origin else {}
+    return [
+        name for name, digest in generated.items() if build.project.cache.digest(str(build.source / name)) == digest
+    ]
 
 
-def list_not_generated(build: Build) -> set[str]:
-    """Returns the tree's files, less those that are as the project's own build wrote them."""
-    generated, digest = _load_generated(build), build.project.cache.digest
-    unchanged = {name for name, old in generated.items() if digest(str(build.source / name)) == old}
-    return set(fs.walk(build.source)) - unchanged
+def forget_generated(build: Build) -> None:
+    (build.folder / _GENERATED).unlink(missing_ok=True)
+
+
+def _digest_references(tree: Path) -> str:
+    paths = sorted(filter(Path.is_file, [tree / ".git/packed-refs", *(tree / ".git/refs").rglob("*")]))
+    return fs.digest(b"".join(path.read_bytes() for path in paths))
+
+
+def mark_as_copy(tree: Path) -> None:
+    fs.write(tree / _COPY_MARKER, _digest_references(tree))
+
+
+def holds_unchanged_copy(tree: Path) -> bool:
+    """Whether the tree's repository is our copy of the user's, with no commit, tag or stash of its own."""
+    return (tree / _COPY_MARKER).is_file() and (tree / _COPY_MARKER).read_text() == _digest_references(tree)
 
 
 def find_edits(build: Build) -> list[str]:
@@ -96,7 +105,7 @@ def find_edits(build: Build) -> list[str]:
     if tree.is_symlink() or not tree.is_dir():
         return []
     edits = []
-    if pin or ((tree / ".git").exists() and not (tree / COPY_MARKER).exists()):
+    if pin or ((tree / ".git").exists() and not holds_unchanged_copy(tree)):
         try:
             repository = Repository(tree)
             repository.mend_index()

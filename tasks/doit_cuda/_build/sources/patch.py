@@ -25,8 +25,6 @@ from .private_repository import PrivateRepositories
 def run(build: Build, log: Log) -> Outcome:
     if build.source == build.origin and not build.recipe.git:
         return Outcome(Patched())
-    if not build.recipe.path:
-        edits.remove_generated(build)
     patches = [build.project.root / name for name in build.recipe.patches]
     copied, states = ([], {}) if build.recipe.git else _read_origin(build)
     states |= states_of(build.project, Kind.CONTENT, patches)
@@ -124,10 +122,13 @@ def _update_tree(build: Build, wanted: dict[str, Path], files: PatchedFiles, log
         if is_users_edit(name, current):
             if written.get(name, [""])[-1] == version:  # we have no reason to touch the file
                 continue
-            fs.write(backup / name, target.read_bytes())
-            log.say(f"your edit of {name} was moved to {build.project.shown(backup / name)}")
+            if name not in edits.list_generated(build):
+                fs.write(backup / name, target.read_bytes())
+                log.say(f"your edit of {name} was moved to {build.project.shown(backup / name)}")
         if version == MISSING:
             target.unlink()
+            for folder in Path(name).parents[:-1]:
+                fs.remove_unless_filled(tree / folder)
             continue
         with fs.replacing(target) as fresh:
             if version.startswith(LINK_PREFIX):

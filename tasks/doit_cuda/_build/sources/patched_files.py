@@ -40,6 +40,11 @@ class PatchedFiles:
         path = self._unpatched / name
         return os.readlink(path) if path.is_symlink() else None
 
+    def _was_executable(self, name: str) -> bool:
+        if self._build.recipe.git:
+            return self._repository.read_mode(name, self._build.checkout.commit) == "100755"
+        return os.access(self._unpatched / name, os.X_OK)
+
     def add_pristine(self, name: str, *, may_be_link: bool) -> None:
         path = self.tree / name
         link_target = self._read_pristine_link(name) if may_be_link else None
@@ -50,7 +55,7 @@ class PatchedFiles:
         content = self.read_pristine(name)
         if content is not None:
             fs.write(path, content)
-            if os.access(self._unpatched / name, os.X_OK):
+            if self._was_executable(name):
                 path.chmod(0o755)
 
     def apply(self, patch: Path) -> None:

@@ -109,12 +109,13 @@ class PrivateRepositories:
         """CMake builds from the patched source itself. Returns the states of all that was copied."""
         source = self._build.source
         for folder in folders:
-            if (source / folder / edits.COPY_MARKER).exists():
+            if edits.holds_unchanged_copy(source / folder):
                 fs.remove(source / folder / ".git")
-        if not self._build.recipe.path or (source / ".git").exists():  # the user has made a repository there
+        if not self._build.recipe.path or (source / ".git").exists():  # it holds the user's own commits
             return {}
         self.copy_to(source, (str(source / folder) for folder in folders))
         inputs = [Input(Kind.EXISTENCE, f"{folder}/.git") for folder in self._candidates]
+        inputs += (Input(Kind.CONTENT, path) for path in self._uncopied_files)
         for git_dir, repository in self._originals.items():
             for folder, _, names in os.walk(git_dir):
                 for original in (f"{top}{folder.removeprefix(git_dir)}" for top in repository.git_dirs):
@@ -125,9 +126,9 @@ class PrivateRepositories:
     def _copy(self, repository: _Repository, top: Path) -> None:
         git_dir = top / ".git"
         (git_dir / "refs").mkdir(parents=True)
-        (top / edits.COPY_MARKER).touch()
         for folder in dict.fromkeys(repository.git_dirs):
             shutil.copytree(folder, git_dir, ignore=partial(_list_not_copied, folder), dirs_exist_ok=True)
+        edits.mark_as_copy(top)
         fs.write(git_dir / "objects/info/alternates", os.fsencode(f"{repository.git_dirs[0]}/objects\n"))
         config = git_dir / "config"
         settings = os.fsdecode(config.read_bytes()) if config.exists() else ""

@@ -107,12 +107,16 @@ class Repository:
         result: Result = owner.git(c=KEEP_LINE_ENDS).cat_file("--filters", f"{revision}:{inner_name}")
         return None if result.code else result.stdout
 
+    def read_mode(self, name: str, commit: str) -> str:
+        owner, inner_name = self.find_owner(name)
+        return str(owner.git.ls_tree(commit if owner is self else "HEAD", "--", inner_name).text.partition(" ")[0])
+
     def read_link(self, name: str, commit: str) -> str | None:
         """Returns where a link leads, or None if the commit has no such link."""
+        if self.read_mode(name, commit) != "120000":
+            return None
         owner, inner_name = self.find_owner(name)
         revision = commit if owner is self else "HEAD"
-        if not owner.git.ls_tree(revision, "--", inner_name).text.startswith("120000 "):
-            return None
         return str(owner.git.cat_file("blob", f"{revision}:{inner_name}").text)
 
     def restore(self, names: Iterable[str]) -> None:

@@ -1,0 +1,23 @@
+"""Takes back what a CMake project has written into .work/NAME/src, so that it is configured as from nothing."""
+
+from ..._core import fs
+from ..._core.log import Log
+from ..plan import Build
+from . import edits, patch
+from .repository import Repository
+
+
+def reset_source(build: Build, log: Log) -> None:
+    """A file that the user has changed since stays."""
+    names = edits.list_generated(build)
+    if not names:
+        return
+    for name in sorted(names, reverse=True):  # the files of a folder come before that folder
+        fs.remove_unless_filled(build.source / name)
+    written = edits.load_written(build)
+    if build.recipe.git:
+        repository = Repository(build.source, log)
+        repository.restore(set(repository.list_tracked()).intersection(names).difference(written))
+    if not written.keys().isdisjoint(names):
+        patch.run(build, log)
+    edits.forget_generated(build)
