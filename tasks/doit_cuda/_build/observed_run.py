@@ -140,7 +140,8 @@ class ObservedRun:
         """What the last round rests on, other than the files that it changed itself."""
         outputs = self.outputs
         inputs = with_all_variables(self.trace.root.inputs, self.env)
-        return {each for each in inputs if each.kind in LISTING_KINDS or not _is_about(each, outputs)}
+        listings = {each for each in inputs if each.kind in LISTING_KINDS and os.path.isdir(each.path)}
+        return listings | {each for each in inputs if not _is_about(each, outputs)}
 
     def is_in_source(self, path: str) -> bool:
         """A source may be the project's own folder, with .work in it."""
