@@ -5,6 +5,8 @@ import pytest
 from programs import read_tree
 from projects import HELLO, commit, git, patch_to, wait_for, write
 
+pytestmark = pytest.mark.slow
+
 DESCRIBE = "out:\n\tgit describe --tags --dirty > out\n"
 
 
@@ -191,3 +193,34 @@ def test_a_private_file_stays_private_in_a_patched_source(project):
     (project.root / "src/token").chmod(0o600)
     project.doit("patch")
     assert (project.root / ".work/hello/src/token").stat().st_mode & 0o777 == 0o600
+
+
+def test_an_edit_of_a_dependency_that_cmake_downloads_into_the_source_is_kept(project, tmp_path):
+    commit(tmp_path / "library", {"word": "one"})
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\ninclude(FetchContent)\n"
+    lists += f"FetchContent_Declare(words GIT_REPOSITORY {tmp_path}/library GIT_TAG main"
+    lists += (
+        " SOURCE_DIR ${CMAKE_SOURCE_DIR}/words)\nFetchContent_MakeAvailable(words)\nconfigure_file(words/word out)\n"
+    )
+    write(project.root / "src", {"CMakeLists.txt": lists})
+    project.recipe("hello", path="src")
+    project.doit("build")
+    project.write({"src/words/word": "mine"})
+    assert "has replaced your src/words/word" in project.doit("build").stdout
+    assert [path.read_text() for path in project.root.glob(".work/hello/edited-*/words/word")] == ["mine"]
+
+
+def test_a_project_that_takes_a_submodule_off_the_users_commit_is_stopped(project, tmp_path):
+    commit(tmp_path / "library", {"word": "one"})
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\n"
+    lists += "execute_process(COMMAND git -C ${CMAKE_SOURCE_DIR} submodule update)\nconfigure_file(library/word out)\n"
+    source = project.root / "src"
+    commit(source, {"CMakeLists.txt": lists})
+    add_submodule(source, tmp_path / "library", "library")
+    project.recipe("hello", path="src")
+    mine = commit(source / "library", {"word": "mine"})
+    assert f"off your commit {mine[:12]}" in project.doit("build", code=2).stderr
+    git(source / "library", "checkout", mine)
+    git(source, "add", "library")
+    project.doit("build")
+    assert project.made("out").startswith("mine")

@@ -11,6 +11,8 @@ import pytest
 
 from projects import CMAKE, HELLO, MAKEFILE, Project, commit, wait_for, write
 
+pytestmark = pytest.mark.slow
+
 NO_COMPILER = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\n"
 
 
@@ -127,7 +129,6 @@ def test_a_make_that_ninja_starts_does_not_meet_our_jobserver(project):
     assert project.made("out") == "made"
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
 def test_ccache_does_not_hide_a_file_that_the_assembler_includes(project):
     other = f'asm(".data\\nblob: .incbin \\"{project.root}/blob\\"\\n.byte 0\\n.text");\n'

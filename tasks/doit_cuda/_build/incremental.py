@@ -29,12 +29,11 @@ def _run_one_round(builder: Builder, run: ObservedRun, log: Log) -> None:
     jobs = JobCache(build.project, build.jobs_dir)
     users_files = UsersFiles(build)
     users_files.save(log)
-    strays.outdate(build, "build")
     versions = builder.folder.reset()
     users_files.note_start()
     is_whole_build = False
     try:
-        with run.observing(versions, jobs):
+        with strays.made_anew(build, "build", run.list_changes_outside, log), run.observing(versions, jobs):
             builder.compile(run, log)
         is_whole_build = True
     except Error as error:
@@ -45,7 +44,6 @@ def _run_one_round(builder: Builder, run: ObservedRun, log: Log) -> None:
         run.remove_events()
         root = run.trace.root
         users_files.note_end(lambda path: path in root.changed or bool(root.unobserved))
-        strays.note(build, "build", run.changes_outside)
 
 
 def _name_what_the_copy_lacks(builder: Builder, run: ObservedRun) -> tuple[str, ...]:

@@ -130,9 +130,8 @@ class ObservedRun:
         root = self.trace.root
         return {path for path in root.changed if not self.files.is_log(path)}
 
-    @property
-    def changes_outside(self) -> dict[str, str | None]:
-        """The outputs outside the build folder, each with the version that was there before."""
+    def list_changes_outside(self) -> dict[str, str | None]:
+        """Returns the outputs outside the build folder, each with the version that was there before."""
         return {path: self.trace.root.changed[path] for path in self.outputs if not self.files.is_inside(path)}
 
     @property

@@ -12,6 +12,7 @@ from .plan import Build
 PLAIN_PATH = re.compile(r"[\w./+@-]*", re.ASCII)
 #: We chose these folders, so no source spells them out. Only they are rewritten, and only in CMake's own files.
 MOVABLE_ROOTS = frozenset(("<source>", "<recipe>", "<package>", "<python>", "<cache>"))
+_PIECE_SIZE = 16
 _CMAKES_OWN = re.compile(
     r"/CMakeFiles/|/(CMakeCache\.txt|[\w-]+\.ninja|cmake_install\.cmake|install_manifest\.txt|compile_commands\.json"
     r"|CTestTestfile\.cmake|DartConfiguration\.tcl|CPack(Source)?Config\.cmake)$"
@@ -62,4 +63,12 @@ def find_roots_in(content: bytes, roots: Mapping[str, str]) -> set[str]:
             content, count = re.subn(re.escape(path) + rb"(?![\w.-])", b"", content)
             if count:
                 found.add(label)
+    # An optimiser may store a text in pieces, of which only the first shows where the text starts.
+    if content.startswith((b"\x7fELF", b"!<ar")) and os.fsencode(roots["<recipe>"])[:_PIECE_SIZE] in content:
+        found.add("<recipe>")
     return found
+
+
+def defines_a_root(content: bytes, roots: Mapping[str, str]) -> bool:
+    """Whether CMake's list of compile commands hands the recipe's folder to a program, as a macro."""
+    return bool(re.search(rb" \\?\"?-D\S*" + re.escape(os.fsencode(roots["<recipe>"])), content))

@@ -9,7 +9,6 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +19,9 @@ from .plan import Build
 from .sources import edits
 
 # CMake, clangd and pytest keep these up by themselves.
-_TOOLS_OWN = re.compile(r"(.*/)?((CMakeFiles|Testing|\.cache|\.pytest_cache)/.*|install_manifest\w*\.txt|.*\.o\.d)")
+_TOOLS_OWN = re.compile(
+    r"(.*/)?((CMakeFiles|Testing/Temporary|\.cache/clangd|\.pytest_cache)/.*|install_manifest\w*\.txt|.*\.o\.d)"
+)
 _SECONDS_TO_DIE = 1
 _COMPILED_ENDINGS = (".o", ".ptx", ".cubin", ".fatbin", ".gch", ".pch")
 _COMPILED_MAGIC = (b"\x7fELF", b"!<ar")
@@ -29,8 +30,6 @@ _COMPILED_MAGIC = (b"\x7fELF", b"!<ar")
 def is_compiled(path: str) -> bool:
     if path.endswith(_COMPILED_ENDINGS):
         return True
-    if not (path.endswith(".a") or ".so" in os.path.basename(path) or os.access(path, os.X_OK)):
-        return False
     with open(path, "rb") as file:
         return file.read(4) in _COMPILED_MAGIC
 
@@ -39,8 +38,9 @@ def _list_files(top: Path) -> Iterator[str]:
     """The build folder may lie in tree/, and has a record of its own."""
     build_dir = os.path.realpath(top.with_name("build"))
     real_top = os.path.realpath(top)
-    # A commit or a stash shows in the references.
-    for folder, subfolders, names in chain(os.walk(real_top), os.walk(f"{real_top}/.git/refs")):
+    for folder, subfolders, names in os.walk(real_top):
+        if ".git" in subfolders:  # a commit or a stash shows in the references
+            names += [".git/HEAD", *(f".git/refs/{name}" for name in fs.walk(Path(folder, ".git/refs")))]
         if "pyvenv.cfg" in names or "CACHEDIR.TAG" in names:
             subfolders.clear()
             continue
@@ -87,7 +87,7 @@ class UsersFiles:
 
         digests = self._take_digests(folder) if record.digests or record.is_complete else {}
         names = (name for name, digest in digests.items() if is_the_users(name, digest))
-        return list(dict.fromkeys(".git" if name.startswith(".git/") else name for name in names))
+        return list(dict.fromkeys(re.sub(r"((^|/)\.git)/.*", r"\1", name) for name in names))
 
     def move_aside(self) -> list[str]:
         """Returns messages that say where the files are now."""

@@ -195,17 +195,22 @@ class Snapshot:
             case Kind.PATH_SEARCH:
                 candidates = (os.path.join(folder, path) for folder in self.path_folders)
                 programs = (candidate for candidate in candidates if self._existence(candidate).startswith(PROGRAM))
-                return self._relocate(next(programs, MISSING))
+                return self._relocate(next(programs, MISSING)) + self._list_relative_folders("PATH")
             case Kind.LIBRARY_SEARCH:
                 folders = filter(None, self._env.get("LD_LIBRARY_PATH", "").split(":"))
                 libraries = filter(self.status, (os.path.join(folder, path) for folder in folders))
-                return self._relocate(next(libraries, MISSING))
+                return self._relocate(next(libraries, MISSING)) + self._list_relative_folders("LD_LIBRARY_PATH")
             case Kind.VARIABLE_NAMES:
                 return digest_of(sorted(self._env.keys() - set(PARALLELISM)))
             case Kind.REAL_PATH:
                 return self._relocate(self._resolve(path))
             case Kind.HARDWARE:
                 return _hardware()
+
+    def _list_relative_folders(self, variable: str) -> str:
+        """These start from the folder of whoever searches, so we cannot search them."""
+        folders = self._env.get(variable, "").split(":")
+        return "".join(f":{folder}" for folder in folders if folder and not folder.startswith("/"))
 
     def _resolve(self, path: str) -> str:
         """As os.path.realpath, but each folder on the way is looked at only once."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
@@ -52,6 +53,9 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
         if not _CMAKE_ASKS_HARDWARE.search(scripts):  # it always reads /proc/cpuinfo
             inputs.discard(Input(Kind.HARDWARE))
 
+    if process.name == "cmake":
+        inputs.update(Input(Kind.CONTENT, path) for path in _list_copies_up_to_date(events))
+
     searched = {each.path for each in given if each.kind is Kind.PATH_SEARCH}
     for event in events:
         folder, _, name = event.path.rpartition("/")
@@ -64,6 +68,15 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
         elif not (name in searched and folder in path_folders):  # PATH_SEARCH stands for those misses
             inputs.add(Input(Kind.EXISTENCE, event.path))
     return inputs
+
+
+def _list_copies_up_to_date(events: Iterable[Event]) -> list[str]:
+    """file(COPY) does not read a file whose copy has the same name and time."""
+    alike = defaultdict(list)
+    for path in {event.path for event in events if event.action is Action.STAT and event.was_found}:
+        if os.path.isfile(path):
+            alike[os.path.basename(path), int(os.path.getmtime(path)), os.path.getsize(path)].append(path)
+    return [path for paths in alike.values() if len(paths) > 1 for path in paths]
 
 
 def _read_cmake_scripts(files: Iterable[str]) -> str:

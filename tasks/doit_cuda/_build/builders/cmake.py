@@ -12,7 +12,7 @@ from .. import placeholders, strays
 from ..build_folder import BuildFolder
 from ..observed_run import ObservedRun
 from ..users_files import UsersFiles
-from . import cmake_fetch_content, cmake_options
+from . import cmake_fetch_content, cmake_options, cmake_submodules
 from .builder import Builder, Configured
 from .cmake_detection import Detection
 
@@ -76,10 +76,10 @@ class CMake(Builder):
                 defines["DOIT_CUDA_PLAIN_DETECTION"] = "ON"
             command = [programs.find("cmake"), "-S", str(build.source_subdir), "-B", str(build.build_dir)]
             command += ["-G", self._generator, *(f"-D{name}={value}" for name, value in defines.items())]
-            strays.outdate(build, "configure")
-            with build.plan.budget.claim(), run.observing():
-                result = run.attempt(command, build.build_dir)
-            strays.note(build, "configure", run.changes_outside)
+            with strays.made_anew(build, "configure", run.list_changes_outside, log):
+                with build.plan.budget.claim(), run.observing():
+                    result = run.attempt(command, build.build_dir)
+                cmake_submodules.check_not_moved(build, run.outputs)
             cmake_fetch_content.check(build, run.trace)
             if not result.code:
                 return result

@@ -2,12 +2,13 @@
 
 import os
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from ..._core.log import Log
-from ..._core.process import Result
+from ..._core.process import Result, capture
 from ..._project.pyproject import Pyproject
 from ..._python.backend import open_backend
 from ..._python.interpreter import examine_python
@@ -52,9 +53,14 @@ class Python(Builder):
         if entry.name.endswith(".egg-info"):  # in an sdist, it lists the package's data
             return bool(self.build.recipe.path) and not (self.build.source_subdir / "PKG-INFO").exists()
         if re.search(r"\.(cpython-.*|abi3)\.so$", entry.name):
-            return True
+            return bool(self.build.recipe.path) and not self._is_tracked(entry)
         is_build_folder = entry.path == str(self.build.source_subdir / "build") and entry.is_dir()
         return is_build_folder and any(re.match(r"(lib|temp|bdist)\b", name) for name in os.listdir(entry))
+
+    def _is_tracked(self, entry: os.DirEntry[str]) -> bool:
+        original = self.build.origin / os.path.relpath(entry, self.build.source)
+        command = ["git", "ls-files", "--error-unmatch", "--", original.name]
+        return original.is_file() and bool(shutil.which("git")) and not capture(command, cwd=original.parent).code
 
     def describe(self) -> object:
         return [self._make_config_settings(), python_tools(self.build).interpreter]

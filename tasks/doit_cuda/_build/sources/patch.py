@@ -121,6 +121,8 @@ def _update_tree(build: Build, wanted: dict[str, Path], files: PatchedFiles, log
             raise Error(f"cannot patch {name}: a symbolic link leads it out of the source.", "Patch the real file.")
         if is_users_edit(name, current):
             if written.get(name, [""])[-1] == version:  # we have no reason to touch the file
+                if name in files.names and name not in edits.list_generated(build):
+                    log.say(f"note: {name} is built as you left it, and not as the patches give it")
                 continue
             if name not in edits.list_generated(build):
                 fs.write(backup / name, target.read_bytes())

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..._core import process
+from ..._core import fs, process
 from ..._core.errors import Error
 from ..._core.log import Log
 from ..._core.process import Result
@@ -134,6 +134,8 @@ class Repository:
             path = self.tree / name
             if (path / ".git").exists() and code not in ("??", "!!"):
                 names += [f"{name}/{inner_name}" for inner_name in Repository(path).list_changed()] or [name]
+            elif (path / ".git").exists():  # git names an untracked repository as a whole
+                names += [f"{name}/{inner_name}" for inner_name in fs.walk(path)]
             elif os.path.lexists(path):
                 names.append(name)
         return names
