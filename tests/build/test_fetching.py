@@ -147,3 +147,21 @@ def test_a_newer_archive_finds_nothing_that_was_generated_from_the_older(project
         project.recipe("hello", url=path, sha256=checksum(path))
         project.doit("build")
         assert project.made("word") == word
+
+
+@pytest.mark.slow
+def test_a_download_that_the_project_itself_has_changed_is_not_used_again(project, tmp_path, server):
+    words = archive(tmp_path / "words", {"word": "fetched"})
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\ninclude(FetchContent)\n"
+    lists += f"FetchContent_Declare(Words URL {server.url}/words/{words.name})\nFetchContent_MakeAvailable(Words)\n"
+    lists += "if(MORE)\nfile(APPEND ${words_SOURCE_DIR}/word ${MORE})\nendif()\n"
+    write(project.root / "src", {"CMakeLists.txt": lists + "configure_file(${words_SOURCE_DIR}/word word)\n"})
+    project.env["no_proxy"] = "127.0.0.1"
+    for more in ("-one", "-two", "", ""):
+        project.recipe("hello", path="src", defines={"MORE": more})
+        project.doit("build")
+        assert project.made("word") == f"fetched{more}"
+    words.unlink()  # an unchanged download is kept
+    project.recipe("hello", defines={"MORE": "-three"})
+    project.doit("build")
+    assert project.made("word") == "fetched-three"

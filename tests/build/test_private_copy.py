@@ -224,3 +224,23 @@ def test_a_project_that_takes_a_submodule_off_the_users_commit_is_stopped(projec
     git(source, "add", "library")
     project.doit("build")
     assert project.made("out").startswith("mine")
+
+
+def test_an_edit_of_a_generated_file_that_is_checked_in_is_kept(project):
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\n"
+    lists += "add_custom_target(generate ALL echo generated > ${CMAKE_SOURCE_DIR}/table)\n"
+    write(project.root / "src", {"CMakeLists.txt": lists, "table": "checked in"})
+    project.recipe("hello", path="src")
+    project.doit("build")
+    project.write({"src/table": "mine"})
+    project.doit("build")
+    assert [path.read_text() for path in project.root.glob(".work/hello/edited-*/table")] == ["mine"]
+
+
+def test_a_recursive_glob_of_the_project_does_not_reach_our_own_files(project):
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(hello C)\n"
+    lists += "file(GLOB_RECURSE found RELATIVE ${CMAKE_SOURCE_DIR} *.c)\nfile(WRITE ${CMAKE_BINARY_DIR}/out ${found})\n"
+    project.write({"CMakeLists.txt": lists, "main.c": ""})
+    project.recipe("hello", path=".", system="cmake")
+    project.doit("build")
+    assert (project.made("out"), project.doit("build").steps) == ("main.c", set())

@@ -13,8 +13,9 @@ from .._project.recipe import leaves
 from .._trace.inputs import PATH_KINDS, Input, Kind, Snapshot, States, is_document, is_litter, paths_of, states_of
 from .plan import Build
 from .sources.private_repository import PrivateRepositories
-from .users_files import is_compiled
+from .sources.users_files import is_compiled
 
+_COMPILED_ENDINGS = (".o", ".ptx", ".fatbin", ".gch", ".pch")
 #: No file has this state, so the step runs again.
 _CHANGED_SINCE_COPY = "changed since it was copied"
 
@@ -136,6 +137,9 @@ class BuildFolder:
         )
         present_copies = {each: state for each, state in copies.items() if state != MISSING}
         states_then = {each: self._state_when_copied(each, now) for each in originals}
+        # A folder that the build has moved takes its documents along.
+        moved = tuple(f"{each.path}/" for each in originals if each.kind is Kind.VERSION and os.path.isdir(each.path))
+        states_then |= {each: state for each, state in self._other_states.items() if each.path.startswith(moved)}
         return states | present_copies | states_then | self._original_states
 
 
@@ -167,7 +171,8 @@ class SourceCopy(BuildFolder):
 
     def _choose_mode_and_time(self, path: str, status: os.stat_result) -> tuple[int, int]:
         mode = status.st_mode | stat.S_IWUSR
-        if path in self._outputs or is_compiled(path):  # what was built by hand is made again, if a rule says how
+        # What was built by hand is made again, if a rule says how.
+        if path in self._outputs or path.endswith(_COMPILED_ENDINGS) or is_compiled(path):
             return mode, LONG_AGO + status.st_mtime_ns // 100  # such files keep their order
         return mode, min(status.st_mtime_ns, time.time_ns())
 

@@ -17,8 +17,8 @@ from .environment import find_foreign_headers
 from .incremental import build_incrementally
 from .plan import Build
 from .sources.reset import reset_source
+from .sources.users_files import UsersFiles
 from .stamps import Configuration, Made, Outcome
-from .users_files import UsersFiles
 
 _SOMETHING_MISSING = re.compile("No such file|cannot find|Could NOT find|/usr/(include|lib)")
 

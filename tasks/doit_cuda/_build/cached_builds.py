@@ -27,7 +27,7 @@ _CMAKE_INTERMEDIATE = re.compile(
 def _make_key(builder: Builder, system: str) -> object:
     build = builder.build
     pin = edits.load_pin(build)
-    revision = [pin.commit, pin.version] if pin else build.recipe.sha256
+    revision = [pin.commit, pin.version, Repository(build.source).list_tags()] if pin else build.recipe.sha256
     recipe = [build.recipe.subdir, placeholders.fill_env(build), build.recipe.outputs, build.is_needed, build.type]
     return [system, builder.describe(), revision, fs.load(build.stamp("patch")), recipe]
 
@@ -37,11 +37,9 @@ def _uses_cache(build: Build) -> bool:
 
 
 def _is_as_pinned(build: Build) -> bool:
-    """`git describe --dirty` could show the user's edit or tag, or another commit that is checked out."""
+    """`git describe --dirty` could show the user's edit, or another commit that is checked out."""
     pin, head = edits.load_pin(build), build.source / ".git/HEAD"
-    if edits.find_edits(build):
-        return False
-    return not pin or (head.read_text().strip(), Repository(build.source).describe("HEAD")) == (pin.commit, pin.version)
+    return not edits.find_edits(build) and (not pin or head.read_text().strip() == pin.commit)
 
 
 def restore(builder: Builder, system: str, log: Log) -> States | None:
@@ -93,7 +91,7 @@ def store(builder: Builder, states: States, log: Log) -> None:
         is_intermediate = system == "cmake" and _CMAKE_INTERMEDIATE.search(str(path))
         return not is_intermediate and ".git" not in path.relative_to(build.folder).parts
 
-    # The key has the commit and its description in place of the clone's own files, which differ for each clone.
+    # The key has the commit and its tags in place of the clone's own files, which differ for each clone.
     own = [
         *build.own_folders,
         build.configured_dir,

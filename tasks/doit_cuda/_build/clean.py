@@ -17,7 +17,7 @@ from . import strays
 from .environment import find_ccache
 from .plan import Build, Plan
 from .sources import edits
-from .users_files import UsersFiles
+from .sources.users_files import UsersFiles
 
 # These are the names that this release or an earlier one makes.
 _STEP = "(clone|patch|deps|configure|build|install|ctest|wheel|trial|develop|download|lock)"
@@ -28,7 +28,7 @@ _OURS_IN_WORK = re.compile(
 _OURS_IN_A_RECIPE = re.compile(
     rf"{_STEP}\.(stamp|names|receipt|inputs|fingerprint|digests|seen|quick|log|events(\.unchanged)?)|{_HALF_WRITTEN}"
     r"|(src|pristine|build|develop|wheel)(\.old|\.partial)?|deps|install|configured|jobs|tree|patching|python|trial|.*-linux_\w+\.whl"
-    r"|\.clock|tree\.digests|(toolchain|headers)\.txt"
+    r"|\.clock|(tree|pristine)\.digests|(toolchain|headers)\.txt"
     r"|(pin|written|generated|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
 )
 _TYPE_FOLDERS = [name.lower() for name in BUILD_TYPES]
@@ -109,7 +109,7 @@ def _sort_out_build_folders(build: Build, *, dry_run: bool) -> None:
     for type_dir in (build.folder, *(build.folder / name for name in _TYPE_FOLDERS)):
         if type_dir.is_symlink():
             continue
-        folders = [type_dir / name for name in ("build", "install", "tree", "develop")]
+        folders = [type_dir / name for name in ("build", "install", "tree", "develop", "pristine")]
         users_files = UsersFiles(build, *folders)
         if dry_run:
             messages = [

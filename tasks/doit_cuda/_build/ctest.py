@@ -9,7 +9,7 @@ from .._core.log import Log
 from .._store import programs
 from .environment import BUILDING, WITHHELD, tool_environment
 from .plan import Build
-from .users_files import UsersFiles
+from .sources.users_files import UsersFiles
 
 
 def run_tests(builds: list[Build]) -> None:

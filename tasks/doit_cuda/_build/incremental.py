@@ -11,7 +11,8 @@ from . import strays
 from .build_folder import SourceCopy
 from .builders.builder import Builder
 from .observed_run import ObservedRun
-from .users_files import UsersFiles
+from .sources.reset import reset_source
+from .sources.users_files import UsersFiles
 
 # Ninja writes the times of its commands into these, so they are never the same twice.
 _NINJAS_OWN_FILES = (".ninja_log", ".ninja_deps")
@@ -29,6 +30,7 @@ def _run_one_round(builder: Builder, run: ObservedRun, log: Log) -> None:
     jobs = JobCache(build.project, build.jobs_dir)
     users_files = UsersFiles(build)
     users_files.save(log)
+    reset_source(build, log, only=strays.list_made(build, "build", is_new=False))
     versions = builder.folder.reset()
     users_files.note_start()
     is_whole_build = False

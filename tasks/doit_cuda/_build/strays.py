@@ -22,6 +22,8 @@ Changes = Mapping[str, str | None]
 class _Stray(NamedTuple):
     digest: str
     step: str
+    #: This is false for a file that was there before, and that the build only rewrote.
+    is_new: bool
 
 
 def _record_file(build: Build) -> Path:
@@ -38,9 +40,10 @@ def _load_unchanged(build: Build) -> dict[str, _Stray]:
     return {path: stray for path, stray in _load(build).items() if build.project.cache.digest(path) == stray.digest}
 
 
-def list_made(build: Build, step: str) -> list[str]:
+def list_made(build: Build, step: str, *, is_new: bool = True) -> list[str]:
     """Returns the files of a folder before that folder."""
-    return sorted((path for path, stray in _load_unchanged(build).items() if stray.step == step), reverse=True)
+    strays = _load_unchanged(build).items()
+    return sorted((path for path, stray in strays if (stray.step, stray.is_new) == (step, is_new)), reverse=True)
 
 
 def remove(build: Build, step: str) -> None:
@@ -71,9 +74,10 @@ def _note(build: Build, step: str, changes: Changes) -> None:
         if os.stat(path).st_mtime_ns == LONG_AGO:  # a build by hand must not find the time that we gave it
             _set_time(path, time.time_ns())
     for path, before in sorted(changes.items()):
-        is_new = before == MISSING or path in known or os.path.dirname(path) in strays or os.path.isdir(path)
-        if is_new and "/.git/" not in path and os.path.exists(path) and not os.path.islink(path):
-            strays[path] = _Stray(build.project.cache.digest(path), step)
+        if "/.git/" not in path and os.path.exists(path) and not os.path.islink(path):
+            is_in_new_folder = os.path.dirname(path) in strays or os.path.isdir(path)
+            is_new = known[path].is_new if path in known else before == MISSING or is_in_new_folder
+            strays[path] = _Stray(build.project.cache.digest(path), step, is_new)
     if strays != known:
         fs.save(_record_file(build), strays)
 
@@ -84,7 +88,7 @@ def _set_time(path: str, time_ns: int) -> None:
 
 
 def _copy_users_work(build: Build, backup: Path) -> list[str]:
-    """CMake may download a dependency into the source, and empties that folder when it downloads it again.
+    """A rerun writes each generated file again, and CMake empties the folder of a dependency that it downloads again.
 
     Returns the names of the files that the user has changed or added among the build's, which are now in `backup` too.
     """

@@ -58,6 +58,7 @@ def take_fingerprint(states: States, now: Snapshot) -> Fingerprint | None:
             paths.add(os.path.dirname(each.path))
         elif each.kind is Kind.PATH_SEARCH:
             paths.update(now.path_folders)
+            paths.update(filter(os.path.exists, (f"{folder}/{each.path}" for folder in now.path_folders)))
             others |= now.states([Input(Kind.VARIABLE, "PATH")])
         else:
             others[each] = state

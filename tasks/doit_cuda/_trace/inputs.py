@@ -260,16 +260,20 @@ class Snapshot:
     def _listing(self, listing: Input) -> str:
         folder = listing.path
         try:
-            names = [name for name in os.listdir(folder) if self._is_listed(os.path.join(folder, name))]
+            entries = {entry.name: entry for entry in os.scandir(folder) if self._is_listed(entry.path)}
         except OSError:  # a folder that the job makes itself starts out empty
             return digest_of([]) if folder in self._unlisted else MISSING
+        names = list(entries)
         if folder.endswith("-packages"):  # a build must not depend on what `doit develop` installed for it
             installs = fs.load(self._project.developed) or {}
             installed = {path for install in installs.values() for path in install["files"]}
             names = [name for name in names if f"{folder}/{name}" not in installed]
         if listing.kind is Kind.SOURCE_LISTING:
             names = [name for name in names if not is_document(name)]
-        return digest_of(sorted(names))
+        # find takes the type of each entry from the listing, and looks no closer.
+        return digest_of(
+            [(name, entries[name].is_symlink(), entries[name].is_dir(follow_symlinks=False)) for name in sorted(names)]
+        )
 
 
 def _hardware() -> str:

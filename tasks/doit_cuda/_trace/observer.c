@@ -495,6 +495,36 @@ void* opendir(const char* path) {
     return result;
 }
 
+// A source may hold our own .work, which is no input. So a listing does not show it, and a recursive glob stays out.
+static int is_our_work_folder(void* listing, const char* name) {
+    if (strcmp(name, ".work") || !observing() || strlen(log_path) >= PATH_MAX) return 0;
+    char ours[PATH_MAX], *end = 0;
+    for (char* found = strcpy(ours, log_path); (found = strstr(found, "/.work/")); ++found) end = found + 6;
+    if (!end) return 0;
+    *end = 0;
+    int saved = errno, folder = NEXT("dirfd", int, void*)(listing);
+    struct stat first, second;
+    int is_same = !syscall(SYS_newfstatat, AT_FDCWD, ours, &first, 0) && !syscall(SYS_newfstatat, folder, name, &second, 0) &&
+                  first.st_ino == second.st_ino && first.st_dev == second.st_dev;
+    errno = saved;
+    return is_same;
+}
+
+struct entry {
+    uint64_t inode, offset;
+    unsigned short size;
+    unsigned char type;
+    char name[];
+};
+
+struct entry* readdir(void* listing) {
+    static struct entry* (*next)(void*);
+    if (!next) next = NEXT("readdir64", struct entry*, void*);
+    struct entry* entry = next(listing);
+    return entry && is_our_work_folder(listing, entry->name) ? next(listing) : entry;
+}
+ALSO_AS(readdir64, readdir);
+
 void* fdopendir(int folder) {
     note(LIST, folder, ".");
     return NEXT("fdopendir", void*, int)(folder);

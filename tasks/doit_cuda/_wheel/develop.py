@@ -10,7 +10,7 @@ import sysconfig
 from pathlib import Path
 
 from .._build.plan import Build
-from .._build.users_files import UsersFiles
+from .._build.sources.users_files import UsersFiles
 from .._core import console, fs
 from .._core.log import Log
 from .._python.pip import EditableInstall, load_installs, pip_install_command, save_installs

@@ -5,16 +5,13 @@
 [ "${1##*/}" != nvcc ] || [ -n "$_DOIT_CUDA_ALL_PASSES" ] || exit
 text=$(mktemp) || exit
 trap 'rm -f "$text"' EXIT
-has_columns= previous= output=$text
+previous= output=$text
 for word; do
     [ "$previous" != -o ] || output=$word
-    case $word in -g0) has_columns= ;; -g | -g[1-3] | -ggdb* | -gdwarf*) has_columns=yes ;; esac
     previous=$word
 done
 "$@" >"$text" && ! grep -qE '\.(include|incbin)([[:space:]]|\\t)*\\?"' "$output" || exit
-# Debug information has the columns of the sources, which the preprocessor drops.
-if [ -n "$has_columns" ]; then
-    sum=$(sed -n 's/^# [0-9]* "\([^<].*[^/]\)".*/\1/p' "$output" | sort -u | xargs -d '\n' cat -- 2>/dev/null | cksum)
-    echo "/* $sum */" >>"$output"
-fi
+# Debug information and warnings rest on the columns and the comments of the sources, which the preprocessor drops.
+sum=$(sed -n 's/^# [0-9]* "\([^<].*[^/]\)".*/\1/p' "$output" | sort -u | xargs -r -d '\n' cat -- 2>/dev/null | cksum)
+echo "/* $sum */" >>"$output"
 cat "$text"

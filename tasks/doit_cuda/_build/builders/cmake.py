@@ -11,7 +11,7 @@ from ..._trace.inputs import Kind, States, states_of
 from .. import placeholders, strays
 from ..build_folder import BuildFolder
 from ..observed_run import ObservedRun
-from ..users_files import UsersFiles
+from ..sources.users_files import UsersFiles
 from . import cmake_fetch_content, cmake_options, cmake_submodules
 from .builder import Builder, Configured
 from .cmake_detection import Detection
@@ -112,7 +112,7 @@ class CMake(Builder):
         return self.install_to(self.build.install_dir, log)
 
     def install_to(self, prefix: Path, log: Log, *options: str) -> States:
-        """Returns the states of what the install read outside the build folder."""
+        """Returns the states of what the install read and wrote outside the build folder."""
         build = self.build
         if prefix != build.install_dir:  # the build has started with that one empty, and may have installed into it
             fs.remove(prefix)
@@ -124,4 +124,5 @@ class CMake(Builder):
                 [programs.find("cmake"), "--install", build.build_dir, "--prefix", prefix, *options], build.build_dir
             )
         run.remove_events()
-        return run.take_states({each for each in run.inputs if not run.is_in_build_folder(each)})
+        outputs = {each: state for each, state in run.take_output_states().items() if not run.is_in_build_folder(each)}
+        return run.take_states({each for each in run.inputs if not run.is_in_build_folder(each)}) | outputs

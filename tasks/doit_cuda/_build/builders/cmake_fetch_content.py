@@ -1,5 +1,6 @@
 """What CMake's FetchContent downloads: kept from one configuration to the next, and carried to offline machines."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -16,7 +17,7 @@ from ..plan import Build
 _PATCHES = "_deps/patches.json"
 _DOWNLOADS = ("_deps/*-src", "_deps/*-declared", _PATCHES)
 # FetchContent keeps its own record of what it has downloaded in these.
-_RECORDS = ("_deps/*-subbuild", "_deps/*-tmp", "CMakeFiles/fc-stamp", "CMakeFiles/fc-tmp")
+_RECORDS = ("_deps/*-subbuild", "_deps/*-tmp", "CMakeFiles/fc-stamp", "CMakeFiles/fc-tmp", "_deps/*-changed")
 _NETWORK_MARKER = "_deps/came-by-network"
 
 
@@ -42,6 +43,10 @@ def _move_downloads(old: Path, new: Path) -> None:
             path.rename(target)
 
 
+def _list_parts(build: Build, name: str) -> list[Path]:
+    return [build.build_dir / f"_deps/{name}-{part}" for part in ("src", "subbuild", "tmp", "changed")]
+
+
 def set_aside(build: Build) -> None:
     """Saves the downloads of a configuration that failed, or must be done again."""
     _move_downloads(build.build_dir, build.configured_dir)
@@ -52,6 +57,10 @@ def restore(build: Build) -> dict[str, str]:
     # What came from this machine is fetched again, so that we see what it came from.
     if _is_disconnected(build) or (build.configured_dir / _NETWORK_MARKER).exists():
         _move_downloads(build.configured_dir, build.build_dir)
+    for marker in () if _is_disconnected(build) else list(build.build_dir.glob("_deps/*-changed")):
+        name = marker.name.removesuffix("-changed")
+        for path in (*build.build_dir.glob(f"CMakeFiles/fc-*/{name}"), *_list_parts(build, name)):
+            fs.remove(path)
     for cache in build.build_dir.glob("_deps/*-subbuild/CMakeCache.txt"):  # the project may have moved
         cache.unlink()
     if _is_carried(build):
@@ -83,6 +92,18 @@ def _note_patches(build: Build, trace: Trace) -> None:
         fs.save(build.build_dir / _PATCHES, (fs.load(build.build_dir / _PATCHES) or {}) | digests)
 
 
+def _note_changed_downloads(build: Build, trace: Trace) -> None:
+    """A download that the project has changed after FetchContent's last stamp is not used a second time."""
+    for folder in build.build_dir.glob("_deps/*-src"):
+        name = folder.name.removesuffix("-src")
+        patterns = (f"_deps/{name}-subbuild/*/src/*-stamp/*", f"CMakeFiles/fc-stamp/{name}/*")
+        stamps = (path for pattern in patterns for path in build.build_dir.glob(pattern))
+        finished = max((path.stat().st_mtime_ns for path in stamps), default=0)
+        changed = (path for path in trace.root.changed if path.startswith(f"{folder}/") and "/.git/" not in path)
+        if any(os.path.lexists(path) and os.lstat(path).st_ctime_ns >= finished for path in changed):
+            folder.with_name(f"{name}-changed").touch()
+
+
 def take_patch_states(build: Build) -> States:
     names = fs.load(build.build_dir / _PATCHES) or {}
     return states_of(build.project, Kind.CONTENT, (build.source / name for name in names))
@@ -91,6 +112,7 @@ def take_patch_states(build: Build) -> States:
 def check(build: Build, trace: Trace) -> None:
     """Offline, CMake goes on without a download that it lacks, or fails for some later reason."""
     _note_patches(build, trace)
+    _note_changed_downloads(build, trace)
     if trace.root.used_network and (build.build_dir / "_deps").is_dir():
         (build.build_dir / _NETWORK_MARKER).touch()
     if not _is_disconnected(build):

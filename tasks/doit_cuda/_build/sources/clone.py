@@ -21,6 +21,7 @@ from . import edits
 from .edits import Pin
 from .fetching import Fetcher
 from .repository import Repository
+from .users_files import UsersFiles
 
 
 def run(build: Build, log: Log) -> Outcome:
@@ -103,8 +104,9 @@ def _unpack_archive(build: Build, log: Log) -> None:
         fs.remove(scratch / "__MACOSX")
         entries = list(scratch.iterdir())
         has_one_folder = len(entries) == 1 and entries[0].is_dir() and not entries[0].is_symlink()
-        fs.remove(build.origin)
-        (entries[0] if has_one_folder else scratch).rename(build.origin)
+        with UsersFiles(build, build.origin).saved_first(log):
+            fs.remove(build.origin)
+            (entries[0] if has_one_folder else scratch).rename(build.origin)
 
 
 def carry_archive(build: Build, package_dir: Path, log: Log) -> None:

@@ -81,8 +81,9 @@ def list_generated(build: Build) -> list[str]:
     ]
 
 
-def forget_generated(build: Build) -> None:
-    (build.folder / _GENERATED).unlink(missing_ok=True)
+def forget_generated(build: Build, names: Collection[str]) -> None:
+    kept = {name: digest for name, digest in _load_generated(build).items() if name not in names}
+    fs.save(build.folder / _GENERATED, kept)
 
 
 def _digest_references(tree: Path) -> str:

@@ -90,6 +90,10 @@ class Repository:
     def describe(self, commit: str) -> str:
         return str(self.git.describe(commit, always=True, tags=True).text.strip())
 
+    def list_tags(self) -> str:
+        """Returns those of HEAD's history, each with what it names."""
+        return str(self.git.for_each_ref("--merged=HEAD", "refs/tags").text)
+
     def list_tracked(self) -> list[str]:
         listing = self.require(self.git.ls_files("-z", "--recurse-submodules"), "cannot list the clone's files")
         return listing.text.split("\0")[:-1]

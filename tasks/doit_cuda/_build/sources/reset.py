@@ -1,4 +1,6 @@
-"""Takes back what a CMake project has written into .work/NAME/src, so that it is configured as from nothing."""
+"""Takes back what a CMake project has written into .work/NAME/src, so that it is built as from nothing."""
+
+from collections.abc import Collection
 
 from ..._core import fs
 from ..._core.log import Log
@@ -7,9 +9,9 @@ from . import edits, patch
 from .repository import Repository
 
 
-def reset_source(build: Build, log: Log) -> None:
-    """A file that the user has changed since stays."""
-    names = edits.list_generated(build)
+def reset_source(build: Build, log: Log, only: Collection[str] | None = None) -> None:
+    """`only` has paths. A file that the user has changed since stays."""
+    names = [name for name in edits.list_generated(build) if only is None or f"{build.source}/{name}" in only]
     if not names:
         return
     for name in sorted(names, reverse=True):  # the files of a folder come before that folder
@@ -20,4 +22,4 @@ def reset_source(build: Build, log: Log) -> None:
         repository.restore(set(repository.list_tracked()).intersection(names).difference(written))
     if not written.keys().isdisjoint(names):
         patch.run(build, log)
-    edits.forget_generated(build)
+    edits.forget_generated(build, names)

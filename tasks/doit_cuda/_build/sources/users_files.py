@@ -12,24 +12,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from .._core import fs
-from .._core.log import Log
-from .._trace.inputs import is_litter
-from .plan import Build
-from .sources import edits
+from ..._core import fs
+from ..._core.log import Log
+from ..._trace.inputs import is_litter
+from ..plan import Build
+from . import edits
 
 # CMake, clangd and pytest keep these up by themselves.
 _TOOLS_OWN = re.compile(
     r"(.*/)?((CMakeFiles|Testing/Temporary|\.cache/clangd|\.pytest_cache)/.*|install_manifest\w*\.txt|.*\.o\.d)"
 )
 _SECONDS_TO_DIE = 1
-_COMPILED_ENDINGS = (".o", ".ptx", ".cubin", ".fatbin", ".gch", ".pch")
 _COMPILED_MAGIC = (b"\x7fELF", b"!<ar")
 
 
 def is_compiled(path: str) -> bool:
-    if path.endswith(_COMPILED_ENDINGS):
-        return True
     with open(path, "rb") as file:
         return file.read(4) in _COMPILED_MAGIC
 
