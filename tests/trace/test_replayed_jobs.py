@@ -314,3 +314,15 @@ def test_a_file_that_cmake_copies_into_the_source_stays_an_input(project):
         write(project.root / "src", files)
         project.doit("build")
     assert (project.root / "src/copied/word").read_text() == "two"
+
+
+def test_a_replay_gives_the_links_that_ldconfig_made_and_a_folder_its_mode(project):
+    ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin")
+    makefile = f"all:\n\tcc -shared -Wl,-soname,libf.so.1 -o libf.so.1.0 f.c && {ldconfig} -n .\n"
+    makefile += "\tumask 002; mkdir -p stage\n\tcp word out\n"
+    project.recipe("hello", path="src", outputs=["out"])
+    for word in ("one", "two"):
+        write(project.root / "src", {"Makefile": makefile, "f.c": "int f;\n", "word": word})
+        project.doit("build")
+        assert (project.root / ".work/hello/build/libf.so.1").is_symlink()
+        assert (project.root / ".work/hello/build/stage").stat().st_mode & 0o777 == 0o775

@@ -215,7 +215,8 @@ def _unpack(archive: zipfile.ZipFile, into: Path, relocate: Relocation) -> list[
             content = os.fsencode(relocate(os.fsdecode(content)))
         path.parent.mkdir(parents=True, exist_ok=True)
         if stat.S_ISDIR(mode):
-            path.mkdir(mode & 0o777 | 0o700, exist_ok=True)
+            path.mkdir(exist_ok=True)
+            path.chmod(mode & 0o775 | 0o700)
             continue
         path.unlink(missing_ok=True)
         if stat.S_ISLNK(mode):

@@ -20,7 +20,7 @@ from .._store.keys import digest_of
 class Kind(str, Enum):
     """What a step or a job depends on in a file, folder or variable."""
 
-    #: A file's bytes, and whether it is executable. Links are followed.
+    #: A file's bytes, and who may read or execute it. Links are followed.
     CONTENT = "content"
     #: What is at the path itself: a file's bytes and mode, or where a link leads.
     VERSION = "version"
@@ -45,6 +45,7 @@ class Kind(str, Enum):
     LIBRARY_SEARCH = "library search"
     #: The models of the CPU and the GPUs.
     HARDWARE = "hardware"
+    KERNEL = "kernel"
 
 
 FILE_KINDS = (Kind.CONTENT, Kind.EXISTENCE)
@@ -162,6 +163,8 @@ class Snapshot:
             return f"PATH leads to another {each.path}"
         if each.kind is Kind.LIBRARY_SEARCH:
             return f"LD_LIBRARY_PATH leads to another {each.path}"
+        if each.kind is Kind.KERNEL:
+            return "it was built for another kernel"
         if each.kind is Kind.HARDWARE:
             return "it was built for another CPU or GPU"
         path = self._project.shown(each.path)
@@ -204,6 +207,8 @@ class Snapshot:
                 return digest_of(sorted(self._env.keys() - set(PARALLELISM)))
             case Kind.REAL_PATH:
                 return self._relocate(self._resolve(path))
+            case Kind.KERNEL:
+                return os.uname().release
             case Kind.HARDWARE:
                 return _hardware()
 
@@ -227,7 +232,7 @@ class Snapshot:
         if not status:
             return MISSING
         digest = self._project.cache.digest(path, status)
-        return f"{digest}+x" if stat.S_ISREG(status.st_mode) and status.st_mode & 0o111 else digest
+        return f"{digest} {status.st_mode & 0o555:o}" if stat.S_ISREG(status.st_mode) else digest
 
     @staticmethod
     def version_of(content: str, mode: int) -> str:

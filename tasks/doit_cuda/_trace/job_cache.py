@@ -99,7 +99,9 @@ class JobCache:
                 trace.links.note(output.path, output.content)
             existed = os.path.lexists(output.path)
             if output.content == FOLDER:
-                os.makedirs(output.path, mode=stat.S_IMODE(output.mode), exist_ok=True)
+                if not existed:
+                    os.makedirs(output.path)
+                    os.chmod(output.path, stat.S_IMODE(output.mode) | stat.S_IRWXU)
                 trace.note_change(outer, Event(Action.MAKE_FOLDER, output.path, existed))
             elif existed or output.content != MISSING:
                 self._put(output)

@@ -32,8 +32,6 @@ from .process_inputs import list_inputs
 _CLIENTS = ("sccache", "docker", "podman", "bazel", "ssh", "icecc")
 _ONLY_MAKE_FOLDERS = ("mkdir", "install")
 _TESTS_FOR_FOLDERS = ("sh", "dash", "bash", "test", "[")
-# These programs are static, but only report on the system's libraries.
-_HARMLESS = ("ldconfig", "ldconfig.real")
 
 
 @dataclass(eq=False)
@@ -67,6 +65,12 @@ class Job:
 class _Start(NamedTuple):
     parent: Process | None
     path: str
+    arguments: list[str]
+
+    @property
+    def is_harmless(self) -> bool:
+        """ldconfig is static, but with this option it only lists the system's libraries."""
+        return os.path.basename(self.path) in ("ldconfig", "ldconfig.real") and "-p" in self.arguments
 
 
 @cache
@@ -112,7 +116,7 @@ class Trace:
     def expect_command(self, token: str) -> None:
         """Announces the shell through which we start a command."""
         self.commands.append(token)
-        self._starts[token] = self._unanswered_starts[token] = _Start(None, "/bin/sh")
+        self._starts[token] = self._unanswered_starts[token] = _Start(None, "/bin/sh", [])
 
     def catch_up(self, until_written: str = "") -> None:
         """Reads what is new in the log or, with `until_written`, only up to the first event about such a file."""
@@ -137,11 +141,12 @@ class Trace:
                 self._take_event(process, meaning)
 
     def _take_process_record(self, token: str, letter: bytes, fields: list[str]) -> None:
-        if letter == STARTING:
-            self._starts[fields[0]] = self._unanswered_starts[fields[0]] = _Start(self.processes.get(token), fields[1])
+        if letter == STARTING and len(fields) >= 3:
+            child, path, _, *arguments = fields
+            self._starts[child] = self._unanswered_starts[child] = _Start(self.processes.get(token), path, arguments)
         elif letter == NOT_STARTED:
             self._unanswered_starts.pop(fields[0], None)
-        elif (start := self._starts.get(token.partition(".")[0])) and len(fields) >= 6:
+        elif letter == PROCESS and (start := self._starts.get(token.partition(".")[0])) and len(fields) >= 6:
             program, called_as, folder, stdin, stdout, stderr, *arguments = fields
             start_token, _, pid = token.partition(".")
             program, folder = self.events.normalize(program), self.events.normalize(folder)
@@ -250,7 +255,7 @@ class Trace:
         for token, start in list(self._unanswered_starts.items()):
             if self._is_part_of(start.parent, job):
                 del self._unanswered_starts[token]
-                if os.path.basename(start.path) not in _HARMLESS:
+                if not start.is_harmless:
                     self._note_unobserved(job, os.path.basename(start.path))
         for process in job.processes:
             given = self._other_inputs.get(process, set())

@@ -39,6 +39,9 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
     if process.name in _ASKS_HARDWARE or _NATIVE_OPTION.search(" ".join(process.arguments)):
         inputs.add(Input(Kind.HARDWARE))
 
+    is_cmakes = process.parent and process.parent.name == "cmake"  # it always asks, and few projects use the answer
+    if process.name == "uname" and {"-r", "-a"}.intersection(process.arguments) and not is_cmakes:
+        inputs.add(Input(Kind.KERNEL))
     if process.name == "nvcc":  # it only adds to this variable, for the programs that it starts
         inputs.discard(Input(Kind.VARIABLE, "LD_LIBRARY_PATH"))
 
@@ -75,7 +78,7 @@ def _list_copies_up_to_date(events: Iterable[Event]) -> list[str]:
     alike = defaultdict(list)
     for path in {event.path for event in events if event.action is Action.STAT and event.was_found}:
         if os.path.isfile(path):
-            alike[os.path.basename(path), int(os.path.getmtime(path)), os.path.getsize(path)].append(path)
+            alike[os.path.basename(path), int(os.path.getmtime(path))].append(path)
     return [path for paths in alike.values() if len(paths) > 1 for path in paths]
 
 

@@ -8,6 +8,7 @@ trap 'rm -f "$text"' EXIT
 previous= output=$text
 for word; do
     [ "$previous" != -o ] || output=$word
+    case $word in -fprofile-* | -fauto-profile*) exit 1 ;; esac # only ccache would be seen to read the profile
     previous=$word
 done
 "$@" >"$text" && ! grep -qE '\.(include|incbin)([[:space:]]|\\t)*\\?"' "$output" || exit
