@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from doit_cuda._build.relocation import find_roots_in
+from doit_cuda._build.relocation import may_hold_in_pieces
 from projects import CMAKE, HELLO, MAKEFILE, commit, git
 
 RESTORED = "restored from the build cache"
@@ -259,5 +259,5 @@ def test_a_clone_in_which_the_user_checked_out_another_commit_is_not_restored(pi
 
 def test_a_path_that_the_optimiser_has_split_is_still_found():
     roots = {"<recipe>": "/home/someone/project/.work/hello"}
-    assert find_roots_in(b"\x7fELF\0/home/someone/pr\0\0oject/.work/hell\0", roots) == {"<recipe>"}
-    assert find_roots_in(b"\x7fELF\0/home/another/project\0", roots) == set()
+    assert may_hold_in_pieces(Path("hello"), b"\x7fELF\0/home/someone/pr\0\0oject/.work/hell\0", roots)
+    assert not may_hold_in_pieces(Path("hello"), b"\x7fELF\0/home/another/project\0", roots)

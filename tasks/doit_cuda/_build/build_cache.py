@@ -22,7 +22,15 @@ from .._project.recipe import leaves
 from .._store.folders import unique_name_in
 from .._trace.inputs import LISTING_KINDS, PATH_KINDS, Input, Kind, Snapshot, States, from_rows, paths_of, to_rows
 from .plan import Build
-from .relocation import MOVABLE_ROOTS, PLAIN_PATH, Relocation, defines_a_root, find_roots_in, is_cmakes_own, list_roots
+from .relocation import (
+    MOVABLE_ROOTS,
+    PLAIN_PATH,
+    Relocation,
+    find_roots_in,
+    is_cmakes_own,
+    list_roots,
+    may_hold_in_pieces,
+)
 
 _FORMAT = 3
 _MANIFEST = "manifest.json"
@@ -170,7 +178,7 @@ class BuildCache:
                 content = path.read_bytes()
             named = find_roots_in(content, self.roots)
             fixed_roots |= named - MOVABLE_ROOTS if is_cmakes_own(str(path), content) else named
-            if path.name == "compile_commands.json" and defines_a_root(content, self.roots):
+            if may_hold_in_pieces(path, content, self.roots):
                 fixed_roots.add("<recipe>")
             member = zipfile.ZipInfo(f"files/{path.relative_to(top)}")
             member.external_attr = mode << 16

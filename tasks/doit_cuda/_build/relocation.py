@@ -63,12 +63,16 @@ def find_roots_in(content: bytes, roots: Mapping[str, str]) -> set[str]:
             content, count = re.subn(re.escape(path) + rb"(?![\w.-])", b"", content)
             if count:
                 found.add(label)
-    # An optimiser may store a text in pieces, of which only the first shows where the text starts.
-    if content.startswith((b"\x7fELF", b"!<ar")) and os.fsencode(roots["<recipe>"])[:_PIECE_SIZE] in content:
-        found.add("<recipe>")
     return found
 
 
-def defines_a_root(content: bytes, roots: Mapping[str, str]) -> bool:
-    """Whether CMake's list of compile commands hands the recipe's folder to a program, as a macro."""
-    return bool(re.search(rb" \\?\"?-D\S*" + re.escape(os.fsencode(roots["<recipe>"])), content))
+def may_hold_in_pieces(path: Path, content: bytes, roots: Mapping[str, str]) -> bool:
+    """An optimiser may store a text in pieces. So we look for the start of the recipe's folder, and for a macro."""
+    name = os.fsencode(roots["<recipe>"])
+    if path.name == "compile_commands.json":
+        return bool(re.search(rb' \\?"?-D\S*' + re.escape(name), content))
+    if not content.startswith((b"\x7fELF", b"!<ar")) or name[:_PIECE_SIZE] not in content:
+        return False
+    for root in sorted(roots.values(), key=len, reverse=True):  # these are found whole
+        content = content.replace(os.fsencode(root), b"")
+    return name[:_PIECE_SIZE] in content
