@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -326,3 +327,30 @@ def test_a_replay_gives_the_links_that_ldconfig_made_and_a_folder_its_mode(proje
         project.doit("build")
         assert (project.root / ".work/hello/build/libf.so.1").is_symlink()
         assert (project.root / ".work/hello/build/stage").stat().st_mode & 0o777 == 0o775
+
+
+def test_a_script_that_went_on_after_its_probe_was_killed_is_not_replayed(project):
+    script = "if sh probe.sh; then echo yes; else echo no; fi > out"
+    write(project.root / "src", {"probe.sh": "kill $$\n", "word": "one"})
+    project.recipe("hello", path="src", commands=[["sh", "-c", script], ["cp", "word", "copy"]])
+    project.doit("build")
+    first_run = (project.root / ".work/hello/build/out").stat().st_mtime_ns
+    project.write({"src/word": "two"})
+    project.doit("build")
+    assert (project.root / ".work/hello/build/out").stat().st_mtime_ns > first_run
+
+
+def test_a_file_that_a_killed_build_left_half_written_in_the_source_is_made_again(project):
+    lists = NO_COMPILER + "add_custom_target(vendored ALL make -C ${CMAKE_SOURCE_DIR}/vendored)\n"
+    go, word = project.root.with_name("go"), project.root / "src/vendored/word"
+    makefile = f"word: Makefile\n\t(echo half; until test -e {go}; do sleep 0.02; done; echo whole) > word\n"
+    write(project.root / "src", {"CMakeLists.txt": lists, "vendored/Makefile": ".PRECIOUS: word\n" + makefile})
+    project.recipe("hello", path="src")
+    build = project.start("build")
+    wait_for(lambda: word.exists() and word.read_text())
+    build.kill()
+    build.communicate()
+    time.sleep(3)  # the watchdog ends make
+    go.touch()
+    project.doit("build")
+    assert word.read_text().split() == ["half", "whole"]

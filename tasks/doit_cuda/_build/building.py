@@ -24,8 +24,16 @@ _SOMETHING_MISSING = re.compile("No such file|cannot find|Could NOT find|/usr/(i
 
 
 def configure(build: Build, log: Log) -> Outcome:
-    with UsersFiles(build).saved_first(log):
-        return _configure(build, log)
+    users_files = UsersFiles(build)
+    users_files.save(log)
+    is_folder_made_anew = True
+    try:
+        outcome = _configure(build, log)
+        assert isinstance(outcome.result, Configuration)
+        is_folder_made_anew = outcome.result.restored or outcome.result.system == "cmake"
+        return outcome
+    finally:
+        users_files.note_end(lambda path: is_folder_made_anew)
 
 
 def _configure(build: Build, log: Log) -> Outcome:

@@ -62,6 +62,7 @@ def _name_what_the_copy_lacks(builder: Builder, run: ObservedRun) -> tuple[str, 
 def build_incrementally(builder: Builder, log: Log) -> Built:
     build, folder = builder.build, builder.folder
     run = ObservedRun(build, build.configuration.system, "build", log)
+    run.note_files_of_killed_run()
     while True:
         _run_one_round(builder, run, log)
         states = run.take_states(run.inputs)

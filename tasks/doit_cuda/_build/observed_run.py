@@ -15,7 +15,7 @@ from .._core.log import Log
 from .._core.process import Command, Result
 from .._trace import observer
 from .._trace.event_filter import EventFilter
-from .._trace.events import LogReader
+from .._trace.events import CHANGES, LogReader, parse_event
 from .._trace.inputs import (
     FILE_KINDS,
     LISTING_KINDS,
@@ -32,9 +32,11 @@ from .._trace.job_cache import JobCache
 from .._trace.job_server import JobServer
 from .._trace.jobs import Trace
 from .._trace.running_build import RunningBuild
+from . import strays
 from .environment import sentinel_dir, tool_environment
 from .plan import Build
 from .sources import edits
+from .sources.users_files import SECONDS_TO_DIE
 
 _MOST_ROUNDS = 4
 _LARGE_FILE = 4 << 20
@@ -120,6 +122,23 @@ class ObservedRun:
             trace.catch_up(until_written)
         trace.end_job(trace.root)
         return trace
+
+    def note_files_of_killed_run(self) -> None:
+        """The events of a killed run tell which files in the source are its own, and may be half written."""
+        if not self._events_file.exists():
+            return
+        build, events = self._build, self._make_filter()
+        killed_at = self._events_file.stat().st_mtime + SECONDS_TO_DIE
+        before: dict[str, str | None] = {}
+        with open(self._events_file, "rb") as file:
+            for record in LogReader(file).read_new_records():
+                event = parse_event(record.partition(b"\0")[2])
+                if event and event.action in CHANGES and self.is_in_source(path := events.normalize(event.path)):
+                    before.setdefault(path, None if event.was_found else MISSING)
+        made = [path for path, version in before.items() if version and os.path.exists(path)]
+        made = [path for path in made if os.path.getmtime(path) < killed_at]
+        strays.note(build, self._step, dict.fromkeys(made, MISSING))
+        edits.note_generated(build, [path.removeprefix(f"{build.source}/") for path in made])
 
     def remove_events(self) -> None:
         self._events_file.unlink(missing_ok=True)

@@ -18,6 +18,9 @@ from .sources import edits
 #: Each path outside the build folder that a run changed, with the version that was there before.
 Changes = Mapping[str, str | None]
 
+# Their tools keep the members that they find there.
+_UPDATED_IN_PLACE = (".a", ".zip", ".jar")
+
 
 class _Stray(NamedTuple):
     digest: str
@@ -55,20 +58,23 @@ def remove(build: Build, step: str) -> None:
 
 @contextmanager
 def made_anew(build: Build, step: str, get_changes: Callable[[], Changes], log: Log) -> Iterator[None]:
-    """Surrounds a run. Outside our own folder we remove nothing, so there the old files only get an old time."""
+    """Surrounds a run. Outside our own folder the old files only get an old time, unless they are archives."""
     backup = edits.name_backup_folder(build)
     saved = _copy_users_work(build, backup)
     remove(build, step)
     for path in filter(os.path.isfile, list_made(build, step)):
-        _set_time(path, LONG_AGO)
+        if path.startswith(f"{build.source}/") and path.endswith(_UPDATED_IN_PLACE):
+            os.unlink(path)
+        else:
+            _set_time(path, LONG_AGO)
     try:
         yield
     finally:
-        _note(build, step, get_changes())
+        note(build, step, get_changes())
         _drop_needless_copies(build, backup, saved, log)
 
 
-def _note(build: Build, step: str, changes: Changes) -> None:
+def note(build: Build, step: str, changes: Changes) -> None:
     known, strays = _load(build), _load_unchanged(build)
     for path in strays:
         if os.stat(path).st_mtime_ns == LONG_AGO:  # a build by hand must not find the time that we gave it

@@ -47,7 +47,7 @@ class EventFilter:
         """Returns the event with its path normalized, or the input that it stands for, or None if it says nothing."""
         if event.action is Action.GET_VARIABLE:
             return variable_asked_for(event.path)
-        if event.action is Action.CONNECT:
+        if event.action in (Action.CONNECT, Action.FIND_CHILD_KILLED):
             return event
         path = self.normalize(event.path)
         if _VOLATILE.match(path):

@@ -33,6 +33,7 @@ class Action(str, Enum):
     MAKE_FOLDER = "D"
     GET_VARIABLE = "V"
     CONNECT = "N"
+    FIND_CHILD_KILLED = "Z"
 
 
 CHANGES = (Action.WRITE, Action.APPEND, Action.RENAME_TO, Action.MAKE_FOLDER)

@@ -46,6 +46,8 @@ class Kind(str, Enum):
     #: The models of the CPU and the GPUs.
     HARDWARE = "hardware"
     KERNEL = "kernel"
+    #: Where the project is.
+    PLACE = "place"
 
 
 FILE_KINDS = (Kind.CONTENT, Kind.EXISTENCE)
@@ -163,6 +165,8 @@ class Snapshot:
             return f"PATH leads to another {each.path}"
         if each.kind is Kind.LIBRARY_SEARCH:
             return f"LD_LIBRARY_PATH leads to another {each.path}"
+        if each.kind is Kind.PLACE:
+            return "its device code holds the path of another project"
         if each.kind is Kind.KERNEL:
             return "it was built for another kernel"
         if each.kind is Kind.HARDWARE:
@@ -207,6 +211,8 @@ class Snapshot:
                 return digest_of(sorted(self._env.keys() - set(PARALLELISM)))
             case Kind.REAL_PATH:
                 return self._relocate(self._resolve(path))
+            case Kind.PLACE:
+                return digest_of(str(self._project.root))
             case Kind.KERNEL:
                 return os.uname().release
             case Kind.HARDWARE:

@@ -182,7 +182,7 @@ class JobCache:
             renewed = {record.key for record in records}
             records += [record for key, old in self._records.items() if key not in renewed for record in old]
         distrusted = {
-            record for job, record in self._made.items() if job.is_outlived or not edited.isdisjoint(record.inputs)
+            record for job, record in self._made.items() if job.is_distrusted or not edited.isdisjoint(record.inputs)
         }
         records = [record for record in dict.fromkeys(records) if distrusted.isdisjoint(record.with_inner())]
         self._folder.mkdir(mode=0o700, exist_ok=True)

@@ -101,6 +101,8 @@ class JobServer:
             command, variables = (Path(f"/proc/{pid}/{name}").read_bytes() for name in ("cmdline", "environ"))
         except OSError:  # it was killed
             return _RUN
+        if driver.name not in (*MAKE, *NINJA) and not is_our_command and _has_more_pipes(pid):
+            return _RUN
         is_driver = is_our_command and self._command == [PYTHON_BACKEND]
         env = _parse_environment(variables)
         # A search for a program is observed from the sentinel on. What the build has put before that counts here.
@@ -126,6 +128,12 @@ class JobServer:
         self._trace.catch_up()
         for driver, pid in reversed(list(self._started)):
             self._end((driver, pid), succeeded=succeeded and driver.parent is None)
+
+
+def _has_more_pipes(pid: int) -> bool:
+    """A worker of Python's multiprocessing gets its task through one."""
+    paths = (path for path in Path(f"/proc/{pid}/fd").glob("*") if int(path.name) > 2)
+    return any(path.is_fifo() for path in paths)
 
 
 def _parse_environment(content: bytes) -> dict[str, str]:

@@ -50,8 +50,8 @@ class Job:
     #: The names of its programs that could not be observed.
     unobserved: set[str] = field(default_factory=set)
     used_network: bool = False
-    #: A process that it left behind was still at work after the job had ended.
-    is_outlived: bool = False
+    #: One of its processes was killed, or was still at work after the job had ended.
+    is_distrusted: bool = False
     #: Its processes whose inputs are not yet in `inputs`.
     processes: set[Process] = field(default_factory=set)
 
@@ -164,7 +164,7 @@ class Trace:
         """Returns the innermost job that the process belongs to, and that is still running."""
         job = self._job_of[process] if process else self.root
         while job.parent and not job.is_running:
-            job.is_outlived = True
+            job.is_distrusted = True
             job = job.parent
         return job
 
@@ -177,6 +177,8 @@ class Trace:
             self._other_inputs.setdefault(process, set()).add(meaning)
         elif meaning.action is Action.CONNECT:
             job.used_network = True
+        elif meaning.action is Action.FIND_CHILD_KILLED:  # a script may take that for a probe's answer, and go on
+            job.is_distrusted = True
         elif process.name == "ccache" and not self._is_named_to_ccache(process, meaning.path):
             if meaning.action in CHANGES:
                 self._ccache_files.add(meaning.path)
@@ -223,7 +225,7 @@ class Trace:
     def paths_looked_up(self, *, found: bool) -> set[str]:
         """Returns the paths that some process looked for and found, or else looked for in vain."""
         events = (each for each in self._meanings.values() if isinstance(each, Event) and each.was_found == found)
-        return {event.path for event in events if event.action not in (*CHANGES, Action.GLOB)}
+        return {event.path for event in events if event.action not in (*CHANGES, Action.GLOB) and event.path}
 
     def take_recent_changes(self) -> set[str]:
         """Returns the paths that were changed since the last call."""

@@ -40,7 +40,7 @@ long syscall(long, ...);
 #define STARTS(text, prefix) (!strncmp(text, prefix, sizeof prefix - 1))
 
 enum {
-    PROCESS = 'P', STARTING = 'X', NOT_STARTED = 'x', VARIABLE_ASKED = 'V', NETWORK = 'N', LINK_TARGET = 'Y',
+    PROCESS = 'P', STARTING = 'X', NOT_STARTED = 'x', VARIABLE_ASKED = 'V', NETWORK = 'N', LINK_TARGET = 'Y', CHILD_KILLED = 'Z',
     // A small letter means that the path was not there before.
     READ = 'R', LOAD = 'O', STAT = 'S', ACCESS = 'A', LINK = 'K', RESOLVE = 'Q', LIST = 'L', WALK = 'T', GLOB = 'G',
     WRITE = 'W', APPEND = 'B', RENAMED = 'M', MAKE_FOLDER = 'D',
@@ -778,6 +778,8 @@ void* popen(const char* command, const char* mode) {
 int wait4(int pid, int* status, int options, void* usage) {
     int own = 0, result = NEXT("wait4", int, int, int*, int, void*)(pid, &own, options, usage);
     if (result > 0 && status) *status = own;
+    int signal = own & 0x7f;  // SIGHUP, SIGINT, SIGKILL and SIGTERM come from outside
+    if (result > 0 && (signal == 1 || signal == 2 || signal == 9 || signal == 15)) note_text(CHILD_KILLED, "");
     if (result > 0 && is_driver && (own & 0x7f) != 0x7f) {  // it has ended, and not only stopped
         char message[sizeof token + 40];
         hex(stpcpy(hex(stpcpy(stpcpy(message, token), " "), result), " "), own);
@@ -787,4 +789,5 @@ int wait4(int pid, int* status, int options, void* usage) {
 }
 
 int waitpid(int pid, int* status, int options) { return wait4(pid, status, options, 0); }
+int wait3(int* status, int options, void* usage) { return wait4(-1, status, options, usage); }
 int wait(int* status) { return wait4(-1, status, 0, 0); }

@@ -21,6 +21,7 @@ _KIND_OF = {
     Action.GLOB: Kind.GLOB,
 }
 _ASKS_HARDWARE = ("nvidia-smi", "__nvcc_device_query")
+_DEVICE_DEBUG_OPTIONS = {"-G", "--device-debug", "-lineinfo", "--generate-line-info"}
 _NATIVE_OPTION = re.compile(r"-(march|mtune|mcpu|arch|-gpu-architecture)[= ]native")
 _CMAKE_MEASURES_FILES = re.compile(r"file\s*\(\s*(SIZE|TIMESTAMP)|IS_NEWER_THAN", re.I)
 _CMAKE_ASKS_HARDWARE = re.compile(r"cmake_host_system_information|ARCHITECTURES_NATIVE|/proc/", re.I)
@@ -44,6 +45,8 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
         inputs.add(Input(Kind.KERNEL))
     if process.name == "nvcc":  # it only adds to this variable, for the programs that it starts
         inputs.discard(Input(Kind.VARIABLE, "LD_LIBRARY_PATH"))
+        if _DEVICE_DEBUG_OPTIONS.intersection(process.arguments):  # no search finds a path in compressed device code
+            inputs.add(Input(Kind.PLACE))
 
     kind_of = dict(_KIND_OF)
     if process.name in NINJA:  # it starts with no log of its own, so no time decides anything

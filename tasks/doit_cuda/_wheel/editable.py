@@ -71,4 +71,6 @@ class Finder:
 
 def install(tree: str, names: "list[str]") -> None:
     if not os.environ.get("_DOIT_CUDA_BUILDING"):  # a build must not import its own earlier result
-        sys.meta_path.insert(0, Finder(tree, names))
+        entries = os.listdir(tree) if os.path.isdir(tree) else []  # a later build may have added a package
+        added = [entry.partition(".")[0] for entry in entries if entry.isidentifier() or entry.endswith((".py", ".so"))]
+        sys.meta_path.insert(0, Finder(tree, names + added))

@@ -35,6 +35,7 @@ class CMake(Builder):
 
     def configure(self, log: Log) -> Configured:
         run = ObservedRun(self.build, "cmake", "configure", log)
+        run.note_files_of_killed_run()
         try:
             return self._configure(run, log)
         finally:

@@ -4,7 +4,6 @@ A compiler's message leads to a copied or installed file, so people edit there. 
 leave results. Around each step we note the digest of every file; whatever differs later is the user's.
 """
 
-import math
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -22,7 +21,7 @@ from . import edits
 _TOOLS_OWN = re.compile(
     r"(.*/)?((CMakeFiles|Testing/Temporary|\.cache/clangd|\.pytest_cache)/.*|install_manifest\w*\.txt|.*\.o\.d)"
 )
-_SECONDS_TO_DIE = 1
+SECONDS_TO_DIE = 1
 _COMPILED_MAGIC = (b"\x7fELF", b"!<ar")
 
 
@@ -71,14 +70,16 @@ class UsersFiles:
         return {name: digest(path) for name, path in paths.items() if not os.path.islink(path)}
 
     def find(self, folder: Path) -> list[str]:
-        record, events = self._load_record(folder), folder.with_name("build.events")
-        killed_at = events.stat().st_mtime if events.exists() else math.inf
+        if not self._record_file(folder).exists():
+            return []
+        record = self._load_record(folder)
+        killed_at = max(path.stat().st_mtime for path in (self._record_file(folder), *folder.parent.glob("*.events")))
 
         def is_the_users(name: str, digest: str) -> bool:
             path, is_known = f"{folder}/{name}", bool(record.digests.get(name))
             if record.digests.get(name) == digest or not os.path.isfile(path):
                 return False
-            if not (is_known or record.is_complete) and os.path.getmtime(path) < killed_at + _SECONDS_TO_DIE:
+            if not (is_known or record.is_complete) and os.path.getmtime(path) < killed_at + SECONDS_TO_DIE:
                 return False
             return not ((is_known or name.endswith(".o")) and is_compiled(path))  # it was only built again by hand
 
@@ -103,8 +104,7 @@ class UsersFiles:
         """Call this before the folders may be reset."""
         for message in self.move_aside():
             log.say(f"warning: {message}; only an edit of the source is built")
-        for folder in self._folders:
-            self._record_file(folder).unlink(missing_ok=True)
+        self.note_start()
 
     def note_start(self) -> None:
         for folder in self._folders:
