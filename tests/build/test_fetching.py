@@ -165,3 +165,25 @@ def test_a_download_that_the_project_itself_has_changed_is_not_used_again(projec
     project.recipe("hello", defines={"MORE": "-three"})
     project.doit("build")
     assert project.made("word") == "fetched-three"
+
+
+@pytest.mark.slow
+def test_of_the_downloads_only_those_are_kept_that_a_server_sent_and_nothing_changed(project, tmp_path, server):
+    plain, patched = (archive(tmp_path / name, {"word": name}) for name in ("plain", "patched"))
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\ninclude(FetchContent)\n"
+    lists += f"FetchContent_Declare(plain URL {server.url}/plain/{plain.name})\n"
+    lists += f"FetchContent_Declare(patched URL {server.url}/patched/{patched.name}\n"
+    lists += "PATCH_COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_SOURCE_DIR}/overlay .)\n"
+    lists += f"FetchContent_Declare(local URL {tmp_path}/local/{plain.name})\n"
+    lists += "foreach(name plain patched local)\nFetchContent_Populate(${name})\nendforeach()\n"
+    write(project.root / "src", {"CMakeLists.txt": lists, "overlay/one": ""})
+    archive(tmp_path / "local", {"word": "one"})
+    project.env["no_proxy"] = "127.0.0.1"
+    project.recipe("hello", path="src")
+    project.doit("build")
+    plain.unlink()
+    archive(tmp_path / "local", {"word": "two"})
+    project.write({"src/overlay/two": "two"})
+    project.doit("build")
+    made = [project.made(f"_deps/{name}") for name in ("plain-src/word", "patched-src/two", "local-src/word")]
+    assert made == ["plain", "two", "two"]

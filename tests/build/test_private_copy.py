@@ -244,3 +244,10 @@ def test_a_recursive_glob_of_the_project_does_not_reach_our_own_files(project):
     project.recipe("hello", path=".", system="cmake")
     project.doit("build")
     assert (project.made("out"), project.doit("build").steps) == ("main.c", set())
+
+
+def test_a_file_that_keeps_growing_does_not_stop_a_build_that_never_reads_it(project):
+    log = project.root / "src/train.log"
+    write(project.root / "src", {"train.log": "", "Makefile": f"out:\n\techo step >> {log}\n\ttouch out\n"})
+    project.recipe("hello", path="src", outputs=["out"])
+    assert "starts again" not in project.doit("build").text

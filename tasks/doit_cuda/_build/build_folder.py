@@ -5,6 +5,7 @@ import shutil
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from .._core import fs
@@ -81,7 +82,8 @@ class BuildFolder:
             elif entry.is_file():
                 read = Input(Kind.CONTENT, entry.path)
                 now.state(read)  # before the copy is made, so that an edit in between shows next time
-                versions[copy] = self._copy_file(entry.path, copy)
+                with suppress(FileNotFoundError):  # another program has just removed it
+                    versions[copy] = self._copy_file(entry.path, copy)
             else:
                 continue
             (self._other_states if is_document(entry.name) else self._original_states)[read] = now.state(read)
@@ -110,11 +112,13 @@ class BuildFolder:
         )
         return [Input(kind, str(self._original) + each.path.removeprefix(top))]
 
-    def find_edit(self, outputs: Iterable[str]) -> str:
-        """Returns a path in the original that has changed since it was copied, or "" if there is none."""
+    def find_edit(self, inputs: Iterable[Input], outputs: Iterable[str]) -> str:
+        """Returns a path that the build looked at, and that has changed in the original since it was copied, or ""."""
         own = {each for path in outputs for each in (path, os.path.dirname(path))}
-        changed = Snapshot(self._build.project).changed(self._original_states)
-        return next((each.path for each in changed if each.path not in own), "")
+        seen = {original.path for each in inputs if each.kind in PATH_KINDS for original in self._list_originals(each)}
+        seen -= own
+        states = {each: state for each, state in self._original_states.items() if each.path in seen}
+        return next((each.path for each in Snapshot(self._build.project).changed(states)), "")
 
     def _state_when_copied(self, original: Input, now: Snapshot) -> str:
         if original in self._other_states:

@@ -66,7 +66,7 @@ def build_incrementally(builder: Builder, log: Log) -> Built:
     while True:
         _run_one_round(builder, run, log)
         states = run.take_states(run.inputs)
-        if edited := folder.find_edit(run.outputs):
+        if edited := folder.find_edit(run.trace.root.inputs, run.outputs):
             run.note_edit(edited)
         elif not run.was_edited(states):
             break

@@ -2,14 +2,13 @@
 
 import os
 import shutil
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from .._core import fs
-from .._core.cache import FOLDER, LONG_AGO, MISSING
+from .._core.cache import FOLDER, LONG_AGO, MISSING, is_aged
 from .._core.log import Log
 from .._store.keys import digest_of
 from .plan import Build
@@ -17,9 +16,7 @@ from .sources import edits
 
 #: Each path outside the build folder that a run changed, with the version that was there before.
 Changes = Mapping[str, str | None]
-
-# Their tools keep the members that they find there.
-_UPDATED_IN_PLACE = (".a", ".zip", ".jar")
+_MILLISECOND = 10**6
 
 
 class _Stray(NamedTuple):
@@ -27,6 +24,7 @@ class _Stray(NamedTuple):
     step: str
     #: This is false for a file that was there before, and that the build only rewrote.
     is_new: bool
+    mtime_ns: int = 0
 
 
 def _record_file(build: Build) -> Path:
@@ -58,15 +56,18 @@ def remove(build: Build, step: str) -> None:
 
 @contextmanager
 def made_anew(build: Build, step: str, get_changes: Callable[[], Changes], log: Log) -> Iterator[None]:
-    """Surrounds a run. Outside our own folder the old files only get an old time, unless they are archives."""
+    """Surrounds a run. Outside our own folder we remove nothing, as the project may not make a file a second time.
+
+    There the files get old times for the length of the run. observer.c removes such an archive when `ar` starts on it.
+    """
     backup = edits.name_backup_folder(build)
     saved = _copy_users_work(build, backup)
     remove(build, step)
-    for path in filter(os.path.isfile, list_made(build, step)):
-        if path.startswith(f"{build.source}/") and path.endswith(_UPDATED_IN_PLACE):
-            os.unlink(path)
-        else:
-            _set_time(path, LONG_AGO)
+    known = _load(build)
+    files = list(filter(os.path.isfile, list_made(build, step)))
+    ranks = {mtime_ns: rank for rank, mtime_ns in enumerate(sorted({known[path].mtime_ns for path in files}))}
+    for path in files:  # they keep their order, as in a release that ships `configure` with its sources
+        _set_time(path, LONG_AGO + ranks[known[path].mtime_ns] * _MILLISECOND)
     try:
         yield
     finally:
@@ -76,14 +77,14 @@ def made_anew(build: Build, step: str, get_changes: Callable[[], Changes], log: 
 
 def note(build: Build, step: str, changes: Changes) -> None:
     known, strays = _load(build), _load_unchanged(build)
-    for path in strays:
-        if os.stat(path).st_mtime_ns == LONG_AGO:  # a build by hand must not find the time that we gave it
-            _set_time(path, time.time_ns())
+    for path, stray in strays.items():
+        if is_aged(os.stat(path).st_mtime_ns):  # a build by hand must not find the time that we gave it
+            _set_time(path, stray.mtime_ns)
     for path, before in sorted(changes.items()):
         if "/.git/" not in path and os.path.exists(path) and not os.path.islink(path):
-            is_in_new_folder = os.path.dirname(path) in strays or os.path.isdir(path)
-            is_new = known[path].is_new if path in known else before == MISSING or is_in_new_folder
-            strays[path] = _Stray(build.project.cache.digest(path), step, is_new)
+            folder = strays.get(os.path.dirname(path))
+            is_new = known[path].is_new if path in known else before == MISSING or bool(folder and folder.is_new)
+            strays[path] = _Stray(build.project.cache.digest(path), step, is_new, os.stat(path).st_mtime_ns)
     if strays != known:
         fs.save(_record_file(build), strays)
 
@@ -104,19 +105,26 @@ def _copy_users_work(build: Build, backup: Path) -> list[str]:
         if stray.digest == FOLDER and os.path.dirname(path) not in known and path.startswith(f"{build.source}/"):
             paths.update(f"{path}/{name}" for name in fs.walk(Path(path)))
     users = (path for path in paths.difference(unchanged) if os.path.isfile(path) and not os.path.islink(path))
-    names = sorted(os.path.relpath(path, build.source) for path in users if path.startswith(f"{build.source}/"))
+    repositories = (path for path in known if path.endswith("/.git") and edits.has_local_work(Path(path)))
+    kept = (path for path in (*users, *repositories) if path.startswith(f"{build.source}/"))
+    names = sorted(os.path.relpath(path, build.source) for path in kept)
     for name in names:
         (backup / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(build.source / name, backup / name)
+        if name.endswith("/.git"):
+            shutil.copytree(build.source / name, backup / name, symlinks=True, dirs_exist_ok=True)
+        else:
+            shutil.copy2(build.source / name, backup / name)
     return names
 
 
 def _drop_needless_copies(build: Build, backup: Path, names: list[str], log: Log) -> None:
     digest, shown = build.project.cache.digest, build.project.shown
     for name in names:
-        if digest(str(backup / name)) != digest(str(build.source / name)):
-            log.say(f"warning: the project has replaced your {shown(build.source / name)}; see {shown(backup / name)}")
+        path = build.source / name
+        is_kept = edits.has_local_work(path) if path.name == ".git" else digest(str(backup / name)) == digest(str(path))
+        if not is_kept:
+            log.say(f"warning: the project has replaced your {shown(path)}; see {shown(backup / name)}")
             continue
-        (backup / name).unlink()
+        fs.remove(backup / name)
         for folder in Path(name).parents:
             fs.remove_unless_filled(backup / folder)

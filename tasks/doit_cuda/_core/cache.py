@@ -41,6 +41,11 @@ def small_digest(path: str) -> str:
         return MISSING
 
 
+def is_aged(mtime_ns: int) -> bool:
+    """Whether a file has one of the old times that it gets for the length of a build. observer.c asks the same."""
+    return LONG_AGO <= mtime_ns < LONG_AGO + 86_400 * 10**9
+
+
 def is_settled(ctime_ns: int) -> bool:
     """Tells whether the file system's clock has ticked since a change. Until then, a second change would not show."""
     counts_whole_seconds = ctime_ns % 1_000_000_000 == 0

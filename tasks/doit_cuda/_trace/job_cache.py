@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._core import fs
-from .._core.cache import FOLDER, LONG_AGO, MISSING
+from .._core.cache import FOLDER, MISSING, is_aged
 from .._project.project import Project
 from .events import Action, Event
 from .inputs import Input, Kind, Snapshot, States, from_rows, paths_of, to_rows
@@ -74,7 +74,7 @@ class JobCache:
             if build.all_hold(record.inputs, env, own_paths) and self._restore(record.outputs, outer, build.trace):
                 outer.inputs.update(record.inputs)
                 for path in record.left_outside:
-                    if os.lstat(path).st_mtime_ns == LONG_AGO:  # it has had the job started, and is now up to date
+                    if is_aged(os.lstat(path).st_mtime_ns):  # it has had the job started, and is now up to date
                         os.utime(path)
                     build.trace.note_change(outer, Event(Action.WRITE, path, was_found=True))
                 outer.used_network |= record.used_network

@@ -211,6 +211,18 @@ static int note_library(struct dl_phdr_info* loaded, size_t size, void* unused) 
     return 0;
 }
 
+// `ar` keeps the members that it finds. An archive that an earlier build left has an old time from strays.py.
+static void remove_old_archive(char** arguments) {
+    for (char** word = arguments + 1; word[0] && word[1]; ++word) {
+        const char* ending = strrchr(word[1], '.');
+        if (!ending || strcmp(ending, ".a")) continue;
+        struct stat status;
+        int is_old = !syscall(SYS_newfstatat, AT_FDCWD, word[1], &status, 0) && status.st_mtime - 316000000ul < 86400;
+        if (is_old && strpbrk(word[0], "rq")) syscall(SYS_unlinkat, AT_FDCWD, word[1], 0);
+        return;
+    }
+}
+
 __attribute__((constructor)) static void begin(int count, char** arguments) {
     if (!observing()) return;
     int saved = errno;
@@ -229,6 +241,7 @@ __attribute__((constructor)) static void begin(int count, char** arguments) {
     if (count && *arguments[0] == '/') noted(READ, AT_FDCWD, *arguments, syscall(SYS_faccessat, AT_FDCWD, *arguments, 0));  // a script's #! line
     dl_iterate_phdr(note_library, 0);
     const char* name = strrchr(program, '/') ?: "";
+    if (count && (!strcmp(name, "/ar") || !strcmp(strrchr(name, '-') ?: "", "-ar"))) remove_old_archive(arguments);
     is_ninja = !strcmp(name, "/ninja") || !strcmp(name, "/ninja-build");
     is_driver = is_ninja || !strcmp(name, "/make") || !strcmp(name, "/gmake") || *token == IS_DRIVER || answer == IS_DRIVER;
     errno = saved;

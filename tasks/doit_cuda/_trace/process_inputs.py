@@ -49,7 +49,8 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
             inputs.add(Input(Kind.PLACE))
 
     kind_of = dict(_KIND_OF)
-    if process.name in NINJA:  # it starts with no log of its own, so no time decides anything
+    has_own_log = any(path.endswith("/.ninja_log") for path in files_read)
+    if process.name in NINJA and not has_own_log:  # then it runs every command, and no time decides anything
         kind_of[Action.STAT] = Kind.EXISTENCE
     if process.name == "cmake":
         scripts = _read_cmake_scripts(files_read)

@@ -11,6 +11,7 @@ from ..._trace.inputs import Kind, States, states_of
 from .. import placeholders, strays
 from ..build_folder import BuildFolder
 from ..observed_run import ObservedRun
+from ..sources.reset import reset_source
 from ..sources.users_files import UsersFiles
 from . import cmake_fetch_content, cmake_options, cmake_submodules
 from .builder import Builder, Configured
@@ -68,6 +69,7 @@ class CMake(Builder):
         """first.cmake shortens the detection of the compilers. If CMake fails in that, it runs again without."""
         build = self.build
         for is_retry in (False, True):
+            reset_source(build, log)
             for folder in build.own_folders:
                 fs.remove(folder)
             build.build_dir.mkdir()

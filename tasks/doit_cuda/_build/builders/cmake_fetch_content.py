@@ -19,6 +19,7 @@ _DOWNLOADS = ("_deps/*-src", "_deps/*-declared", _PATCHES)
 # FetchContent keeps its own record of what it has downloaded in these.
 _RECORDS = ("_deps/*-subbuild", "_deps/*-tmp", "CMakeFiles/fc-stamp", "CMakeFiles/fc-tmp", "_deps/*-changed")
 _NETWORK_MARKER = "_deps/came-by-network"
+_SERVER = re.compile(rb"(?m)^[^#\n]*?((https?|ftps?|ssh|git)://|@[^/\s]+:)")
 
 
 def _folder_in_package_dir(build: Build) -> Path:
@@ -92,15 +93,17 @@ def _note_patches(build: Build, trace: Trace) -> None:
         fs.save(build.build_dir / _PATCHES, (fs.load(build.build_dir / _PATCHES) or {}) | digests)
 
 
-def _note_changed_downloads(build: Build, trace: Trace) -> None:
-    """A download that the project has changed after FetchContent's last stamp is not used a second time."""
+def _note_downloads_to_repeat(build: Build, trace: Trace) -> None:
+    """Where we can download, only what a server sent is used a second time, and only if nothing has changed it."""
     for folder in build.build_dir.glob("_deps/*-src"):
         name = folder.name.removesuffix("-src")
-        patterns = (f"_deps/{name}-subbuild/*/src/*-stamp/*", f"CMakeFiles/fc-stamp/{name}/*")
+        patterns = (f"_deps/{name}-subbuild/*/src/*-stamp/*-download", f"CMakeFiles/fc-stamp/{name}/download.stamp")
         stamps = (path for pattern in patterns for path in build.build_dir.glob(pattern))
-        finished = max((path.stat().st_mtime_ns for path in stamps), default=0)
-        changed = (path for path in trace.root.changed if path.startswith(f"{folder}/") and "/.git/" not in path)
-        if any(os.path.lexists(path) and os.lstat(path).st_ctime_ns >= finished for path in changed):
+        downloaded = max((path.stat().st_mtime_ns for path in stamps), default=0)
+        written = (path for path in trace.root.changed if path.startswith(f"{folder}/") and "/.git/" not in path)
+        is_changed = any(os.path.lexists(path) and os.lstat(path).st_ctime_ns >= downloaded for path in written)
+        declaration = folder.with_name(f"{name}-subbuild") / "CMakeLists.txt"
+        if is_changed or (declaration.is_file() and not _SERVER.search(declaration.read_bytes())):
             folder.with_name(f"{name}-changed").touch()
 
 
@@ -112,7 +115,7 @@ def take_patch_states(build: Build) -> States:
 def check(build: Build, trace: Trace) -> None:
     """Offline, CMake goes on without a download that it lacks, or fails for some later reason."""
     _note_patches(build, trace)
-    _note_changed_downloads(build, trace)
+    _note_downloads_to_repeat(build, trace)
     if trace.root.used_network and (build.build_dir / "_deps").is_dir():
         (build.build_dir / _NETWORK_MARKER).touch()
     if not _is_disconnected(build):

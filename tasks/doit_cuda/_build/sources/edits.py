@@ -100,6 +100,12 @@ def holds_unchanged_copy(tree: Path) -> bool:
     return (tree / _COPY_MARKER).is_file() and (tree / _COPY_MARKER).read_text() == _digest_references(tree)
 
 
+def has_local_work(git_dir: Path) -> bool:
+    """Whether someone has made a commit or a stash in a clone, as its reflogs tell."""
+    reflog = git_dir / "logs/HEAD"
+    return (git_dir / "logs/refs/stash").exists() or (reflog.is_file() and b"\tcommit" in reflog.read_bytes())
+
+
 def find_edits(build: Build) -> list[str]:
     """Returns what the tree holds that we could not make again."""
     tree, pin = build.folder / "src", load_pin(build)

@@ -1,5 +1,6 @@
 """Takes back what a CMake project has written into .work/NAME/src, so that it is built as from nothing."""
 
+import os
 from collections.abc import Collection
 
 from ..._core import fs
@@ -15,6 +16,9 @@ def reset_source(build: Build, log: Log, only: Collection[str] | None = None) ->
     if not names:
         return
     for name in sorted(names, reverse=True):  # the files of a folder come before that folder
+        git_dir = build.source / name / ".git"
+        if git_dir.is_dir() and os.listdir(git_dir.parent) == [".git"] and not edits.has_local_work(git_dir):
+            fs.remove(git_dir)
         fs.remove_unless_filled(build.source / name)
     written = edits.load_written(build)
     if build.recipe.git:

@@ -1,0 +1,83 @@
+"""What a CMake project makes in the user's own folder is made again where that matters, and is never lost."""
+
+import os
+import subprocess
+
+import pytest
+
+from doit_cuda._store import programs
+from projects import commit, git, write
+
+pytestmark = pytest.mark.slow
+
+LISTS = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\n"
+
+
+def configure_again(project):
+    with open(project.root / "src/CMakeLists.txt", "a") as file:
+        file.write("# again\n")
+    return project.doit("build")
+
+
+def test_files_that_are_unpacked_only_once_stay_and_keep_their_times(project, tmp_path):
+    write(tmp_path / "sdk", {"configure": "", "configure.ac": "", "libsdk.a": "prebuilt"})
+    os.utime(tmp_path / "sdk/configure.ac", (1e9, 1e9))
+    os.utime(tmp_path / "sdk/configure", (1.1e9, 1.1e9))
+    lists = "if(NOT EXISTS ${CMAKE_SOURCE_DIR}/sdk)\n"
+    lists += f"execute_process(COMMAND cp -a {tmp_path}/sdk ${{CMAKE_SOURCE_DIR}})\nendif()\n"
+    write(project.root / "src", {"CMakeLists.txt": LISTS + lists})
+    project.recipe("hello", path="src")
+    project.doit("build")
+    configure_again(project)
+    sdk = project.root / "src/sdk"
+    assert (sdk / "libsdk.a").read_text() == "prebuilt"
+    assert [(sdk / name).stat().st_mtime for name in ("configure.ac", "configure")] == [1e9, 1.1e9]
+
+
+def test_an_archive_loses_the_member_of_a_removed_source(project):
+    makefile = "libv.a: $(patsubst %.c,%.o,$(wildcard *.c))\n\tar rcs $@ $^\n"
+    lists = LISTS + "add_custom_target(vendored ALL make -C ${CMAKE_SOURCE_DIR}/v)\n"
+    write(project.root / "src", {"CMakeLists.txt": lists, "v/Makefile": makefile, "v/a.c": "int a;\n"})
+    project.recipe("hello", path="src")
+    project.doit("build")
+    (project.root / "src/v/a.c").rename(project.root / "src/v/b.c")
+    project.doit("build")
+    assert subprocess.check_output(["ar", "t", project.root / "src/v/libv.a"], text=True).split() == ["b.o"]
+
+
+def test_commits_in_a_dependency_that_is_cloned_again_are_kept(project, tmp_path):
+    commit(tmp_path / "dependency", {"word": "one"})
+    lists = f"include(ExternalProject)\nExternalProject_Add(d GIT_REPOSITORY {tmp_path}/dependency GIT_TAG main\n"
+    lists += 'SOURCE_DIR ${CMAKE_SOURCE_DIR}/d CONFIGURE_COMMAND "" BUILD_COMMAND "" INSTALL_COMMAND "")\n'
+    write(project.root / "src", {"CMakeLists.txt": LISTS + lists})
+    project.recipe("hello", path="src")
+    project.doit("build")
+    git(project.root / "src/d", "switch", "--create", "mine")
+    mine = commit(project.root / "src/d", {"word": "two"})
+    git(project.root / "src/d", "switch", "main")
+    configure_again(project)
+    (backup,) = project.root.glob(".work/hello/edited-*/d/.git")
+    assert git(backup, "rev-parse", "mine") == mine
+
+
+def test_a_clone_that_cmake_made_in_our_copy_of_the_source_is_taken_back_whole(project, tmp_path):
+    commit(tmp_path / "dependency", {"word": "one"})
+    lists = "if(NOT EXISTS ${CMAKE_SOURCE_DIR}/d)\n"
+    lists += f"execute_process(COMMAND git clone {tmp_path}/dependency ${{CMAKE_SOURCE_DIR}}/d)\nendif()\n"
+    project.with_git(**{"CMakeLists.txt": LISTS + lists + "configure_file(d/word hello)\n"})
+    for number in (1, 2):
+        project.recipe("hello", defines={"NUMBER": number})
+        project.doit("build")
+        assert project.made("hello") == "one"
+
+
+def test_a_sub_build_that_ninja_once_ran_by_hand_follows_an_edit(project):
+    ninja = "rule copy\n  command = cp $in $out\nbuild copy: copy word\n"
+    lists = LISTS + "add_custom_target(sub ALL ${CMAKE_MAKE_PROGRAM} -C ${CMAKE_SOURCE_DIR}/sub)\n"
+    write(project.root / "src", {"CMakeLists.txt": lists, "sub/build.ninja": ninja, "sub/word": "one"})
+    subprocess.run([programs.find("ninja")], cwd=project.root / "src/sub", check=True)
+    project.recipe("hello", path="src")
+    project.doit("build")
+    project.write({"src/sub/word": "two"})
+    project.doit("build")
+    assert (project.root / "src/sub/copy").read_text() == "two"
