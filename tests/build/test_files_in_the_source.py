@@ -81,3 +81,13 @@ def test_a_sub_build_that_ninja_once_ran_by_hand_follows_an_edit(project):
     project.write({"src/sub/word": "two"})
     project.doit("build")
     assert (project.root / "src/sub/copy").read_text() == "two"
+
+
+def test_an_edit_of_a_file_that_the_build_generates_is_kept_though_cmake_runs_first(project):
+    lists = LISTS + "add_custom_target(made ALL cp ${CMAKE_SOURCE_DIR}/word ${CMAKE_SOURCE_DIR}/made)\n"
+    write(project.root / "src", {"CMakeLists.txt": lists, "word": "one"})
+    project.recipe("hello", path="src")
+    project.doit("build")
+    project.write({"src/made": "mine"})
+    configure_again(project)
+    assert [path.read_text() for path in project.root.glob(".work/hello/edited-*/made")] == ["mine"]

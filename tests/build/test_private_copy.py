@@ -220,6 +220,8 @@ def test_a_project_that_takes_a_submodule_off_the_users_commit_is_stopped(projec
     project.recipe("hello", path="src")
     mine = commit(source / "library", {"word": "mine"})
     assert f"off your commit {mine[:12]}" in project.doit("build", code=2).stderr
+    git(source / "library", "checkout", "main")
+    assert f"off your commit {mine[:12]}" in project.doit("build", code=2).stderr
     git(source / "library", "checkout", mine)
     git(source, "add", "library")
     project.doit("build")

@@ -16,7 +16,7 @@ from .plan import Build
 from .sources.private_repository import PrivateRepositories
 from .sources.users_files import is_compiled
 
-_COMPILED_ENDINGS = (".o", ".ptx", ".fatbin", ".gch", ".pch")
+_COMPILED_ENDINGS = (".o", ".fatbin", ".gch", ".pch")
 #: No file has this state, so the step runs again.
 _CHANGED_SINCE_COPY = "changed since it was copied"
 
@@ -87,6 +87,9 @@ class BuildFolder:
             else:
                 continue
             (self._other_states if is_document(entry.name) else self._original_states)[read] = now.state(read)
+        for name, entry in entries.items():  # a folder may be a target of make's
+            if entry.is_dir(follow_symlinks=False):
+                os.utime(f"{top}/{name}", ns=(entry.stat().st_atime_ns, min(entry.stat().st_mtime_ns, time.time_ns())))
         return versions
 
     def _copy_file(self, original: str, copy: str) -> str:

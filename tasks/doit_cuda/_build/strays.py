@@ -80,6 +80,8 @@ def note(build: Build, step: str, changes: Changes) -> None:
     for path, stray in strays.items():
         if is_aged(os.stat(path).st_mtime_ns):  # a build by hand must not find the time that we gave it
             _set_time(path, stray.mtime_ns)
+    # The step that made a file has yet to save the user's edit of it.
+    strays |= {path: stray for path, stray in known.items() if stray.step != step and os.path.exists(path)}
     for path, before in sorted(changes.items()):
         if "/.git/" not in path and os.path.exists(path) and not os.path.islink(path):
             folder = strays.get(os.path.dirname(path))

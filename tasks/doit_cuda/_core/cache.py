@@ -42,7 +42,7 @@ def small_digest(path: str) -> str:
 
 
 def is_aged(mtime_ns: int) -> bool:
-    """Whether a file has one of the old times that it gets for the length of a build. observer.c asks the same."""
+    """Whether a file has one of the old times that it gets for the length of a build."""
     return LONG_AGO <= mtime_ns < LONG_AGO + 86_400 * 10**9
 
 

@@ -68,7 +68,7 @@ class _Start(NamedTuple):
     arguments: list[str]
 
     @property
-    def is_harmless(self) -> bool:
+    def only_lists_libraries(self) -> bool:
         """ldconfig is static, but with this option it only lists the system's libraries."""
         return os.path.basename(self.path) in ("ldconfig", "ldconfig.real") and "-p" in self.arguments
 
@@ -257,7 +257,9 @@ class Trace:
         for token, start in list(self._unanswered_starts.items()):
             if self._is_part_of(start.parent, job):
                 del self._unanswered_starts[token]
-                if not start.is_harmless:
+                if start.only_lists_libraries:
+                    job.inputs.add(Input(Kind.CONTENT, "/etc/ld.so.cache"))
+                else:
                     self._note_unobserved(job, os.path.basename(start.path))
         for process in job.processes:
             given = self._other_inputs.get(process, set())

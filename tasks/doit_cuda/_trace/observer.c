@@ -48,6 +48,7 @@ enum {
 // The first letter of a token, and the server's answers.
 enum { IS_JOB = 'J', IS_DRIVER = 'D', IS_PART = '-', REPLAYED = 'R', FAILED = 'F' };
 enum { FIRST_FD = 900, MOST_FIELDS = 256, TOKEN_SIZE = 64, X_OK = 1 };
+static const unsigned long LONG_AGO = 316000000, A_YEAR = 365 * 86400;  // in seconds; cache.py has the first too
 
 static int state;  // 0 before `start`, then 1 if we observe, or -1
 static int log_fd = -1, is_driver, is_ninja;
@@ -211,13 +212,13 @@ static int note_library(struct dl_phdr_info* loaded, size_t size, void* unused) 
     return 0;
 }
 
-// `ar` keeps the members that it finds. An archive that an earlier build left has an old time from strays.py.
+// `ar` keeps the members that it finds. An archive from an earlier build has been given a time of 1980.
 static void remove_old_archive(char** arguments) {
     for (char** word = arguments + 1; word[0] && word[1]; ++word) {
         const char* ending = strrchr(word[1], '.');
         if (!ending || strcmp(ending, ".a")) continue;
         struct stat status;
-        int is_old = !syscall(SYS_newfstatat, AT_FDCWD, word[1], &status, 0) && status.st_mtime - 316000000ul < 86400;
+        int is_old = !syscall(SYS_newfstatat, AT_FDCWD, word[1], &status, 0) && status.st_mtime - LONG_AGO < A_YEAR;
         if (is_old && strpbrk(word[0], "rq")) syscall(SYS_unlinkat, AT_FDCWD, word[1], 0);
         return;
     }

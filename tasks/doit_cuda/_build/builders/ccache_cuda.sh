@@ -3,6 +3,13 @@
 # This gives it the text of every pass to hash as well.
 ccache=$1
 shift
+place=
+for word; do
+    case $word in
+    --keep* | -keep* | --save-temps | -save-temps | --time* | -time*) exec "$@" ;; # ccache would not give back their files
+    -G | --device-debug | -lineinfo | --generate-line-info) place=$PWD ;; # device code then holds the source's full path
+    esac
+done
 passes=$(mktemp -d) || exec "$@"
 trap 'rm -rf "$passes"' EXIT
 
@@ -22,6 +29,7 @@ preprocess() {
 
 # The names in line markers are left out, so that a copy of the project has the same text.
 if preprocess "$@" >/dev/null 2>&1 && sed 's/^\(# [0-9]*\) ".*/\1/' "$passes"/*.ii >"$passes/all"; then
+    echo "$place" >>"$passes/all"
     _DOIT_CUDA_ALL_PASSES=1 CCACHE_EXTRAFILES=$passes/all${CCACHE_EXTRAFILES:+:$CCACHE_EXTRAFILES} "$ccache" "$@"
 else
     "$@"

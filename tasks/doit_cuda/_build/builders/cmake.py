@@ -82,7 +82,7 @@ class CMake(Builder):
             with strays.made_anew(build, "configure", run.list_changes_outside, log):
                 with build.plan.budget.claim(), run.observing():
                     result = run.attempt(command, build.build_dir)
-                cmake_submodules.check_not_moved(build, run.outputs)
+                cmake_submodules.check_not_moved(build, run.outputs, log)
             cmake_fetch_content.check(build, run.trace)
             if not result.code:
                 return result
