@@ -91,3 +91,14 @@ def test_an_edit_of_a_file_that_the_build_generates_is_kept_though_cmake_runs_fi
     project.write({"src/made": "mine"})
     configure_again(project)
     assert [path.read_text() for path in project.root.glob(".work/hello/edited-*/made")] == ["mine"]
+
+
+def test_an_edit_of_a_file_that_cmake_only_touches_stays(project):
+    project.with_git(**{"CMakeLists.txt": LISTS + "file(TOUCH ${CMAKE_SOURCE_DIR}/local.h hello)\n"})
+    project.recipe("hello", outputs=None)
+    project.doit("build")
+    project.write({".work/hello/src/local.h": "mine"})
+    for number in (1, 2):
+        project.recipe("hello", defines={"NUMBER": number})
+        project.doit("build")
+        assert (project.root / ".work/hello/src/local.h").read_text() == "mine"

@@ -378,3 +378,46 @@ def test_ccache_gives_no_other_projects_line_information(project):
         each.doit("build")
     (made,) = other.root.glob(".work/hello/build/**/k.cu.o")
     assert os.fsencode(other.root) in made.read_bytes()
+
+
+def test_a_copy_of_a_prebuilt_archive_keeps_its_members(project):
+    write(project.root / "src", {"a": "", "b": "", "Makefile": "out.a:\n\tcp -a vendor.a out.a\n\tar r out.a b\n"})
+    subprocess.run(["ar", "rc", "vendor.a", "a"], cwd=project.root / "src", check=True)
+    project.recipe("hello", path="src", outputs=["out.a"])
+    project.doit("build")
+    members = subprocess.check_output(["ar", "t", project.root / ".work/hello/build/out.a"], text=True)
+    assert members.split() == ["a", "b"]
+
+
+def test_a_file_that_is_added_while_a_job_lists_its_folder_is_built(project):
+    waiting, go = project.root.with_name("waiting"), project.root.with_name("go")
+    script = f"ls {project.root}/words > out; touch {waiting}; until test -e {go}; do sleep 0.02; done"
+    project.write({"words/one": "", "src/list.sh": script})
+    project.recipe("hello", path="src", commands=[["sh", "list.sh"]], outputs=["out"])
+    go.touch()
+    project.doit("build")
+    go.unlink()
+    waiting.unlink()
+    build = project.start("build")
+    wait_for(waiting.exists)
+    project.write({"words/two": ""})
+    go.touch()
+    project.finish(build)
+    assert project.made("out").split() == ["one", "two"]
+
+
+def test_path_counts_for_a_cmake_project_that_keeps_it(project):
+    write(project.root / "src", {"CMakeLists.txt": NO_COMPILER + 'file(WRITE ${CMAKE_BINARY_DIR}/out "$ENV{PATH}")\n'})
+    project.recipe("hello", path="src")
+    for folder in ("/one", "/two"):
+        project.doit("build", env={"PATH": f"{os.environ['PATH']}:{folder}"})
+        assert folder in project.made("out").split(":")
+
+
+def test_cached_detection_does_not_define_a_toolchain_file_that_the_project_chose(project):
+    lists = "if(NOT DEFINED CMAKE_TOOLCHAIN_FILE)\nset(CMAKE_TOOLCHAIN_FILE ${CMAKE_SOURCE_DIR}/own.cmake)\n"
+    lists += "set(NUMBER 7)\nendif()\n"
+    lists = CMAKE.replace("project(", f"{lists}project(")
+    for remark in ("", "# again\n"):
+        project.with_path(**{"CMakeLists.txt": lists + remark, "own.cmake": ""}).doit("build")
+        assert project.says() == "one plain 7"

@@ -58,7 +58,7 @@ def remove(build: Build, step: str) -> None:
 def made_anew(build: Build, step: str, get_changes: Callable[[], Changes], log: Log) -> Iterator[None]:
     """Surrounds a run. Outside our own folder we remove nothing, as the project may not make a file a second time.
 
-    There the files get old times for the length of the run. observer.c removes such an archive when `ar` starts on it.
+    There the files get old times for the length of the run. Such an archive is removed when `ar` starts on it.
     """
     backup = edits.name_backup_folder(build)
     saved = _copy_users_work(build, backup)
@@ -71,8 +71,8 @@ def made_anew(build: Build, step: str, get_changes: Callable[[], Changes], log: 
     try:
         yield
     finally:
-        note(build, step, get_changes())
-        _drop_needless_copies(build, backup, saved, log)
+        still_the_users = _drop_needless_copies(build, backup, saved, log)
+        note(build, step, {path: before for path, before in get_changes().items() if path not in still_the_users})
 
 
 def note(build: Build, step: str, changes: Changes) -> None:
@@ -80,8 +80,8 @@ def note(build: Build, step: str, changes: Changes) -> None:
     for path, stray in strays.items():
         if is_aged(os.stat(path).st_mtime_ns):  # a build by hand must not find the time that we gave it
             _set_time(path, stray.mtime_ns)
-    # The step that made a file has yet to save the user's edit of it.
-    strays |= {path: stray for path, stray in known.items() if stray.step != step and os.path.exists(path)}
+    # A file that the user has edited stays known, so that it is saved before each run.
+    strays |= {path: stray for path, stray in known.items() if os.path.exists(path)}
     for path, before in sorted(changes.items()):
         if "/.git/" not in path and os.path.exists(path) and not os.path.islink(path):
             folder = strays.get(os.path.dirname(path))
@@ -119,14 +119,18 @@ def _copy_users_work(build: Build, backup: Path) -> list[str]:
     return names
 
 
-def _drop_needless_copies(build: Build, backup: Path, names: list[str], log: Log) -> None:
+def _drop_needless_copies(build: Build, backup: Path, names: list[str], log: Log) -> set[str]:
+    """Returns the paths that are still as the user left them."""
     digest, shown = build.project.cache.digest, build.project.shown
+    kept = set()
     for name in names:
         path = build.source / name
         is_kept = edits.has_local_work(path) if path.name == ".git" else digest(str(backup / name)) == digest(str(path))
         if not is_kept:
             log.say(f"warning: the project has replaced your {shown(path)}; see {shown(backup / name)}")
             continue
+        kept.add(str(path))
         fs.remove(backup / name)
         for folder in Path(name).parents:
             fs.remove_unless_filled(backup / folder)
+    return kept

@@ -42,8 +42,8 @@ def small_digest(path: str) -> str:
 
 
 def is_aged(mtime_ns: int) -> bool:
-    """Whether a file has one of the old times that it gets for the length of a build."""
-    return LONG_AGO <= mtime_ns < LONG_AGO + 86_400 * 10**9
+    """Whether a file has one of the old times that we give it, so that make makes it again."""
+    return LONG_AGO <= mtime_ns < LONG_AGO + 365 * 86_400 * 10**9
 
 
 def is_settled(ctime_ns: int) -> bool:

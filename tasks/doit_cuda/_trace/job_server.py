@@ -9,9 +9,11 @@ import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from .._core.cache import is_aged
 from .._store.keys import digest_of
 from .events import MAKE, NINJA, Process
 from .job_cache import JobCache
@@ -21,6 +23,7 @@ from .running_build import RunningBuild
 #: A command that is known by this word alone is never replayed, and each program that it starts is a job.
 PYTHON_BACKEND = "a Python backend"
 _RUN, _BE_A_DRIVER, _REPLAYED, _FAILED = b"-", b"D", b"R", b"F"
+_IS_JOB = "J"
 _CREDENTIALS = struct.Struct("3i")  # pid, uid, gid
 
 
@@ -79,7 +82,10 @@ class JobServer:
             if process and len(words) == 3:
                 self._end((process, words[1]), succeeded=words[2] == "0")
             elif process and not self._error:
-                return self._start(process, pid)
+                answer = self._start(process, pid) if words[0].startswith(_IS_JOB) else _RUN
+                if answer == _RUN and process.name.rpartition("-")[2] == "ar":
+                    self._remove_old_archive(process)
+                return answer
         except Exception as error:  # the build must not go on with half of a job's outputs
             self._error = self._error or error
         return _FAILED if self._error else _RUN
@@ -116,6 +122,15 @@ class JobServer:
         self._plain_streams[job] = plain | set(process.streams)
         self._started[driver, process.pid] = _Started(job, key, env)
         return _BE_A_DRIVER if is_driver else _RUN
+
+    def _remove_old_archive(self, archiver: Process) -> None:
+        """`ar` keeps the members that it finds, and an archive from an earlier build may have some that are gone."""
+        pairs = pairwise(archiver.arguments[1:])
+        operation, name = next((pair for pair in pairs if pair[1].endswith(".a")), ("", ""))
+        path = self._trace.events.normalize(os.path.join(archiver.folder, name))
+        is_from_earlier = os.path.isfile(path) and path not in self._trace.root.changed
+        if {"r", "q"}.intersection(operation) and is_from_earlier and is_aged(os.stat(path).st_mtime_ns):
+            os.unlink(path)
 
     def _end(self, child: tuple[Process, str], *, succeeded: bool) -> None:
         started = self._started.pop(child, None)

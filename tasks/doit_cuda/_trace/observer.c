@@ -48,7 +48,6 @@ enum {
 // The first letter of a token, and the server's answers.
 enum { IS_JOB = 'J', IS_DRIVER = 'D', IS_PART = '-', REPLAYED = 'R', FAILED = 'F' };
 enum { FIRST_FD = 900, MOST_FIELDS = 256, TOKEN_SIZE = 64, X_OK = 1 };
-static const unsigned long LONG_AGO = 316000000, A_YEAR = 365 * 86400;  // in seconds; cache.py has the first too
 
 static int state;  // 0 before `start`, then 1 if we observe, or -1
 static int log_fd = -1, is_driver, is_ninja;
@@ -212,18 +211,6 @@ static int note_library(struct dl_phdr_info* loaded, size_t size, void* unused) 
     return 0;
 }
 
-// `ar` keeps the members that it finds. An archive from an earlier build has been given a time of 1980.
-static void remove_old_archive(char** arguments) {
-    for (char** word = arguments + 1; word[0] && word[1]; ++word) {
-        const char* ending = strrchr(word[1], '.');
-        if (!ending || strcmp(ending, ".a")) continue;
-        struct stat status;
-        int is_old = !syscall(SYS_newfstatat, AT_FDCWD, word[1], &status, 0) && status.st_mtime - LONG_AGO < A_YEAR;
-        if (is_old && strpbrk(word[0], "rq")) syscall(SYS_unlinkat, AT_FDCWD, word[1], 0);
-        return;
-    }
-}
-
 __attribute__((constructor)) static void begin(int count, char** arguments) {
     if (!observing()) return;
     int saved = errno;
@@ -237,12 +224,12 @@ __attribute__((constructor)) static void begin(int count, char** arguments) {
     const char* called = (const char*)getauxval(AT_EXECFN);
     const char* fields[MOST_FIELDS] = {program, called ? called : "", folder, streams[0], streams[1], streams[2]};
     send(PROCESS, fields, with_arguments(fields, 6, arguments));
-    char answer = *token == IS_JOB ? tell_server(token) : 0;
+    const char* name = strrchr(program, '/') ?: "";
+    int is_archiver = !strcmp(name, "/ar") || !strcmp(strrchr(name, '-') ?: "", "-ar");
+    char answer = *token == IS_JOB || is_archiver ? tell_server(token) : 0;
     if (answer == REPLAYED || answer == FAILED) syscall(SYS_exit_group, answer == FAILED);
     if (count && *arguments[0] == '/') noted(READ, AT_FDCWD, *arguments, syscall(SYS_faccessat, AT_FDCWD, *arguments, 0));  // a script's #! line
     dl_iterate_phdr(note_library, 0);
-    const char* name = strrchr(program, '/') ?: "";
-    if (count && (!strcmp(name, "/ar") || !strcmp(strrchr(name, '-') ?: "", "-ar"))) remove_old_archive(arguments);
     is_ninja = !strcmp(name, "/ninja") || !strcmp(name, "/ninja-build");
     is_driver = is_ninja || !strcmp(name, "/make") || !strcmp(name, "/gmake") || *token == IS_DRIVER || answer == IS_DRIVER;
     errno = saved;

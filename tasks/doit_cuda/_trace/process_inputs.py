@@ -59,8 +59,8 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
             kind_of[Action.STAT] = Kind.EXISTENCE
         if not _CMAKE_ASKS_HARDWARE.search(scripts):  # it always reads /proc/cpuinfo
             inputs.discard(Input(Kind.HARDWARE))
-
-    if process.name == "cmake":
+        if "$ENV{PATH}" in scripts:  # it always asks for PATH, to search it
+            inputs.add(Input(Kind.VARIABLE, "PATH"))
         inputs.update(Input(Kind.CONTENT, path) for path in _list_copies_up_to_date(events))
 
     searched = {each.path for each in given if each.kind is Kind.PATH_SEARCH}

@@ -10,6 +10,9 @@ from .._project.project import Project
 from .inputs import ENVIRONMENT_KINDS, PATH_KINDS, Input, Kind, Snapshot, States, with_all_variables
 from .jobs import Job, Trace
 
+_LISTINGS = (Kind.LISTING, Kind.GLOB)
+_NOT_ABOUT_ONE_FILE = (*_LISTINGS, *ENVIRONMENT_KINDS)
+
 
 class RunningBuild:
     def __init__(self, project: Project, trace: Trace, own_folders: Iterable[Path], start: int) -> None:
@@ -49,10 +52,10 @@ class RunningBuild:
 
     def _state(self, each: Input, now: Snapshot) -> str:
         state = now.state(each)
-        # A listing leaves out the job's own outputs, so it is not the same for every job.
-        if each.kind is not Kind.LISTING and each.kind is not Kind.GLOB and self._is_outside(each):
-            self._outside_states[each] = state
+        if self._is_outside(each):
             self._used_outside.add(each)
+            if each.kind not in _LISTINGS:  # a listing leaves out the job's own outputs, so each job has another
+                self._outside_states[each] = state
         return state
 
     def list_edited(self) -> set[Input]:
@@ -66,8 +69,16 @@ class RunningBuild:
                 return path in found and not any(str(parent) in changed for parent in Path(path).parents)
             return status.st_ctime_ns >= self.start and not stat.S_ISDIR(status.st_mode)
 
-        touched = (each for each in self._used_outside if each.path not in changed and is_edited(each.path))
-        return {each for each in touched if self._real_path(each.path) not in changed}
+        def has_other_entries(listing: Input) -> bool:
+            folder = os.path.dirname(listing.path) if listing.kind is Kind.GLOB else listing.path
+            status = now.status(folder)
+            return bool(status and status.st_ctime_ns >= self.start and folder not in written_folders)
+
+        written_folders = set(map(os.path.dirname, changed))
+        listings = {each for each in self._used_outside if each.kind in _LISTINGS}
+        touched = (each for each in self._used_outside - listings if each.path not in changed and is_edited(each.path))
+        edited = {each for each in touched if self._real_path(each.path) not in changed}
+        return edited.union(filter(has_other_entries, listings))
 
     def all_hold(self, states: States, env: Mapping[str, str], own_paths: Collection[str]) -> bool:
         self._forget_outside_if_changed()
@@ -114,6 +125,3 @@ class RunningBuild:
             if each.kind is Kind.GLOB or each.path in (listed if each.kind is Kind.LISTING else others):
                 return True
         return not others.isdisjoint(changed)
-
-
-_NOT_ABOUT_ONE_FILE = (Kind.LISTING, Kind.GLOB, *ENVIRONMENT_KINDS)
