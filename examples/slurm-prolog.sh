@@ -4,7 +4,7 @@
 export PATH=/usr/local/bin:/usr/bin:/bin # a prolog has no PATH
 export CUDA_DEVICE_ORDER=PCI_BUS_ID      # as Slurm numbers the job's GPUs
 check=${1:-probe}
-metrics=/var/lib/node_exporter/gpu-$check.prom
+metrics=/var/lib/node_exporter/gpu.prom # one file for all of a node's checks
 
 # A run that fails is repeated once, so the limit for both is over twice that for one.
 said=$(cd /opt/gpu-check && timeout -k 5 400 venv/bin/python -m doit_cuda "$check" \
@@ -17,7 +17,6 @@ fail)
     exit 1 # Slurm then starts the job elsewhere
     ;;
 "")
-    rm -f "$metrics" # it may hold an earlier pass
     logger -t gpu-check -- "no verdict: $said"
     ;;
 esac

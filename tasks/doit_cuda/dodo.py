@@ -1,6 +1,6 @@
 """Every task, and what each waits for. A project's dodo.py needs one line: from doit_cuda.dodo import *
 
-    clone ─ patch ─┬─ configure ─ build ─┬─ run_bandwidth, probe, bench ─ checkup
+    clone ─ patch ─┬─ configure ─ build ─┬─ run_bandwidth, probe, bench, checkup
              deps ─┘                     ├─ ctest
                                          ├─ develop, wheel
                                          └─ bundle ─ fleet
@@ -17,6 +17,7 @@ from doit.task import Task
 from ._tasks import adapter as _adapter
 from ._tasks import build_commands as _building
 from ._tasks import checkup as _checkup
+from ._tasks import fault_commands as _faults
 from ._tasks import fleet_commands as _fleet
 from ._tasks import graph as _graph
 from ._tasks import measuring as _measuring
@@ -64,10 +65,10 @@ def task_ctest() -> Iterator[Task]:
 
 
 def task_checkup() -> _Spec:
-    """Build, measure and judge all that this machine allows (the default)."""
+    """Build, and take every check that this machine allows, with one verdict (the default)."""
     session = _adapter.attach()
     own = [session.plan.build(name).stamp("build") for name in session.plan.own]
-    return _graph.command(session, _checkup.note_missing_gpus, after=own, gate="choose")
+    return _graph.command(session, _checkup.run, _checkup.ROLE, after=own, gate="choose")
 
 
 def task_run_bandwidth() -> _Spec:
@@ -115,6 +116,16 @@ def task_report() -> _Spec:
 def task_evidence() -> _Spec:
     """Write dist/evidence-NODE.tar.gz for each node: what a vendor needs for a return."""
     return _graph.command(_adapter.attach(), _saved_runs.evidence, _Role(needs_lock=False))
+
+
+def task_faults() -> _Spec:
+    """List the open faults; exits 1 while there is one."""
+    return _graph.command(_adapter.attach(), _faults.faults, _Role(needs_lock=False))
+
+
+def task_resolve() -> _Spec:
+    """Close faults: doit resolve nodes=SET reason=TEXT"""
+    return _graph.command(_adapter.attach(), _faults.resolve, _Role(needs_lock=False))
 
 
 def task_doctor() -> _Spec:

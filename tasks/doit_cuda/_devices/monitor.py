@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from .._core import watchdog
+from .._core import cuda_driver, watchdog
 from .._model import counters
 from .._model.gpu import MPS_SERVER, Facts, Gpu
 from .._model.machine import Machine, Xid
@@ -134,7 +134,18 @@ class Monitor:
         # Copies, as a thread that hangs in NVML may yet wake up.
         gpus = [copy(each.gpu) for each in self._monitored]
         known = self._inventory
-        return Machine(gpus, known.driver, known.names, self._lost, known.nothing_hidden, xids=self._xids)
+        return Machine(
+            gpus,
+            known.driver,
+            known.names,
+            self._lost,
+            known.nothing_hidden,
+            xids=self._xids,
+            has_no_gpu=known.has_no_gpu,
+            host_name=os.uname().nodename,
+            boot=cuda_driver.boot_id(),
+            booted=time.time() - time.clock_gettime(time.CLOCK_BOOTTIME),
+        )
 
     def _read_kernel_log(self) -> None:
         self._xids = kmsg.follow(until=self._stop)

@@ -31,6 +31,7 @@ class Inventory(NamedTuple):
     names: Sequence[str] = ()
     lost: Sequence[str] = ()
     nothing_hidden: bool = False
+    has_no_gpu: bool = False
 
     @property
     def identity(self) -> list[str]:
@@ -83,7 +84,8 @@ def start_early() -> None:
 def _inventory(env: Mapping[str, str]) -> Inventory:
     ask("Init")
     devices = []
-    count = ask("DeviceGetCount") or 0
+    answer = ask("DeviceGetCount")
+    count = answer or 0
     for index in range(count):
         handle = ask("DeviceGetHandleByIndex", index)
         pci = None if handle is None else ask("DeviceGetPciInfo", handle)
@@ -93,7 +95,7 @@ def _inventory(env: Mapping[str, str]) -> Inventory:
     shown = visible_gpus(names, [device.uuid for device in devices], env)
     usable = [devices[index] for index in shown if devices[index].pci]
     nothing_hidden = "CUDA_VISIBLE_DEVICES" not in env and len(usable) == count
-    return Inventory(ask_text("SystemGetDriverVersion"), usable, names, lost_gpus(count), nothing_hidden)
+    return Inventory(ask_text("SystemGetDriverVersion"), usable, names, lost_gpus(count), nothing_hidden, answer == 0)
 
 
 def inventory(env: Mapping[str, str]) -> Inventory:

@@ -68,11 +68,6 @@ def _watts(milliwatts: int | None) -> int | None:
     return None if milliwatts is None else round(milliwatts / 1000)
 
 
-def faults(handle: Any) -> list[int | None]:
-    """Cheap to ask, and it changes when the driver learns of a fault."""
-    return list(map(_fields(handle, _FAULTS).get, _FAULTS))
-
-
 def slowdowns(handle: Any) -> list[str]:
     return counters.slowdowns(ask("DeviceGetCurrentClocksThrottleReasons", handle) or 0)
 
@@ -148,6 +143,7 @@ def read(handle: Any, links: Sequence[int]) -> Health | None:
         memory_temperature_limit=ask("DeviceGetTemperatureThreshold", handle, _HIGHEST_FOR_MEMORY) if is_warm else None,
         temperature_margin=_margin(handle, temperature),
         power_limit=_watts(ask("DeviceGetEnforcedPowerLimit", handle)),
+        requested_power_limit=_watts(ask("DeviceGetPowerManagementLimit", handle)),
         default_power_limit=_watts(ask("DeviceGetPowerManagementDefaultLimit", handle)),
         pcie_replays=field(_REPLAYS),
         nvlink_crc_errors=crc_errors,

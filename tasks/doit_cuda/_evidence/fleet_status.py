@@ -7,7 +7,9 @@ from msgspec.structs import replace
 from .._core import console
 from .._judge.like_nodes import LikeNodes
 from .._judge.policy import Policy
+from .._judge.summary import RunSummary
 from .._judge.verdict import judge
+from .._model.fault import Fault
 from .._model.finding import RANK
 from .._model.record import Key, Record
 from . import history, run_files, saved
@@ -28,41 +30,67 @@ def revise(runs: Runs, stem: str, stored: Record, like_nodes: LikeNodes, policy:
 
 
 class FleetStatus:
-    def __init__(self, runs: Runs, just_measured: JustMeasured | None = None) -> None:
-        self._runs, self._just_measured, self._policy = runs, just_measured or {}, Policy(runs.project.settings)
-        self.index = runs.index
-        self.index.check_against_folder()
-        self.index.update()
-        self._latest = self.index.latest()
-        self._like_nodes = LikeNodes(each.profile for each in self._latest.values())
+    """Each node is there once, by the name that it goes by."""
+
+    def __init__(self, runs: Runs, just_measured: JustMeasured | None = None, only: Collection[str] = ()) -> None:
+        """With `only`, no other node's runs are read."""
+        self.runs, self.index, self.ledger = runs, runs.index, runs.ledger
+        name_of = self.ledger.nodes.name_of
+        self.ledger.store.refresh()
+        if only:
+            self.ledger.catch_up(only)
+            names = {each for name in only for each in self.ledger.nodes.names_of(name)}
+        else:
+            self.index.check_against_folder()
+            self.ledger.catch_up_on_failures(runs.list_nodes())
+        latest = sorted(self.index.latest().items(), key=lambda item: item[1].newest.order)
+        self._like_nodes = LikeNodes(each.profile for _, each in latest)
+        self._latest = {(name_of(node), check): each for (node, check), each in latest if not only or node in names}
+        self._just_measured = {(name_of(node), check): each for (node, check), each in (just_measured or {}).items()}
 
     @property
     def keys(self) -> list[Key]:
         return sorted({*self._latest, *self._just_measured})
 
+    def open_faults(self) -> list[Fault]:
+        nodes = sorted(set(map(self.ledger.nodes.name_of, self.ledger.store.nodes())))
+        return [fault for node in nodes for fault in self.ledger.of(node).open]
+
+    def past(self, key: Key) -> list[RunSummary]:
+        """Under all of the node's names."""
+        return history.thinned(
+            run for name in self.ledger.nodes.names_of(key[0]) for run in self.index.past((name, key[1]))
+        )
+
     def records(self, keys: Collection[Key] | None = None, *, revising: bool = False) -> Iterator[Record]:
         """With `revising`, what the other nodes now show of a stored record is saved."""
         for key in self.keys if keys is None else keys:
-            if key in self._just_measured:
-                yield from self._just_measured[key]()
-                continue
-            for run in self._latest[key].runs:
-                record = self.index.record(run)
-                if revising and run_files.parse(run.file):
-                    revise(self._runs, run.file.removesuffix(".json"), record, self._like_nodes, self._policy)
-                earlier = history.before(run, self.index.past(key))
-                yield judge(record, like_nodes=self._like_nodes, earlier=earlier, policy=self._policy)
+            faults, policy = self.ledger.of(key[0]), self.runs.policy
+            for record in self._just_measured[key]() if key in self._just_measured else self._stored(key, revising):
+                yield judge(replace(record, host=key[0]), faults=faults, policy=policy)
+
+    def _stored(self, key: Key, revising: bool) -> Iterator[Record]:
+        for run in self._latest[key].runs:
+            record = self.index.record(run)
+            if revising and run_files.parse(run.file):
+                revise(self.runs, run.file.removesuffix(".json"), record, self._like_nodes, self.runs.policy)
+            earlier = history.before(run, self.past(key))
+            yield judge(record, like_nodes=self._like_nodes, earlier=earlier, policy=self.runs.policy)
 
     def unreadable(self, node: str | None = None) -> Iterator[Record]:
-        """A record for each node, or for that one, whose newest run is damaged."""
-        nodes = {run_files.host_in_names(name): name for name, _ in self.keys}
+        """A record for each node, or for that one, whose newest run is damaged, or that has faults and no run."""
+        nodes = {run_files.host_in_names(name): self.ledger.nodes.name_of(name) for name, _ in self.index.latest()}
         for path, is_newest in self.index.other_files():
             host = run_files.host_of(path)
-            if is_newest and (node is None or run_files.host_in_names(node) == host):
+            if is_newest and (node is None or nodes.get(host) == node or run_files.host_in_names(node) == host):
                 yield from (replace(record, host=nodes.get(host, host)) for record in saved.from_file(path))
+        without_runs = {fault.node: fault.opened for fault in self.open_faults() if node in (None, fault.node)}
+        for name in without_runs.keys() - {name for name, _ in self.keys}:
+            record = Record(verdict="pass", host=name, time=without_runs[name])
+            yield judge(record, faults=self.ledger.of(name), policy=self.runs.policy)
 
     def name_left_out(self) -> None:
         for path, is_newest in self.index.other_files():
             if not is_newest:
-                shown = self._runs.project.shown(path)
+                shown = self.runs.project.shown(path)
                 console.warn(f"note: left out {shown}, which is damaged or no record; `doit judge` on it says why.")

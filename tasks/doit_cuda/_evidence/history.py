@@ -81,7 +81,7 @@ class History:
         run = summarise_stored(record, file, number)
         key = run.key
         self._runs[key].append(run)
-        if record.verdict != "unknown" and run.order >= self._newest_judged.get(key, run.order):
+        if record.own_verdict != "unknown" and run.order >= self._newest_judged.get(key, run.order):
             self._newest_judged[key], self.profiles[key] = run.order, profile(record)
         if len(self._runs[key]) % _MOST_RUNS == 0:
             self._runs[key] = thinned(self._runs[key])

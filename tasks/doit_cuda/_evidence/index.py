@@ -48,7 +48,7 @@ class OtherFile(NamedTuple):
 
 
 class _Head(msgspec.Struct):
-    version: Literal[2] = 2
+    version: Literal[3] = 3
     digest: int = 0
     newest_name: str = ""
     latest: list[Latest] = []
@@ -95,12 +95,19 @@ class Index:
         found = [each for shard, head in self._heads.items() if shard not in self._stale for each in head.latest]
         return {each.newest.key: each for each in sorted(found, key=lambda each: each.newest.order)}
 
+    def latest_of(self, node: str) -> list[RunSummary]:
+        """The runs that count for one name, in each of its checks. Call `update` first."""
+        shards = (self._heads.get(shard, _Head()) for shard in (f"{run_files.host_in_names(node)}-", _OTHER_NAMES))
+        found = sorted((each for head in shards for each in head.latest), key=lambda each: each.newest.order)
+        by_check = {each.newest.check: each.runs for each in found if each.newest.node == node}
+        return [run for runs in by_check.values() for run in runs]
+
     def profiles(self, check: str) -> dict[str, Profile | None]:
         """By node. A shard that lags behind is not read whole for this: its newest runs will do."""
         profiles = {node: each.profile for (node, its_check), each in self.latest().items() if its_check == check}
         for shard in sorted(self._stale):
             for _, _, record in self._read_newest_first(self._names(shard)[-8:]):
-                if record.time and record.verdict != "unknown" and record.check == check:
+                if record.time and record.own_verdict != "unknown" and record.check == check:
                     profiles.setdefault(record.node, profile(record))
                     break
         return profiles

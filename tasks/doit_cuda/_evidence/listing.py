@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from . import run_files
+from . import fault_store, run_files
 
-_SUMMARIES = ("log.txt", "report.html", ".index")
+_SUMMARIES = ("log.txt", "report.html", ".index", ".nodes")
 
 
 class Listing(NamedTuple):
@@ -53,7 +53,7 @@ def _is_file(entry: os.DirEntry[str]) -> bool:
 
 
 def without_summaries(found: Listing) -> Listing:
-    """Leaves out what we keep beside a runs/ folder: the log, the report, the index, and copies of outputs."""
+    """Leaves out what we keep beside a runs/ folder: the log, report, index and faults, and copies of outputs."""
     runs_below = defaultdict(list)
     for path in reversed(found.files):
         above, separator, name = path.rpartition("/runs/")
@@ -66,6 +66,8 @@ def without_summaries(found: Listing) -> Listing:
 
 def _is_summary(path: str, runs_below: Mapping[str, list[str]]) -> bool:
     folder, _, name = path.rpartition("/")
+    if folder.removesuffix("/faults") in runs_below and fault_store.FILE_NAME.fullmatch(name):
+        return True
     if folder not in runs_below:
         return False
     if name in _SUMMARIES:

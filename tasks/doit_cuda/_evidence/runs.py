@@ -1,19 +1,22 @@
 """Saves runs in Outputs/runs/."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from .._core import console, fs
-from .._core.errors import UNKNOWN, from_os_error
+from .._core.errors import UNKNOWN, UsageError, from_os_error
 from .._core.text import valid_utf8
+from .._judge.policy import Policy
 from .._judge.summary import RunSummary
 from .._model.record import Key, Record
 from .._project.project import Project
 from . import expiry, run_files
 from .index import Index
+from .ledger import Ledger
 
 
 class Runs:
@@ -36,6 +39,40 @@ class Runs:
         self._index.note_changes(added=self._not_indexed)
         self._not_indexed.clear()
         return self._index
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.project, self._index, self.tolerating_errors)
+
+    @cached_property
+    def policy(self) -> Policy:
+        return Policy(self.project.settings, self.ledger.nodes.names_of)
+
+    def list_nodes(self) -> set[str]:
+        """Every node that has a stored run or an open fault, by the name that it goes by."""
+        return set(map(self.ledger.nodes.name_of, self._list_names()))
+
+    def _list_names(self) -> set[str]:
+        self.index.update()
+        return {node for node, _ in self.index.latest()} | self.ledger.store.nodes()
+
+    def find_nodes(self, names: Iterable[str]) -> dict[str, str]:
+        """The node for each known name. Slurm has a node's short name, and a run may have its full name."""
+        known, name_of = self._list_names(), self.ledger.nodes.name_of
+        by_short_name = defaultdict(set)
+        for name in known:
+            by_short_name[name.partition(".")[0]].add(name)
+        found = {}
+        for name in names:
+            others = by_short_name.get(name) or known.intersection([name.partition(".")[0]])
+            nodes = (
+                {name_of(name)} if known.intersection(self.ledger.nodes.names_of(name)) else set(map(name_of, others))
+            )
+            if len(nodes) > 1:
+                raise UsageError(f"nodes={name} may be {' or '.join(sorted(nodes))}.", "Give the full name.")
+            if nodes:
+                found[name] = nodes.pop()
+        return found
 
     def past(self, key: Key) -> list[RunSummary]:
         """Without the records of the round that is being saved."""
@@ -66,13 +103,16 @@ class Runs:
     def save(self, stem: str, record: Record) -> Record | None:
         """Returns the record as it was saved, which is its own source if it had none."""
         name = f"{stem}.json"
-        record = replace(record, source=record.source or self._shown(name))
+        record = replace(record, source=record.source or self.name_record(stem))
         if not self._write(name, record.to_json() + "\n"):
             return None
         self._not_indexed.append(name)
         if stem in self._with_raw_output:
             self._not_indexed.append(f"{stem}.txt")
         return record
+
+    def name_record(self, stem: str) -> str:
+        return self._shown(f"{stem}.json")
 
     def _shown(self, name: str) -> str:
         return valid_utf8(self.project.shown(self.project.runs / name))

@@ -25,6 +25,7 @@ INFOROM = "corrupted infoROM"
 _MOST_RETIRED, _MOST_REMAPPED, _MANY_REPLAYS = 63, 512, 1000
 # DCGM's limit for Gen5 x16, the highest. A shorter run counts as a minute.
 _REPLAYS_A_MINUTE = 31
+_JUMP_OF_REPLAYS = 100
 _HOT_MEMORY = 95
 
 
@@ -34,7 +35,7 @@ class CounterRule(NamedTuple):
     applies: Callable[[Health], object]
     #: For the docs.
     when: str
-    #: What a GPU has or does. It may name Health's fields, and `rose[counter]`.
+    #: What a GPU has or does. It may name Health's fields, `rose[counter]` and `between[counter]`.
     says: str
     advice: str
     source: str
@@ -48,7 +49,16 @@ def _replays_too_fast(health: Health) -> bool:
     return health.risen.get("pcie_replays", 0) > _REPLAYS_A_MINUTE * max(health.seconds / 60, 1)
 
 
-def _asks_for_reset(health: Health) -> bool:
+def _replays_jumped(health: Health) -> bool:
+    most = min(_REPLAYS_A_MINUTE * max(health.seconds_between / 60, 1), _JUMP_OF_REPLAYS - 1)
+    return health.risen_between.get("pcie_replays", 0) > most
+
+
+def _has_less_power_than_asked_for(health: Health) -> bool:
+    return 0 < (health.power_limit or 0) < 0.95 * (health.requested_power_limit or 0)
+
+
+def asks_for_reset(health: Health) -> bool:
     return any(word in (health.recovery or "") for word in ("reset", "reboot"))
 
 
@@ -66,6 +76,11 @@ RULES = [
         "fail", UNCORRECTABLE, _rose("uncorrected"), "Uncorrectable ECC errors rose during the run.",
         "had {rose[uncorrected]} uncorrectable ECC error(s) during the run",
         f"{DRAIN_AND_RESET}, and return it if they come back", DCGM,
+    ),
+    CounterRule(
+        "warn", UNCORRECTABLE, lambda health: health.uncorrected and health.uncorrected_resolved,
+        "The only uncorrectable ECC errors are those of a fault that someone has resolved.",
+        "still counts the {uncorrected} uncorrectable ECC error(s) of a resolved fault", DRAIN_AND_RESET, DCGM,
     ),
     CounterRule(
         "fail", UNCORRECTABLE, lambda health: health.uncorrected,
@@ -95,7 +110,7 @@ RULES = [
         "has remapped {rows_remapped_uncorrectable} rows for uncorrectable errors", "plan to replace it", DCGM,
     ),
     CounterRule(
-        "fail", RECOVERY_NEEDED, _asks_for_reset, "The recovery action is a reset or a reboot.",
+        "fail", RECOVERY_NEEDED, asks_for_reset, "The recovery action is a reset or a reboot.",
         "needs the recovery action `{recovery}`, says the driver", "end its jobs, and do that", DCGM,
     ),
     CounterRule(
@@ -129,6 +144,11 @@ RULES = [
     CounterRule(
         "note", "corrected errors", _rose("corrected"), "Corrected ECC errors rose during the run.",
         "had {rose[corrected]} corrected ECC error(s) during the run", "no data was harmed", MEMORY_GUIDE,
+    ),
+    CounterRule(
+        "note", "corrected errors", lambda health: health.risen_between.get("corrected"),
+        "Corrected ECC errors rose since the last check.",
+        "has had {between[corrected]} corrected ECC error(s) since the last check", "no data was harmed", MEMORY_GUIDE,
     ),
     CounterRule(
         "note", "repaired memory", lambda health: _has_remapped_rows(health) and not _is_unrepaired(health),
@@ -174,6 +194,12 @@ RULES = [
         "was in a hardware slowdown", "if it lasts, check cooling and power", SMI,
     ),
     CounterRule(
+        "warn", "power limit", _has_less_power_than_asked_for,
+        "The power limit in force is below 95% of the one that was asked for.",
+        "is held to {power_limit} W, though {requested_power_limit} W were asked for",
+        "check the power supplies, the cables and any cap in the BMC", SMI,
+    ),
+    CounterRule(
         "note", "power limit", lambda health: 0 < (health.power_limit or 0) < (health.default_power_limit or 0),
         "The power limit is below the default, which sites choose to do.",
         "is limited to {power_limit} W of its default {default_power_limit} W", "`nvidia-smi -pl` sets that", SMI,
@@ -182,6 +208,12 @@ RULES = [
         "fail", "PCIe replays", _replays_too_fast,
         f"PCIe replays rose by more than {_REPLAYS_A_MINUTE} a minute during the run.",
         "had {rose[pcie_replays]} PCIe replays during the run", "reseat it, and check the riser", DCGM,
+    ),
+    CounterRule(
+        "warn", "PCIe replays", _replays_jumped,
+        f"PCIe replays rose by {_JUMP_OF_REPLAYS} since the last check, or by over {_REPLAYS_A_MINUTE} a minute.",
+        "has had {between[pcie_replays]} PCIe replays since the last check",
+        "`doit probe` shows whether they rise under load; reseat it, and check the riser", DCGM,
     ),
     CounterRule(
         "warn", "PCIe replays", lambda health: (health.pcie_replays or 0) >= _MANY_REPLAYS,
@@ -209,6 +241,11 @@ RULES = [
         "NVLink CRC errors, or Blackwell's effective errors, rose during the run.",
         "had {rose[nvlink_crc_errors]} NVLink CRC or effective errors during the run",
         "`nvidia-smi nvlink -e` shows which link", DCGM,
+    ),
+    CounterRule(
+        "warn", "NVLink errors", lambda health: any(name.startswith("nvlink") for name in health.risen_between),
+        "Any counter of NVLink errors rose since the last check.",
+        "has had NVLink errors since the last check", "`nvidia-smi nvlink -e` shows which link", DCGM,
     ),
     CounterRule(
         "warn", "NVLink errors", lambda health: health.nvlink_packet_errors,

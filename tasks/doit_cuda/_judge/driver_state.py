@@ -23,7 +23,7 @@ def findings(machine: Machine, gpus: Sequence[Gpu]) -> Iterator[Finding]:
             if rule.kind not in kinds and rule.applies(health):
                 kinds.add(rule.kind)
                 values = {name: value or 0 for name, value in asdict(health).items()}
-                alike[rule, rule.says.format(**values, rose=health.risen)].append(gpu)
+                alike[rule, rule.says.format(**values, rose=health.risen, between=health.risen_between)].append(gpu)
     for (rule, says), group in alike.items():
         who = name_gpus(group) if len(group) == 1 else f"Each of {name_gpus(group)}"
         yield Finding(rule.severity, [gpu.index for gpu in group], f"{who} {says}: {rule.advice}.", rule.kind)

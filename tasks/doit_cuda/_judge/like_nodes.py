@@ -60,7 +60,7 @@ class Profile(msgspec.Struct, array_like=True):
 def profile(record: Record) -> Profile | None:
     """None for a run that cannot be compared. Confidential mode is slow by design, and a vGPU shares its card."""
     is_vgpu = record.gpus and gpu_models.lookup(record.gpus[0].name).vgpu
-    if record.verdict == "unknown" or record.has(kinds.CONFIDENTIAL) or is_vgpu:
+    if record.own_verdict == "unknown" or record.has(kinds.CONFIDENTIAL) or is_vgpu:
         return None
     medians = []
     for test, cells in record.by_test().items():

@@ -1,4 +1,4 @@
-"""A node's own past as its baseline: a link that has sunk, frequent second tries, a failure not yet retested."""
+"""A node's own past as its baseline: a link that has sunk, and frequent second tries."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -6,12 +6,10 @@ from statistics import median
 from typing import NamedTuple
 
 from .._model import kinds
-from .._model.catalogue import test_of
 from .._model.finding import Finding, Rule
 from .._model.gpu import name_gpus
 from .._model.measurement import Measurement
 from .._model.record import Record
-from .policy import Policy
 from .summary import RECENT_RUNS, RunSummary, has_slow_link
 
 LEAST_RUNS = 3
@@ -24,19 +22,11 @@ LEAST_SECOND_TRIES, SHARE_OF_SECOND_TRIES = 3, 0.10
 
 
 def findings(record: Record, now: RunSummary, earlier: Sequence[RunSummary]) -> Iterator[Finding]:
-    if record.verdict == "unknown":
-        yield from _failed_before(earlier)
+    if record.own_verdict == "unknown":
         return
     if not has_slow_link(record):
         yield from _sunk(record, now, [each for each in earlier if each.hardware == now.hardware])
     yield from _second_tries([*earlier, now], now.hardware)
-
-
-def _failed_before(earlier: Sequence[RunSummary]) -> Iterator[Finding]:
-    last = next((each for each in reversed(earlier) if each.verdict != "unknown"), None)
-    if last and last.verdict == "fail":
-        text = f"The last stored run that could be judged, of {last.time}, failed: {last.problem} ({last.source})."
-        yield Finding("note", [], text, "failed before", rule=Rule.PAST)
 
 
 def _second_tries(runs: Sequence[RunSummary], hardware: int) -> Iterator[Finding]:
@@ -97,45 +87,3 @@ def _sunk(record: Record, now: RunSummary, earlier: Sequence[RunSummary]) -> Ite
     )
     kind = kinds.SLOWER_THAN_IT_WAS
     yield Finding("warn", gpus, text, kind, cell.test, rule=Rule.PAST, value=cell.value, reference=best)
-
-
-def not_retested(
-    record: Record, now: RunSummary, earlier: Sequence[RunSummary], policy: Policy | None
-) -> Iterator[Finding]:
-    """A run that leaves out the test or the GPUs of a failure does not clear it. Names the newest that stands."""
-    if record.verdict not in ("pass", "warn"):
-        return
-    since = [now]
-    for run in reversed(earlier[-RECENT_RUNS:]):
-        if run.verdict == "unknown":
-            continue
-        if run.verdict == "pass":
-            return
-        for kind, tests in run.to_retest.items():
-            left = _not_repeated(tests, run, since)
-            if left and not (policy and policy.waives(record.node, kind)):
-                yield _retest_needed(run, kind, left, now)
-                return
-        since.append(run)
-
-
-def _sees_the_gpus(retest: RunSummary, failure: RunSummary) -> bool:
-    """Where no GPU is hidden, their number will do, as a repair may change an address."""
-    seen, failed = retest.addresses.split(), failure.addresses.split()
-    return set(seen) >= set(failed) if retest.hides_gpus else len(seen) >= len(failed)
-
-
-def _not_repeated(tests: Sequence[str], failure: RunSummary, since: Sequence[RunSummary]) -> list[str]:
-    retests = [each for each in since if _sees_the_gpus(each, failure)]
-    repeated = {test_of(name) for each in retests for name in (*each.weakest, *each.unmeasured)}
-    return [] if "all" in repeated else [test for test in tests if test not in repeated]
-
-
-def _retest_needed(failure: RunSummary, kind: str, tests: Sequence[str], now: RunSummary) -> Finding:
-    more = f" and {len(tests) - 3} more" if len(tests) > 3 else ""
-    gpus = "" if _sees_the_gpus(now, failure) else " on the same GPUs"
-    text = (
-        f"The run of {failure.time} failed: {kind} ({failure.source}). "
-        f"No run since has measured {', '.join(tests[:3])}{more}{gpus}: repeat that run to clear this."
-    )
-    return Finding("warn", [], text, kinds.NOT_RETESTED, rule=Rule.PAST, seen_in=list(tests[:3]))

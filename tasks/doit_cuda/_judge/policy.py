@@ -3,22 +3,26 @@
 import copy
 import datetime
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
 from .._core import node_sets
 from .._model import kinds
+from .._model.fault import Fault
 from .._model.finding import Finding, Rule
 from .._model.record import Record
 from .._project.settings import Settings
 from .._project.waivers import Waiver
+from .open_faults import as_finding
 
 
 class Policy:
     """The policy of one day."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, names_of: Callable[[str], Iterable[str]] = lambda node: [node]) -> None:
+        """`names_of` gives all the names of a node."""
+        self._names_of = names_of
         self.floors = settings.floors or {}
         self._required_gpus, self._is_strict, self._waivers = settings.gpus, settings.strict, settings.waivers
         self._today = datetime.date.today()
@@ -37,7 +41,7 @@ class Policy:
         required, count = self._required_gpus, _gpu_count(record)
         if not required:
             return
-        if count is None and record.verdict != "unknown":
+        if count is None and record.own_verdict != "unknown":
             text = f"gpus={required} was not checked, as this run lists no GPU."
             yield Finding("note", [], text, "GPUs not counted", rule=Rule.GPU_COUNT)
         elif count is not None and count < required:
@@ -70,21 +74,21 @@ class Policy:
                 note = Finding("note", [], reason, "waiver", rule=Rule.WAIVERS)
                 findings = record.findings if note in record.findings else [*record.findings, note]
             else:
-                findings = [_waived(each, waiver) if _covers(waiver, each) else each for each in record.findings]
+                findings = [part for each in record.findings for part in _apply(waiver, each, record)]
             record = record.with_findings(findings)
         return record
 
-    def waives(self, node: str, kind: str) -> bool:
-        current = (waiver for waiver in self._waivers_of(node) if not waiver.has_ended(self._today))
-        return any(waiver.is_for(kind) for waiver in current)
+    def covers(self, fault: Fault) -> bool:
+        record = Record(verdict="fail", host=fault.node, time=fault.opened, findings=[as_finding(fault)])
+        return self.apply_waivers(record).verdict != "fail"
 
     def _waivers_of(self, node: str) -> list[Waiver]:
-        names = {node, node.partition(".")[0]}
+        names = {each for name in self._names_of(node) for each in (name, name.partition(".")[0])}
         return [each for each in self._waivers if each.nodes == "*" or not names.isdisjoint(self._nodes_of[each])]
 
     def _why_unused(self, waiver: Waiver, record: Record) -> str:
         """Empty if the waiver applies, or if its not applying is no surprise."""
-        covered = [each for each in record.findings if _covers(waiver, each)]
+        covered = [each for each in record.findings if _covers(waiver, each, record)]
         has_ended = waiver.has_ended(self._today)
         if covered and has_ended:
             return f"The waiver for {waiver.kind!r} ended on {waiver.until} ({waiver.reason})."
@@ -99,13 +103,30 @@ class Policy:
 
 def _gpu_count(record: Record) -> int | None:
     """Of the node that has the fewest, in a run over several. None if the run did not look at the GPUs."""
+    if record.gpus_counted == 0:
+        return 0
     if not (record.gpus and (record.checks or record.measurements)):
         return None
     return min(Counter(gpu.host for gpu in record.gpus).values()) + (record.hidden_gpus or 0)
 
 
-def _covers(waiver: Waiver, finding: Finding) -> bool:
-    return finding.is_problem and waiver.is_for(finding.kind)
+def _covers(waiver: Waiver, finding: Finding, record: Record) -> bool:
+    """Whether the waiver is for the finding, or for one of the GPUs that the finding blames."""
+    if not (finding.is_problem and waiver.is_for(finding.kind)):
+        return False
+    blamed = [finding.card] if finding.card else [gpu for gpu in record.gpus if gpu.index in finding.gpus]
+    return not waiver.gpu or any(gpu.is_called(waiver.gpu) for gpu in blamed)
+
+
+def _apply(waiver: Waiver, finding: Finding, record: Record) -> list[Finding]:
+    """A finding about several GPUs stands for those that the waiver does not name. A pair is one link."""
+    if not _covers(waiver, finding, record):
+        return [finding]
+    named = [gpu.index for gpu in record.gpus if gpu.index in finding.gpus and gpu.is_called(waiver.gpu)]
+    others = [index for index in finding.gpus if index not in named]
+    if not (named and others) or finding.kind == kinds.SLOW_PAIR:
+        return [_waived(finding, waiver)]
+    return [_waived(replace(finding, gpus=named), waiver), replace(finding, gpus=others)]
 
 
 def _raised(finding: Finding) -> Finding:

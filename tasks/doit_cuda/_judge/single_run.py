@@ -11,7 +11,7 @@ from .._model.machine import Machine
 from .._model.measurement import Measurement
 from .._model.observation import Metrics, NoResults, Observation
 from .._model.output import Matrix, Output
-from .._model.record import REVISION, Record
+from .._model.record import REVISION, Record, timestamp
 from . import (
     ceilings,
     coverage,
@@ -22,6 +22,7 @@ from . import (
     peer_access,
     peer_links,
     slow_links,
+    stragglers,
     wording,
 )
 from .pairs import Pairs
@@ -44,6 +45,10 @@ def examine(observation: Observation) -> Record:
         batch=observation.batch or UNSET,
         revision=REVISION,
     )
+    if observation.is_live:
+        record.gpus_counted = len(machine.names) if machine.names or machine.has_no_gpu else UNSET
+        record.boot = machine.boot or UNSET
+        record.booted = timestamp(machine.booted) if machine.booted else UNSET
     match results:
         case Output():
             record = _with_matrices(record, Server(results, machine, observation.model))
@@ -95,6 +100,8 @@ def _with_matrices(record: Record, server: Server) -> Record:
         *coverage.of_checks(output),
         *driver_state.under_load(server.gpus),
     ]
+    blamed = {index for each in findings if each.kind == kinds.SLOW_COMPUTE for index in each.gpus}
+    findings += (each for each in stragglers.findings(server) if blamed.isdisjoint(each.gpus))
     if measurements:
         findings += coverage.of_gpus(server)
     elif not (output.errors or _is_unknown(findings)):
@@ -154,7 +161,7 @@ def _of_facts(machine: Machine, *, is_live: bool) -> list[Finding]:
     is_excerpt = len(listed) < count
     if is_excerpt:
         findings = [each for each in findings if each.kind != kinds.MISSING_GPU]
-    findings += [*hardware.narrowed_links(server), *coverage.of_facts(server)]
+    findings += [*hardware.narrowed_links(server), *stragglers.findings(server), *coverage.of_facts(server)]
     if machine.gpus and not (coverage.checks_of_driver(machine.gpus, machine) or _is_unknown(findings)):
         findings.append(Finding("unknown", [], "The driver gave no counter or state to judge by.", "no counters"))
     if is_live:

@@ -2,13 +2,11 @@
 
 import zlib
 from array import array
-from collections import defaultdict
-from collections.abc import Iterable
 
 import msgspec
 
 from .._model import kinds
-from .._model.catalogue import Link, test_of
+from .._model.catalogue import Link
 from .._model.measurement import Measurement, weakest
 from .._model.record import Key, Record
 
@@ -22,19 +20,15 @@ class RunSummary(msgspec.Struct, array_like=True, gc=False, kw_only=True):
     time: str
     source: str
     batch: str
+    #: Of the run itself, whatever faults were open.
     verdict: str
     #: The kind of its gravest finding, if it did not pass.
     problem: str
     passed_on_second_try: bool
     #: Stands for the GPUs, so that a replaced GPU starts afresh.
     hardware: int
-    #: The GPUs' PCI addresses, with spaces between, and whether the node had more.
-    addresses: str
-    hides_gpus: bool
-    #: The tests that were asked for and have no figures under that name.
-    unmeasured: list[str]
-    #: By kind of failure, the tests that a later run must repeat to clear it.
-    to_retest: dict[str, list[str]]
+    #: How many of them have a serial or a UUID.
+    gpus: int
     #: By test: the weakest figure; and for the tests that are steady, each link's, as an array of floats.
     weakest: dict[str, float]
     links: dict[str, bytes]
@@ -56,9 +50,7 @@ class RunSummary(msgspec.Struct, array_like=True, gc=False, kw_only=True):
 
 
 def summarise(record: Record, *, is_repeat: bool = False) -> RunSummary:
-    tests = record.by_test()
-    asked = record.settings.get("tests")
-    unmeasured = [name for name in map(str, asked) if name not in tests] if isinstance(asked, list | tuple) else []
+    tests, verdict, findings = record.by_test(), record.own_verdict, record.own_findings
     is_repeat = is_repeat or record.has(kinds.MEASURED_AGAIN)
     followed = {test: cells for test, cells in tests.items() if _is_followed(record, cells[0])}
     return RunSummary(
@@ -67,14 +59,11 @@ def summarise(record: Record, *, is_repeat: bool = False) -> RunSummary:
         time=record.time,
         source=record.source,
         batch=record.batch or "",
-        verdict=record.verdict,
-        problem=record.findings[0].kind if record.findings and record.verdict != "pass" else "",
-        passed_on_second_try=is_repeat and record.verdict in ("pass", "warn"),
+        verdict=verdict,
+        problem=findings[0].kind if findings and verdict != "pass" else "",
+        passed_on_second_try=is_repeat and verdict in ("pass", "warn"),
         hardware=zlib.crc32(ascii([(gpu.name, gpu.pci, gpu.uuid) for gpu in record.gpus]).encode()),
-        addresses=" ".join(gpu.pci or str(gpu.index) for gpu in record.gpus),
-        hides_gpus=bool(record.hidden_gpus),
-        unmeasured=unmeasured,
-        to_retest=_to_retest(record, [*tests, *unmeasured]),
+        gpus=sum(bool(gpu.identity) for gpu in record.gpus),
         weakest={test: weakest(cells) for test, cells in tests.items()},
         links={test: array("f", [cell.value for cell in cells]).tobytes() for test, cells in followed.items()},
     )
@@ -90,7 +79,7 @@ def is_steady(cell: Measurement) -> bool:
 
 def has_slow_link(record: Record) -> bool:
     """Such a node is also slower than like nodes and than it was, which need not be said."""
-    failures = (each for each in record.findings if each.own_severity == "fail")
+    failures = (each for each in record.own_findings if each.own_severity == "fail")
     return any(
         (each.test or each.kind in kinds.SLOW) and each.kind != kinds.SLOWER_THAN_LIKE_NODES for each in failures
     )
@@ -99,18 +88,6 @@ def has_slow_link(record: Record) -> bool:
 def _is_followed(record: Record, cell: Measurement) -> bool:
     test = cell.meaning
     may_be_far_from_host = test.link is Link.HOST and record.has(kinds.NO_AFFINITY)
-    if record.verdict == "unknown" or may_be_far_from_host:
+    if record.own_verdict == "unknown" or may_be_far_from_host:
         return False
     return test.by_gpu and test.part != "total" and is_steady(cell)
-
-
-def _to_retest(record: Record, tests: Iterable[str]) -> dict[str, list[str]]:
-    """A failure that names no test may have been brought out by any, also by a test that gave no figures."""
-    # A user's benchmark has no choice of tests, and its metrics may have been renamed.
-    if record.verdict != "fail" or record.has_metrics:
-        return {}
-    found: dict[str, set[str]] = defaultdict(set)
-    for each in record.failures:
-        if each.kind != kinds.NOT_RETESTED:
-            found[each.kind].update(map(test_of, [each.test] if each.test else tests))
-    return {kind: sorted(names) for kind, names in found.items()}

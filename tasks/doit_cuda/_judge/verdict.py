@@ -6,8 +6,9 @@ from .._model import kinds
 from .._model.finding import RANK, Finding
 from .._model.observation import Observation
 from .._model.record import Record
-from . import floors, past, repeats, single_run
+from . import floors, open_faults, past, repeats, single_run
 from .like_nodes import LikeNodes
+from .open_faults import NodeFaults
 from .policy import Policy
 from .summary import RunSummary, summarise
 
@@ -19,12 +20,12 @@ def judge(
     first_try: Record | None = None,
     earlier: Sequence[RunSummary] = (),
     policy: Policy | None = None,
-    is_new: bool = False,
+    faults: NodeFaults | None = None,
 ) -> Record:
     """Returns a new record, and changes nothing. A record that is judged again gets no finding twice.
 
     `first_try` is the failed run that this one repeats, and `earlier` are the node's runs before it, oldest first.
-    `is_new` says that the run has just been measured.
+    Without `faults`, a stored record keeps what it said of the node's faults.
     """
     record = run if isinstance(run, Record) else single_run.examine(run)
     if record.has(kinds.MEASURED_AGAIN):  # it has been held against its first try
@@ -40,9 +41,8 @@ def judge(
     if earlier:
         now = summarise(record, is_repeat=first_try is not None)
         record = _with(record, past.findings(record, now, earlier))
-        # Only for a new run: later, keep_days may have removed the pass that cleared a failure.
-        if is_new:
-            record = _with(record, past.not_retested(record, now, earlier, policy))
+    if faults is not None:
+        record = open_faults.apply(record, faults)
     if policy:
         record = policy.withdraw_outdated(record)
         record = _with(record, policy.count_gpus(record))

@@ -37,7 +37,10 @@ _GONE = Row(
     f"{_RESTART}; if it recurs, reseat or return the GPU",
 )
 _NOT_STARTED = _GONE._replace(codes=(), meaning="the driver could not start the GPU")
-_NO_REPAIR = Row((64,), "fail", "bad memory could not be remapped or retired", f"{DRAIN_AND_RESET}, {_RETURN}")
+FAILED_REMAPPING = 64
+_NO_REPAIR = Row(
+    (FAILED_REMAPPING,), "fail", "bad memory could not be remapped or retired", f"{DRAIN_AND_RESET}, {_RETURN}"
+)
 _SWITCH = Row((), "fail", "a fatal NVSwitch error", "reset all GPUs and switches, or restart", FABRIC_GUIDE)
 _SWITCH_NONFATAL = _SWITCH._replace(severity="note", meaning="a non-fatal NVSwitch error", advice="nothing is needed")
 _OTHER = Row((), "warn", "an error that doit-cuda has no rule for", "look it up in NVIDIA's Xid catalog")
@@ -80,6 +83,8 @@ class _Weighed(NamedTuple):
 
     @property
     def severity(self) -> Severity:
+        if self.xid.is_settled:
+            return "note"
         return _MILDER[self.row.severity] if self.excuse else self.row.severity
 
 
@@ -112,6 +117,10 @@ def _ends_recovery(xid: Xid) -> bool:
 def _sign_that_it_is_over(xid: Xid, row: Row, health: Health | None, *, has_recovered: bool) -> str:
     if row.severity == "note" or xid.in_run:
         return ""
+    if xid.is_settled:
+        return "That was before its fault was closed."
+    if xid.before_swap:
+        return "Another GPU may have been at that address then."
     if xid.before_restart:
         return "The machine or its driver has restarted since."
     if row is _REPAIR and health and False in (health.remap_pending, health.retirement_pending):
@@ -159,7 +168,18 @@ def _finding(group: Sequence[_Weighed], gpu: Gpu | None) -> Finding:
     when = " during the run" if xid.in_run else ""
     text = f"{who} logged {what}{times}{when}, {row.meaning} ({xid.text[:160].strip(' .')}): {row.advice}. {reason}"
     subject = Subject.NODE if xid.of_switch else Subject.GPU
-    return Finding(severity, [gpu.index] if gpu else [], text.strip(), _kind(row, severity), subject=subject)
+    standing = [each.xid for each in group if each.severity == severity]
+    return Finding(
+        severity,
+        [gpu.index] if gpu else [],
+        text.strip(),
+        _kind(row, severity),
+        subject=subject,
+        address=xid.pci,
+        codes=sorted({each.code for each in standing}),
+        logged_at=standing[-1].uptime,
+        before_restart=all(each.before_restart for each in standing),
+    )
 
 
 def _kind(row: Row, severity: Severity) -> str:

@@ -62,11 +62,13 @@ class Test(NamedTuple):
 
 #: In a record, the benchmark of the probe; and that of `doit health` and of saved facts.
 PROBE, HEALTH = "doit-cuda-probe", "doit-cuda-health"
-MEMORY_CHECK = "device_memory_check"
+#: Our own checks of a node, from the quickest to the longest.
+BUILT_IN = (HEALTH, PROBE, "nvbandwidth")
+MEMORY_CHECK, COMPUTE_BURN = "device_memory_check", "device_compute_burn"
 _CHECKS = {
     MEMORY_CHECK: Test(Link.LOCAL, touches_once=True),
     "device_compute_check": Test(Link.COMPUTE, "TFLOP/s"),
-    "device_compute_burn": Test(Link.COMPUTE, "TFLOP/s"),
+    COMPUTE_BURN: Test(Link.COMPUTE, "TFLOP/s"),
 }
 _TESTS = {
     "host_to_device_memcpy": Test(Link.HOST),

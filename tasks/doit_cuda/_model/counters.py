@@ -30,6 +30,10 @@ def total(counts: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
+def counts(health: Health) -> dict[str, int]:
+    return {name: count for name in _COUNTERS if (count := getattr(health, name)) is not None}
+
+
 def if_known(health: Health) -> Health | None:
     return None if health == Health() else health
 

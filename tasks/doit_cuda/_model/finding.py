@@ -6,6 +6,8 @@ from typing import Literal
 
 import msgspec
 
+from .gpu import Gpu
+
 Verdict = Literal["pass", "warn", "unknown", "fail"]
 #: A note costs nothing.
 Severity = Literal["note", "warn", "unknown", "fail"]
@@ -24,6 +26,8 @@ class Rule(str, Enum):
     PAST = "past"
     GPU_COUNT = "gpus"
     WAIVERS = "waivers"
+    #: The node's open faults.
+    FAULT = "fault"
 
     @classmethod
     def _missing_(cls, value: object) -> "Rule":
@@ -68,6 +72,15 @@ class Finding(msgspec.Struct, omit_defaults=True):
     limit: float | None = None
     #: The run was repeated, and the problem showed in only one of the two.
     unconfirmed: bool = False
+    #: For Xids: their device's address, their codes, the seconds from the boot to the last of them, and whether the
+    #: driver has been started anew since.
+    address: str = ""
+    codes: list[int] = []
+    logged_at: float | None = None
+    before_restart: bool = False
+    #: For an open fault: its id, and its GPU, which the run may not have seen.
+    fault: str = ""
+    card: Gpu | None = None
     #: For a finding that a waiver made a note of: the finding as it was, for when the waiver ends.
     unwaived: "Finding | None" = None
 

@@ -39,6 +39,7 @@ class Health(msgspec.Struct, omit_defaults=True):
     #: In watts.
     power_limit: int | None = None
     default_power_limit: int | None = None
+    requested_power_limit: int | None = None
     pcie_replays: int | None = None
     #: On Blackwell, the effective errors.
     nvlink_crc_errors: int | None = None
@@ -53,6 +54,11 @@ class Health(msgspec.Struct, omit_defaults=True):
     #: By how much each counter rose in the `seconds` of the run.
     risen: dict[str, int] = {}
     seconds: float = 0
+    #: The same from the node's last check to the start of this run.
+    risen_between: dict[str, int] = {}
+    seconds_between: float = 0
+    #: `uncorrected` is what it was when someone resolved its fault.
+    uncorrected_resolved: bool = False
     #: Samples from a burn: seconds, MHz, watts and degrees.
     load: list[list[int]] = []
 
@@ -96,6 +102,20 @@ class Gpu(msgspec.Struct, omit_defaults=True):
     @property
     def health(self) -> Health | None:
         return self.facts.health if self.facts else None
+
+    @property
+    def identity(self) -> str:
+        """What the GPU is known by wherever it is; "" if the driver gave nothing. Some cards give a serial of zeros."""
+        return self.serial if self.serial.strip("0") else self.uuid
+
+    def is_called(self, name: str) -> bool:
+        return name in (str(self.index), self.serial, self.uuid)
+
+    def is_same_card(self, other: "Gpu") -> bool:
+        """The GPUs of some boards share a serial, so the UUIDs must not differ either."""
+        pairs = [(self.serial.strip("0"), other.serial.strip("0")), (self.uuid, other.uuid)]
+        known = [own == others for own, others in pairs if own and others]
+        return bool(known) and all(known)
 
     @property
     def users(self) -> str:

@@ -32,11 +32,12 @@ SLOW = frozenset(
 
 BENCHMARK_ERROR = "benchmark error"
 CONFIDENTIAL = "confidential"
+FAULTS_UNREADABLE = "unreadable faults"
 GPU_IN_USE = "GPU in use"
 LOST_PEER_ACCESS = "lost peer access"
 MEASURED_AGAIN = "measured again"
 MISSING_GPU = "missing GPU"
 NO_AFFINITY = "no affinity"
-NOT_RETESTED = "failure not retested"
 ODD_DRIVER = "odd driver"
 ODD_VBIOS = "odd VBIOS"
+STRAGGLER = "straggler"

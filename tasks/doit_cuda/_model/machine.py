@@ -24,6 +24,11 @@ class Xid(NamedTuple):
     in_run: bool = False
     #: The log holds a restart, whose stamp does not show that it came later.
     has_doubtful_restart: bool = False
+    #: The seconds from the boot to the line, if its stamp gives them.
+    uptime: float | None = None
+    #: It came before a fault of its device was closed, or before this GPU was first seen at that address.
+    is_settled: bool = False
+    before_swap: bool = False
 
 
 class Nvlinks(NamedTuple):
@@ -62,6 +67,12 @@ class Machine(NamedTuple):
     bad_inforoms: Sequence[str] = ()
     #: By UUID, if nvidia-smi listed them.
     nvlinks: Mapping[str, Nvlinks] = {}
+    #: The driver answered, and has no GPU at all.
+    has_no_gpu: bool = False
+    #: For a live run: what the machine calls itself, the id of its boot, and when that was, in seconds since 1970.
+    host_name: str = ""
+    boot: str = ""
+    booted: float | None = None
 
     @property
     def has_answers(self) -> bool:

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from . import catalogue
-from .finding import RANK, Finding, Verdict, worst
+from .finding import RANK, Finding, Rule, Verdict, worst
 from .gpu import Gpu
 from .measurement import Measurement
 
@@ -49,6 +49,10 @@ class Record(msgspec.Struct, kw_only=True):
     #: In a judged folder, the source of the later run that counts for the node instead. It is never stored.
     replaced_by: str | UnsetType = UNSET
     revision: int = 0
+    #: For a live run: how many GPUs the driver counted, the id of the node's boot, and the time of that boot.
+    gpus_counted: int | UnsetType = UNSET
+    boot: str | UnsetType = UNSET
+    booted: str | UnsetType = UNSET
 
     @property
     def node(self) -> str:
@@ -78,6 +82,21 @@ class Record(msgspec.Struct, kw_only=True):
         return bool(self.measurements) and self.measurements[0].is_metric
 
     @property
+    def burn(self) -> float:
+        seconds = self.settings.get("burn")
+        return seconds if isinstance(seconds, int | float) else 0
+
+    @property
+    def own_findings(self) -> list[Finding]:
+        """Those of this run, without the node's open faults."""
+        return [finding for finding in self.findings if finding.rule is not Rule.FAULT]
+
+    @property
+    def own_verdict(self) -> Verdict:
+        own = self.own_findings
+        return self.verdict if len(own) == len(self.findings) else worst(finding.severity for finding in own)
+
+    @property
     def problems(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.is_problem]
 
@@ -86,7 +105,7 @@ class Record(msgspec.Struct, kw_only=True):
         return [finding for finding in self.findings if finding.severity == "fail"]
 
     def has(self, kind: str) -> bool:
-        return any(finding.kind == kind for finding in self.findings)
+        return any(finding.kind == kind for finding in self.own_findings)
 
     def by_test(self) -> dict[str, list[Measurement]]:
         tests: dict[str, list[Measurement]] = {}

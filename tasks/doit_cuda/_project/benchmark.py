@@ -133,6 +133,8 @@ class Benchmark:
     tests: Sequence[str] = ()
     #: The names of the settings that bear on a run, which its record keeps.
     settings: Sequence[str] = ("num_runs", "interval", "timeout", "machine", "floors", "cuda", "arch")
+    #: Those of them for which this benchmark does not follow the user's value, with the value that it has.
+    own_settings: Mapping[str, object] | None = None
     #: Replaces `timeout` with one for that many GPUs.
     time_allowed: Callable[[int], float] | None = None
     uses_gpus: bool = True

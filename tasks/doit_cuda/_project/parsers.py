@@ -63,6 +63,12 @@ def text(value: object) -> str:
     return str(value).strip()
 
 
+def gpu(value: object) -> str:
+    if not re.fullmatch(r"\w[\w-]*", str(value).strip()) or isinstance(value, bool):
+        raise ValueError("one GPU's number, serial or UUID")
+    return str(value).strip()
+
+
 def path(value: object) -> str:
     return os.path.expanduser(text(value))
 

@@ -25,12 +25,13 @@ class Project:
         #: `places` says where each setting that is not a default came from.
         self.settings, self.places = settings.resolve(root, self.pyproject, arguments)
         self.outputs = Path(os.path.normpath(root / self.settings.output_dir))
-        self.runs = self.outputs / "runs"
-        # An output_dir that holds the project holds its sources too, so only runs/ in it is ours.
-        evidence = self.runs if root.is_relative_to(self.outputs) else self.outputs
+        self.runs, self.faults = self.outputs / "runs", self.outputs / "faults"
+        # An output_dir that holds the project holds its sources too, so only some folders in it are ours.
+        ours = (self.runs, self.faults, self.outputs / ".nodes")
+        evidence = ours if root.is_relative_to(self.outputs) else (self.outputs,)
         caches = (self.shared_cache, self.build_cache or self.work)
         #: These folders are never part of a source, even if the source is the project's own folder.
-        self.own_folders = (self.work, root / "Outputs", evidence, self.dist, *caches)
+        self.own_folders = (self.work, root / "Outputs", *evidence, self.dist, *caches)
         self.lock = Lockfile(root, self.work, update=self.settings.update)
         #: Whether this run is to fill package_dir, and so must not rely on it.
         self.downloading = False

@@ -150,7 +150,7 @@ class Settings:
     benchmark: tuple[str, ...] = key(
         (),
         _benchmarks,
-        "Which benchmarks `bench`, `bundle` and `fleet` take: your own, `nvbandwidth`, `probe` or `health`. "
+        "Which benchmarks `checkup`, `bench`, `bundle` and `fleet` take: your own, `nvbandwidth`, `probe` or `health`. "
         "For `judge`, `compare` and `report`, the one whose patterns read the logs.",
         "the project's own",
     )
@@ -180,7 +180,7 @@ class Settings:
     waivers: tuple[Waiver, ...] = key(
         (),
         parse_waivers,
-        "Known exceptions, in `pyproject.toml`: `nodes`, `kind`, `reason`, and `until`, a date. "
+        "Known exceptions, in `pyproject.toml`: `nodes`, `kind`, `reason`, and if you wish `gpu` and `until`, a date. "
         "The finding becomes a note.",
         "none",
     )
@@ -196,6 +196,8 @@ class Settings:
     nodes: str | None = key(
         None, parsers.node_set, "The nodes, as a node set such as `gpu[001-500]`.", "the Slurm allocation"
     )
+    gpu: str | None = key(None, parsers.gpu, "For `resolve`: one GPU, by its number, serial or UUID.", "all")
+    reason: str | None = key(None, parsers.text, "For `resolve`: why, as the node's history will say.")
     via: str | None = key(
         None, parsers.text, "How to reach the nodes: `slurm` or `ssh`.", "slurm in an allocation, else ssh"
     )
@@ -208,7 +210,7 @@ TABLE = keys_of(Settings)
 #: If a task of the user's asks for one of these as name=value, it is theirs. Add each new setting here.
 YIELDING = frozenset(
     {"benchmark", "build_type", "build_cache", "build_cache_size", "model", "compiler", "python", "burn"}
-    | {"gpus", "strict", "waivers", "output_dir", "keep_days", "probe_binary"}
+    | {"gpus", "strict", "waivers", "output_dir", "keep_days", "probe_binary", "gpu", "reason"}
 )
 
 

@@ -45,6 +45,7 @@ def _join(machines: Sequence[Machine]) -> Machine:
             gaps=[*main.gaps, *other.gaps],
             unlisted=main.unlisted or other.unlisted,
             bad_inforoms=[*main.bad_inforoms, *other.bad_inforoms],
+            has_no_gpu=main.has_no_gpu or other.has_no_gpu,
             nvlinks={**other.nvlinks, **main.nvlinks},
         )
     return main

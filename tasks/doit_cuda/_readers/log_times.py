@@ -15,6 +15,8 @@ _DATES = (
     re.compile(rf"(?P<month>{'|'.join(_MONTHS)}) +(?P<day>\d\d?) {_CLOCK}(?: (?P<year>\d{{4}})\b)?"),
 )
 _UPTIME = re.compile(r"\[ *(\d{1,12}\.\d{1,9})\]")
+# A record of /dev/kmsg starts with its level, its number and its microseconds.
+_KMSG = re.compile(r"\d{1,3},\d{1,19},(\d{1,19}),[^;]*;")
 _DAY = 86400
 _LEAP_YEAR, _YEAR = 2000, 366 * _DAY
 # Stamps with no year that are further apart could stand in either order.
@@ -46,6 +48,8 @@ def stamp(line: str) -> Stamp | None:
             time = datetime(int(found["year"] or _LEAP_YEAR), month, day, hour, minute, second)
             seconds = (time - datetime(_LEAP_YEAR, 1, 1)).total_seconds() + float(f"0.{found['fraction'] or 0}")
             return Stamp(Clock.DATE if found["year"] else Clock.NO_YEAR, seconds)
+    if found := _KMSG.match(line):
+        return Stamp(Clock.UPTIME, int(found[1]) / 1e6)
     found = _UPTIME.search(line)
     return Stamp(Clock.UPTIME, float(found[1])) if found else None
 

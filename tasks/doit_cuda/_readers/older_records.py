@@ -19,7 +19,7 @@ _RULES_BY_KIND = {
     kinds.ODD_VBIOS: Rule.LIKE_NODES,
     kinds.MEASURED_AGAIN: Rule.FIRST_TRY,
     kinds.SLOWER_THAN_IT_WAS: Rule.PAST,
-    kinds.NOT_RETESTED: Rule.PAST,
+    "failure not retested": Rule.PAST,
     "often needs a second try": Rule.PAST,
     "failed before": Rule.PAST,
     "GPUs not counted": Rule.GPU_COUNT,

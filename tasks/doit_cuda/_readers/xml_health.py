@@ -110,6 +110,7 @@ def read(gpu: Element) -> Health | None:
         memory_temperature_limit=_number(gpu, "temperature/gpu_temp_max_mem_threshold"),
         temperature_margin=_margin(gpu),
         power_limit=_number(gpu, "gpu_power_readings/current_power_limit", "power_readings/enforced_power_limit"),
+        requested_power_limit=_number(gpu, "gpu_power_readings/requested_power_limit", "power_readings/power_limit"),
         default_power_limit=_number(
             gpu, "gpu_power_readings/default_power_limit", "power_readings/default_power_limit"
         ),

@@ -64,7 +64,7 @@ class Side:
         for record in records:
             if not record.replaced_by:
                 self._note(record)
-            if record.verdict == "unknown":  # a busy GPU or a damaged log is no evidence
+            if record.own_verdict == "unknown":  # a busy GPU or a damaged log is no evidence
                 continue
             for each in record.measurements:
                 series = Series(each.test, _link(record, each), each.unit, each.meaning)
@@ -76,7 +76,7 @@ class Side:
         self.verdicts.append(record.verdict)
         self.hosts.add(record.host)
         self.drivers.add(record.driver)
-        if record.verdict == "unknown":
+        if record.own_verdict == "unknown":
             self.problems.append(f"{record.source}: {record.findings[0].message if record.findings else ''}")
 
     def pool(self) -> None:

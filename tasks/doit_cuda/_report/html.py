@@ -16,17 +16,21 @@ from .._core import console, fs
 from .._core.errors import Error
 from .._evidence.fleet_status import FleetStatus
 from .._judge import like_nodes
+from .._judge.fault_closing import what_closes
 from .._judge.summary import RunSummary
+from .._model.fault import Fault
 from .._model.finding import RANK
 from .._model.record import Key, Record
 from .._project.project import Project
 from .._project.settings import Settings
 from . import charts, heatmap, overview
+from .slowest_gpus import SlowestGpus
 from .terminal import Summary
 
 _TEMPLATES = Path(__file__).with_name("templates")
 #: With more runs than this, each is packed away and opened on a click, so that the page loads at once.
 _OPEN_RUNS = 6
+_Past = Callable[[Key], Sequence[RunSummary]]
 
 
 class _Run(NamedTuple):
@@ -50,20 +54,21 @@ def _trends(
 
 
 def write(
-    path: Path, records: Iterable[Record], past: Callable[[Key], Sequence[RunSummary]], settings: Settings
+    path: Path, records: Iterable[Record], past: _Past, settings: Settings, faults: Sequence[Fault] = ()
 ) -> Summary:
-    """`past` gives a node's runs of a check, oldest first."""
+    """`past` gives a node's runs of a check, oldest first. `faults` are those to list, open or closed."""
     env = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     template = env.get_template("run.html")
-    summary, totals = Summary(), overview.Overview()
+    summary, totals, slowest = Summary(), overview.Overview(), SlowestGpus()
     runs: list[_Run] = []
     for record in records:
         summary.add(record)
         if record.replaced_by:
             continue
         totals.add(record, len(runs))
+        slowest.add(record)
         matrices = list(heatmap.heatmaps(record))
         trends = list(_trends(record, matrices, past(record.key)))
         section = template.render(record=record, matrices=matrices, trends=trends)
@@ -73,6 +78,10 @@ def write(
     page = env.get_template("report.html").stream(
         summary=summary,
         overview=totals,
+        faults=faults,
+        open_faults=[each for each in faults if each.is_open],
+        what_closes=what_closes,
+        slowest=slowest.tables(),
         today=time.strftime("%Y-%m-%d %H:%M", time.gmtime()),
         site_criteria=overview.site_criteria(settings),
         link_criteria=overview.link_criteria(),
@@ -89,10 +98,10 @@ def write(
     return summary
 
 
-def write_report(project: Project, records: Iterable[Record], past: Callable[[Key], Sequence[RunSummary]]) -> str:
+def write_report(project: Project, records: Iterable[Record], past: _Past, faults: Sequence[Fault] = ()) -> str:
     """Writes Outputs/report.html, and returns its verdict."""
     path = project.outputs / "report.html"
-    summary = write(path, records, past, project.settings)
+    summary = write(path, records, past, project.settings, faults)
     console.say(f"Wrote {project.shown(path)}. Verdict: {summary.verdict} ({summary.counts()})")
     return summary.verdict
 
@@ -106,4 +115,4 @@ def write_fleet_report(project: Project, status: FleetStatus) -> str:
             f"{project.shown(project.runs)}/ holds no run to report.",
             "Run `doit run_bandwidth` first, or name logs: `doit report FILE...`.",
         )
-    return write_report(project, chain(status.records(), unreadable), status.index.past)
+    return write_report(project, chain(status.records(), unreadable), status.past, status.ledger.list_all())

@@ -71,13 +71,13 @@ class Overview:
         if record.time:
             self.first, self.last = min(self.first or record.time, record.time), max(self.last, record.time)
         self.checks |= dict.fromkeys(record.checks)
-        if record.measurements or (record.checks and record.verdict != "unknown"):
+        if record.measurements or (record.checks and record.own_verdict != "unknown"):
             self.benchmarks[f"{record.benchmark} {record.version}".strip()] = None
         self._add_equipment(record)
         problems = record.problems
         if problems:
             self._add_trouble(record, run, problems)
-        if record.verdict != "unknown":
+        if record.own_verdict != "unknown":
             self._add_figures(record, problems)
 
     def _add_figures(self, record: Record, problems: list[Finding]) -> None:

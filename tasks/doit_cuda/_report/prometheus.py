@@ -5,18 +5,22 @@ import os
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from .._core import fs
 from .._model.catalogue import HEALTH
+from .._model.fault import Fault
 from .._model.finding import VERDICTS, worst
 from .._model.measurement import Measurement
-from .._model.record import Record
+from .._model.record import Key, Record
 
 _HELP = {
     "verdict": "1 for the verdict of the latest check, 0 for the other three.",
+    "check_verdict": "The same for each check by itself.",
+    "fault": "1 for each open fault that no waiver covers.",
+    "check_timestamp_seconds": "When each check last gave a verdict other than unknown.",
     "last_run_timestamp_seconds": "When the latest measurement started.",
     "bandwidth_bytes_per_second": "Measured bandwidth.",
     "ceiling_bytes_per_second": "What the link could carry.",
@@ -40,14 +44,26 @@ def _series_in(path: Path) -> Iterator[re.Match[str]]:
     return _SERIES.finditer(path.read_text(errors="replace") if path.is_file() else "")
 
 
+def keys_in(path: Path) -> set[tuple[str, str]]:
+    """The benchmarks and nodes that a file has."""
+    return {(found["benchmark"] or "", found["host"]) for found in _series_in(path) if found["gauge"] == "verdict"}
+
+
+def _verdict_series(verdict: str, benchmark: str, **labels: object) -> dict[str, float]:
+    return {_labels(benchmark, **labels, verdict=each): each == verdict for each in VERDICTS}
+
+
 class Gauges:
     """The series of `doit health` and the project's own benchmarks carry their name; the links' carry none."""
 
     def __init__(self, own_benchmarks: Collection[str]) -> None:
         self._own = {*own_benchmarks, HEALTH}
-        self._nodes: set[str] = set()
+        self.nodes: set[str] = set()
+        self._checks: dict[Key, str] = {}
+        self._check_times: dict[str, float] = {}
         self._verdicts: dict[tuple[str, str], str] = {}
         self._times: dict[str, float] = {}
+        self._tests: set[tuple[str, str]] = set()
         self._figures: dict[str, dict[str, float]] = defaultdict(dict)
 
     def _key(self, record: Record) -> tuple[str, str]:
@@ -57,19 +73,33 @@ class Gauges:
     def _add_verdict(self, record: Record) -> None:
         benchmark, node = self._key(record)
         self._verdicts[benchmark, node] = worst([record.verdict, self._verdicts.get((benchmark, node), "pass")])
-        if record.time:
-            moment = calendar.timegm(time.strptime(record.time, "%Y-%m-%dT%H:%M:%SZ"))
-            self._times[_labels(benchmark, host=node)] = moment
+        if not record.time:
+            return
+        moment = calendar.timegm(time.strptime(record.time, "%Y-%m-%dT%H:%M:%SZ"))
+        labels = _labels(benchmark, host=node)
+        self._times[labels] = max(moment, self._times.get(labels, 0))
+        if record.check:
+            self._checks[record.key] = worst([record.verdict, self._checks.get(record.key, "pass")])
+        if record.check and record.own_verdict != "unknown":
+            self._check_times[_labels("", host=node, check=record.check)] = moment
 
-    def add(self, record: Record) -> None:
+    def has(self, key: Key) -> bool:
+        return key in self._checks
+
+    def add(self, record: Record, *, is_older: bool = False) -> None:
+        """Where two checks have the same test, an older figure gives way."""
         self._add_verdict(record)
         benchmark, node = self._key(record)
-        self._nodes.add(node)
-        if len(self._nodes) > 1:  # a fleet's links would be millions of series
+        self.nodes.add(node)
+        if len(self.nodes) > 1:  # a fleet's links would be millions of series
             self._figures.clear()
             return
+        tests = {(benchmark, each.test) for each in record.measurements} - (self._tests if is_older else set())
+        self._tests |= tests
         for each in record.measurements:
-            self._add_figure(each, _labels(benchmark, host=node, test=each.test, row=each.row, column=each.column))
+            if (benchmark, each.test) in tests:
+                labels = _labels(benchmark, host=node, test=each.test, row=each.row, column=each.column)
+                self._add_figure(each, labels)
 
     def _add_figure(self, each: Measurement, labels: str) -> None:
         if each.is_metric:
@@ -85,7 +115,7 @@ class Gauges:
 
     def rest_of_fleet(self, path: Path) -> set[tuple[str, str]]:
         """The benchmarks and nodes that `write` would take out of a file that has several nodes for a benchmark."""
-        listed = {(found["benchmark"] or "", found["host"]) for found in _series_in(path)}
+        listed = keys_in(path)
         nodes = Counter(benchmark for benchmark, _ in listed)
         fleets = {benchmark for benchmark, _ in self._verdicts if nodes[benchmark] > 1}
         return {key for key in listed - self._verdicts.keys() if key[0] in fleets}
@@ -95,16 +125,32 @@ class Gauges:
             if self._key(record) in keys:
                 self._add_verdict(record)
 
-    def write(self, path: Path) -> None:
-        """What the file says of the project's other benchmarks stays."""
+    def write(self, path: Path, faults_of: Callable[[str], list[Fault]], name_of: Callable[[str], str]) -> None:
+        """What the file says of the project's other benchmarks stays. A node with a fault fails in all of them."""
         series = defaultdict(dict, self._figures, last_run_timestamp_seconds=self._times)
-        for (benchmark, node), verdict in self._verdicts.items():
-            for each in VERDICTS:
-                series["verdict"][_labels(benchmark, host=node, verdict=each)] = each == verdict
+        verdicts = dict(self._verdicts)
         others = {"", *self._own} - {benchmark for benchmark, _ in self._verdicts}
+        written = {node for node, _ in self._checks}
         for found in _series_in(path):
-            if (found["benchmark"] or "") in others:
-                series[found["gauge"]][found["labels"]] = float(found["value"])
+            gauge, benchmark, host = found["gauge"], found["benchmark"] or "", found["host"]
+            if gauge == "fault" or name_of(host) != host:
+                continue
+            if gauge == "check_timestamp_seconds" and host in written:  # a run that was unknown does not move it
+                self._check_times.setdefault(found["labels"], float(found["value"]))
+            elif benchmark in others and not (gauge.startswith("check_") and host in written):
+                series[gauge][found["labels"]] = float(found["value"])
+                if gauge == "verdict" and faults_of(host):
+                    verdicts[benchmark, host] = "fail"
+        series["check_timestamp_seconds"] |= self._check_times
+        faults = {node: faults_of(node) for _, node in verdicts}
+        for (benchmark, node), verdict in verdicts.items():
+            series["verdict"] |= _verdict_series("fail" if faults[node] else verdict, benchmark, host=node)
+        for (node, check), verdict in self._checks.items():
+            series["check_verdict"] |= _verdict_series(verdict, "", host=node, check=check)
+        for node, own in faults.items():
+            for fault in own:
+                gpu, serial = (fault.gpu.index, fault.gpu.serial or fault.gpu.uuid) if fault.gpu else ("", "")
+                series["fault"][_labels("", host=node, gpu=gpu, serial=serial, kind=fault.kind)] = 1
         lines = []
         for name, text in _HELP.items():
             if series[name]:

@@ -3,13 +3,17 @@
 import json
 from collections.abc import Collection, Iterable
 from itertools import chain
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from .._core import console
 from .._core.errors import UNHEALTHY, UNKNOWN
 from .._evidence.fleet_status import FleetStatus
 from .._evidence.runs import Runs
+from .._model.fault import Fault
 from .._model.record import Record
-from . import csv_rows, terminal
+from . import csv_rows, prometheus, terminal
 from .prometheus import Gauges
 
 
@@ -29,9 +33,15 @@ class Publisher:
         self._own_benchmarks = own_benchmarks
         self._gauges = Gauges(own_benchmarks)
 
-    def show(self, records: Iterable[Record], *, brief: bool = False, silent: bool = False) -> int:
-        """Returns the exit code. With `brief`, only nodes that did not pass get lines; with `silent`, none does."""
+    def show(
+        self, records: Iterable[Record], *, brief: bool = False, silent: bool = False, is_one_check: bool = False
+    ) -> int:
+        """Returns the exit code. With `brief`, only nodes that did not pass get lines; with `silent`, none does.
+
+        With `is_one_check`, the records are parts of one check of each node, and share its verdict.
+        """
         settings, summary = self._project.settings, terminal.Summary()
+        faults_shown: set[str] = set()
         for record in records:
             summary.add(record)
             if settings.format == "json":
@@ -41,18 +51,45 @@ class Publisher:
             if record.replaced_by:
                 continue
             if settings.prometheus:
-                self._gauges.add(record)
+                self._gauges.add(record if not record.time else replace(record, host=self._name_of(record.node)))
+            new_findings = [each for each in record.findings if each.fault not in faults_shown]
+            faults_shown.update(each.fault for each in record.findings if each.fault and is_one_check)
+            shown = replace(record, findings=new_findings)
             if not (brief or silent):
-                console.say(terminal.describe(record))
-            elif not silent and record.verdict != "pass":
-                console.say(terminal.describe_briefly(record))
-        if brief or summary.verdicts.total() > 1:
+                console.say(terminal.describe(shown, is_part=is_one_check))
+            elif not silent and (shown.problems or record.own_verdict != "pass"):
+                console.say(terminal.describe_briefly(shown))
+        if brief or (summary.runs > 1 and not silent):
             console.say(f"\n{summary}")
         return exit_code(summary.verdict)
+
+    def _name_of(self, node: str) -> str:
+        return self._runs.ledger.nodes.name_of(node)
 
     def export(self) -> None:
         """Writes the Prometheus file for the records that were shown."""
         self._write(self._gauges)
+
+    def export_live(self) -> None:
+        """The same, with the latest stored run of each other check of those nodes."""
+        if self._project.settings.prometheus:
+            self._add_stored(self._gauges.nodes)
+            self.export()
+
+    def export_listed(self, nodes: Collection[str]) -> None:
+        """Writes these nodes' series anew, if the Prometheus file has them or there is no such file."""
+        if not self._project.settings.prometheus:
+            return
+        listed = {self._name_of(host) for _, host in prometheus.keys_in(self._path)}
+        if chosen := listed.intersection(nodes) if listed else nodes:
+            self._add_stored(chosen)
+            self.export()
+
+    def _add_stored(self, nodes: Collection[str]) -> None:
+        status = FleetStatus(self._runs, only=nodes)
+        keys = [key for key in status.keys if not self._gauges.has(key)]
+        for record in sorted(status.records(keys), key=lambda each: each.time, reverse=True):
+            self._gauges.add(record, is_older=True)
 
     def export_fleet(self, records: Iterable[Record]) -> None:
         """Writes the Prometheus file for these records, whichever were shown."""
@@ -61,11 +98,19 @@ class Publisher:
             gauges.add(record)
         self._write(gauges)
 
+    @property
+    def _path(self) -> Path:
+        return self._project.root / str(self._project.settings.prometheus)
+
     def _write(self, gauges: Gauges) -> None:
         if not self._project.settings.prometheus:
             return
-        path = self._project.root / self._project.settings.prometheus
-        if rest := gauges.rest_of_fleet(path):
+        if rest := gauges.rest_of_fleet(self._path):
             status = FleetStatus(self._runs)
-            gauges.add_verdicts(rest, chain(status.records(), status.unreadable()))
-        gauges.write(path)
+            keys = {(benchmark, self._name_of(host)) for benchmark, host in rest}
+            gauges.add_verdicts(keys, chain(status.records(), status.unreadable()))
+
+        def standing_faults(node: str) -> list[Fault]:
+            return [each for each in self._runs.ledger.of(node).open if not self._runs.policy.covers(each)]
+
+        gauges.write(self._path, standing_faults, self._name_of)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from .._core import node_sets
 from .._model.finding import RANK, worst
 from .._model.measurement import Measurement
-from .._model.record import Record
+from .._model.record import Key, Record
 
 
 def _link_table(tests: dict[str, list[Measurement]]) -> list[str]:
@@ -40,7 +40,8 @@ def _verdict(record: Record) -> str:
     return f"{record.verdict} ({record.source})" if record.source else record.verdict
 
 
-def describe(record: Record) -> str:
+def describe(record: Record, *, is_part: bool = False) -> str:
+    """With `is_part`, the verdict of the whole check follows later."""
     driver = f"driver {record.driver}" if record.driver else ""
     about = [record.host, count_models(record), driver, f"{record.benchmark} {record.version}".strip()]
     lines = [", ".join(filter(None, about))]
@@ -50,7 +51,7 @@ def describe(record: Record) -> str:
     lines += [f"  {each.severity}: {each.message}" for each in record.findings]
     if record.checks:
         lines.append(f"Checked: {', '.join(record.checks)}")
-    lines.append(f"Verdict: {_verdict(record)}")
+    lines.append(f"{record.check if is_part else 'Verdict'}: {_verdict(record)}")
     return "\n".join(filter(None, lines))
 
 
@@ -63,7 +64,9 @@ class Summary:
     """Nodes grouped by finding, as node sets that scontrol takes."""
 
     def __init__(self) -> None:
-        self.verdicts: Counter[str] = Counter()
+        #: A node's checks count as one. Each repeat of a check counts by itself.
+        self._verdict_of: dict[tuple[str, int], str] = {}
+        self._runs_of: Counter[Key] = Counter()
         #: Nodes by the severity and kind of their problems.
         self._troubled: dict[tuple[str, str], set[str]] = defaultdict(set)
         self._passed: set[str] = set()
@@ -73,7 +76,9 @@ class Summary:
         if record.replaced_by:
             self._replaced += 1
             return
-        self.verdicts[record.verdict] += 1
+        self._runs_of[record.key] += 1
+        unit = record.node, self._runs_of[record.key]
+        self._verdict_of[unit] = worst([record.verdict, self._verdict_of.get(unit, "pass")])
         gravest_of_kind = {each.kind: each.severity for each in reversed(record.problems)}
         for kind, severity in gravest_of_kind.items():
             self._troubled[severity, kind].add(record.node)
@@ -81,13 +86,23 @@ class Summary:
             self._passed.add(record.node)
 
     @property
+    def runs(self) -> int:
+        return self._runs_of.total()
+
+    @property
+    def verdicts(self) -> Counter[str]:
+        return Counter(self._verdict_of.values())
+
+    @property
     def verdict(self) -> str:
         return worst(self.verdicts)
 
-    def counts(self) -> str:
-        return ", ".join(
-            f"{self.verdicts[verdict]} {verdict}" for verdict in sorted(self.verdicts, key=lambda each: -RANK[each])
-        )
+    def counts(self, *, of_nodes: bool = False) -> str:
+        counts = self.verdicts
+        if of_nodes:
+            ordered = sorted(self._verdict_of.items(), key=lambda item: RANK[item[1]])
+            counts = Counter({node: verdict for (node, _), verdict in ordered}.values())
+        return ", ".join(f"{counts[verdict]} {verdict}" for verdict in sorted(counts, key=lambda each: -RANK[each]))
 
     def __str__(self) -> str:
         lines = []

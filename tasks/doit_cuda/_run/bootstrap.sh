@@ -18,4 +18,5 @@ if ! whole; then
     rm -rf "$scratch"
 fi
 echo
+echo "doit-cuda: node $(date +%s.%N) $(cut -d ' ' -f 1 /proc/uptime) $(cat /proc/sys/kernel/random/boot_id) $(uname -n)"
 exec sh "$bundle/collect" "$@" </dev/null

@@ -178,7 +178,7 @@ def pack(project: Project, benchmarks: Sequence[Benchmark], builds: Mapping[str,
     archive.write(project.bundle, BUNDLE, sorted(contents.files.items()), executable=contents.executable)
 
 
-def read(project: Project, path: Path, benchmarks: Iterable[Benchmark]) -> bytes:
+def read(project: Project, path: Path, benchmarks: Iterable[Benchmark]) -> tuple[bytes, Manifest]:
     """A bundle, once it is known to hold those of `benchmarks` that are the project's own."""
     content, shown = path.read_bytes(), project.shown(path)
     try:
@@ -193,4 +193,4 @@ def read(project: Project, path: Path, benchmarks: Iterable[Benchmark]) -> bytes
                 f"{shown} does not hold the benchmark {benchmark.name} with the command that it has now.",
                 "Make it again with `doit bundle`, or choose what it does hold, such as benchmark=nvbandwidth.",
             )
-    return content
+    return content, manifest

@@ -2,20 +2,20 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import chain
 
-from .._core import node_sets
-from .._core.errors import Error, UsageError
+from .._core import console, node_sets
+from .._core.errors import UNHEALTHY, UNKNOWN, Error, UsageError
 from .._evidence.fleet_status import FleetStatus, JustMeasured
 from .._evidence.runs import Runs
+from .._model.machine import Machine
 from .._model.record import Key, Record
 from .._project.settings import Settings
 from .._report import html
 from .._report.publish import Publisher
 from . import bundle, launchers, recorder
-from .flow import Flow
+from .flow import Flow, remark_on_left_out, run_all
 from .passes import Passes, Where
 from .remote import Fleet, Remote
 from .suite import Suite
@@ -40,28 +40,38 @@ def measure(suite: Suite, *, force: bool) -> int:
     """Returns the exit code."""
     project, settings = suite.project, suite.project.settings
     fleet = choose(settings)
-    content = bundle.read(project, project.root / (settings.bundle or project.bundle), suite.for_fleet)
-    runs = Runs(project)
-    flows = [Flow(runs, each, Remote(settings, fleet, content, each)) for each in suite.for_fleet]
-    records = chain.from_iterable(flow.run(force=force) for flow in flows)
-    code = Publisher(runs, suite.own_names).show(records, brief=True)
+    content, manifest = bundle.read(project, project.root / (settings.bundle or project.bundle), suite.for_fleet)
+    lacking = [each for each in suite.for_fleet if not (each.only_asks or each.program in manifest.programs)]
+    benchmarks = [each for each in suite.for_fleet if suite.chosen or each not in lacking] or suite.for_fleet
+    left_out = [f"Left out {each.name}, which the bundle lacks." for each in suite.for_fleet if each not in benchmarks]
+    for sentence in left_out:
+        console.say(sentence)
+    runs, remarks = Runs(project), remark_on_left_out(left_out, is_strict=settings.strict)
+    flows = [
+        Flow(runs, each, Remote(settings, fleet, content, each), remarks if each is benchmarks[0] else ())
+        for each in benchmarks
+    ]
+    code = Publisher(runs, suite.own_names).show(run_all(flows, force=force), brief=True, is_one_check=True)
     _report(suite, runs, {key: each for flow in flows for key, each in flow.recorder.just_measured().items()})
     return runs.close(code)
 
 
-def could_not_run(suite: Suite, reason: str) -> None:
-    """Tells the site's monitor, which would go on showing the last pass."""
+def could_not_run(suite: Suite, reason: str) -> int:
+    """Tells the site's monitor, which would go on showing the last pass. Returns the exit code."""
     runs = Runs(suite.project)
-    records: dict[Key, Callable[[], Iterable[Record]]] = {}
+    records: dict[Key, Record] = {}
     with suppress(Error, OSError):  # the error that led here matters more
         for benchmark in suite.for_fleet:
             passes = Passes(suite.project, benchmark, Where.FLEET)
             for node in choose(suite.project.settings).nodes:
                 passes.forget(node)
-                record = recorder.could_not_run(runs, benchmark, node, f"The run did not start: {reason}")
-                records[record.key] = [record].copy
-        _report(suite, runs, records)
+                record = recorder.could_not_run(runs, benchmark, node, f"The run did not start: {reason}", Machine())
+                records[record.key] = record
+        _report(suite, runs, {key: [record].copy for key, record in records.items()})
         runs.index.close()
+    if faulty := {record.node for record in records.values() if record.verdict == "fail"}:
+        console.say(f"Faults are open on {node_sets.fold(faulty)}; `doit faults` lists them.")
+    return UNHEALTHY if faulty else UNKNOWN
 
 
 def _report(suite: Suite, runs: Runs, just_measured: JustMeasured) -> None:

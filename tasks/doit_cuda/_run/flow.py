@@ -1,12 +1,15 @@
 """The one flow for every benchmark, on this machine or a fleet: measure, repeat what failed, store, remember."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 from .._core import console, signals
 from .._evidence.runs import Runs
+from .._model.finding import Finding
 from .._model.record import Record
 from .._project.benchmark import Benchmark
+from . import builtin_benchmarks
 from .attempt import Attempt
 from .passes import Passes, Where
 from .recorder import Judged, Recorder
@@ -24,17 +27,21 @@ class Transport(Protocol):
     def run_on(self, nodes: Sequence[str], options: Sequence[str], done: Callable[[str, Attempt], None]) -> None:
         """Starts the benchmark on each node with `options` before its arguments, and calls `done` as each returns."""
 
+    def for_check(self, benchmark: Benchmark) -> "Transport":
+        """The same way to the same nodes, for a benchmark that needs no build."""
+
     def note_record(self, record: Record) -> None:
         """Is told of each new record, before its node is measured again."""
 
 
 class Flow:
-    def __init__(self, runs: Runs, benchmark: Benchmark, transport: Transport) -> None:
+    def __init__(self, runs: Runs, benchmark: Benchmark, transport: Transport, remarks: Sequence[Finding] = ()) -> None:
+        """Each new record gets the `remarks`."""
         self._runs, self._benchmark, self._transport = runs, benchmark, transport
         self._settings = runs.project.settings
         self._passes = Passes(runs.project, benchmark, transport.where, transport.conditions())
         self._rounds = 1 if benchmark.only_asks else self._settings.num_runs
-        self.recorder = Recorder(runs, benchmark, several_rounds=self._rounds > 1)
+        self.recorder = Recorder(runs, benchmark, transport.nodes, remarks, several_rounds=self._rounds > 1)
         #: The nodes that need the options of the benchmark's retry.
         self._retrying: set[str] = set()
         self._not_passed: set[str] = set()
@@ -61,11 +68,17 @@ class Flow:
             signals.pause(self._settings.interval)
 
     def _reuse_fresh_passes(self) -> set[str]:
+        """A node is asked whether it is still as it was, which takes no GPU."""
+        passes = {node: earlier for node in self._transport.nodes if (earlier := self._passes.recall(node))}
         ages = {}
-        for node in self._transport.nodes:
-            if earlier := self._passes.recall(node):
-                self.recorder.reuse(node, earlier.stem, earlier.record)
-                ages[node] = earlier.age
+
+        def done(node: str, attempt: Attempt) -> None:
+            if self.recorder.is_unchanged(node, passes[node].record, attempt):
+                self.recorder.reuse(node, passes[node].stem, passes[node].record)
+                ages[node] = passes[node].age
+
+        if passes:
+            self._transport.for_check(builtin_benchmarks.health("health")).run_on(list(passes), (), done)
         for node in self.recorder.drop_outdated_passes():
             del ages[node]
         if ages:
@@ -90,7 +103,7 @@ class Flow:
             self._tell_transport(judged)
             if judged.record.verdict != "pass":
                 self._not_passed.add(judged.node)
-                self._passes.distrust(judged.node)
+                self._passes.distrust(self._runs.ledger.nodes.names_of(judged.node))
             elif is_last and judged.stem and judged.node not in self._not_passed:
                 self._passes.remember(judged.node, judged.stem)
 
@@ -119,3 +132,18 @@ class Flow:
         retrying = [node for node in nodes if node in self._retrying]
         if retry and retrying:
             self._transport.run_on(retrying, retry.options, done)
+
+
+def run_all(flows: Sequence[Flow], *, force: bool) -> Iterator[Record]:
+    """The records of several checks wait for the last, as that may open or close a fault of their node."""
+    if len(flows) == 1:
+        yield from flows[0].run(force=force)
+        return
+    for flow in flows:
+        deque(flow.run(force=force), maxlen=0)
+    for flow in flows:
+        yield from flow.recorder.with_present_faults()
+
+
+def remark_on_left_out(sentences: Sequence[str], *, is_strict: bool) -> list[Finding]:
+    return [Finding("unknown" if is_strict else "note", [], text, "check left out") for text in sentences]

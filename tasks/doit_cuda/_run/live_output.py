@@ -90,6 +90,7 @@ def _matrices(benchmark: Benchmark, attempt: Attempt) -> Output:
 
 def _recorded_settings(settings: Settings, benchmark: Benchmark) -> dict[str, Any]:
     values = {name: getattr(settings, name) for name in benchmark.settings}
+    values |= benchmark.own_settings or {}
     values |= {"gpus": settings.gpus, "strict": settings.strict or None}
     if benchmark.recipe and settings.build_type != "Release":
         values["build_type"] = settings.build_type

@@ -3,19 +3,20 @@
 import fcntl
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .._core import cuda_driver, fs, process
+from .._core import console, cuda_driver, fs, process
 from .._core.credentials import redact
-from .._core.errors import UNKNOWN, Error, UsageError, from_os_error
+from .._core.errors import UNHEALTHY, UNKNOWN, Error, UsageError, from_os_error
 from .._core.locks import Lock
-from .._devices import nvml, nvml_health
+from .._devices import nvml
 from .._devices.monitor import Monitor
 from .._evidence.runs import Runs
 from .._judge.coverage import gpus_in_use
+from .._model.machine import Machine
 from .._model.record import Record
 from .._project.benchmark import Benchmark
 from .._project.project import Project
@@ -23,7 +24,7 @@ from .._report import terminal
 from .._report.publish import Publisher
 from . import program, recorder
 from .attempt import NO_OUTPUT, OUTPUT_LIMIT, Attempt
-from .flow import Flow
+from .flow import Flow, remark_on_left_out, run_all
 from .passes import Passes, Where
 from .suite import Suite
 
@@ -38,30 +39,40 @@ class Built(NamedTuple):
     digests: list[str]
 
 
-def measure(suite: Suite, benchmark: Benchmark, built: Built | None, *, force: bool) -> int:
-    """Returns the exit code."""
+def measure(suite: Suite, programs: Mapping[Benchmark, Built | None], left_out: Sequence[str], *, force: bool) -> int:
+    """Runs each benchmark, and returns the exit code. `left_out` says in sentences what is not checked."""
     project = suite.project
     runs = Runs(project)
     publisher = Publisher(runs, suite.own_names)
+    remarks = remark_on_left_out(left_out, is_strict=project.settings.strict)
     try:
-        with nullcontext() if benchmark.only_asks else _take_turn(project):
-            transport = _ThisMachine(project, benchmark, built)
-            flow = Flow(runs, benchmark, transport)
-            code = publisher.show(flow.run(force=force))
+        with nullcontext() if all(each.only_asks for each in programs) else _take_turn(project):
+            flows = {}
+            for number, (benchmark, built) in enumerate(programs.items(), 1):
+                transport, is_last = _ThisMachine(project, benchmark, built), number == len(programs)
+                flows[benchmark] = Flow(runs, benchmark, transport, remarks if is_last else ())
+            code = publisher.show(run_all(list(flows.values()), force=force), is_one_check=len(flows) > 1)
             with runs.tolerating_errors():
-                publisher.export()
+                publisher.export_live()
     except UsageError:
         raise
     except (Error, OSError) as error:
-        reason = error if isinstance(error, Error) else from_os_error(error)
-        could_not_run(suite, benchmark, reason.args[0])
-        raise
+        return give_up(suite, list(programs), error if isinstance(error, Error) else from_os_error(error))
     code = runs.close(code)
-    if code == UNKNOWN and benchmark.needs_idle_gpus and benchmark.recipe:
-        measured_nothing = not flow.recorder.latest_record(transport.nodes[0]).measurements
-        if measured_nothing and (problem := cuda_driver.ask().problem):
-            raise no_gpu(problem)
+    for benchmark, flow in flows.items():
+        if code == UNKNOWN and benchmark.needs_idle_gpus and benchmark.recipe:
+            measured_nothing = not flow.recorder.latest_record(os.uname().nodename).measurements
+            if measured_nothing and (problem := cuda_driver.ask().problem):
+                raise no_gpu(problem)
     return code
+
+
+def give_up(suite: Suite, benchmarks: Sequence[Benchmark], error: Error) -> int:
+    """Raises the error, unless the node is known to be unhealthy, which matters more."""
+    if could_not_run(suite, benchmarks, error.args[0]) != UNHEALTHY:
+        raise error
+    console.warn(f"error: {error}")
+    return UNHEALTHY
 
 
 def no_gpu(problem: str) -> Error:
@@ -71,18 +82,24 @@ def no_gpu(problem: str) -> Error:
     )
 
 
-def could_not_run(suite: Suite, benchmark: Benchmark, reason: str) -> None:
-    """What cannot be saved goes unsaid, as the error that led here matters more."""
+def could_not_run(suite: Suite, benchmarks: Sequence[Benchmark], reason: str) -> int:
+    """Returns the exit code. What cannot be saved goes unsaid, as the error that led here matters more."""
     project, node = suite.project, os.uname().nodename
     runs = Runs(project)
     publisher = Publisher(runs, suite.own_names)
-    Passes(project, benchmark, Where.HERE).distrust(node)
-    publisher.show([recorder.could_not_run(runs, benchmark, node, reason)], silent=True)
+    machine = Machine(has_no_gpu=bool(project.settings.gpus) and nvml.inventory(os.environ).has_no_gpu)
+    records = []
+    for benchmark in benchmarks:
+        Passes(project, benchmark, Where.HERE).distrust(runs.ledger.nodes.names_of(node))
+        records.append(recorder.could_not_run(runs, benchmark, node, reason, machine))
+        with runs.tolerating_errors():
+            _append_to_log(project, f"{benchmark.title} could not run: {reason}")
+    is_unhealthy = any(record.verdict == "fail" for record in records)
+    code = publisher.show(records, silent=not is_unhealthy, is_one_check=len(records) > 1)
     with runs.tolerating_errors():
-        _append_to_log(project, f"{benchmark.title} could not run: {reason}")
-    with runs.tolerating_errors():
-        publisher.export()
+        publisher.export_live()
     runs.index.close()
+    return code
 
 
 def _take_turn(project: Project) -> Lock:
@@ -121,8 +138,10 @@ class _ThisMachine:
         made = self._built.digests if self._built else None
         gpus = self._inventory.identity if self._inventory.driver else cuda_driver.ask()
         visible = [self._env.get(name) for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")]
-        faults = [nvml_health.faults(device.handle) for device in self._inventory.devices]
-        return [files, made, cuda_driver.boot_id(), gpus, visible, faults]
+        return [files, made, gpus, visible]
+
+    def for_check(self, benchmark: Benchmark) -> "_ThisMachine":
+        return _ThisMachine(self._project, benchmark, None)
 
     def run_on(self, nodes: Sequence[str], options: Sequence[str], done: Callable[[str, Attempt], None]) -> None:
         benchmark, started = self._benchmark, time.time()

@@ -3,6 +3,7 @@
 import datetime
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path
@@ -32,7 +33,7 @@ class Pass(NamedTuple):
 
 
 def _clocks() -> list[float]:
-    # The wall clock can be set back; the boot clock cannot, and the boot is part of the conditions.
+    # The wall clock can be set back; the boot clock cannot.
     return [time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)]
 
 
@@ -70,12 +71,13 @@ class Passes:
         with suppress(OSError):  # `recall` trusts no folder that it cannot write in
             self._path(node).unlink()
 
-    def distrust(self, node: str) -> None:
-        """After a run that did not pass. If it judges the GPUs themselves, no other benchmark's pass stands either."""
-        self.forget(node)
-        if self._benchmark.judges_gpus:
-            with suppress(OSError):  # a neighbour may be writing or removing there
-                fs.remove(self._path(node).parent)
+    def distrust(self, names: Iterable[str]) -> None:
+        """After a node's run that did not pass. If that judges the GPUs, no pass of any check or route stands."""
+        for name in names:
+            self.forget(name)
+            for where in Where if self._benchmark.judges_gpus else ():
+                with suppress(OSError):  # a neighbour may be writing or removing there
+                    fs.remove(_folder(self._project, where) / fs.safe_name(name))
 
     def recall(self, node: str) -> Pass | None:
         remembered = fs.load(self._path(node)) if self._conditions else None

@@ -16,6 +16,7 @@ from .._core.process import Cut, Result
 from .._core.text import valid_utf8
 from .._judge.coverage import gpus_in_use
 from .._model.finding import Finding
+from .._model.machine import Machine
 from .._model.record import Record
 from .._project.benchmark import Benchmark
 from .._project.settings import Settings
@@ -31,6 +32,8 @@ _ATTACHMENTS = ("xml", "facts", "load.xml", "load.csv", "after", "affinity")
 _GAVE_IN, _KILLED = 124, 128 + signal.SIGKILL
 # From node/run.sh
 _GPU_IN_USE = 75
+# From bootstrap.sh: the time, the seconds since the boot, the boot's id and the host name.
+_IDENTITY = re.compile(rb"(?m)^doit-cuda: node (\d{1,11}\.\d+) (\d{1,10}\.\d+) (\S*) (\S+)$")
 #: The files that collect.sh sent, by name.
 _Files = Mapping[str, bytes]
 
@@ -80,6 +83,9 @@ class Remote:
         )
         progress.close()
 
+    def for_check(self, benchmark: Benchmark) -> "Remote":
+        return Remote(self._settings, Fleet(list(self.nodes), self._launcher), self._bundle, benchmark)
+
     def note_record(self, record: Record) -> None:
         """The report is a fleet's summary."""
 
@@ -113,6 +119,7 @@ class Remote:
         machine = node_answers.machine(
             text("xml") + text("facts"), text("load.xml"), text("after"), load=text("load.csv"), seconds=seconds
         )
+        machine = _with_identity(machine, answer.result.stdout)
         attachments = {f".{name}": files[name] for name in _ATTACHMENTS if name in files}
         obstacles = gpus_in_use(machine.gpus) if code == _GPU_IN_USE and benchmark.needs_idle_gpus else ()
         attempt = Attempt(result, time.time(), self._timeout, machine, attachments, obstacles)
@@ -127,6 +134,13 @@ class Remote:
         # A program may end with the same code of its own accord. The node counts whole seconds.
         is_late = seconds >= int(self._timeout) if files.get("seconds") else code == _GAVE_IN
         return Cut.TIMEOUT if code in (_GAVE_IN, _KILLED) and is_late else None
+
+
+def _with_identity(machine: Machine, stdout: bytes) -> Machine:
+    if not (found := _IDENTITY.search(stdout)):
+        return machine
+    now, uptime, boot, host_name = (word.decode(errors="replace") for word in found.groups())
+    return machine._replace(host_name=host_name, boot=boot, booted=float(now) - float(uptime))
 
 
 def _with_hidden_gpus(attempt: Attempt, access: Access, visible_devices: str | None) -> Attempt:

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 from .._core.errors import UsageError, nearest
 from .._model import catalogue
@@ -11,6 +13,7 @@ from .._project.benchmark import BUILD, Benchmark
 from .._project.project import Project
 from .._project.pyproject import Section
 from .._project.recipe import Recipe
+from .._project.settings import DEFAULT_TESTS
 from .._project.tables import Invalid
 from . import builtin_benchmarks
 
@@ -64,13 +67,22 @@ class Suite:
         """Those that benchmark= names, or else the project's own."""
         return [self.all[name] for name in self._settings.benchmark] or self.own
 
-    @property
-    def for_fleet(self) -> list[Benchmark]:
-        return self.chosen or [self.all["probe" if self._settings.device == "cpu" else "nvbandwidth"]]
+    def whole_check(self, *, with_gpus: bool) -> list[Benchmark]:
+        """Our own checks, or those of them that benchmark= names. tests= is nvbandwidth's, if that runs."""
+        names = [name for name in self._settings.benchmark if name not in self.own_names]
+        names = names or [self.health.name, "probe", "nvbandwidth"]
+        changed: dict[str, Any] = {} if names == ["probe"] and with_gpus else {"tests": DEFAULT_TESTS}
+        if not with_gpus:
+            changed["device"] = "cpu"
+        probe = replace(builtin_benchmarks.probe(replace(self._settings, **changed)), own_settings=changed)
+        if with_gpus:
+            return [probe if name == "probe" else self.all[name] for name in names]
+        counts_gpus = self._settings.gpus and self._settings.device != "cpu"
+        return [self.health, probe] if counts_gpus else [probe]
 
-    @property
-    def for_bundle(self) -> list[Benchmark]:
-        return self.chosen or list(dict.fromkeys([self.all["probe"], *self.for_fleet]))
+    @cached_property
+    def for_fleet(self) -> list[Benchmark]:
+        return self.chosen or self.whole_check(with_gpus=self._settings.device != "cpu")
 
 
 def _output(word: str, outputs: Sequence[str]) -> str | None:

@@ -1,39 +1,36 @@
-"""The tasks behind bare `doit`, which measures all that this machine allows and says what it left out.
+"""The tasks behind bare `doit`, which takes every check that this machine allows and says what it left out.
 
-    machine ─ builds ┄ choose ─ run_bandwidth, or else the probe ─ checkup
+    machine ─ builds ┄ choose ─ checkup
 
 `builds` is a setup task of `choose`, which is the one kind of dependency that doit lets fail.
 """
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from doit.task import Task
 
 from .._core import console, cuda_driver
-from .._core.errors import Error
-from .._project.settings import DEFAULT_TESTS
-from .._run import builtin_benchmarks
+from .._project.benchmark import Benchmark
 from . import graph, measuring
 from .graph import HIDDEN
-from .role import Role, is_ours
+from .role import Role, role_of
 from .session import Session
 
-_BUILDS, _PROBE = f"{HIDDEN}:builds", f"{HIDDEN}:probe"
+_BUILDS = f"{HIDDEN}:builds"
+ROLE = Role(is_whole_check=True)
 
 
 def create_hidden_tasks(session: Session) -> list[Task]:
-    probe_stamp, nvbandwidth_stamp = (session.plan.build(name).stamp("build") for name in ("extension", "nvbandwidth"))
+    stamps = [session.plan.build(name).stamp("build") for name in ("extension", "nvbandwidth")]
     machine = graph.create_gate(session, "machine", "Name the builds that this machine has a use for.", _name_builds)
     without_action = partial(Task, actions=None, uptodate=[False], subtask_of=HIDDEN)
     builds = without_action(_BUILDS, calc_dep=[machine.name], doc="Build all that checkup wants.", meta=Role().meta)
-    role = Role(optional_deps=(_BUILDS, *graph.shown(session, [probe_stamp, nvbandwidth_stamp])))
+    role = Role(optional_deps=(_BUILDS, *graph.shown(session, stamps)))
     choose = without_action(f"{HIDDEN}:choose", setup=[_BUILDS], doc="Choose what to measure.", meta=role.meta)
     # The choice is a value saver and not an action, because only doit's main process knows what was built.
-    choose.value_savers.append(lambda: {"task_dep": _choose_tasks(session)})
-    probe = graph.command(session, _measure_with_probe, Role(benchmark="probe"), after=[probe_stamp])
-    return [machine, builds, choose, Task(_PROBE, **probe, subtask_of=HIDDEN, doc="Measure with the probe.")]
+    choose.value_savers.append(lambda: {"file_dep": _name_finished_builds(session)})
+    return [machine, builds, choose]
 
 
 def _measures_gpus(session: Session) -> bool:
@@ -41,14 +38,17 @@ def _measures_gpus(session: Session) -> bool:
     if settings.device != "cuda":
         return False
     # `_name_builds` has asked the driver again, so a remembered "no GPU" is right.
-    return bool(settings.binary or cuda_driver.remembered(session.project.cache).gpus) or measuring.has_lost_gpus()
+    has_programs = settings.binary or settings.probe_binary
+    return bool(has_programs or cuda_driver.remembered(session.project.cache).gpus) or measuring.has_lost_gpus()
+
+
+def _list_checks(session: Session) -> list[Benchmark]:
+    return session.suite.whole_check(with_gpus=_measures_gpus(session))
 
 
 def _name_builds(session: Session) -> list[Path]:
-    names = [*session.plan.default, "extension"]
     cuda_driver.remembered(session.project.cache, again_if_empty=True)
-    if _measures_gpus(session) and not session.project.settings.binary:
-        names.append("nvbandwidth")
+    names = [*session.plan.default, *(each.recipe for each in _list_checks(session) if each.recipe)]
     if session.suite.own:
         console.warn("note: bare `doit` measures with doit-cuda's benchmarks; `doit bench` runs this project's.")
     elif session.plan.own:
@@ -56,36 +56,25 @@ def _name_builds(session: Session) -> list[Path]:
     return [session.plan.build(name).stamp("build") for name in dict.fromkeys(names)]
 
 
-def _choose_tasks(session: Session) -> list[str]:
-    """Names the task that checkup waits for."""
-    has_nvbandwidth = session.project.settings.binary or "nvbandwidth" in session.finished_builds
-    if _measures_gpus(session) and has_nvbandwidth:
-        _note_if_build_failed(session, "extension", "the probe")
-        # Our task is hidden behind an underscore if a task of the user's has taken its name.
-        return [name for name in ("run_bandwidth", "_run_bandwidth") if is_ours(session.tasks.get(name))]
-    _note_if_build_failed(session, "nvbandwidth", "nvbandwidth")
-    if "extension" in session.plan.errors:
-        session.report_error(Error("nothing can be measured, as the probe could not be built.", "The cause is above."))
-    return [_PROBE]
+def _name_finished_builds(session: Session) -> list[str]:
+    for each in _list_checks(session):
+        if error := session.plan.errors.get(each.recipe or ""):
+            session.console.text.write_line(f"Left out {each.name}, which could not be built: {error.args[0]}")
+    finished = sorted(session.finished_builds & {"extension", "nvbandwidth"})
+    return graph.shown(session, (session.plan.build(name).stamp("build") for name in finished))
 
 
-def _note_if_build_failed(session: Session, recipe: str, title: str) -> None:
-    if error := session.plan.errors.get(recipe):
-        session.console.text.write_line(f"Left out {title}, which could not be built: {error.args[0]}")
+def run(session: Session) -> int:
+    """Takes each check whose build is among the task's files, which `choose` has named."""
+    finished = {path for task in session.tasks.values() if role_of(task).is_whole_check for path in task.file_dep}
 
+    def is_built(benchmark: Benchmark) -> bool:
+        recipe = benchmark.recipe
+        return not recipe or session.project.shown(session.plan.build(recipe).stamp("build")) in finished
 
-def _measure_with_probe(session: Session) -> int:
-    project = session.project
-    users_settings = project.settings
-    # The record takes its settings from the project, and must say how the probe really ran.
-    project.settings = replace(users_settings, device="cuda" if _measures_gpus(session) else "cpu", tests=DEFAULT_TESTS)
-    try:
-        return measuring.measure(session, builtin_benchmarks.probe(project.settings))
-    finally:
-        project.settings = users_settings
-
-
-def note_missing_gpus(session: Session) -> None:
+    checks = _list_checks(session)
+    left_out = [f"Left out {each.name}, which was not built." for each in checks if not is_built(each)]
     if not _measures_gpus(session):
         reason = cuda_driver.remembered(session.project.cache).problem or "device=cpu"
-        console.say(f"Left out the GPU links, so no GPU was judged: {reason}.")
+        left_out.append(f"Left out the GPU links, so no GPU was judged: {reason}.")
+    return measuring.measure_all(session, checks, [each for each in checks if is_built(each)], left_out)

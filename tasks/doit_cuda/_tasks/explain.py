@@ -56,9 +56,9 @@ _TOPICS = {
         "doit ctest:saxpy build_type=Debug",
     ),
     "checkup": _Topic(
-        "Builds the recipes, and measures with nvbandwidth. If that cannot be built, the probe measures; "
-        "with no GPU, it measures host memory. What is left out is said.",
-        f"device binary tests max_age {_RUN} {_BUILD}",
+        "Builds the recipes, and takes health, the probe and nvbandwidth, with one verdict. With no GPU, the probe "
+        "measures host memory. What is left out is said, and with strict=true it is no pass.",
+        f"benchmark device binary probe_binary tests burn max_age {_RUN} {_BUILD}",
         "doit",
     ),
     "run_bandwidth": _Topic(
@@ -114,6 +114,18 @@ doit bench:stream""",
         "Without nodes=, it takes this machine.",
         "nodes output_dir",
         "doit evidence nodes='gpu[017,042]'",
+    ),
+    "faults": _Topic(
+        "Lists each open fault, with when it was found and what will close it. "
+        "Exits 1 while there is one that no waiver covers.",
+        "nodes waivers format output_dir",
+        "doit faults format=json",
+    ),
+    "resolve": _Topic(
+        "Closes the open faults of some nodes, or of one GPU. Without nodes=, it takes this machine. "
+        "The faults stay in the node's history, with the reason and your name.",
+        "nodes gpu reason prometheus output_dir",
+        "doit resolve nodes=gpu017 gpu=3 reason='reseated the card'",
     ),
     "doctor": _Topic(
         "Lists each toolkit and why it won or lost, and each setting and where it came from. It changes nothing.",

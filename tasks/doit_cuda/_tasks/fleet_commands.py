@@ -15,7 +15,7 @@ def _note_if_recipes_are_unused(session: Session) -> None:
 
 def _bundled_builds(session: Session) -> dict[str, Build]:
     """Returns the portable build of each recipe that a bundled benchmark needs."""
-    recipes = [benchmark.recipe for benchmark in session.suite.for_bundle if benchmark.recipe]
+    recipes = [benchmark.recipe for benchmark in session.suite.for_fleet if benchmark.recipe]
     return {recipe: session.plan.build(recipe, session.plan.requested_cuda) for recipe in recipes}
 
 
@@ -39,7 +39,7 @@ def bundle(session: Session) -> None:
         )
         for recipe, build in _bundled_builds(session).items()
     }
-    pack(session.project, session.suite.for_bundle, builds)
+    pack(session.project, session.suite.for_fleet, builds)
     announce(session, session.project.bundle)
 
 

@@ -1,11 +1,12 @@
 """The tasks that run a benchmark on this machine."""
 
 import os
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from .._core import cuda_driver
-from .._core.errors import UsageError
+from .._core.errors import Error, UsageError
 from .._project.benchmark import Benchmark
 from . import graph
 from .role import Role
@@ -47,31 +48,44 @@ def gpus_gate(session: Session) -> list[Path]:
 
 
 def measure(session: Session, benchmark: Benchmark) -> int:
+    return measure_all(session, [benchmark], [benchmark])
+
+
+def measure_all(
+    session: Session, wanted: Sequence[Benchmark], ready: Sequence[Benchmark], left_out: Sequence[str] = ()
+) -> int:
+    """`ready` are those of `wanted` whose programs are built, and `left_out` says in sentences what is not checked."""
     from .._run import local
 
     session.suite.check_floors()
-    built = None
-    if benchmark.recipe:
-        build = session.plan.build(benchmark.recipe)
-        digests = [] if benchmark.quick else [each.made.digest for each in (build, *build.needs)]
-        built = local.Built(build.build_dir, digests)
-    return local.measure(session.suite, benchmark, built, force=session.always_execute)
+    if all(each.only_asks for each in ready) and (missing := [each for each in wanted if each not in ready]):
+        error = Error(f"nothing can be measured, as {missing[0].title} could not be built.", "The cause is above.")
+        return local.give_up(session.suite, missing, error)
+    programs = {}
+    for benchmark in ready:
+        build = session.plan.build(benchmark.recipe) if benchmark.recipe else None
+        digests = [each.made.digest for each in (build, *build.needs)] if build and not benchmark.quick else []
+        programs[benchmark] = local.Built(build.build_dir, digests) if build else None
+    return local.measure(session.suite, programs, left_out, force=session.always_execute)
 
 
 def record_not_started(session: Session, role: Role) -> None:
-    """Records the verdict `unknown` for what a task was to measure, after a task that it needs has failed."""
+    """Records the verdict for what a task was to measure, after a task that it needs has failed."""
     benchmark = session.suite.all.get(role.benchmark)
     recipe = benchmark.recipe if benchmark else None
     error = session.plan.errors.get(recipe or "") or session.first_error
     reason = error.args[0] if error else "a task before it failed."
-    if benchmark:
-        from .._run import local
 
-        session.attempt(partial(local.could_not_run, session.suite, benchmark, reason))
-    elif role.measures_fleet:
-        from .._run import fleet
+    def record() -> None:
+        from .._run import fleet, local
 
-        fleet.could_not_run(session.suite, reason)
+        if benchmark:
+            session.note_exit_code(local.could_not_run(session.suite, [benchmark], reason))
+        else:
+            session.note_exit_code(fleet.could_not_run(session.suite, reason))
+
+    if benchmark or role.measures_fleet:
+        session.attempt(record)
 
 
 def require_benchmarks(session: Session) -> None:

@@ -25,6 +25,7 @@ class Role(NamedTuple):
     portable: bool = False
     #: The task runs this benchmark on this machine.
     benchmark: str = ""
+    is_whole_check: bool = False
     measures_fleet: bool = False
     fills_package_dir: bool = False
     writes_lockfile: bool = False

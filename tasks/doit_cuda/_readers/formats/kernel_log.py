@@ -74,6 +74,7 @@ def xids(text: str, *, in_run: bool = False) -> list[Xid]:
         elif xid:
             is_over = bool(restarts) and order is not Order.UNKNOWN and _came_later(restarts, stamp)
             is_doubtful = bool(restarts) and not is_over
+            xid = xid._replace(uptime=stamp.seconds if stamp and stamp.clock is Clock.UPTIME else None)
             found.append(xid._replace(before_restart=is_over, has_doubtful_restart=is_doubtful, in_run=in_run))
     return found[::-1]
 

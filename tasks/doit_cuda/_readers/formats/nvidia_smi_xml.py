@@ -15,7 +15,8 @@ from ..xml_documents import Document
 NOT_WHOLE = "is not the whole output of `nvidia-smi -q -x`"
 _PLAIN_TEXT = "NVSMI LOG"
 _NO_HANDLE, _BAD_INFOROM = "Unable to determine the device handle for ", "infoROM is corrupted at gpu "
-_FAILURES = ("NVIDIA-SMI has failed", "Failed to initialize NVML", "No devices were found")
+_NO_GPU = "No devices were found"
+_FAILURES = ("NVIDIA-SMI has failed", "Failed to initialize NVML", _NO_GPU)
 _SIGNS = (*xml_documents.EDGES, _PLAIN_TEXT, _NO_HANDLE, _BAD_INFOROM, *_FAILURES)
 _LOST = "GPU is lost"
 _IS_VIRTUAL = {"Pass-Through": True, "VGPU": True, "None": False}
@@ -132,6 +133,7 @@ def _machine(text: str, documents: Sequence[Document], gpus: list[Gpu]) -> Machi
         gaps=list(_gaps(text, documents)),
         unlisted=max(max(counts) - min(len(gpus), *counts) - len(without_handle), 0),
         bad_inforoms=sorted(set(map(pci_address, bad_inforoms))),
+        has_no_gpu=_NO_GPU in text and not (gpus or nameless),
     )
 
 

@@ -1,0 +1,130 @@
+"""Keeps the faults up to date with each live check. The judge decides; this reads and writes."""
+
+import time
+from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager, suppress
+
+from msgspec.structs import replace
+
+from .._judge import fault_closing, fault_opening, last_check
+from .._judge.open_faults import NodeFaults
+from .._model import kinds
+from .._model.catalogue import BUILT_IN
+from .._model.fault import MOVED, Closing, Fault
+from .._model.machine import Machine
+from .._model.record import Record, timestamp
+from .._project.project import Project
+from .fault_store import FaultStore
+from .index import Index
+from .nodes import Nodes
+
+
+def closing_now(how: str, why: str, by: str) -> Closing:
+    now = time.time()
+    return Closing(time=timestamp(now), seconds=now, how=how, why=why, by=by)
+
+
+class Ledger:
+    def __init__(self, project: Project, index: Index, saving: Callable[[], AbstractContextManager[None]]) -> None:
+        """`saving` surrounds each write, and takes its error."""
+        self.store, self.nodes = FaultStore(project), Nodes(project)
+        self._index, self._saving = index, saving
+        self._caught_up: set[str] = set()
+
+    def of(self, name: str) -> NodeFaults:
+        main_name = self.nodes.name_of(name)
+        faults = self.store.of_node(self.nodes.names_of(name))
+        return NodeFaults([replace(fault, node=main_name) for fault in faults], self.store.problem)
+
+    def list_all(self) -> list[Fault]:
+        """Every node's open faults, and then the closed ones."""
+        nodes = [self.of(name) for name in sorted(set(map(self.nodes.name_of, self.store.nodes(with_closed=True))))]
+        closed = [fault for node in nodes for fault in node.faults if not fault.is_open]
+        return [*(fault for node in nodes for fault in node.open), *closed]
+
+    def catch_up(self, names: Iterable[str]) -> None:
+        """Opens the faults that these nodes' latest runs show, where the run itself did not.
+
+        Such a run is from an earlier release, or was killed, or failed only against nodes that were measured later.
+        """
+        all_names = {each for name in names for each in self.nodes.names_of(name)}
+        for name in sorted(all_names - self._caught_up):
+            self._caught_up.add(name)
+            self._index.update(name)
+            for run in self._index.latest_of(name):
+                is_unseen = run.gpus and not self.nodes.get(name).slots
+                if run.verdict != "fail" and not is_unseen:
+                    continue
+                record = self._index.record(run)
+                if is_unseen:
+                    self._remember(name, Machine(record.gpus))
+                if not self.store.problem:
+                    self._open_unrecorded(record)
+
+    def catch_up_on_failures(self, names: Collection[str]) -> None:
+        """The same for a whole fleet, whose other nodes have nothing to open. The index must be up to date."""
+        latest = (run for each in self._index.latest().values() for run in each.runs)
+        self.catch_up({run.node for run in latest if run.verdict == "fail" and self.nodes.name_of(run.node) in names})
+
+    def _open_unrecorded(self, record: Record) -> None:
+        for _, fault in fault_opening.faults_in(record, self.nodes.get(record.node).gpus):
+            if not self.of(record.node).covering(fault):
+                with suppress(OSError):  # whoever may only read the folder gets the same fault each time
+                    self.store.open(replace(fault, node=self.nodes.name_of(record.node)))
+
+    def compare(self, name: str, machine: Machine, distinct: Collection[str] = ()) -> Machine:
+        """Returns what the driver says, held against the node's last check."""
+        self.catch_up([name, machine.host_name or name])
+        self.nodes.identify(name, machine, distinct)
+        self.catch_up([name])
+        return last_check.compared(machine, self.nodes.get(name).slots, self.of(name).faults, time.time())
+
+    def note_check(self, record: Record, machine: Machine) -> None:
+        """Call this as soon as a run has ended. What no second run could explain is stored before anything else."""
+        if record.benchmark in BUILT_IN:
+            self._remember(record.node, machine)
+        self._bring_along(record)
+        self._open(record, lambda fault: fault.kind in kinds.CERTAIN)
+
+    def _remember(self, name: str, machine: Machine) -> None:
+        if machine.gpus:
+            node = self.nodes.get(name)
+            slots = last_check.updated(node.slots, machine, time.time())
+            self.nodes.save(replace(node, slots=slots, host_name=machine.host_name or node.host_name, claimed_by=""))
+
+    def note_verdict(self, record: Record, first_try: Record | None) -> None:
+        """Call this with a run's final record. A failure stands if its repeat could not be judged."""
+        if first_try and record.own_verdict == "unknown":
+            self._open(first_try)
+        if record.benchmark in BUILT_IN:
+            for fault in self.of(record.node).faults:
+                if fault.is_open and (reason := fault_closing.closed_by(record, fault)):
+                    self._close(fault, *reason, record)
+        self._open(record)
+
+    def _open(self, record: Record, is_wanted: Callable[[Fault], bool] = lambda fault: True) -> None:
+        name = self.nodes.name_of(record.node)
+        for _, fault in fault_opening.faults_in(record, self.nodes.get(name).gpus):
+            known = self.of(name).faults
+            if is_wanted(fault) and not any(each.is_open and each.is_like(fault) for each in known):
+                earlier = [*known, *self.store.of_gpus([fault.gpu] if fault.gpu else [])]
+                with self._saving():
+                    self.store.open(fault_opening.with_its_past(replace(fault, node=name), earlier))
+
+    def _bring_along(self, record: Record) -> None:
+        """A GPU has its faults wherever it is seen. The new one is opened first, so that a kill loses neither."""
+        name = self.nodes.name_of(record.node)
+        for fault in filter(fault_opening.travels_with_its_gpu, self.store.of_gpus(record.gpus)):
+            gpu = next((each for each in record.gpus if fault.gpu and fault.gpu.is_same_card(each)), None)
+            if not gpu or (fault.is_open and self.nodes.name_of(fault.node) == name):
+                continue
+            with self._saving():
+                if not any(each.is_open and each.is_like(fault) for each in self.of(name).faults):
+                    retest = replace(fault.retest, addresses=[], gpus_counted=0)
+                    card = replace(gpu, facts=None)
+                    self.store.open(replace(fault, node=name, gpu=card, address=gpu.pci, retest=retest))
+                self._close(fault, MOVED, f"the GPU is in {name} now, and the fault is open there", record)
+
+    def _close(self, fault: Fault, how: str, why: str, record: Record) -> None:
+        with self._saving():
+            self.store.close(fault, closing_now(how, why, record.source or f"{record.check} at {record.time}"))

@@ -1,0 +1,120 @@
+"""What closes a fault: in rules, and in words for the operator."""
+
+import shlex
+from collections.abc import Iterator
+
+from .._model import kinds
+from .._model.catalogue import HEALTH, PROBE, test_of
+from .._model.fault import RECURRED, REPLACED, RESET, RETESTED, Fault, Nature
+from .._model.finding import Finding
+from .._model.gpu import Gpu
+from .._model.record import Record
+
+# A figure that now only warns has changed, and not merely varied, if it is this much better.
+_CLEARLY_BETTER = 1.1
+_TASKS = {"nvbandwidth": "run_bandwidth", PROBE: "probe", HEALTH: "health"}
+_MOST_TESTS_NAMED = 4
+
+
+def closed_by(record: Record, fault: Fault) -> tuple[str, str] | None:
+    """Returns how and why a new run of the fault's node closes the fault, if it does."""
+    if record.time < fault.opened or any(each.own_severity == "unknown" for each in record.own_findings):
+        return None
+    gpu = next(filter(fault.is_on, record.gpus), None)
+    if not gpu and (spare := _successor(fault, record)):
+        return REPLACED, f"another GPU ({spare.identity}) has its place"
+    if fault.nature is Nature.STATE and _is_retested(fault, record, gpu):
+        return RETESTED, "the test was repeated, and found it no more"
+    if fault.nature is Nature.EVENT and (sign := _sign_of_reset(fault, record, gpu)):
+        if any(each.own_severity == "fail" for each in _same_findings(fault, record, gpu)):
+            return RECURRED, f"{sign}, and it happened again"
+        if _is_in_sight(fault, record, gpu) and "counters" in record.checks:
+            return RESET, f"{sign}, and a check found nothing new"
+    return None
+
+
+def _successor(fault: Fault, record: Record) -> Gpu | None:
+    """A GPU that only took the address when the others were numbered anew is none."""
+    spare = next((gpu for gpu in record.gpus if gpu.pci == fault.address and gpu.identity), None)
+    lacks_a_gpu = record.hidden_gpus or record.has(kinds.LOST_GPU) or len(record.gpus) < len(fault.retest.addresses)
+    return spare if fault.gpu and fault.gpu.identity and not lacks_a_gpu else None
+
+
+def _same_findings(fault: Fault, record: Record, gpu: Gpu | None) -> Iterator[Finding]:
+    for finding in record.own_findings:
+        is_there = not (gpu and finding.gpus) or gpu.index in finding.gpus
+        has_other_codes = finding.codes and fault.event.codes and set(finding.codes).isdisjoint(fault.event.codes)
+        if finding.kind == fault.kind and is_there and not has_other_codes:
+            yield finding
+
+
+def _is_in_sight(fault: Fault, record: Record, gpu: Gpu | None) -> bool:
+    """Whether the run saw the fault's GPU, and those that it was held against."""
+    if not gpu and (fault.gpu or (fault.address and fault.kind == kinds.LOST_GPU)):
+        return False
+    counted = max(record.gpus_counted or 0, record.gpus_present)
+    if counted < fault.retest.gpus_counted:
+        return False
+    seen = {each.pci or str(each.index) for each in record.gpus}
+    # Where no GPU is hidden, their number will do, as a repair may change an address.
+    return len(seen) >= len(fault.retest.addresses) if len(seen) == counted else seen >= set(fault.retest.addresses)
+
+
+def _is_retested(fault: Fault, record: Record, gpu: Gpu | None) -> bool:
+    retest = fault.retest
+    is_as_strong = record.burn >= retest.burn and set(retest.checks) <= set(record.checks)
+    if not (is_as_strong and set(retest.tests) <= set(map(test_of, record.by_test()))):
+        return False
+
+    def is_still_there(finding: Finding) -> bool:
+        is_better = fault.value and finding.value and finding.value >= _CLEARLY_BETTER * fault.value
+        if finding.own_severity == "warn":
+            return finding.unconfirmed or not is_better
+        return finding.own_severity == "fail"
+
+    return _is_in_sight(fault, record, gpu) and not any(map(is_still_there, _same_findings(fault, record, gpu)))
+
+
+def _sign_of_reset(fault: Fault, record: Record, gpu: Gpu | None) -> str:
+    event, health = fault.event, gpu.health if gpu else None
+    # Earlier releases did not store the boot's id.
+    has_rebooted = event.boot != record.boot if event.boot and record.boot else (record.booted or "") > fault.opened
+    if has_rebooted:
+        return "the node was restarted"
+    if any(each.before_restart and each.address == fault.address for each in record.findings) and event.codes:
+        return "the driver was restarted"
+    if health and event.asked_for_reset and health.recovery == "none" and not health.errors:
+        return "the driver no longer asks for a reset"
+    if health and health.uncorrected is not None and health.uncorrected < event.uncorrected:
+        return "the GPU's counters were reset"
+    return ""
+
+
+def what_closes(fault: Fault) -> str:
+    """A scheduler skips a drained node, so this names only commands that reach one."""
+    node = shlex.quote(fault.node)
+    gpu = f" gpu={shlex.quote(fault.gpu.serial or str(fault.gpu.index))}" if fault.gpu else ""
+    last_ways = f"{'when the GPU is replaced, or ' if fault.gpu else ''}by `doit resolve nodes={node}{gpu} reason=TEXT`"
+    if fault.nature is Nature.DAMAGE:
+        return f"It closes only {last_ways}."
+    task, settings = "health", ""
+    if fault.nature is Nature.STATE:
+        task, settings = _TASKS.get(fault.check, "probe"), _settings_of_retest(fault)
+    benchmark = "nvbandwidth" if task == "run_bandwidth" else task
+    from_afar = f"doit fleet nodes={node} via=ssh benchmark={benchmark}{settings}"
+    check = f"`doit {task}{settings}` on the node, or `{from_afar}`,"
+    if fault.nature is Nature.STATE:
+        return f"It closes when {check} finds it no more; {last_ways}."
+    return f"It closes when {check} finds nothing new after a reset or a reboot; {last_ways}."
+
+
+def _settings_of_retest(fault: Fault) -> str:
+    tests = fault.retest.tests
+    settings = f" burn={fault.retest.burn:g}" if fault.retest.burn else ""
+    if fault.check not in _TASKS:
+        return " device=cpu"
+    if fault.check == "nvbandwidth" and tests:
+        settings += f" tests={','.join(tests) if len(tests) <= _MOST_TESTS_NAMED else 'all'}"
+    elif fault.check == PROBE and fault.retest.asked_tests:
+        settings += f" tests={','.join(fault.retest.asked_tests)}"
+    return settings

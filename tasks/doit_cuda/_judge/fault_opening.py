@@ -1,0 +1,116 @@
+"""Which failures of a live check open a fault, and of what nature."""
+
+import datetime
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from .._model import kinds
+from .._model.catalogue import BUILT_IN, test_of
+from .._model.fault import MOVED, RECURRED, REPLACED, RESET, Event, Fault, Nature, Retest
+from .._model.finding import Finding, Rule
+from .._model.gpu import Gpu
+from .._model.record import Record
+from .._project.settings import DEFAULT_TESTS
+from .counter_rules import asks_for_reset
+from .xids import FAILED_REMAPPING
+
+#: An event that comes back within so many days shows damage.
+DAYS_TO_RECUR = 30
+_DAMAGE = {kinds.CORRUPT_DATA, kinds.WRONG_RESULT, kinds.REMAP_FAILED, kinds.WORN_MEMORY}
+_EVENTS = {kinds.XID, kinds.LOST_GPU, kinds.UNCORRECTABLE, kinds.RECOVERY_NEEDED}
+# What is found in these rests on no test.
+_DRIVERS_CHECKS = ("counters", "NVLink states", "NVLink errors")
+
+
+def nature_of(finding: Finding) -> Nature:
+    if finding.kind in _DAMAGE or FAILED_REMAPPING in finding.codes:
+        return Nature.DAMAGE
+    return Nature.EVENT if finding.kind in _EVENTS else Nature.STATE
+
+
+def shows_a_fault(finding: Finding) -> bool:
+    """The site's policy makes none. Under a waiver, an event is still remembered for when the waiver ends."""
+    is_the_hardwares = finding.rule in (Rule.RUN, Rule.LIKE_NODES) and finding.own_severity == "fail"
+    return is_the_hardwares and (finding.severity == "fail" or nature_of(finding) is not Nature.STATE)
+
+
+def faults_in(record: Record, known_gpus: Sequence[Gpu] = ()) -> Iterator[tuple[Finding, Fault]]:
+    """A fault for each GPU that a failure blames. `known_gpus` are those of earlier runs, which name a lost one."""
+    if record.benchmark not in BUILT_IN:
+        return
+    for finding in filter(shows_a_fault, record.findings):
+        for gpu in _blamed_gpus(finding, record, known_gpus) or [None]:
+            yield finding, _make_fault(finding, record, gpu)
+
+
+def _blamed_gpus(finding: Finding, record: Record, known_gpus: Sequence[Gpu]) -> Sequence[Gpu | None]:
+    if finding.kind == kinds.SLOWER_THAN_LIKE_NODES:  # it names all the GPUs, and the cause is in none of them
+        return []
+    if finding.gpus:
+        return [gpu for gpu in record.gpus if gpu.index in finding.gpus]
+    if finding.address:
+        return [gpu for gpu in known_gpus if gpu.pci == finding.address]
+    listed = {gpu.pci for gpu in record.gpus}
+    absent = [gpu for gpu in known_gpus if gpu.pci not in listed]
+    return absent if finding.kind in (kinds.LOST_GPU, kinds.MISSING_GPU) and len(absent) == 1 else []
+
+
+def _make_fault(finding: Finding, record: Record, gpu: Gpu | None) -> Fault:
+    health = gpu.health if gpu else None
+    tests = [finding.test] if finding.test else [*record.by_test(), *finding.seen_in]
+    asked = record.settings.get("tests") or ()
+    retest = Retest(
+        tests=sorted(set(map(test_of, tests))),
+        burn=record.burn,
+        asked_tests=[] if tuple(asked) == DEFAULT_TESTS else list(asked),
+        checks=[] if finding.test else [check for check in record.checks if check in _DRIVERS_CHECKS],
+        addresses=[each.pci or str(each.index) for each in record.gpus],
+        gpus_counted=int(finding.reference or 0) if finding.kind == kinds.MISSING_GPU else record.gpus_counted or 0,
+    )
+    event = Event(record.boot or "", finding.codes, finding.logged_at)
+    if health:
+        event.uncorrected, event.asked_for_reset = health.uncorrected or 0, asks_for_reset(health)
+    return Fault(
+        node=record.node,
+        kind=finding.kind,
+        nature=nature_of(finding),
+        opened=record.time,
+        message=(finding.unwaived or finding).message,
+        check=record.check,
+        source=record.source,
+        gpu=replace(gpu, facts=None) if gpu else None,
+        address=gpu.pci if gpu else finding.address,
+        value=finding.value,
+        retest=retest,
+        event=event,
+    )
+
+
+def with_its_past(fault: Fault, earlier: Sequence[Fault]) -> Fault:
+    """Returns a new fault, made graver if its event has happened before."""
+    if fault.nature is not Nature.EVENT:
+        return fault
+    start = datetime.date.fromisoformat(fault.opened[:10]) - datetime.timedelta(DAYS_TO_RECUR)
+    before = [each for each in earlier if each.is_like(fault) and each.opened >= str(start)]
+    before = [each for each in before if (each.gpu or _ended_by(each) != REPLACED) and not _is_same_event(each, fault)]
+    if not before:
+        return fault
+    message = f"{fault.message} The same happened at {max(each.opened for each in before)}."
+    return replace(fault, nature=Nature.DAMAGE, message=message)
+
+
+def _ended_by(fault: Fault) -> str:
+    return fault.closings[-1].how if fault.closings else ""
+
+
+def _is_same_event(old: Fault, new: Fault) -> bool:
+    """A GPU that is still lost, or still asks for its reset, when someone has resolved the fault."""
+    is_unchanged = (old.event.boot, old.event.uncorrected) == (new.event.boot, new.event.uncorrected)
+    has_new_xid = (new.event.logged_at or 0) > (old.event.logged_at or 0)
+    return is_unchanged and not has_new_xid and _ended_by(old) not in (RECURRED, MOVED, RESET)
+
+
+def travels_with_its_gpu(fault: Fault) -> bool:
+    """A fault that was closed only because its GPU was taken out opens again where that GPU turns up."""
+    return all(closing.how == REPLACED for closing in fault.closings)

@@ -1,0 +1,69 @@
+"""Holds what the driver says now against the node's last check: which Xids are old, and which counters have risen."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from .._model import counters, kinds
+from .._model.fault import RECURRED, RESOLVED, RETESTED, Fault
+from .._model.gpu import Gpu
+from .._model.machine import Machine, Xid
+from .._model.node import Slot
+
+
+def compared(machine: Machine, slots: Sequence[Slot], faults: Sequence[Fault], now: float) -> Machine:
+    """`slots` are from before this check, and `faults` are the node's."""
+    closed = [each for each in faults if each.closings and each.closings[0].how not in (RETESTED, RECURRED)]
+    arrivals = {slot.gpu.pci: slot.replaced_another for slot in updated(slots, machine, now)}
+    xids = machine.xids and [_dated(xid, machine, closed, arrivals.get(xid.pci, 0)) for xid in machine.xids]
+    return machine._replace(gpus=[_with_changes(gpu, machine, slots, closed, now) for gpu in machine.gpus], xids=xids)
+
+
+def updated(slots: Sequence[Slot], machine: Machine, now: float) -> list[Slot]:
+    """A GPU that is hidden or lost keeps its slot."""
+    old = {slot.gpu.pci: slot for slot in slots}
+    new = {}
+    for gpu in machine.gpus:
+        if not (gpu.pci and gpu.identity):
+            continue
+        before = old.get(gpu.pci)
+        arrived = 0 if not before else before.replaced_another if before.gpu.is_same_card(gpu) else now
+        counts = counters.counts(gpu.health) if gpu.health else {}
+        card = replace(gpu, facts=None)
+        new[gpu.pci] = Slot(gpu=card, counters=counts, boot=machine.boot, seen=now, replaced_another=arrived)
+    kept = (slot for pci, slot in old.items() if pci not in new and not any(map(slot.gpu.is_same_card, machine.gpus)))
+    return sorted([*kept, *new.values()], key=lambda slot: slot.gpu.pci)
+
+
+def _dated(xid: Xid, machine: Machine, closed: Sequence[Fault], gpu_arrived: float) -> Xid:
+    if xid.in_run or xid.uptime is None or machine.booted is None:
+        return xid
+    uptime, logged = xid.uptime, machine.booted + xid.uptime
+
+    def came_before_closing(fault: Fault) -> bool:
+        was_seen = fault.event.boot == machine.boot and uptime <= (fault.event.logged_at or -1)
+        return fault.address == xid.pci and (was_seen or logged < fault.closings[0].seconds)
+
+    return xid._replace(is_settled=any(map(came_before_closing, closed)), before_swap=logged < gpu_arrived)
+
+
+def _with_changes(gpu: Gpu, machine: Machine, slots: Sequence[Slot], closed: Sequence[Fault], now: float) -> Gpu:
+    if not (gpu.facts and gpu.health and machine.boot):
+        return gpu
+    health = replace(gpu.health)
+    last = next((slot for slot in slots if slot.gpu.is_same_card(gpu) and slot.boot == machine.boot), None)
+    if last:
+        at_start = {name: count - health.risen.get(name, 0) for name, count in counters.counts(health).items()}
+        rises = {name: at_start[name] - count for name, count in last.counters.items() if name in at_start}
+        health.risen_between = {name: rise for name, rise in rises.items() if rise > 0}
+        health.seconds_between = round(max(now - last.seen, 0), 1) if health.risen_between else 0
+    for fault in closed:
+        is_same_count = (fault.event.boot, fault.event.uncorrected) == (machine.boot, health.uncorrected)
+        if (
+            fault.kind == kinds.UNCORRECTABLE
+            and fault.is_on(gpu)
+            and is_same_count
+            and fault.closings[0].how == RESOLVED
+        ):
+            health.uncorrected_resolved = True
+    return replace(gpu, facts=replace(gpu.facts, health=health))

@@ -1,0 +1,77 @@
+"""Puts a node's faults into a record: an open fault fails it, and a failure whose fault has been closed does not."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from .._model import kinds
+from .._model.fault import Fault
+from .._model.finding import Finding, Rule
+from .._model.record import Record
+from .fault_closing import what_closes
+from .fault_opening import faults_in
+
+
+class NodeFaults(NamedTuple):
+    """All of one node's faults, open and closed, oldest first."""
+
+    faults: Sequence[Fault] = ()
+    #: Why the store cannot be read.
+    problem: str = ""
+
+    @property
+    def open(self) -> list[Fault]:
+        """Two checks at once may have opened the same fault twice."""
+        distinct: list[Fault] = []
+        for fault in self.faults:
+            if fault.is_open and not any(fault.is_like(each) and each.nature is fault.nature for each in distinct):
+                distinct.append(fault)
+        return distinct
+
+    def covering(self, found: Fault) -> list[Fault]:
+        """The stored faults that stand for what a run found: those that had not been closed before that run."""
+        alike = [each for each in self.faults if each.is_like(found) or _names_the_part(each, found)]
+        return [each for each in alike if each.is_open or max(each.opened, each.closings[0].time) >= found.opened]
+
+
+def _names_the_part(stored: Fault, found: Fault) -> bool:
+    """A record does not say which GPU it has lost, and the stored fault may."""
+    return stored.kind == found.kind and not (found.gpu or found.address)
+
+
+def describe(fault: Fault) -> str:
+    where = f" ({fault.source})" if fault.source else ""
+    return f"Open fault of {fault.subject}, found at {fault.opened}{where}: {fault.message} {what_closes(fault)}"
+
+
+def as_finding(fault: Fault, record: Record | None = None) -> Finding:
+    gpus = [gpu.index for gpu in record.gpus if fault.is_on(gpu)] if record else []
+    return Finding("fail", gpus, describe(fault), fault.kind, rule=Rule.FAULT, fault=fault.id, card=fault.gpu)
+
+
+def apply(record: Record, node: NodeFaults) -> Record:
+    """What the record said of faults when it was stored gives way to what holds now."""
+    found = list(faults_in(record))
+    findings = [
+        _unless_closed(each, [fault for its, fault in found if its is each], node) for each in record.own_findings
+    ]
+    found_again = {stored.id for its, fault in found if its.is_problem for stored in node.covering(fault)}
+    for fault in node.open:
+        finding = as_finding(fault, record)
+        if fault.id in found_again:  # the run's own finding says what is wrong
+            text = f"A fault of {fault.subject} is open since {fault.opened}. {what_closes(fault)}"
+            finding = replace(finding, severity="note", message=text)
+        findings.append(finding)
+    if node.problem:
+        findings.append(Finding("unknown", [], node.problem, kinds.FAULTS_UNREADABLE, rule=Rule.FAULT))
+    return record.with_findings(findings)
+
+
+def _unless_closed(finding: Finding, found: Sequence[Fault], node: NodeFaults) -> Finding:
+    stored = [node.covering(each) for each in found]
+    if not (stored and all(stored)) or any(fault.is_open for faults in stored for fault in faults):
+        return finding
+    closing = stored[0][-1].closings[0]
+    message = f"{finding.message} That fault was closed at {closing.time}: {closing.why}"
+    return replace(finding, severity="note", was=finding.own_severity, message=message)

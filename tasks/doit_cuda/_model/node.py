@@ -1,0 +1,38 @@
+"""What is remembered of a node from one check to the next."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from .gpu import Gpu
+
+
+class Slot(msgspec.Struct, kw_only=True):
+    """The GPU that was last seen at one address."""
+
+    gpu: Gpu
+    #: Its counters then, in that boot and at that time.
+    counters: dict[str, int] = {}
+    boot: str = ""
+    seen: float = 0
+    #: When it was first seen, if it has taken another GPU's place.
+    replaced_another: float = 0
+
+
+class Node(msgspec.Struct, kw_only=True):
+    name: str
+    #: What the machine calls itself.
+    host_name: str = ""
+    slots: list[Slot] = []
+    other_names: list[str] = []
+    #: For one of those other names: the name that the node goes by.
+    same_as: str = ""
+    #: For a host name that no run has had: a node that called itself so.
+    claimed_by: str = ""
+
+    @property
+    def gpus(self) -> list[Gpu]:
+        return [slot.gpu for slot in self.slots]
+
+    def shares_a_gpu(self, gpus: Iterable[Gpu]) -> bool:
+        return any(gpu.is_same_card(own) for gpu in gpus for own in self.gpus)

@@ -1,0 +1,81 @@
+"""The commands for faults: faults and resolve."""
+
+from __future__ import annotations
+
+import getpass
+import os
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from .._core import console, node_sets
+from .._core.errors import UNHEALTHY, UNKNOWN, Error, UsageError
+from .session import Session
+
+if TYPE_CHECKING:
+    from .._evidence.runs import Runs
+
+
+def faults(session: Session) -> int:
+    from .._evidence.runs import Runs
+    from .._report import fault_list
+
+    runs, settings = Runs(session.project), session.project.settings
+    with closing(runs.index):
+        nodes = _find_nodes(runs, node_sets.expand(settings.nodes)) if settings.nodes else runs.list_nodes()
+        runs.ledger.catch_up_on_failures(nodes)
+    open_faults = [fault for node in sorted(nodes) for fault in runs.ledger.of(node).open]
+    has_faults = fault_list.show(open_faults, runs.policy, settings.format)
+    if problem := runs.ledger.store.problem:
+        console.warn(f"error: {problem}")
+        return UNHEALTHY if has_faults else UNKNOWN
+    if not has_faults:
+        unless = ", but for those that are waived" if open_faults else ""
+        console.say(f"No fault is open on the {len(nodes)} node(s) in {session.project.settings.output_dir}{unless}.")
+    return UNHEALTHY if has_faults else 0
+
+
+def _find_nodes(runs: Runs, names: list[str]) -> set[str]:
+    found = runs.find_nodes(names)
+    if missing := [name for name in names if name not in found]:
+        outputs = runs.project.shown(runs.project.outputs)
+        known = node_sets.fold(runs.list_nodes())
+        advice = f"It has {known}: name some with nodes=." if known else "Check output_dir=."
+        raise Error(f"{outputs}/ holds no run and no fault of {node_sets.fold(missing)}.", advice)
+    return set(found.values())
+
+
+def _name_the_user() -> str:
+    try:
+        user = os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        user = f"uid {os.getuid()}"
+    return f"{user} on {os.uname().nodename}"
+
+
+def resolve(session: Session) -> int:
+    from .._core.text import valid_utf8
+    from .._evidence.ledger import closing_now
+    from .._evidence.runs import Runs
+    from .._model.fault import RESOLVED
+    from .._report.publish import Publisher
+
+    runs, settings = Runs(session.project), session.project.settings
+    if not settings.reason:
+        raise UsageError("doit resolve needs a reason.", "Add one, such as reason='reseated the card'.")
+    if runs.ledger.store.problem:
+        raise Error(runs.ledger.store.problem)
+    nodes = _find_nodes(runs, node_sets.expand(settings.nodes) if settings.nodes else [os.uname().nodename])
+    runs.ledger.catch_up(nodes)
+    open_faults = [fault for node in sorted(nodes) for fault in runs.ledger.of(node).faults if fault.is_open]
+    chosen = [each for each in open_faults if not settings.gpu or (each.gpu and each.gpu.is_called(settings.gpu))]
+    if open_faults and not chosen:
+        subjects = ", ".join(dict.fromkeys(each.subject for each in open_faults))
+        raise UsageError(f"gpu={settings.gpu} has no open fault.", f"The open faults are on {subjects}.")
+    for fault in chosen:
+        runs.ledger.store.close(fault, closing_now(RESOLVED, valid_utf8(settings.reason), valid_utf8(_name_the_user())))
+        console.say(f"{fault.node}: closed {fault.kind} on {fault.subject}, found at {fault.opened}")
+    if not chosen:
+        console.say(f"No fault is open on {node_sets.fold(nodes)}.")
+    with runs.tolerating_errors():
+        Publisher(runs, session.suite.own_names).export_listed(nodes)
+    return runs.close(0)
