@@ -18,14 +18,14 @@ SINKING, FLAPPING = "g017", "g201"
 ENDINGS = (".txt", ".xml", ".facts", ".load.xml", ".after")
 
 
-def fill(runs, days):
+def fill(runs, days, node_count=NODES):
     """Each figure varies by 1%. One link loses 15% over the time, and one node fails every fifth run at first."""
     import doit_cuda
     import nodes
 
     generator, count, now = random.Random(1), days * RUNS_A_DAY, time.time()
     runs.mkdir(parents=True)
-    for name in (f"g{number:03}" for number in range(NODES)):
+    for name in (f"g{number:03}" for number in range(node_count)):
         node = nodes.healthy(name)
         (record,) = doit_cuda.judge((node.machine.text() + node.xml() + node.nvlinks()).encode())
         (failed,) = doit_cuda.judge(node.machine.scale_host(0, 0.5).text().encode())

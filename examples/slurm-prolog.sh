@@ -17,6 +17,7 @@ fail)
     exit 1 # Slurm then starts the job elsewhere
     ;;
 "")
+    grep -qs 'verdict="fail"} 1' "$metrics" || rm -f "$metrics" # an earlier pass must not stand
     logger -t gpu-check -- "no verdict: $said"
     ;;
 esac

@@ -10,6 +10,7 @@ from hypothesis import settings
 import cluster
 import nodes
 from projects import REPOSITORY, Project
+from rack import Rack
 
 pytest_plugins = ["doit_cuda.testing", "pytester"]
 
@@ -102,3 +103,8 @@ def stand_in_bundle(built, tmp_path_factory):
             built.write({"stand-in": nodes.BENCHMARK})
             shutil.copy(built.root / built.doit("bundle", "binary=stand-in").stdout.splitlines()[-1], path)
     return str(path)
+
+
+@pytest.fixture
+def rack(project, tmp_path):
+    return Rack(project, tmp_path / "rack")

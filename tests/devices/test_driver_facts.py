@@ -19,7 +19,8 @@ def run(project, log, facts, *settings, code=0, script="cat log", visible=None):
 
 
 def found(record):
-    return [(each["severity"], each["kind"], each["gpus"]) for each in record["findings"] if each["kind"] != "waived"]
+    findings = (each for each in record["findings"] if each["kind"] not in ("waived", "open fault"))
+    return [(each["severity"], each["kind"], each["gpus"]) for each in findings]
 
 
 @pytest.mark.parametrize("lost", [{"error": 15}, *({"error": code, "no_handle": True} for code in (15, 16, 999))])

@@ -131,9 +131,11 @@ def test_a_fresh_pass_does_not_outlast_a_fault_that_the_driver_has_learnt_of(pro
 
 def test_its_verdict_stands_beside_that_of_the_links_in_prometheus(project):
     project.env["DOIT_CUDA_PROMETHEUS"] = "gpu.prom"
-    run(project, h100s(1).scale_host(0, 0.1).text(), [gpu()], code=1)
+    project.env["DOIT_CUDA_FLOORS"] = "host_to_device_memcpy_ce:60"
+    run(project, h100s(1).text(), [gpu()], code=1)
     health(project, gpu())
     lines = [line for line in (project.root / "gpu.prom").read_text().splitlines() if line.endswith('"} 1')]
+    lines = [line for line in lines if line.startswith("doit_cuda_verdict")]
     assert sorted(("health" in line, line.split('verdict="')[1][:4]) for line in lines) == [
         (False, "fail"),
         (True, "pass"),
@@ -146,6 +148,7 @@ def test_a_users_benchmark_named_health_stays_theirs_and_fails_for_what_rises_in
     declared = f"[tool.doit-cuda.benchmarks.health]\ncommand = {command}\nmetrics.n = {{ pattern = '(5)' }}\n"
     project.write({"pyproject.toml": declared, "during.json": json.dumps([gpu({UNCORRECTED: 2})])})
     assert found(project.doit("health", "format=json", code=1).records[0])[0][1] == "failed row remapping"
+    project.doit("resolve", "reason=returned")
     (record,) = project.doit("bench:health", "format=json", code=1).records
     assert (record["benchmark"], found(record)) == ("health", [("fail", "uncorrectable error", [0])])
 

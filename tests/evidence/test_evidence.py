@@ -78,8 +78,8 @@ def test_a_retest_that_hides_the_failed_gpu_clears_nothing(eight, tmp_path):
     nodes.install(tmp_path, [bad])
     eight.doit("fleet", "nodes=g[01-02,04-08]", code=1)
     eight.env["CUDA_VISIBLE_DEVICES"] = "0,1"
-    assert "failure not retested (1): g01" in eight.doit("fleet", "nodes=g[01-02]").stdout
-    assert everywhere(eight)["g01"] == "warn"
+    assert "fail: slow host link (1): g01" in eight.doit("fleet", "nodes=g[01-02]", code=1).stdout
+    assert everywhere(eight)["g01"] == "fail"
     eight.env |= nodes.install(tmp_path, [nodes.healthy("g01")])
     eight.doit("fleet", "nodes=g[01-02]")
     assert everywhere(eight)["g01"] == "pass"
@@ -170,7 +170,7 @@ def test_a_slow_node_still_fails_while_its_like_are_down(eight, tmp_path):
 @pytest.mark.slow
 def test_another_check_leaves_a_failure_in_prometheus(eight):
     eight.doit("fleet", "nodes=g[01-07]", code=1)
-    eight.doit("fleet", "nodes=g03", "benchmark=probe", "device=cpu")
+    eight.doit("fleet", "nodes=g03", "benchmark=probe", "device=cpu", code=1)
     assert '{host="g03",verdict="fail"} 1' in (eight.root / "gpu.prom").read_text()
 
 
@@ -253,6 +253,7 @@ def test_a_waiver_hides_no_other_fault_and_passes_nothing_unmeasured(eight, tmp_
     assert "slower than like nodes (1): g03" in eight.doit("fleet", "nodes=g[01-07]", code=1).stdout
     nodes.install(tmp_path, [nodes.Node(node.machine, hangs=True)])
     waive(eight, "benchmark error")
+    eight.doit("resolve", "nodes=g03", "reason=returned")
     eight.doit("fleet", "nodes=g03", "timeout=1", code=2)
 
 

@@ -42,7 +42,7 @@ def problems(project, log, *words, code=0):
     return [each["kind"] for each in run.records[-1]["findings"] if each["severity"] != "note"]
 
 
-HOST_ONLY, NOT_RETESTED = (h100s().text([H2D]), f"tests={H2D}"), ["failure not retested"]
+HOST_ONLY = h100s().text([H2D]), f"tests={H2D}"
 
 
 @pytest.mark.slow
@@ -55,10 +55,9 @@ HOST_ONLY, NOT_RETESTED = (h100s().text([H2D]), f"tests={H2D}"), ["failure not r
     ],
 )
 def test_a_retest_that_leaves_out_the_failed_test_clears_nothing(project, failing):
-    problems(project, failing, code=1)
-    assert problems(project, *HOST_ONLY) == NOT_RETESTED
-    assert f"No run since has measured {BOTH}" in report(project)
-    assert problems(project, *HOST_ONLY, "strict=true", code=1) == NOT_RETESTED
+    found = problems(project, failing, code=1)
+    assert set(problems(project, *HOST_ONLY, code=1)) == set(found)
+    assert BOTH in report(project, code=1).partition("It closes when")[2]
     assert problems(project, h100s().text()) == []
     assert problems(project, *HOST_ONLY) == []
 
@@ -66,7 +65,7 @@ def test_a_retest_that_leaves_out_the_failed_test_clears_nothing(project, failin
 @pytest.mark.slow
 def test_a_retest_on_fewer_gpus_clears_nothing_unless_the_fault_is_waived(project):
     problems(project, h100s().scale_host(7, 0.5).text(), code=1)
-    assert problems(project, h100s(2).text()) == NOT_RETESTED
+    assert problems(project, h100s(2).text(), code=1) == ["slow host link"]
     waiver = '[[tool.doit-cuda.waivers]]\nnodes = "*"\nkind = "slow host link"\nreason = "ticket 7"\n'
     project.write({"pyproject.toml": waiver})
     assert problems(project, h100s(2).text(), "strict=true") == []
@@ -99,7 +98,9 @@ def test_the_index_follows_the_records_and_can_be_lost(project):
         path.write_bytes(b"damaged")
     report(project, code=1)
     failed.write_text(failed.read_text()[:100])
-    assert failed.name in report(project, code=2)
+    assert failed.name in report(project, code=1)  # its fault is still open
+    project.doit("resolve", "nodes=node1", "reason=reseated")
+    report(project, code=2)
     failed.unlink()
     report(project)
 

@@ -58,7 +58,7 @@ def test_its_evidence_is_still_judged_compared_and_reported(project):
     verdicts = [each["verdict"] for each in project.doit("judge", "Outputs/runs", "format=json", code=1).records]
     assert verdicts == ["pass", "unknown", "fail"]
     assert "No change; 3 within noise" in project.doit("compare", "Outputs/runs", "Outputs/runs").stdout
-    assert "(1 fail, 1 pass)" in project.doit("report", code=1).stdout
+    assert "Verdict: fail (1 fail)" in project.doit("report", code=1).stdout
 
 
 @pytest.mark.parametrize("path", sorted(SECOND.glob("runs/*.json")), ids=lambda path: path.name.partition("-")[2])

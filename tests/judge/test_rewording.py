@@ -118,7 +118,7 @@ def test_other_words_in_the_code_change_no_verdict(sites):
 def test_the_scenarios_reach_every_rule_and_exit_code(sites):
     original, _ = sites
     assert {finding.get("rule", "run") for finding in original.findings} == {rule.value for rule in Rule}
-    assert {"slower than it was", "failure not retested"} <= {finding["kind"] for finding in original.findings}
+    assert {"slower than it was", "open fault"} <= {finding["kind"] for finding in original.findings}
     assert {run.code for run in original.runs} == {0, 1, 2}
 
 

@@ -54,7 +54,7 @@ def runs():
 @pytest.fixture(params=POLICIES)
 def cases(request, runs):
     policy = Policy(POLICIES[request.param])
-    return [(observation, context | {"policy": policy, "is_new": True}) for observation, context in runs]
+    return [(observation, context | {"policy": policy}) for observation, context in runs]
 
 
 def test_judging_changes_no_argument(cases):
@@ -79,7 +79,7 @@ def contents(value):
 def test_judging_again_changes_nothing(cases):
     for observation, context in cases:
         record = judge(observation, **context)
-        for same_or_later in (context, context | {"first_try": None, "is_new": False}):
+        for same_or_later in (context, context | {"first_try": None}):
             again = judge(record, **same_or_later)
             assert (again.verdict, sorted(map(repr, again.findings))) == (
                 record.verdict,

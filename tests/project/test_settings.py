@@ -130,4 +130,4 @@ def test_a_wrong_waiver_is_refused_with_an_example(project, keys, message):
 def test_doctor_shows_the_waivers(project):
     waiver = '[[tool.doit-cuda.waivers]]\nnodes = ["n1", "n2"]\nkind = "Xid"\nreason = "r"\nuntil = 2027-01-31\n'
     project.write({"pyproject.toml": waiver})
-    assert setting(project, "waivers")[0] == [["n1,n2", "Xid", "r", "2027-01-31"]]
+    assert setting(project, "waivers")[0] == [["n1,n2", "Xid", "r", "2027-01-31", ""]]

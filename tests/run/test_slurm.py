@@ -24,7 +24,7 @@ def head(project, daemons, stand_in_bundle, tmp_path):
     project.command[:0] = project.enter
     project.env |= env | nodes.install(tmp_path, fleet) | {"PATH": f"{tmp_path}/bin:{env['PATH']}"}
     project.env |= {"DOIT_CUDA_BUNDLE": stand_in_bundle, "DOIT_CUDA_NODE_DIR": "/mnt"}
-    project.env["DOIT_CUDA_LOCK_FILE"] = "/mnt/lock"
+    project.env |= {"DOIT_CUDA_LOCK_FILE": "/mnt/lock", "DOIT_CUDA_BENCHMARK": "nvbandwidth"}
     yield project
     for hook in ("site-prolog", "site-health"):
         (daemons[0] / hook).unlink(missing_ok=True)
@@ -111,7 +111,7 @@ def site(head, daemons):
         text = (REPOSITORY / f"examples/slurm-{name}.sh").read_text().replace("/opt/gpu-check", str(head.root))
         head.write({f"slurm-{name}.sh": text.replace("/var/lib/node_exporter", str(metrics))})
     shutil.copy(head.root / "slurm-prolog.sh", daemons[0] / "site-prolog")
-    return metrics / "gpu-probe.prom"
+    return metrics / "gpu.prom"
 
 
 def drained(head):

@@ -5,7 +5,7 @@ import os
 
 from projects import write
 
-_MODULE = """\
+NVML = """\
 import ctypes, json, pathlib, types
 
 class NVMLError(Exception):
@@ -45,11 +45,12 @@ def nvmlDeviceGetVirtualizationMode(index): return _fact(index, "virtualization"
 def nvmlSystemGetConfComputeState(): return types.SimpleNamespace(ccFeature=0)
 def nvmlSystemGetConfComputeSettings(settings): settings._obj.multiGpuMode = _fact(0, "protected_pcie")
 def nvmlDeviceGetName(index): return "NVIDIA H100 80GB HBM3"
-def nvmlDeviceGetUUID(index): return f"GPU-{index}abc"
+def nvmlDeviceGetUUID(index): return _gpus()[index].get("uuid", f"GPU-{index}abc")
 def nvmlDeviceGetPciInfo(index): return types.SimpleNamespace(busId=f"00000000:1{index}:00.0")
 def nvmlDeviceGetComputeRunningProcesses(index): return _listed(index, "compute")
 def nvmlDeviceGetMPSComputeRunningProcesses(index): return _listed(index, "mps")
 
+def nvmlDeviceGetEnforcedPowerLimit(index): return 1000 * _fact(index, "power_limit")
 def nvmlDeviceGetSerial(index): return _fact(index, "serial")
 def nvmlDeviceGetVbiosVersion(index): return _fact(index, "vbios")
 def nvmlDeviceGetModuleId(index): return _fact(index, "module")
@@ -79,6 +80,6 @@ def nvmlSystemGetProcessName(pid):
 
 def pretend(project, *gpus):
     """Each GPU is a dict such as {"nvlinks": 18, "compute": {pid: name}}. Use pids that no process can have."""
-    write(project.root / "nvml", {"pynvml.py": _MODULE, "gpus.json": json.dumps(gpus)})
+    write(project.root / "nvml", {"pynvml.py": NVML, "gpus.json": json.dumps(gpus)})
     path = os.pathsep.join(filter(None, [str(project.root / "nvml"), (os.environ | project.env).get("PYTHONPATH")]))
     project.env |= {"PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": None}

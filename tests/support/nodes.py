@@ -114,6 +114,7 @@ command="export NODE=$node NODES={top} PATH={top}/bin:\\$PATH; $(printf %s "$com
     project.env |= install(top, fleet) | {"PATH": f"{top}/bin:{os.environ['PATH']}"}
     project.env |= {"DOIT_CUDA_BUNDLE": bundle, "DOIT_CUDA_NODE_DIR": str(top), "DOIT_CUDA_MAX_AGE": "0"}
     project.env |= {"DOIT_CUDA_LOCK_FILE": f"{top}/@NODE@/lock", "DOIT_CUDA_PROMETHEUS": "gpu.prom"}
+    project.env["DOIT_CUDA_BENCHMARK"] = "nvbandwidth"  # the bundle's probe is the real one
     return project
 
 

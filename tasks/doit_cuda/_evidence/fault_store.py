@@ -53,14 +53,15 @@ class FaultStore:
         try:
             names = os.listdir(self._folder)
         except OSError as error:
-            if not isinstance(error, FileNotFoundError) or self._is_behind_a_dead_link():
+            is_absent = isinstance(error, FileNotFoundError | NotADirectoryError) and not os.path.lexists(self._folder)
+            if not is_absent or self._is_behind_a_dead_link():
                 place = self._project.shown(self._folder)
                 self.problem = f"{place} cannot be read ({error.strerror}), so a fault may be open: repair that folder."
         for name in sorted({*names, *self._added}):
             self._take_name(name)
 
     def _is_behind_a_dead_link(self) -> bool:
-        return any(path.is_symlink() and not path.exists() for path in (self._folder, *self._folder.parents))
+        return any(path.is_symlink() and not path.exists() for path in self._folder.parents)
 
     def _take_name(self, name: str) -> None:
         if not (found := FILE_NAME.fullmatch(name)):
@@ -115,6 +116,11 @@ class FaultStore:
             opened=re.sub(r"(....)(..)(..)T(..)(..)(..)", r"\1-\2-\3T\4:\5:\6Z", opening["time"]),
             message=f"{path} is damaged, was written on a full disk, or is from a later doit-cuda.",
         )
+
+    def make_folder(self) -> None:
+        """Call this at each check, as a full disk has no room for a folder."""
+        with suppress(OSError):
+            self._folder.mkdir(exist_ok=True)
 
     def open(self, fault: Fault) -> None:
         """Raises OSError if the fault could not be written whole."""

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from .._judge import fault_closing, fault_opening, last_check
 from .._judge.open_faults import NodeFaults
+from .._judge.policy import Policy
 from .._model import kinds
 from .._model.catalogue import BUILT_IN
 from .._model.fault import MOVED, Closing, Fault
@@ -28,6 +29,7 @@ class Ledger:
     def __init__(self, project: Project, index: Index, saving: Callable[[], AbstractContextManager[None]]) -> None:
         """`saving` surrounds each write, and takes its error."""
         self.store, self.nodes = FaultStore(project), Nodes(project)
+        self.policy = Policy(project.settings, self.nodes.names_of)
         self._index, self._saving = index, saving
         self._caught_up: set[str] = set()
 
@@ -59,7 +61,7 @@ class Ledger:
                 if is_unseen:
                     self._remember(name, Machine(record.gpus))
                 if not self.store.problem:
-                    self._open_unrecorded(record)
+                    self._open_unrecorded(self.policy.withdraw_outdated(record))
 
     def catch_up_on_failures(self, names: Collection[str]) -> None:
         """The same for a whole fleet, whose other nodes have nothing to open. The index must be up to date."""
@@ -83,6 +85,7 @@ class Ledger:
         """Call this as soon as a run has ended. What no second run could explain is stored before anything else."""
         if record.benchmark in BUILT_IN:
             self._remember(record.node, machine)
+            self.store.make_folder()
         self._bring_along(record)
         self._open(record, lambda fault: fault.kind in kinds.CERTAIN)
 

@@ -44,9 +44,9 @@ class Runs:
     def ledger(self) -> Ledger:
         return Ledger(self.project, self._index, self.tolerating_errors)
 
-    @cached_property
+    @property
     def policy(self) -> Policy:
-        return Policy(self.project.settings, self.ledger.nodes.names_of)
+        return self.ledger.policy
 
     def list_nodes(self) -> set[str]:
         """Every node that has a stored run or an open fault, by the name that it goes by."""

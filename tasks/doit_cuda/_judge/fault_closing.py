@@ -53,7 +53,7 @@ def _is_in_sight(fault: Fault, record: Record, gpu: Gpu | None) -> bool:
     if not gpu and (fault.gpu or (fault.address and fault.kind == kinds.LOST_GPU)):
         return False
     counted = max(record.gpus_counted or 0, record.gpus_present)
-    if counted < fault.retest.gpus_counted:
+    if counted < fault.retest.gpus_counted and counted != record.settings.get("gpus"):
         return False
     seen = {each.pci or str(each.index) for each in record.gpus}
     # Where no GPU is hidden, their number will do, as a repair may change an address.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from .._model import counters, kinds
-from .._model.fault import RECURRED, RESOLVED, RETESTED, Fault
+from .._model.fault import REPLACED, RESET, RESOLVED, Fault
 from .._model.gpu import Gpu
 from .._model.machine import Machine, Xid
 from .._model.node import Slot
@@ -13,7 +13,7 @@ from .._model.node import Slot
 
 def compared(machine: Machine, slots: Sequence[Slot], faults: Sequence[Fault], now: float) -> Machine:
     """`slots` are from before this check, and `faults` are the node's."""
-    closed = [each for each in faults if each.closings and each.closings[0].how not in (RETESTED, RECURRED)]
+    closed = [each for each in faults if each.closings]
     arrivals = {slot.gpu.pci: slot.replaced_another for slot in updated(slots, machine, now)}
     xids = machine.xids and [_dated(xid, machine, closed, arrivals.get(xid.pci, 0)) for xid in machine.xids]
     return machine._replace(gpus=[_with_changes(gpu, machine, slots, closed, now) for gpu in machine.gpus], xids=xids)
@@ -27,7 +27,9 @@ def updated(slots: Sequence[Slot], machine: Machine, now: float) -> list[Slot]:
         if not (gpu.pci and gpu.identity):
             continue
         before = old.get(gpu.pci)
-        arrived = 0 if not before else before.replaced_another if before.gpu.is_same_card(gpu) else now
+        arrived = 0.0
+        if before and before.boot == machine.boot:  # after a reboot, the kernel log is the new GPU's own
+            arrived = before.replaced_another if before.gpu.is_same_card(gpu) else now
         counts = counters.counts(gpu.health) if gpu.health else {}
         card = replace(gpu, facts=None)
         new[gpu.pci] = Slot(gpu=card, counters=counts, boot=machine.boot, seen=now, replaced_another=arrived)
@@ -41,8 +43,11 @@ def _dated(xid: Xid, machine: Machine, closed: Sequence[Fault], gpu_arrived: flo
     uptime, logged = xid.uptime, machine.booted + xid.uptime
 
     def came_before_closing(fault: Fault) -> bool:
-        was_seen = fault.event.boot == machine.boot and uptime <= (fault.event.logged_at or -1)
-        return fault.address == xid.pci and (was_seen or logged < fault.closings[0].seconds)
+        closing, is_this_boot = fault.closings[0], fault.event.boot == machine.boot
+        was_seen = is_this_boot and uptime <= (fault.event.logged_at or -1)
+        is_of_xids = bool(fault.event.codes) or fault.kind == kinds.LOST_GPU
+        ends_xids = is_this_boot if closing.how == REPLACED else is_of_xids and closing.how in (RESET, RESOLVED)
+        return fault.address == xid.pci and (was_seen or (ends_xids and logged < closing.seconds))
 
     return xid._replace(is_settled=any(map(came_before_closing, closed)), before_swap=logged < gpu_arrived)
 

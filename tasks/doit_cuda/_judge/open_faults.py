@@ -1,5 +1,6 @@
 """Puts a node's faults into a record: an open fault fails it, and a failure whose fault has been closed does not."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -50,6 +51,14 @@ def as_finding(fault: Fault, record: Record | None = None) -> Finding:
     return Finding("fail", gpus, describe(fault), fault.kind, rule=Rule.FAULT, fault=fault.id, card=fault.gpu)
 
 
+def _as_note(faults: Sequence[Fault]) -> Finding:
+    first = faults[0]
+    subject = first.subject if len(faults) == 1 else f"each of {len(faults)} GPUs"
+    closes = what_closes(first if len(faults) == 1 else replace(first, gpu=None))
+    text = f"A fault ({first.kind}) of {subject} is open, found at {first.opened}. {closes}"
+    return Finding("note", [], text, "open fault", rule=Rule.FAULT, fault=first.id)
+
+
 def apply(record: Record, node: NodeFaults) -> Record:
     """What the record said of faults when it was stored gives way to what holds now."""
     found = list(faults_in(record))
@@ -57,12 +66,14 @@ def apply(record: Record, node: NodeFaults) -> Record:
         _unless_closed(each, [fault for its, fault in found if its is each], node) for each in record.own_findings
     ]
     found_again = {stored.id for its, fault in found if its.is_problem for stored in node.covering(fault)}
+    # Where the run's own finding says what is wrong, a note adds only since when, and what closes it.
+    shown_already: dict[tuple[str, str], list[Fault]] = defaultdict(list)
     for fault in node.open:
-        finding = as_finding(fault, record)
-        if fault.id in found_again:  # the run's own finding says what is wrong
-            text = f"A fault of {fault.subject} is open since {fault.opened}. {what_closes(fault)}"
-            finding = replace(finding, severity="note", message=text)
-        findings.append(finding)
+        if fault.id in found_again:
+            shown_already[fault.kind, fault.opened].append(fault)
+        else:
+            findings.append(as_finding(fault, record))
+    findings += map(_as_note, shown_already.values())
     if node.problem:
         findings.append(Finding("unknown", [], node.problem, kinds.FAULTS_UNREADABLE, rule=Rule.FAULT))
     return record.with_findings(findings)

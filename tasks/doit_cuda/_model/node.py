@@ -15,7 +15,7 @@ class Slot(msgspec.Struct, kw_only=True):
     counters: dict[str, int] = {}
     boot: str = ""
     seen: float = 0
-    #: When it was first seen, if it has taken another GPU's place.
+    #: When it was first seen, if it has taken another GPU's place in that boot.
     replaced_another: float = 0
 
 

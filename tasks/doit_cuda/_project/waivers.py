@@ -21,8 +21,8 @@ class Waiver:
     nodes: str = key("", parsers.node_set, "A node set, or `*`.", required=True)
     kind: str = key("", parsers.text, "The kind of finding, as the summary names it.", required=True)
     reason: str = key("", parsers.text, "Shown with the finding.", required=True)
-    gpu: str = key("", parsers.gpu, "One GPU, by its number, serial or UUID.")
     until: str = key("", _date, "The last day on which the waiver holds.")
+    gpu: str = key("", parsers.gpu, "One GPU, by its number, serial or UUID.")
 
     def is_for(self, kind: str) -> bool:
         return self.kind.casefold() == kind.casefold()

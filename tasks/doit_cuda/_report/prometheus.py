@@ -53,6 +53,11 @@ def _verdict_series(verdict: str, benchmark: str, **labels: object) -> dict[str,
     return {_labels(benchmark, **labels, verdict=each): each == verdict for each in VERDICTS}
 
 
+def _label_fault(node: str, fault: Fault) -> str:
+    gpu, serial = (fault.gpu.index, fault.gpu.identity) if fault.gpu else ("", "")
+    return _labels("", host=node, gpu=gpu, serial=serial, kind=fault.kind)
+
+
 class Gauges:
     """The series of `doit health` and the project's own benchmarks carry their name; the links' carry none."""
 
@@ -127,30 +132,27 @@ class Gauges:
 
     def write(self, path: Path, faults_of: Callable[[str], list[Fault]], name_of: Callable[[str], str]) -> None:
         """What the file says of the project's other benchmarks stays. A node with a fault fails in all of them."""
-        series = defaultdict(dict, self._figures, last_run_timestamp_seconds=self._times)
-        verdicts = dict(self._verdicts)
+        old = [found for found in _series_in(path) if name_of(found["host"]) == found["host"]]
         others = {"", *self._own} - {benchmark for benchmark, _ in self._verdicts}
-        written = {node for node, _ in self._checks}
-        for found in _series_in(path):
-            gauge, benchmark, host = found["gauge"], found["benchmark"] or "", found["host"]
-            if gauge == "fault" or name_of(host) != host:
-                continue
-            if gauge == "check_timestamp_seconds" and host in written:  # a run that was unknown does not move it
-                self._check_times.setdefault(found["labels"], float(found["value"]))
-            elif benchmark in others and not (gauge.startswith("check_") and host in written):
+        kept = {(benchmark, host) for benchmark, host in keys_in(path) if benchmark in others and name_of(host) == host}
+        faults = {node: faults_of(node) for _, node in (*self._verdicts, *kept)}
+        series: dict[str, dict[str, float]] = defaultdict(dict)
+        for found in old:
+            gauge, key = found["gauge"], (found["benchmark"] or "", found["host"])
+            stays = found["host"] in faults if gauge.startswith("check_") else key in kept
+            if stays and gauge != "fault":
                 series[gauge][found["labels"]] = float(found["value"])
-                if gauge == "verdict" and faults_of(host):
-                    verdicts[benchmark, host] = "fail"
+        for gauge, figures in self._figures.items():
+            series[gauge] |= figures
+        series["last_run_timestamp_seconds"] |= self._times
         series["check_timestamp_seconds"] |= self._check_times
-        faults = {node: faults_of(node) for _, node in verdicts}
-        for (benchmark, node), verdict in verdicts.items():
-            series["verdict"] |= _verdict_series("fail" if faults[node] else verdict, benchmark, host=node)
+        failing = {key: "fail" for key in (*self._verdicts, *kept) if faults[key[1]]}
+        for (benchmark, node), verdict in (self._verdicts | failing).items():
+            series["verdict"] |= _verdict_series(verdict, benchmark, host=node)
         for (node, check), verdict in self._checks.items():
             series["check_verdict"] |= _verdict_series(verdict, "", host=node, check=check)
         for node, own in faults.items():
-            for fault in own:
-                gpu, serial = (fault.gpu.index, fault.gpu.serial or fault.gpu.uuid) if fault.gpu else ("", "")
-                series["fault"][_labels("", host=node, gpu=gpu, serial=serial, kind=fault.kind)] = 1
+            series["fault"] |= {_label_fault(node, fault): 1 for fault in own}
         lines = []
         for name, text in _HELP.items():
             if series[name]:

@@ -33,17 +33,24 @@ def create_hidden_tasks(session: Session) -> list[Task]:
     return [machine, builds, choose]
 
 
+def _has_gpus(session: Session) -> bool:
+    # `_name_builds` has asked the driver again, so a remembered "no GPU" is right.
+    return bool(cuda_driver.remembered(session.project.cache).gpus) or measuring.nvml_counts_gpus()
+
+
 def _measures_gpus(session: Session) -> bool:
     settings = session.project.settings
-    if settings.device != "cuda":
-        return False
-    # `_name_builds` has asked the driver again, so a remembered "no GPU" is right.
-    has_programs = settings.binary or settings.probe_binary
-    return bool(has_programs or cuda_driver.remembered(session.project.cache).gpus) or measuring.has_lost_gpus()
+    return settings.device == "cuda" and (bool(settings.binary) or _has_gpus(session))
 
 
 def _list_checks(session: Session) -> list[Benchmark]:
-    return session.suite.whole_check(with_gpus=_measures_gpus(session))
+    """With no GPU in sight, a program that the user has named is still started."""
+    checks = session.suite.whole_check(with_gpus=_measures_gpus(session))
+    if _measures_gpus(session) and not _has_gpus(session):
+        return [
+            each for each in checks if not each.recipe and (each.command or session.project.settings.gpus)
+        ] or checks
+    return checks
 
 
 def _name_builds(session: Session) -> list[Path]:
@@ -74,7 +81,9 @@ def run(session: Session) -> int:
 
     checks = _list_checks(session)
     left_out = [f"Left out {each.name}, which was not built." for each in checks if not is_built(each)]
+    reason = cuda_driver.remembered(session.project.cache).problem or "device=cpu"
     if not _measures_gpus(session):
-        reason = cuda_driver.remembered(session.project.cache).problem or "device=cpu"
         left_out.append(f"Left out the GPU links, so no GPU was judged: {reason}.")
+    elif not _has_gpus(session):
+        left_out.append(f"Left out the checks that need the driver: {reason}.")
     return measuring.measure_all(session, checks, [each for each in checks if is_built(each)], left_out)

@@ -36,6 +36,12 @@ def has_lost_gpus() -> bool:
     return bool(nvml.inventory(os.environ).lost)
 
 
+def nvml_counts_gpus() -> bool:
+    from .._devices import nvml
+
+    return bool(nvml.inventory(os.environ).names)
+
+
 def gpus_gate(session: Session) -> list[Path]:
     """Asks for nvbandwidth's build, unless the machine has no GPU."""
     session.suite.check_floors()

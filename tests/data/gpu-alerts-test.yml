@@ -1,0 +1,43 @@
+rule_files: [../../examples/gpu-alerts.yml]
+evaluation_interval: 5m
+tests:
+  - interval: 5m
+    input_series:
+      - { series: 'doit_cuda_fault{host="a",gpu="3",serial="165",kind="wrong result"}', values: "1 1 stale" }
+      - { series: 'doit_cuda_check_verdict{host="a",check="nvbandwidth",verdict="fail"}', values: "1 1 0" }
+      - { series: 'doit_cuda_check_verdict{host="b",check="nvbandwidth",verdict="fail"}', values: "1 1 0" }
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: GpuFault
+        exp_alerts:
+          - exp_labels: { host: a, gpu: "3", serial: "165", kind: wrong result, severity: critical }
+            exp_annotations:
+              summary: "a: wrong result on GPU 3 (165)"
+              description: "`doit faults nodes=a` says what will close this fault."
+      - eval_time: 5m
+        alertname: GpuCheckFailed
+        exp_alerts:
+          - exp_labels: { host: b, check: nvbandwidth, verdict: fail, severity: warning }
+            exp_annotations: { summary: b fails nvbandwidth }
+      - { eval_time: 10m, alertname: GpuFault, exp_alerts: [] }
+      - { eval_time: 10m, alertname: GpuCheckFailed, exp_alerts: [] }
+
+  - interval: 5m
+    input_series:
+      - { series: 'doit_cuda_check_timestamp_seconds{instance="a",host="a",check="nvbandwidth"}', values: "0+0x400" }
+      - { series: 'doit_cuda_check_timestamp_seconds{instance="b",host="b",check="nvbandwidth"}', values: "0+300x400" }
+      - { series: 'up{instance="a",job="gpu-nodes"}', values: "1+0x400" }
+      - { series: 'up{instance="c",job="gpu-nodes"}', values: "1+0x400" }
+    alert_rule_test:
+      - { eval_time: 23h, alertname: GpuNodeNotChecked, exp_alerts: [] }
+      - { eval_time: 23h, alertname: GpuNodeNeverChecked, exp_alerts: [] }
+      - eval_time: 25h
+        alertname: GpuNodeNotChecked
+        exp_alerts:
+          - exp_labels: { host: a, severity: warning }
+            exp_annotations: { summary: a has had no verdict for over a day }
+      - eval_time: 25h
+        alertname: GpuNodeNeverChecked
+        exp_alerts:
+          - exp_labels: { instance: c, job: gpu-nodes, severity: warning }
+            exp_annotations: { summary: c exports no verdict }

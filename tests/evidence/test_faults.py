@@ -1,0 +1,206 @@
+"""What opens a fault, what closes it, and that the store loses none. test_node_life.py plays these rules at random."""
+
+import json
+import shutil
+import subprocess
+import tarfile
+import time
+
+import pytest
+
+from projects import DATA
+from rack import Card
+
+RELEASED = DATA / "released"
+
+
+def kinds(run):
+    return [(each["kind"], each["gpus"]) for each in run.records[-1]["findings"] if each["severity"] != "note"]
+
+
+@pytest.fixture
+def damaged(rack):
+    """Node a, whose GPU 2 has computed wrongly once."""
+    host = rack.add("a")
+    host.cards[2].computes_wrongly = True
+    rack.on("a", "probe", code=1)
+    host.cards[2].computes_wrongly = False
+    return host
+
+
+def test_a_wrong_result_fails_every_check_until_it_is_resolved(rack, damaged):
+    serial = damaged.cards[2].serial
+    said = rack.on("a", "health", code=1).stdout
+    (fault,) = rack.faults()
+    assert f"found at {fault['opened']}" in said
+    assert f"`doit resolve nodes=a gpu={serial} reason=TEXT`" in said
+    assert (fault["node"], fault["kind"], fault["gpu"], fault["serial"]) == ("a", "wrong result", 2, serial)
+    assert "needs a reason" in rack.on("a", "resolve", code=3).stderr
+    assert f"are on GPU 2 (serial {serial})" in rack.on("a", "resolve", "gpu=1", "reason=x", code=3).stderr
+    assert "no fault of b" in rack.on("a", "resolve", "nodes=b", "reason=x", code=2).stderr
+    rack.on("a", "resolve", "gpu=2", "reason=<b>tested</b> = fine")
+    rack.on("a", "probe")
+    rack.on("a", "report")
+    assert "&lt;b&gt;tested&lt;/b&gt; = fine" in (rack.project.root / "Outputs/report.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_check_that_cannot_start_still_fails_a_node_with_a_fault(rack, damaged):
+    assert "Open fault of GPU 2" in rack.on("a", "probe", "probe_binary=./absent", code=1).stdout
+    del rack.hosts["a"]
+    (rack.top / "a/xml").unlink()
+    assert "fail: wrong result (1): a" in rack.fleet("a", code=1).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", [["gpus=8"], ["floors=host_to_device_memcpy_ce:60"], ["strict=true"]])
+def test_a_failure_that_only_the_policy_makes_opens_no_fault(rack, words):
+    rack.add("a").cards[0].power_limit = 300
+    rack.on("a", "probe", *words, code=1)
+    assert rack.faults() == []
+
+
+@pytest.mark.slow
+def test_a_saved_log_and_a_users_benchmark_open_no_fault(rack):
+    rack.add("a").cards[1].is_narrow = True
+    rack.on("a", "judge", rack.top / "a/nvbandwidth.txt", code=1)
+    own = "[tool.doit-cuda.benchmarks.own]\ncommand = ['echo', '5']\nmetrics.n = { pattern = '(5)', least = 6 }\n"
+    rack.project.write({"pyproject.toml": own})
+    rack.on("a", "bench", code=1)
+    assert rack.faults() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("days_ago", "code"), [(29, 1), (32, 0)])
+def test_a_gpu_that_falls_off_the_bus_twice_within_30_days_stays_failed(rack, days_ago, code):
+    host = rack.add("a")
+    rack.on("a", "health")
+    for is_first in (True, False):
+        host.log_xid(3, 79)
+        host.cards[3].is_lost = True
+        rack.on("a", "health", code=1)
+        assert [each["serial"] for each in rack.faults()] == [host.cards[3].serial]
+        host.reboot()
+        rack.on("a", "health", code=0 if is_first else code)
+        for path in rack.project.root.glob("Outputs/faults/*.opened.json") if is_first else ():
+            opened = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - days_ago * 86400))
+            path.write_text(json.dumps(json.loads(path.read_text()) | {"opened": opened}))
+
+
+@pytest.mark.slow
+def test_an_xid_is_neither_a_spares_nor_new_after_its_fault_was_resolved(rack):
+    host = rack.add("a")
+    for slot in (1, 2):
+        host.log_xid(slot, 119)
+    rack.on("a", "health", code=1)
+    host.cards[1] = Card()
+    rack.on("a", "resolve", "gpu=2", "reason=reset")
+    rack.on("a", "health")
+    rack.fleet("a", "benchmark=health")
+    time.sleep(0.1)
+    host.log_xid(1, 119)
+    rack.on("a", "health", code=1)
+    assert [each["serial"] for each in rack.faults()] == [host.cards[1].serial]
+
+
+@pytest.mark.slow
+def test_resolving_one_fault_hides_no_xid_that_nobody_has_seen(rack, damaged):
+    damaged.log_xid(2, 48)
+    rack.on("a", "resolve", "reason=tested")
+    assert kinds(rack.on("a", "health", "format=json", code=1)) == [("Xid", [2])]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gpu", ["number", "serial"])
+def test_a_waiver_covers_the_finding_and_the_fault_of_one_gpu(rack, gpu):
+    host = rack.add("a")
+    host.cards[1].uncorrected = 1
+    rack.on("a", "health", code=1)
+    name = 1 if gpu == "number" else f'"{host.cards[1].serial}"'
+    waiver = f'[[tool.doit-cuda.waivers]]\nnodes = "a"\nkind = "uncorrectable error"\nreason = "r"\ngpu = {name}\n'
+    rack.project.write({"pyproject.toml": waiver})
+    rack.on("a", "health", "prometheus=gpu.prom")
+    assert [each["waived"] for each in rack.faults()] == [True]
+    assert "doit_cuda_fault" not in (rack.project.root / "gpu.prom").read_text()
+    host.cards[3].uncorrected = 1
+    assert kinds(rack.on("a", "health", "format=json", code=1)) == [("uncorrectable error", [3])]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("content", [b"", b"\xff{", b'{"format": 2}'])
+def test_a_fault_whose_file_cannot_be_read_stays_open(rack, damaged, content):
+    rack.on("a", "probe", code=1)
+    (path,) = rack.project.root.glob("Outputs/faults/*")
+    path.write_bytes(content)
+    assert path.name in rack.on("a", "health", code=1).stdout
+    rack.on("a", "resolve", "reason=tested")
+    rack.on("a", "health")
+
+
+@pytest.mark.slow
+def test_a_store_that_cannot_be_read_is_not_taken_for_an_empty_one(rack):
+    rack.add("a")
+    (rack.project.root / "Outputs").mkdir()
+    (rack.project.root / "Outputs/faults").symlink_to("unmounted")
+    for task in ("health", "faults", "report"):
+        rack.on("a", task, code=2)
+
+
+@pytest.mark.slow
+def test_a_fault_that_is_found_on_a_full_disk_stays_open(rack):
+    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
+        pytest.skip("needs root, to mount a small disk")
+    rack.add("a").cards[2].computes_wrongly = True
+    script = 'mkdir Outputs; mount -t tmpfs -o size=16k full Outputs; cat /dev/zero > Outputs/filler; "$@" probe; '
+    rack.project.command[:0] = ["unshare", "--mount", "sh", "-c", script + 'rm Outputs/filler; "$@" faults', "sh"]
+    assert "1 open fault(s) on a" in rack.on("a", code=1).stdout
+
+
+@pytest.mark.slow
+def test_the_archive_names_the_gpu_that_failed_after_it_was_swapped_and_old_runs_were_removed(rack, damaged):
+    failed, damaged.cards[2] = damaged.cards[2], Card()
+    for _ in range(2):
+        rack.on("a", "probe", "keep_days=0")
+    rack.on("a", "evidence")
+    with tarfile.open(rack.project.root / "dist/evidence-a.tar.gz") as archive:
+        texts = {each.name: archive.extractfile(each).read().decode() for each in archive}
+    assert f"The GPU that failed: GPU 2 (0000:12:00.0): NVIDIA H100 80GB HBM3, serial {failed.serial}" in texts.pop(
+        "evidence-a/summary.txt"
+    )
+    assert any("SM 17" in text for name, text in texts.items() if name.endswith(".txt"))
+    assert "faults" not in rack.on("a", "judge", "Outputs").text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", ["on the node", "by the fleet"])
+def test_a_machine_is_one_node_under_all_its_names(rack, first):
+    host = rack.add("alias", host_name="gpu7.east.test")
+    rack.add("other", host_name="gpu7.east.test")
+    routes = [lambda: rack.on("alias", "probe"), lambda: rack.fleet("alias", "benchmark=probe")]
+    for route in routes if first == "on the node" else reversed(routes):
+        route()
+    host.cards[0].uncorrected = 1
+    rack.on("alias", "health", code=1)
+    rack.fleet("other", "benchmark=health")
+    assert "(1 fail, 1 pass)" in rack.on("head", "report", code=1).stdout
+    host.cards[0].uncorrected = 0
+    rack.on("head", "resolve", "nodes=alias", "reason=reset")
+    assert rack.faults() == []
+
+
+@pytest.mark.parametrize(
+    ("runs", "expected"),
+    [
+        ("runs", {("node1", "slow host link")}),
+        # Others there failed only at first, under a floor or strict=, or in a user's benchmark.
+        ("471e2a1/runs", {("g04", "slower than like nodes"), ("g06", "missing GPU"), ("g11", "missing GPU")}),
+    ],
+)
+def test_of_a_releases_runs_only_the_latest_failures_open_faults(rack, runs, expected):
+    folder = shutil.copytree(RELEASED / runs, rack.project.root / "Outputs/runs")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    found = {(each["node"], each["kind"]) for each in rack.faults()}
+    assert found == expected
+    rack.on("head", "resolve", f"nodes={','.join({node for node, _ in found})}", "reason=repaired")
+    assert rack.faults() == []
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
