@@ -92,6 +92,7 @@ class Model:
                 nature = "damage" if is_damage else nature
                 self.faults[key] = Fault(host, nature, (host, host.boots), host.cards.index(key[0]), check == "burn")
                 self.past_events.add(key)
+            self.faults[key].needs_burn |= check == "burn"
         return 1 if self.open_on(host) else 2 * is_unknown
 
     def resolve(self, host, serial):

@@ -34,6 +34,15 @@ def test_a_whole_check_that_closes_a_fault_passes(rack):
 
 
 @pytest.mark.slow
+def test_a_link_that_only_the_probe_finds_slow_fails_the_whole_check(rack):
+    host = rack.add("a")
+    rack.project.write({"healthy": host.files()["nvbandwidth.txt"], "fake": "#!/bin/sh\ncat healthy\n"})
+    host.cards[1].is_narrow = True
+    rack.on("a", "binary=fake", code=1)
+    assert [each["gpu"] for each in rack.faults()] == [1]
+
+
+@pytest.mark.slow
 def test_a_check_that_a_bundle_lacks_is_named_and_is_no_pass_under_strict(rack):
     rack.add("a")
     bundle = f"bundle={rack.on('head', 'bundle', 'benchmark=nvbandwidth').stdout.splitlines()[-1]}"

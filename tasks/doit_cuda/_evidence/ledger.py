@@ -1,6 +1,7 @@
 """Keeps the faults up to date with each live check. The judge decides; this reads and writes."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager, suppress
 
@@ -11,7 +12,7 @@ from .._judge.open_faults import NodeFaults
 from .._judge.policy import Policy
 from .._model import kinds
 from .._model.catalogue import BUILT_IN
-from .._model.fault import MOVED, Closing, Fault
+from .._model.fault import MOVED, Closing, Fault, Nature
 from .._model.machine import Machine
 from .._model.record import Record, timestamp
 from .._project.project import Project
@@ -32,6 +33,8 @@ class Ledger:
         self.policy = Policy(project.settings, self.nodes.names_of)
         self._index, self._saving = index, saving
         self._caught_up: set[str] = set()
+        #: By node, the states that this command has found. No later check of the same command closes these.
+        self._found: dict[str, list[Fault]] = defaultdict(list)
 
     def of(self, name: str) -> NodeFaults:
         main_name = self.nodes.name_of(name)
@@ -101,7 +104,8 @@ class Ledger:
             self._open(first_try)
         if record.benchmark in BUILT_IN:
             for fault in self.of(record.node).faults:
-                if fault.is_open and (reason := fault_closing.closed_by(record, fault)):
+                is_new = any(map(fault.is_like, self._found[fault.node]))
+                if fault.is_open and not is_new and (reason := fault_closing.closed_by(record, fault)):
                     self._close(fault, *reason, record)
         self._open(record)
 
@@ -109,7 +113,9 @@ class Ledger:
         name = self.nodes.name_of(record.node)
         for _, fault in fault_opening.faults_in(record, self.nodes.get(name).gpus):
             known = self.of(name).faults
-            if is_wanted(fault) and not any(each.is_open and each.is_like(fault) for each in known):
+            if is_wanted(fault) and fault.nature is Nature.STATE:
+                self._found[name].append(fault)
+            if is_wanted(fault) and not any(each.is_open and each.stands_for(fault) for each in known):
                 earlier = [*known, *self.store.of_gpus([fault.gpu] if fault.gpu else [])]
                 with self._saving():
                     self.store.open(fault_opening.with_its_past(replace(fault, node=name), earlier))
@@ -122,7 +128,7 @@ class Ledger:
             if not gpu or (fault.is_open and self.nodes.name_of(fault.node) == name):
                 continue
             with self._saving():
-                if not any(each.is_open and each.is_like(fault) for each in self.of(name).faults):
+                if not any(each.is_open and each.stands_for(fault) for each in self.of(name).faults):
                     retest = replace(fault.retest, addresses=[], gpus_counted=0)
                     card = replace(gpu, facts=None)
                     self.store.open(replace(fault, node=name, gpu=card, address=gpu.pci, retest=retest))

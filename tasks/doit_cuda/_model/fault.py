@@ -108,6 +108,13 @@ class Fault(msgspec.Struct, kw_only=True):
             return self.gpu.is_same_card(gpu)
         return self.gpu.pci == gpu.pci if self.gpu.pci and gpu.pci else self.gpu.index == gpu.index
 
+    def stands_for(self, other: "Fault") -> bool:
+        """Whether the other is like this fault, and takes no more to close."""
+        if other.nature is not Nature.STATE:
+            return self.is_like(other) and (self.nature is Nature.DAMAGE or other.nature is Nature.EVENT)
+        is_as_strong = self.retest.burn >= other.retest.burn and set(self.retest.tests) >= set(other.retest.tests)
+        return self.is_like(other) and is_as_strong
+
     def is_like(self, other: "Fault") -> bool:
         """Whether both are the same trouble of the same part."""
         codes, other_codes = set(self.event.codes), set(other.event.codes)
