@@ -70,6 +70,8 @@ def measure_this_machine(project):
     gpus.pretend(project, {}, {})
     runs = [measure(1, H2D, "num_runs=3", "interval=0"), measure(0.85, H2D), measure(0.5, H2D), measure(1, D2H)]
     gpus.pretend(project, {}, {"compute": {9_000_001: "job"}})
+    runs.append(measure(1, H2D))
+    project.doit("resolve", "reason=reseated")
     return [*runs, measure(1, H2D)]
 
 

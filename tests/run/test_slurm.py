@@ -121,8 +121,9 @@ def drained(head):
 def test_the_prolog_drains_only_the_unhealthy_node_and_gives_the_finding(head, site):
     assert ask(head, "srun", "--nodelist=n1", "hostname") == "n1"
     assert 'host="n1",verdict="pass"} 1' in site.read_text()
-    run = head.doit("fleet", "nodes=n2", "via=slurm", "timeout=20", code=2)
+    run = head.doit("fleet", "nodes=n2", "via=slurm", "timeout=20", code=1)
     assert "unknown: drained (1): n2" in run.stdout
+    assert "doit fleet nodes=n2 via=ssh benchmark=probe" in run.stdout
     assert drained(head).startswith("n2 doit-cuda: GPU 1 (0000:11:00")
 
 

@@ -4,11 +4,12 @@ import shlex
 from collections.abc import Iterator
 
 from .._model import kinds
-from .._model.catalogue import HEALTH, PROBE, test_of
+from .._model.catalogue import HEALTH, PROBE
 from .._model.fault import RECURRED, REPLACED, RESET, RETESTED, Fault, Nature
 from .._model.finding import Finding
 from .._model.gpu import Gpu
 from .._model.record import Record
+from .fault_opening import list_tests
 
 # A figure that now only warns has changed, and not merely varied, if it is this much better.
 _CLEARLY_BETTER = 1.1
@@ -63,7 +64,9 @@ def _is_in_sight(fault: Fault, record: Record, gpu: Gpu | None) -> bool:
 def _is_retested(fault: Fault, record: Record, gpu: Gpu | None) -> bool:
     retest = fault.retest
     is_as_strong = record.burn >= retest.burn and set(retest.checks) <= set(record.checks)
-    if not (is_as_strong and set(retest.tests) <= set(map(test_of, record.by_test()))):
+    tests = list_tests(record)
+    is_every_test = "all" in tests and record.check == fault.check
+    if not (is_as_strong and (is_every_test or tests.issuperset(retest.tests))):
         return False
 
     def is_still_there(finding: Finding) -> bool:
@@ -114,7 +117,7 @@ def _settings_of_retest(fault: Fault) -> str:
     if fault.check not in _TASKS:
         return " device=cpu"
     if fault.check == "nvbandwidth" and tests:
-        settings += f" tests={','.join(tests) if len(tests) <= _MOST_TESTS_NAMED else 'all'}"
+        settings += f" tests={','.join(tests) if len(tests) <= _MOST_TESTS_NAMED and 'all' not in tests else 'all'}"
     elif fault.check == PROBE and fault.retest.asked_tests:
         settings += f" tests={','.join(fault.retest.asked_tests)}"
     return settings

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from .._model import kinds
-from .._model.catalogue import BUILT_IN, test_of
+from .._model.catalogue import BUILT_IN, PROBE, test_of
 from .._model.fault import MOVED, RECURRED, REPLACED, RESET, Event, Fault, Nature, Retest
 from .._model.finding import Finding, Rule
 from .._model.gpu import Gpu
@@ -56,14 +56,26 @@ def _blamed_gpus(finding: Finding, record: Record, known_gpus: Sequence[Gpu]) ->
     return absent if finding.kind in (kinds.LOST_GPU, kinds.MISSING_GPU) and len(absent) == 1 else []
 
 
+def _list_asked_tests(record: Record) -> list[str]:
+    """The probe has a set of its own in place of the default tests."""
+    asked = record.settings.get("tests")
+    names = list(map(str, asked)) if isinstance(asked, list | tuple) and record.measurements else []
+    return [] if record.benchmark == PROBE and tuple(names) == DEFAULT_TESTS else names
+
+
+def list_tests(record: Record) -> set[str]:
+    """Those that gave figures, and those that were asked for."""
+    return {*map(test_of, record.by_test()), *_list_asked_tests(record)}
+
+
 def _make_fault(finding: Finding, record: Record, gpu: Gpu | None) -> Fault:
     health = gpu.health if gpu else None
-    tests = [finding.test] if finding.test else [*record.by_test(), *finding.seen_in]
-    asked = record.settings.get("tests") or ()
+    # A failure that names no test may have been brought out by any, also by a test that gave no figures.
+    tests = {test_of(finding.test)} if finding.test else list_tests(record).union(map(test_of, finding.seen_in))
     retest = Retest(
-        tests=sorted(set(map(test_of, tests))),
+        tests=sorted(tests),
         burn=record.burn,
-        asked_tests=[] if tuple(asked) == DEFAULT_TESTS else list(asked),
+        asked_tests=_list_asked_tests(record),
         checks=[] if finding.test else [check for check in record.checks if check in _DRIVERS_CHECKS],
         addresses=[each.pci or str(each.index) for each in record.gpus],
         gpus_counted=int(finding.reference or 0) if finding.kind == kinds.MISSING_GPU else record.gpus_counted or 0,
