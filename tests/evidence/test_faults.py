@@ -204,3 +204,88 @@ def test_of_a_releases_runs_only_the_latest_failures_open_faults(rack, runs, exp
     rack.on("head", "resolve", f"nodes={','.join({node for node, _ in found})}", "reason=repaired")
     assert rack.faults() == []
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+@pytest.mark.slow
+def test_an_error_after_a_reset_is_new_though_the_count_is_the_same(rack):
+    card = rack.add("a").cards[1]
+    card.uncorrected = 1
+    rack.on("a", "health", code=1)
+    rack.on("a", "resolve", "reason=known")
+    rack.on("a", "health")
+    for card.uncorrected in (0, 1):
+        rack.on("a", "health", code=card.uncorrected)
+    assert [each["nature"] for each in rack.faults()] == ["damage"]
+
+
+@pytest.mark.slow
+def test_resolving_one_xid_hides_no_other(rack):
+    host = rack.add("a")
+    host.log_xid(1, 119)
+    rack.on("a", "health", code=1)
+    host.log_xid(1, 64)
+    rack.on("a", "resolve", "reason=reset")
+    rack.on("a", "health", code=1)
+
+
+@pytest.mark.slow
+def test_a_reset_that_only_the_counters_show_closes_an_xid(rack):
+    host = rack.add("a")
+    host.log_xid(1, 48)
+    for host.cards[1].uncorrected in (1, 0, 0):
+        rack.on("a", "health", code=host.cards[1].uncorrected)
+
+
+@pytest.mark.slow
+def test_a_fault_has_the_drivers_number_for_its_gpu(rack):
+    host = rack.add("a")
+    host.cards[3].uncorrected = 1
+    rack.on("a", "health", code=1, env={"CUDA_VISIBLE_DEVICES": "3"})
+    assert [each["gpu"] for each in rack.faults()] == [3]
+    host.cards.reverse()
+    rack.on("a", "health", code=1)
+    assert [each["gpu"] for each in rack.faults()] == [0]
+
+
+@pytest.mark.slow
+def test_a_fault_stays_open_when_the_siblings_become_as_slow_and_names_the_strongest_retest(rack):
+    host = rack.add("a")
+    host.cards[1].hot_share = 0.5
+    rack.on("a", "probe", "burn=1", code=1)
+    for card in host.cards:
+        card.hot_share = 0.5
+    assert "`doit probe burn=1`" in rack.on("a", "probe", "burn=1", code=1).stdout
+
+
+@pytest.mark.slow
+def test_gpus_that_are_lost_together_each_get_a_fault_that_a_waiver_can_name(rack):
+    host = rack.add("a")
+    rack.on("a", "health")
+    host.cards[0].is_lost = True
+    rack.on("a", "health", code=1)
+    rack.project.write(
+        {"pyproject.toml": '[[tool.doit-cuda.waivers]]\nnodes="a"\nkind="lost GPU"\nreason="r"\ngpu=0\n'}
+    )
+    rack.on("a", "health")
+    host.cards[2].is_lost = True
+    rack.on("a", "health", code=1)
+    assert sorted(each["gpu"] for each in rack.faults()) == [0, 2]
+
+
+@pytest.mark.slow
+def test_a_retest_closes_a_fault_while_another_gpu_is_out_and_the_judged_folder_agrees(rack):
+    host = rack.add("a")
+    host.cards[1].is_narrow = True
+    rack.on("a", "run_bandwidth", code=1)
+    rack.on("a", "health", code=1)
+    host.cards[1].is_narrow = False
+    host.cards.pop()
+    rack.on("a", "run_bandwidth")
+    rack.on("a", "judge", "Outputs/runs")
+
+
+@pytest.mark.slow
+def test_a_name_that_is_wrong_hides_no_fault(rack, damaged):
+    run = rack.on("head", "faults", "nodes=a,typo", code=1)
+    assert ("a: wrong result" in run.stdout, "no fault of typo" in run.stderr) == (True, True)
+    assert "does not exist" in rack.on("head", "faults", "output_dir=typo", code=2).stderr

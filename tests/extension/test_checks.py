@@ -135,13 +135,13 @@ def test_a_flipped_bit_and_an_sms_wrong_result_are_named_every_time(planted, bui
 def test_a_wrong_result_keeps_the_real_gpu_failed_until_it_is_resolved(planted, built, project):
     said = f"ERROR: $({planted} sm 1 | cut -f 2)"
     project.write({"planted": f'#!/bin/sh\necho "doit-cuda-probe Version: 1"; echo "{said}"; exit 1\n'})
-    probe = f"probe_binary={built.root}/.work/extension/build/bin/doit-cuda-probe"
+    healthy = f"probe_binary={built.root}/.work/extension/build/bin/doit-cuda-probe"
     query = ["nvidia-smi", "--id=0", "--query-gpu=serial", "--format=csv,noheader"]
     with exclusively(built):
         project.doit("probe", "probe_binary=./planted", code=1)
-        assert subprocess.check_output(query, text=True).strip() in project.doit("probe", probe, code=1).stdout
+        assert subprocess.check_output(query, text=True).strip() in project.doit("probe", healthy, code=1).stdout
         project.doit("resolve", "reason=planted")
-        project.doit("probe", probe)
+        project.doit("probe", healthy)
 
 
 @pytest.mark.gpu

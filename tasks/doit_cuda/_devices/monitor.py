@@ -50,6 +50,7 @@ class _MonitoredGpu:
     def __init__(self, index: int, device: Device) -> None:
         """Asks nothing. If NVML hangs later, `gpu` stays without facts."""
         self.gpu = Gpu(index, device.name, device.pci, uuid=device.uuid)
+        self.gpu.number = None if device.number == index else device.number
         #: Names by pid.
         self.other_processes: dict[int, str] = {}
         self._handle = device.handle

@@ -21,6 +21,7 @@ class Device(NamedTuple):
     uuid: str
     pci: str
     handle: Any
+    number: int
 
 
 class Inventory(NamedTuple):
@@ -90,7 +91,7 @@ def _inventory(env: Mapping[str, str]) -> Inventory:
         handle = ask("DeviceGetHandleByIndex", index)
         pci = None if handle is None else ask("DeviceGetPciInfo", handle)
         name, uuid = ask_text("DeviceGetName", handle), ask_text("DeviceGetUUID", handle)
-        devices.append(Device(name, uuid, pci_address(os.fsdecode(pci.busId)) if pci else "", handle))
+        devices.append(Device(name, uuid, pci_address(os.fsdecode(pci.busId)) if pci else "", handle, index))
     names = [device.name for device in devices]
     shown = visible_gpus(names, [device.uuid for device in devices], env)
     usable = [devices[index] for index in shown if devices[index].pci]

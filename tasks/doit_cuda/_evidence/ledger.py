@@ -72,7 +72,7 @@ class Ledger:
         self.catch_up({run.node for run in latest if run.verdict == "fail" and self.nodes.name_of(run.node) in names})
 
     def _open_unrecorded(self, record: Record) -> None:
-        for _, fault in fault_opening.faults_in(record, self.nodes.get(record.node).gpus):
+        for _, fault in fault_opening.faults_in(record):
             if not self.of(record.node).covering(fault):
                 with suppress(OSError):  # whoever may only read the folder gets the same fault each time
                     self.store.open(replace(fault, node=self.nodes.name_of(record.node)))
@@ -125,14 +125,15 @@ class Ledger:
         name = self.nodes.name_of(record.node)
         for fault in filter(fault_opening.travels_with_its_gpu, self.store.of_gpus(record.gpus)):
             gpu = next((each for each in record.gpus if fault.gpu and fault.gpu.is_same_card(each)), None)
-            if not gpu or (fault.is_open and self.nodes.name_of(fault.node) == name):
+            if not gpu or (fault.is_open and (self.nodes.name_of(fault.node), fault.address) == (name, gpu.pci)):
                 continue
             with self._saving():
-                if not any(each.is_open and each.stands_for(fault) for each in self.of(name).faults):
-                    retest = replace(fault.retest, addresses=[], gpus_counted=0)
-                    card = replace(gpu, facts=None)
-                    self.store.open(replace(fault, node=name, gpu=card, address=gpu.pci, retest=retest))
-                self._close(fault, MOVED, f"the GPU is in {name} now, and the fault is open there", record)
+                here = (each for each in self.of(name).faults if each.is_open and each.address == gpu.pci)
+                if not any(each.stands_for(fault) for each in here):
+                    others = [each.identity for each in record.gpus]
+                    retest = replace(fault.retest, addresses=[], identities=others, gpus_counted=0)
+                    self.store.open(replace(fault, node=name, gpu=gpu.card, address=gpu.pci, retest=retest))
+                self._close(fault, MOVED, f"the GPU is in {name} at {gpu.pci} now, and the fault is open there", record)
 
     def _close(self, fault: Fault, how: str, why: str, record: Record) -> None:
         with self._saving():

@@ -1,7 +1,7 @@
 """Outputs/.nodes/: what each node had at its last check, and which names are those of one node.
 
-Two names are one node if the machine calls itself the same under both, and has a GPU in common. The node goes by the
-name that it had first. Without these files, no fault is lost, and each node's next check writes its own again.
+Two names are one node if the machine calls itself the same under both, and has a GPU or the start of the name in
+common. The node goes by the name that it had first. Without these files, no fault is lost.
 """
 
 from collections.abc import Collection
@@ -63,6 +63,8 @@ class Nodes:
         other = self.get(entry.claimed_by or entry.name)
         is_listed_apart = any(each != name and each in distinct for each in self.names_of(other.name))
         is_same_machine = other.host_name in ("", machine.host_name) and other.shares_a_gpu(machine.gpus)
+        if node.name.partition(".")[0] == other.name.partition(".")[0] and other.host_name == machine.host_name:
+            is_same_machine = True  # a short name and a full one, whose GPUs may all have been replaced
         if other.name != node.name and is_same_machine and not is_listed_apart:
             names = [node.name, *node.other_names]
             self.save(replace(other, other_names=[*other.other_names, *names]))

@@ -9,11 +9,13 @@ from typing import IO
 import msgspec
 
 from .._judge.like_nodes import LikeNodes, Profile, profile
+from .._judge.open_faults import NodeFaults
 from .._judge.policy import Policy
 from .._judge.summary import RunSummary
 from .._judge.verdict import judge
 from .._model.record import Key, Record
 from . import history, saved
+from .runs import Runs
 
 _SPOOL_IN_MEMORY = 16 << 20
 _DECODER = msgspec.msgpack.Decoder(list[Record])
@@ -21,8 +23,14 @@ _DECODER = msgspec.msgpack.Decoder(list[Record])
 
 class Review:
     def __init__(
-        self, paths: Sequence[str], options: saved.LogOptions = saved.PLAIN, policy: Policy | None = None
+        self,
+        paths: Sequence[str],
+        options: saved.LogOptions = saved.PLAIN,
+        policy: Policy | None = None,
+        own_runs: Runs | None = None,
     ) -> None:
+        """A latest run that lies among `own_runs` is judged with its node's faults of today."""
+        self._own_runs = own_runs
         self._paths, self._options, self._policy = paths, options, policy
         #: Complete once the first record has been yielded.
         self.pasts: dict[Key, list[RunSummary]] = {}
@@ -58,12 +66,18 @@ class Review:
         self.pasts = stored.pasts()
         yield from stored.profiles.values()
 
+    def _find_faults(self, record: Record, file: str) -> NodeFaults | None:
+        runs = self._own_runs
+        is_own = runs and os.path.realpath(os.path.dirname(file)) == os.path.realpath(runs.project.runs)
+        return runs.ledger.of(record.node) if runs and is_own else None
+
     def _judge(self, record: Record, file: str, number: int, like_nodes: LikeNodes) -> Record:
         runs = self.pasts.get(record.key) if record.time else None
         if not runs:
             return judge(record, like_nodes=like_nodes, policy=self._policy)
         for run in history.latest(runs):
             if (run.file, run.number) == (file, number):
-                return judge(record, like_nodes=like_nodes, earlier=history.before(run, runs), policy=self._policy)
+                earlier, faults = history.before(run, runs), self._find_faults(record, file)
+                return judge(record, like_nodes=like_nodes, earlier=earlier, policy=self._policy, faults=faults)
         replaced = msgspec.structs.replace(record, replaced_by=runs[-1].source or runs[-1].file)
         return judge(replaced, policy=self._policy)

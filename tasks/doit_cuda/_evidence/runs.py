@@ -64,10 +64,12 @@ class Runs:
             by_short_name[name.partition(".")[0]].add(name)
         found = {}
         for name in names:
-            others = by_short_name.get(name) or known.intersection([name.partition(".")[0]])
-            nodes = (
-                {name_of(name)} if known.intersection(self.ledger.nodes.names_of(name)) else set(map(name_of, others))
-            )
+            others = (by_short_name.get(name) or known.intersection([name.partition(".")[0]])) - {name}
+            nodes = set(map(name_of, others))
+            # A name that only runs which reached no machine have had gives way.
+            has_answered = self.ledger.nodes.get(name).slots or self.ledger.of(name).faults
+            if known.intersection(self.ledger.nodes.names_of(name)) and (has_answered or len(nodes) != 1):
+                nodes = {name_of(name)}
             if len(nodes) > 1:
                 raise UsageError(f"nodes={name} may be {' or '.join(sorted(nodes))}.", "Give the full name.")
             if nodes:

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 
 from .._model import kinds
 from .._model.catalogue import HEALTH, PROBE
-from .._model.fault import RECURRED, REPLACED, RESET, RETESTED, Fault, Nature
+from .._model.fault import RECURRED, REPLACED, RESET, RETESTED, Event, Fault, Nature
 from .._model.finding import Finding
-from .._model.gpu import Gpu
+from .._model.gpu import Gpu, Health
 from .._model.record import Record
-from .fault_opening import list_tests
+from .fault_opening import list_figures, list_tests
 
-# A figure that now only warns has changed, and not merely varied, if it is this much better.
+# A figure has changed, and not merely varied, if it is this much better.
 _CLEARLY_BETTER = 1.1
-_TASKS = {"nvbandwidth": "run_bandwidth", PROBE: "probe", HEALTH: "health"}
+#: In place of the check, for a fault that several checks have found.
+SEVERAL_CHECKS = "checkup"
+_TASKS = {"nvbandwidth": "run_bandwidth", PROBE: "probe", HEALTH: "health", SEVERAL_CHECKS: "checkup"}
 _MOST_TESTS_NAMED = 4
 
 
@@ -37,8 +39,9 @@ def closed_by(record: Record, fault: Fault) -> tuple[str, str] | None:
 def _successor(fault: Fault, record: Record) -> Gpu | None:
     """A GPU that only took the address when the others were numbered anew is none."""
     spare = next((gpu for gpu in record.gpus if gpu.pci == fault.address and gpu.identity), None)
-    lacks_a_gpu = record.hidden_gpus or record.has(kinds.LOST_GPU) or len(record.gpus) < len(fault.retest.addresses)
-    return spare if fault.gpu and fault.gpu.identity and not lacks_a_gpu else None
+    return (
+        spare if spare and fault.gpu and fault.gpu.identity and spare.identity not in fault.retest.identities else None
+    )
 
 
 def _same_findings(fault: Fault, record: Record, gpu: Gpu | None) -> Iterator[Finding]:
@@ -54,11 +57,11 @@ def _is_in_sight(fault: Fault, record: Record, gpu: Gpu | None) -> bool:
     if not gpu and (fault.gpu or (fault.address and fault.kind == kinds.LOST_GPU)):
         return False
     counted = max(record.gpus_counted or 0, record.gpus_present)
-    if counted < fault.retest.gpus_counted and counted != record.settings.get("gpus"):
-        return False
     seen = {each.pci or str(each.index) for each in record.gpus}
-    # Where no GPU is hidden, their number will do, as a repair may change an address.
-    return len(seen) >= len(fault.retest.addresses) if len(seen) == counted else seen >= set(fault.retest.addresses)
+    if len(seen) < counted:  # some are hidden
+        return seen >= set(fault.retest.addresses)
+    is_whole = counted >= max(fault.retest.gpus_counted, len(fault.retest.addresses))
+    return is_whole or counted == record.settings.get("gpus") or bool(gpu and gpu.identity)
 
 
 def _is_retested(fault: Fault, record: Record, gpu: Gpu | None) -> bool:
@@ -67,6 +70,11 @@ def _is_retested(fault: Fault, record: Record, gpu: Gpu | None) -> bool:
     tests = list_tests(record)
     is_every_test = "all" in tests and record.check == fault.check
     if not (is_as_strong and (is_every_test or tests.issuperset(retest.tests))):
+        return False
+
+    figures = list_figures(record, retest.matrix, gpu)
+    is_no_faster = all(now < _CLEARLY_BETTER * then for now, then in zip(figures, retest.figures, strict=False))
+    if figures and len(figures) == len(retest.figures) and is_no_faster:  # its siblings may have become as slow
         return False
 
     def is_still_there(finding: Finding) -> bool:
@@ -84,8 +92,14 @@ def _sign_of_reset(fault: Fault, record: Record, gpu: Gpu | None) -> str:
     has_rebooted = event.boot != record.boot if event.boot and record.boot else (record.booted or "") > fault.opened
     if has_rebooted:
         return "the node was restarted"
-    if any(each.before_restart and each.address == fault.address for each in record.findings) and event.codes:
+    ended = (each for each in record.own_findings if each.before_restart and each.address == fault.address)
+    if any(set(each.codes) & set(event.codes) and (each.logged_at or 0) >= (event.logged_at or 0) for each in ended):
         return "the driver was restarted"
+    return reset_in_counters(event, health)
+
+
+def reset_in_counters(event: Event, health: Health | None) -> str:
+    """Returns what shows a reset of the GPU since the event, or ""."""
     if health and event.asked_for_reset and health.recovery == "none" and not health.errors:
         return "the driver no longer asks for a reset"
     if health and health.uncorrected is not None and health.uncorrected < event.uncorrected:
@@ -103,8 +117,8 @@ def what_closes(fault: Fault) -> str:
     task, settings = "health", ""
     if fault.nature is Nature.STATE:
         task, settings = _TASKS.get(fault.check, "probe"), _settings_of_retest(fault)
-    benchmark = "nvbandwidth" if task == "run_bandwidth" else task
-    from_afar = f"doit fleet nodes={node} via=ssh benchmark={benchmark}{settings}"
+    benchmark = {"run_bandwidth": " benchmark=nvbandwidth", "checkup": ""}.get(task, f" benchmark={task}")
+    from_afar = f"doit fleet nodes={node} via=ssh{benchmark}{settings}"
     check = f"`doit {task}{settings}` on the node, or `{from_afar}`,"
     if fault.nature is Nature.STATE:
         return f"It closes when {check} finds it no more; {last_ways}."
@@ -116,7 +130,7 @@ def _settings_of_retest(fault: Fault) -> str:
     settings = f" burn={fault.retest.burn:g}" if fault.retest.burn else ""
     if fault.check not in _TASKS:
         return " device=cpu"
-    if fault.check == "nvbandwidth" and tests:
+    if fault.check in ("nvbandwidth", SEVERAL_CHECKS) and tests:
         settings += f" tests={','.join(tests) if len(tests) <= _MOST_TESTS_NAMED and 'all' not in tests else 'all'}"
     elif fault.check == PROBE and fault.retest.asked_tests:
         settings += f" tests={','.join(fault.retest.asked_tests)}"

@@ -53,7 +53,15 @@ def _blamed_gpus(finding: Finding, record: Record, known_gpus: Sequence[Gpu]) ->
         return [gpu for gpu in known_gpus if gpu.pci == finding.address]
     listed = {gpu.pci for gpu in record.gpus}
     absent = [gpu for gpu in known_gpus if gpu.pci not in listed]
-    return absent if finding.kind in (kinds.LOST_GPU, kinds.MISSING_GPU) and len(absent) == 1 else []
+    lost = sum(each.kind == kinds.LOST_GPU and not each.address for each in record.own_findings)
+    are_all_explained = len(absent) == {kinds.LOST_GPU: lost, kinds.MISSING_GPU: 1}.get(finding.kind)
+    return absent if are_all_explained else []
+
+
+def list_figures(record: Record, matrix: str, gpu: Gpu | None) -> list[float]:
+    """Those of one GPU, or of the whole node, from the lowest."""
+    cells = (each for each in record.by_test().get(matrix, ()) if each.direction == "higher")
+    return sorted(each.value for each in cells if not gpu or gpu.index in each.ends)
 
 
 def _list_asked_tests(record: Record) -> list[str]:
@@ -78,11 +86,15 @@ def _make_fault(finding: Finding, record: Record, gpu: Gpu | None) -> Fault:
         asked_tests=_list_asked_tests(record),
         checks=[] if finding.test else [check for check in record.checks if check in _DRIVERS_CHECKS],
         addresses=[each.pci or str(each.index) for each in record.gpus],
+        identities=[each.identity for each in record.gpus],
+        matrix=finding.test,
+        figures=list_figures(record, finding.test, gpu),
         gpus_counted=int(finding.reference or 0) if finding.kind == kinds.MISSING_GPU else record.gpus_counted or 0,
     )
     event = Event(record.boot or "", finding.codes, finding.logged_at)
     if health:
         event.uncorrected, event.asked_for_reset = health.uncorrected or 0, asks_for_reset(health)
+        event.has_risen = "uncorrected" in health.risen | health.risen_between
     return Fault(
         node=record.node,
         kind=finding.kind,
@@ -91,7 +103,7 @@ def _make_fault(finding: Finding, record: Record, gpu: Gpu | None) -> Fault:
         message=(finding.unwaived or finding).message,
         check=record.check,
         source=record.source,
-        gpu=replace(gpu, facts=None) if gpu else None,
+        gpu=gpu.card if gpu else None,
         address=gpu.pci if gpu else finding.address,
         value=finding.value,
         retest=retest,
@@ -104,12 +116,17 @@ def with_its_past(fault: Fault, earlier: Sequence[Fault]) -> Fault:
     if fault.nature is not Nature.EVENT:
         return fault
     start = datetime.date.fromisoformat(fault.opened[:10]) - datetime.timedelta(DAYS_TO_RECUR)
-    before = [each for each in earlier if each.is_like(fault) and each.opened >= str(start)]
+    before = [each for each in earlier if _may_be_of_the_same_part(each, fault) and each.opened >= str(start)]
     before = [each for each in before if (each.gpu or _ended_by(each) != REPLACED) and not _is_same_event(each, fault)]
     if not before:
         return fault
     message = f"{fault.message} The same happened at {max(each.opened for each in before)}."
     return replace(fault, nature=Nature.DAMAGE, message=message)
+
+
+def _may_be_of_the_same_part(old: Fault, new: Fault) -> bool:
+    """A GPU that was lost before any check had seen it could be any."""
+    return old.is_like(new) or (old.kind == new.kind == kinds.LOST_GPU and not (old.gpu or old.address))
 
 
 def _ended_by(fault: Fault) -> str:
@@ -120,7 +137,7 @@ def _is_same_event(old: Fault, new: Fault) -> bool:
     """A GPU that is still lost, or still asks for its reset, when someone has resolved the fault."""
     is_unchanged = (old.event.boot, old.event.uncorrected) == (new.event.boot, new.event.uncorrected)
     has_new_xid = (new.event.logged_at or 0) > (old.event.logged_at or 0)
-    return is_unchanged and not has_new_xid and _ended_by(old) not in (RECURRED, MOVED, RESET)
+    return is_unchanged and not (has_new_xid or new.event.has_risen) and _ended_by(old) not in (RECURRED, MOVED, RESET)
 
 
 def travels_with_its_gpu(fault: Fault) -> bool:

@@ -7,15 +7,16 @@ from msgspec.structs import replace
 from .._model import counters, kinds
 from .._model.fault import REPLACED, RESET, RESOLVED, Fault
 from .._model.gpu import Gpu
-from .._model.machine import Machine, Xid
+from .._model.machine import FALLEN_OFF_THE_BUS, Machine, Xid
 from .._model.node import Slot
+from .fault_closing import reset_in_counters
 
 
 def compared(machine: Machine, slots: Sequence[Slot], faults: Sequence[Fault], now: float) -> Machine:
     """`slots` are from before this check, and `faults` are the node's."""
     closed = [each for each in faults if each.closings]
     arrivals = {slot.gpu.pci: slot.replaced_another for slot in updated(slots, machine, now)}
-    xids = machine.xids and [_dated(xid, machine, closed, arrivals.get(xid.pci, 0)) for xid in machine.xids]
+    xids = machine.xids and [_dated(xid, machine, faults, arrivals.get(xid.pci, 0)) for xid in machine.xids]
     return machine._replace(gpus=[_with_changes(gpu, machine, slots, closed, now) for gpu in machine.gpus], xids=xids)
 
 
@@ -31,25 +32,30 @@ def updated(slots: Sequence[Slot], machine: Machine, now: float) -> list[Slot]:
         if before and before.boot == machine.boot:  # after a reboot, the kernel log is the new GPU's own
             arrived = before.replaced_another if before.gpu.is_same_card(gpu) else now
         counts = counters.counts(gpu.health) if gpu.health else {}
-        card = replace(gpu, facts=None)
-        new[gpu.pci] = Slot(gpu=card, counters=counts, boot=machine.boot, seen=now, replaced_another=arrived)
+        new[gpu.pci] = Slot(gpu=gpu.card, counters=counts, boot=machine.boot, seen=now, replaced_another=arrived)
     kept = (slot for pci, slot in old.items() if pci not in new and not any(map(slot.gpu.is_same_card, machine.gpus)))
     return sorted([*kept, *new.values()], key=lambda slot: slot.gpu.pci)
 
 
-def _dated(xid: Xid, machine: Machine, closed: Sequence[Fault], gpu_arrived: float) -> Xid:
+def _dated(xid: Xid, machine: Machine, faults: Sequence[Fault], gpu_arrived: float) -> Xid:
     if xid.in_run or xid.uptime is None or machine.booted is None:
         return xid
     uptime, logged = xid.uptime, machine.booted + xid.uptime
 
-    def came_before_closing(fault: Fault) -> bool:
-        closing, is_this_boot = fault.closings[0], fault.event.boot == machine.boot
-        was_seen = is_this_boot and uptime <= (fault.event.logged_at or -1)
-        is_of_xids = bool(fault.event.codes) or fault.kind == kinds.LOST_GPU
-        ends_xids = is_this_boot if closing.how == REPLACED else is_of_xids and closing.how in (RESET, RESOLVED)
-        return fault.address == xid.pci and (was_seen or (ends_xids and logged < closing.seconds))
+    def is_settled_by(fault: Fault) -> bool:
+        event, closing = fault.event, fault.closings[0] if fault.closings else None
+        is_this_boot = event.boot == machine.boot
+        was_seen = is_this_boot and xid.code in event.codes and uptime <= (event.logged_at or -1)
+        if not closing:  # this check is about to close it
+            health = next((gpu.health for gpu in machine.gpus if fault.is_on(gpu)), None)
+            return was_seen and bool(reset_in_counters(event, health))
+        if closing.how == REPLACED:
+            return is_this_boot and logged < closing.seconds
+        is_its_kind = xid.code in event.codes or (fault.kind == kinds.LOST_GPU and xid.code == FALLEN_OFF_THE_BUS)
+        return was_seen or (is_its_kind and closing.how in (RESET, RESOLVED) and logged < closing.seconds)
 
-    return xid._replace(is_settled=any(map(came_before_closing, closed)), before_swap=logged < gpu_arrived)
+    is_settled = any(is_settled_by(fault) for fault in faults if fault.address == xid.pci)
+    return xid._replace(is_settled=is_settled, before_swap=logged < gpu_arrived)
 
 
 def _with_changes(gpu: Gpu, machine: Machine, slots: Sequence[Slot], closed: Sequence[Fault], now: float) -> Gpu:
@@ -62,7 +68,7 @@ def _with_changes(gpu: Gpu, machine: Machine, slots: Sequence[Slot], closed: Seq
         rises = {name: at_start[name] - count for name, count in last.counters.items() if name in at_start}
         health.risen_between = {name: rise for name, rise in rises.items() if rise > 0}
         health.seconds_between = round(max(now - last.seen, 0), 1) if health.risen_between else 0
-    for fault in closed:
+    for fault in () if "uncorrected" in health.risen_between else closed:
         is_same_count = (fault.event.boot, fault.event.uncorrected) == (machine.boot, health.uncorrected)
         if (
             fault.kind == kinds.UNCORRECTABLE

@@ -10,7 +10,7 @@ from .._model import kinds
 from .._model.fault import Fault
 from .._model.finding import Finding, Rule
 from .._model.record import Record
-from .fault_closing import what_closes
+from .fault_closing import SEVERAL_CHECKS, what_closes
 from .fault_opening import faults_in
 
 
@@ -23,17 +23,32 @@ class NodeFaults(NamedTuple):
 
     @property
     def open(self) -> list[Fault]:
-        """Two checks at once may have opened the same fault twice."""
-        distinct: list[Fault] = []
-        for fault in self.faults:
-            if fault.is_open and not any(fault.is_like(each) and each.nature is fault.nature for each in distinct):
-                distinct.append(fault)
-        return distinct
+        """Checks that ran at once, or that are of different strengths, may each have opened the same fault."""
+        groups: list[list[Fault]] = []
+        for fault in (each for each in self.faults if each.is_open):
+            group = next((each for each in groups if fault.is_like(each[0]) and fault.nature is each[0].nature), None)
+            if group:
+                group.append(fault)
+            else:
+                groups.append([fault])
+        return list(map(_as_one, groups))
 
     def covering(self, found: Fault) -> list[Fault]:
         """The stored faults that stand for what a run found: those that had not been closed before that run."""
         alike = [each for each in self.faults if each.is_like(found) or _names_the_part(each, found)]
         return [each for each in alike if each.is_open or max(each.opened, each.closings[0].time) >= found.opened]
+
+
+def _as_one(faults: Sequence[Fault]) -> Fault:
+    """The oldest of like faults, with a retest that closes them all."""
+    checks = {each.check for each in faults}
+    with_tests = [each.retest for each in faults if len(checks) == 1 or each.check == "nvbandwidth"]
+    retest = replace(
+        faults[0].retest,
+        burn=max(each.retest.burn for each in faults),
+        tests=sorted({test for each in with_tests for test in each.tests}),
+    )
+    return replace(faults[0], retest=retest, check=checks.pop() if len(checks) == 1 else SEVERAL_CHECKS)
 
 
 def _names_the_part(stored: Fault, found: Fault) -> bool:
@@ -81,7 +96,10 @@ def apply(record: Record, node: NodeFaults) -> Record:
 
 def _unless_closed(finding: Finding, found: Sequence[Fault], node: NodeFaults) -> Finding:
     stored = [node.covering(each) for each in found]
-    if not (stored and all(stored)) or any(fault.is_open for faults in stored for fault in faults):
+    cards = [fault.gpu for faults in stored for fault in faults if fault.is_open]
+    if len(cards) == 1 and not finding.gpus:  # so that a waiver can name a GPU that is lost
+        return replace(finding, card=cards[0])
+    if cards or not (stored and all(stored)):
         return finding
     closing = stored[0][-1].closings[0]
     message = f"{finding.message} That fault was closed at {closing.time}: {closing.why}"

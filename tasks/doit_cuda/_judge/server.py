@@ -79,7 +79,8 @@ def _board(name: str) -> Hashable:
 
 def _joined(listed: Gpu, known: Gpu, model: str) -> Gpu:
     name = listed.name or known.name or model
-    return replace(known, index=listed.index, name=name, pci=listed.pci or known.pci, host=listed.host)
+    number = None if known.card.index == listed.index else known.card.index
+    return replace(known, index=listed.index, number=number, name=name, pci=listed.pci or known.pci, host=listed.host)
 
 
 def _listed(output: Output) -> list[Gpu]:

@@ -118,7 +118,7 @@ def _sign_that_it_is_over(xid: Xid, row: Row, health: Health | None, *, has_reco
     if row.severity == "note" or xid.in_run:
         return ""
     if xid.is_settled:
-        return "That was before its fault was closed."
+        return "That was before its fault was closed or its GPU reset."
     if xid.before_swap:
         return "Another GPU may have been at that address then."
     if xid.before_restart:

@@ -51,6 +51,10 @@ class Retest(msgspec.Struct):
     checks: list[str] = []
     #: Of all the GPUs that the run saw.
     addresses: list[str] = []
+    identities: list[str] = []
+    #: The matrix that showed the fault, and the GPU's figures in it, from the lowest.
+    matrix: str = ""
+    figures: list[float] = []
     gpus_counted: int = 0
 
 
@@ -63,6 +67,8 @@ class Event(msgspec.Struct):
     logged_at: float | None = None
     uncorrected: int = 0
     asked_for_reset: bool = False
+    #: A check saw that count rise.
+    has_risen: bool = False
 
 
 class Fault(msgspec.Struct, kw_only=True):

@@ -98,6 +98,8 @@ class Gpu(msgspec.Struct, omit_defaults=True):
     #: Its place on the board, as printed there.
     module: int | None = None
     vbios: str = ""
+    #: The driver's number for it, where the run has another, as under CUDA_VISIBLE_DEVICES.
+    number: int | None = None
 
     @property
     def health(self) -> Health | None:
@@ -108,8 +110,14 @@ class Gpu(msgspec.Struct, omit_defaults=True):
         """What the GPU is known by wherever it is; "" if the driver gave nothing. Some cards give a serial of zeros."""
         return self.serial if self.serial.strip("0") else self.uuid
 
+    @property
+    def card(self) -> "Gpu":
+        """The GPU apart from any run: with the driver's number, and no facts."""
+        index = self.index if self.number is None else self.number
+        return msgspec.structs.replace(self, index=index, number=None, facts=None)
+
     def is_called(self, name: str) -> bool:
-        return name in (str(self.index), self.serial, self.uuid)
+        return name in (str(self.card.index), self.serial, self.uuid)
 
     def is_same_card(self, other: "Gpu") -> bool:
         """The GPUs of some boards share a serial, so the UUIDs must not differ either."""

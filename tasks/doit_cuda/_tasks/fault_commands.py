@@ -20,12 +20,17 @@ def faults(session: Session) -> int:
     from .._report import fault_list
 
     runs, settings = Runs(session.project), session.project.settings
+    if "output_dir" in session.project.places and not session.project.outputs.exists():
+        raise Error(f"output_dir={settings.output_dir} does not exist.", "Name the folder that the checks write to.")
+    names = node_sets.expand(settings.nodes) if settings.nodes else []
     with closing(runs.index):
-        nodes = _find_nodes(runs, node_sets.expand(settings.nodes)) if settings.nodes else runs.list_nodes()
+        found = runs.find_nodes(names)
+        nodes = set(found.values()) if names else runs.list_nodes()
         runs.ledger.catch_up_on_failures(nodes)
     open_faults = [fault for node in sorted(nodes) for fault in runs.ledger.of(node).open]
     has_faults = fault_list.show(open_faults, runs.policy, settings.format)
-    if problem := runs.ledger.store.problem:
+    missing = [name for name in names if name not in found]
+    if problem := runs.ledger.store.problem or (missing and _name_unknown_nodes(runs, missing)):
         console.warn(f"error: {problem}")
         return UNHEALTHY if has_faults else UNKNOWN
     if not has_faults:
@@ -37,11 +42,14 @@ def faults(session: Session) -> int:
 def _find_nodes(runs: Runs, names: list[str]) -> set[str]:
     found = runs.find_nodes(names)
     if missing := [name for name in names if name not in found]:
-        outputs = runs.project.shown(runs.project.outputs)
-        known = node_sets.fold(runs.list_nodes())
-        advice = f"It has {known}: name some with nodes=." if known else "Check output_dir=."
-        raise Error(f"{outputs}/ holds no run and no fault of {node_sets.fold(missing)}.", advice)
+        raise _name_unknown_nodes(runs, missing)
     return set(found.values())
+
+
+def _name_unknown_nodes(runs: Runs, names: list[str]) -> Error:
+    outputs, known = runs.project.shown(runs.project.outputs), node_sets.fold(runs.list_nodes())
+    advice = f"It has {known}: name some with nodes=." if known else "Check output_dir=."
+    return Error(f"{outputs}/ holds no run and no fault of {node_sets.fold(names)}.", advice)
 
 
 def _name_the_user() -> str:

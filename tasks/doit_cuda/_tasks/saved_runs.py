@@ -31,6 +31,7 @@ def _read_paths(session: Session) -> list[str]:
 
 def _review_logs(session: Session, paths: list[str]) -> Review:
     from .._evidence.review import Review
+    from .._evidence.runs import Runs
     from .._evidence.saved import LogOptions
     from .._judge import gpu_models
     from .._judge.policy import Policy
@@ -44,7 +45,7 @@ def _review_logs(session: Session, paths: list[str]) -> Review:
         advice = nearest(settings.model, known, "Give the name that `nvidia-smi -L` prints, such as model='NVIDIA L4'.")
         raise UsageError(f"model={settings.model} is not a GPU model that doit-cuda knows.", advice)
     options = LogOptions(own[0] if own else None, settings.floors or {}, settings.model or "")
-    return Review(paths, options, Policy(settings))
+    return Review(paths, options, Policy(settings), Runs(session.project))
 
 
 def _check_floors(session: Session, records: Iterable[Record]) -> Iterable[Record]:
