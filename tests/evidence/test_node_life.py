@@ -1,6 +1,6 @@
 """Plays the life of two nodes at random, and holds every output against a simple model of the rules for faults.
 
-TEST_STEPS and TEST_SEED choose a longer or another life.
+TEST_ROUNDS and TEST_SEED choose a longer or another life.
 """
 
 import os
@@ -168,20 +168,25 @@ class Life:
             card: count for card, count in self.model.resolved_counts.items() if card.uncorrected
         }
 
+    def _choose_slot(self, host):
+        """People take out the cards that have faults."""
+        faulty = {serial for serial, _ in self.model.open_on(host)}
+        return self.random.choice([slot for slot, card in enumerate(host.cards) if card.serial in faulty] or [0])
+
     def swap(self, host):
         """A spare goes in, or a card that another swap took out."""
-        slot = self.random.randrange(3)
+        slot = self._choose_slot(host)
         self.shelf.append(host.cards[slot])
         host.cards[slot] = self.shelf.pop(0) if len(self.shelf) > 1 and self.random.random() < 0.6 else Card()
         host.reboot()
         self.check(host)
 
-    def move(self, _):
+    def move(self, host):
         first, second = (each.cards for each in self.hosts)
-        slot = self.random.randrange(3)
+        slot = self._choose_slot(host)
         first[slot], second[slot] = second[slot], first[slot]
-        for host in self.hosts:
-            host.reboot()
+        for each in self.hosts:
+            each.reboot()
         self.check(self.random.choice(self.hosts))
 
     def resolve(self, host):
@@ -207,14 +212,15 @@ class Life:
         assert set(re.findall(r'_verdict\{.*host="(.)",.*verdict="fail"\} 1', metrics)) == failing
 
 
-STEPS = {"check": 5, "harm": 5, "mend": 3, "resolve": 3, "reboot": 2}
-STEPS |= dict.fromkeys(["reset", "swap", "move", "kill", "two_writers", "toggle_job"], 1)
+STEPS = {"check": 5, "harm": 5, "mend": 3, "resolve": 3, "reboot": 2, "swap": 2, "move": 2}
+STEPS |= dict.fromkeys(["reset", "kill", "two_writers", "toggle_job"], 1)
 
 
 def test_every_output_agrees_with_the_rules_for_faults_after_each_step(rack):
     life = Life(rack, int(os.environ.get("TEST_SEED", "1")))
-    for number in range(int(os.environ.get("TEST_STEPS", "60"))):
-        (step,), host = life.random.choices(list(STEPS), list(STEPS.values())), life.random.choice(life.hosts)
+    deck = [step for step, count in STEPS.items() for _ in range(count)] * int(os.environ.get("TEST_ROUNDS", "2"))
+    for number, step in enumerate(life.random.sample(deck, len(deck))):
+        host = life.random.choice(life.hosts)
         print(number, step, host.name, sorted(life.model.open_on(host)))
         getattr(life, step)(host)
         if step not in ("reboot", "toggle_job"):  # these change no file
