@@ -109,7 +109,7 @@ class Life:
     def __init__(self, rack, seed):
         self.rack, self.random, self.model = rack, random.Random(seed), Model()
         self.hosts, self.shelf = [rack.add("a", 8), rack.add("b", 8)], []
-        rack.project.env["DOIT_CUDA_PROMETHEUS"] = "gpu.prom"
+        rack.project.env |= {"DOIT_CUDA_PROMETHEUS": "gpu.prom", "DOIT_CUDA_MAX_AGE": "0"}
         rack.fleet("a,b")
 
     def _start(self, host, check):
