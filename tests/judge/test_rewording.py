@@ -132,8 +132,8 @@ def test_other_words_in_stored_records_change_no_verdict(sites, tmp_path, words)
     original, _ = sites
     project = Project(tmp_path / "project")
     project.env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
-    for path in original.project.root.glob("Outputs/runs/*.json"):
+    for path in original.project.root.glob("Outputs/[rf]*s/*.json"):  # the runs and the faults
         record = json.loads(path.read_text(), object_hook=reword)
-        write(project.root / "Outputs/runs", {path.name: json.dumps(record)})
+        write(project.root / "Outputs" / path.parent.name, {path.name: json.dumps(record)})
     assert outcomes(judge_stored_runs(project)) == outcomes(original.stored_runs)
     assert troubled_site.report(project, "ended waivers") == original.report

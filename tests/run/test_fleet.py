@@ -62,6 +62,7 @@ def test_each_kind_of_node_gets_its_verdict_and_a_rerun_skips_the_passes(head, v
 
 def test_the_whole_route_works_on_cpus_inside_an_allocation(head):
     head.command[len(head.enter) : len(head.enter)] = ["salloc", "--quiet", "--nodelist=n[1-2]", "--nodes=2"]
+    del head.env["DOIT_CUDA_BENCHMARK"]
     records = head.doit("fleet", "device=cpu", "fanout=1", "format=json").records
     assert [(each["host"], each["measurements"][0]["test"]) for each in records] == [
         ("n1", "host_memcpy"),
@@ -108,6 +109,7 @@ def test_a_benchmark_of_the_users_runs_on_the_fleet_and_is_judged_for_each_node(
 command = ["uname", "-n"]
 metrics.number = { pattern = 'n(\\d)', most = 2 }
 """)
+    del head.env["DOIT_CUDA_BENCHMARK"]
     assert "does not hold the benchmark stream" in head.doit("fleet", "nodes=n1", code=2).stderr
     assert "Verdict: pass" in head.doit("fleet", "nodes=n1", "benchmark=nvbandwidth").stdout
     del head.env["DOIT_CUDA_BUNDLE"]

@@ -18,11 +18,12 @@ from .role import Role, role_of
 from .session import Session
 
 _BUILDS = f"{HIDDEN}:builds"
+_TITLES = {"extension": "the probe", "nvbandwidth": "nvbandwidth"}
 ROLE = Role(is_whole_check=True)
 
 
 def create_hidden_tasks(session: Session) -> list[Task]:
-    stamps = [session.plan.build(name).stamp("build") for name in ("extension", "nvbandwidth")]
+    stamps = [session.plan.build(name).stamp("build") for name in _TITLES]
     machine = graph.create_gate(session, "machine", "Name the builds that this machine has a use for.", _name_builds)
     without_action = partial(Task, actions=None, uptodate=[False], subtask_of=HIDDEN)
     builds = without_action(_BUILDS, calc_dep=[machine.name], doc="Build all that checkup wants.", meta=Role().meta)
@@ -64,10 +65,10 @@ def _name_builds(session: Session) -> list[Path]:
 
 
 def _name_finished_builds(session: Session) -> list[str]:
-    for each in _list_checks(session):
-        if error := session.plan.errors.get(each.recipe or ""):
-            session.console.text.write_line(f"Left out {each.name}, which could not be built: {error.args[0]}")
-    finished = sorted(session.finished_builds & {"extension", "nvbandwidth"})
+    for recipe, title in _TITLES.items():
+        if error := session.plan.errors.get(recipe):
+            session.console.text.write_line(f"Left out {title}, which could not be built: {error.args[0]}")
+    finished = sorted(session.finished_builds.intersection(_TITLES))
     return graph.shown(session, (session.plan.build(name).stamp("build") for name in finished))
 
 
