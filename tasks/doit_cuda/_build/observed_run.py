@@ -129,14 +129,14 @@ class ObservedRun:
             return
         build, events = self._build, self._make_filter()
         killed_at = self._events_file.stat().st_mtime + SECONDS_TO_DIE
-        before: dict[str, str | None] = {}
+        existed: dict[str, bool] = {}
         with open(self._events_file, "rb") as file:
             for record in LogReader(file).read_new_records():
                 event = parse_event(record.partition(b"\0")[2])
                 if event and event.action in CHANGES and self.is_in_source(path := events.normalize(event.path)):
-                    before.setdefault(path, None if event.was_found else MISSING)
-        made = [path for path, version in before.items() if version and os.path.exists(path)]
-        made = [path for path in made if os.path.getmtime(path) < killed_at]
+                    existed.setdefault(path, event.was_found)
+        new = (path for path, was_there in existed.items() if not was_there and os.path.exists(path))
+        made = [path for path in new if os.path.getmtime(path) < killed_at]
         strays.note(build, self._step, dict.fromkeys(made, MISSING))
         edits.note_generated(build, [path.removeprefix(f"{build.source}/") for path in made])
 

@@ -84,7 +84,7 @@ class FaultStore:
         return self._faults(each for key in keys for each in self._by_gpu.get(key, ()))
 
     def nodes(self, *, with_closed: bool = False) -> set[str]:
-        """Those that have an open fault."""
+        """Those that have an open fault or, with `with_closed`, have ever had a fault."""
         return {fault.node for fault in self._faults(self._openings) if fault.is_open or with_closed}
 
     def _faults(self, ids: Iterable[str]) -> list[Fault]:
@@ -127,8 +127,10 @@ class FaultStore:
         gpu = _gpu_in_names(fault.gpu.identity) if fault.gpu else ""
         parts = [re.sub("[-:]", "", fault.opened), _node_in_names(fault.node), gpu, os.urandom(4).hex()]
         name = f"{'+'.join(parts)}.opened.json"
+        self._added[name] = replace(fault, id="", closings=[])
+        self._take_name(name)
         try:
-            self._add(name, replace(fault, id="", closings=[]))
+            self._write(name, self._added[name])
         except OSError:
             with suppress(OSError):  # a full disk often has room for an empty file, whose name keeps the fault open
                 (self._folder / name).touch()
@@ -140,11 +142,6 @@ class FaultStore:
         self._write(name, closing)
         self._added[name] = closing
         self._take_name(name)
-
-    def _add(self, name: str, fault: Fault) -> None:
-        self._added[name] = fault
-        self._take_name(name)
-        self._write(name, fault)
 
     def _write(self, name: str, content: Fault | Closing) -> None:
         with fs.replacing(self._folder / name) as scratch, open(scratch, "wb") as file:

@@ -9,7 +9,6 @@ from .._judge.like_nodes import LikeNodes
 from .._judge.policy import Policy
 from .._judge.summary import RunSummary
 from .._judge.verdict import judge
-from .._model.fault import Fault
 from .._model.finding import RANK
 from .._model.record import Key, Record
 from . import history, run_files, saved
@@ -52,10 +51,6 @@ class FleetStatus:
     def keys(self) -> list[Key]:
         return sorted({*self._latest, *self._just_measured})
 
-    def open_faults(self) -> list[Fault]:
-        nodes = sorted(set(map(self.ledger.nodes.name_of, self.ledger.store.nodes())))
-        return [fault for node in nodes for fault in self.ledger.of(node).open]
-
     def past(self, key: Key) -> list[RunSummary]:
         """Under all of the node's names."""
         return history.thinned(
@@ -84,9 +79,10 @@ class FleetStatus:
             host = run_files.host_of(path)
             if is_newest and (node is None or nodes.get(host) == node or run_files.host_in_names(node) == host):
                 yield from (replace(record, host=nodes.get(host, host)) for record in saved.from_file(path))
-        without_runs = {fault.node: fault.opened for fault in self.open_faults() if node in (None, fault.node)}
-        for name in without_runs.keys() - {name for name, _ in self.keys}:
-            record = Record(verdict="pass", host=name, time=without_runs[name])
+        open_faults = (fault for fault in self.ledger.list_all() if fault.is_open and node in (None, fault.node))
+        opened_at = {fault.node: fault.opened for fault in open_faults}
+        for name in opened_at.keys() - {name for name, _ in self.keys}:
+            record = Record(verdict="pass", host=name, time=opened_at[name])
             yield judge(record, faults=self.ledger.of(name), policy=self.runs.policy)
 
     def name_left_out(self) -> None:

@@ -112,10 +112,12 @@ class Ledger:
     def _open(self, record: Record, is_wanted: Callable[[Fault], bool] = lambda fault: True) -> None:
         name = self.nodes.name_of(record.node)
         for _, fault in fault_opening.faults_in(record, self.nodes.get(name).gpus):
-            known = self.of(name).faults
-            if is_wanted(fault) and fault.nature is Nature.STATE:
+            if not is_wanted(fault):
+                continue
+            if fault.nature is Nature.STATE:
                 self._found[name].append(fault)
-            if is_wanted(fault) and not any(each.is_open and each.stands_for(fault) for each in known):
+            known = self.of(name).faults
+            if not any(each.is_open and each.stands_for(fault) for each in known):
                 earlier = [*known, *self.store.of_gpus([fault.gpu] if fault.gpu else [])]
                 with self._saving():
                     self.store.open(fault_opening.with_its_past(replace(fault, node=name), earlier))

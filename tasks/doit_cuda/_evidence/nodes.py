@@ -18,7 +18,7 @@ from .._project.project import Project
 
 class Nodes:
     def __init__(self, project: Project) -> None:
-        self._folder = project.outputs / ".nodes"
+        self._folder = project.nodes
         self._loaded: dict[str, Node | None] = {}
 
     def _entry(self, name: str) -> Node | None:

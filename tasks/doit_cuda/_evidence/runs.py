@@ -66,7 +66,7 @@ class Runs:
         for name in names:
             others = (by_short_name.get(name) or known.intersection([name.partition(".")[0]])) - {name}
             nodes = set(map(name_of, others))
-            # A name that only runs which reached no machine have had gives way.
+            # If no machine has ever answered to this name, the node with its short or full form is meant.
             has_answered = self.ledger.nodes.get(name).slots or self.ledger.of(name).faults
             if known.intersection(self.ledger.nodes.names_of(name)) and (has_answered or len(nodes) != 1):
                 nodes = {name_of(name)}

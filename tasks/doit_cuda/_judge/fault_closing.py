@@ -37,11 +37,11 @@ def closed_by(record: Record, fault: Fault) -> tuple[str, str] | None:
 
 
 def _successor(fault: Fault, record: Record) -> Gpu | None:
-    """A GPU that only took the address when the others were numbered anew is none."""
+    """The new GPU at the fault's address. One that the node had before has only been moved there."""
+    if not (fault.gpu and fault.gpu.identity):
+        return None
     spare = next((gpu for gpu in record.gpus if gpu.pci == fault.address and gpu.identity), None)
-    return (
-        spare if spare and fault.gpu and fault.gpu.identity and spare.identity not in fault.retest.identities else None
-    )
+    return spare if spare and spare.identity not in fault.retest.identities else None
 
 
 def _same_findings(fault: Fault, record: Record, gpu: Gpu | None) -> Iterator[Finding]:

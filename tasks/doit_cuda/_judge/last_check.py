@@ -65,16 +65,10 @@ def _with_changes(gpu: Gpu, machine: Machine, slots: Sequence[Slot], closed: Seq
     last = next((slot for slot in slots if slot.gpu.is_same_card(gpu) and slot.boot == machine.boot), None)
     if last:
         at_start = {name: count - health.risen.get(name, 0) for name, count in counters.counts(health).items()}
-        rises = {name: at_start[name] - count for name, count in last.counters.items() if name in at_start}
-        health.risen_between = {name: rise for name, rise in rises.items() if rise > 0}
+        health.risen_between = counters.rises(last.counters, at_start)
         health.seconds_between = round(max(now - last.seen, 0), 1) if health.risen_between else 0
-    for fault in () if "uncorrected" in health.risen_between else closed:
-        is_same_count = (fault.event.boot, fault.event.uncorrected) == (machine.boot, health.uncorrected)
-        if (
-            fault.kind == kinds.UNCORRECTABLE
-            and fault.is_on(gpu)
-            and is_same_count
-            and fault.closings[0].how == RESOLVED
-        ):
-            health.uncorrected_resolved = True
+    if "uncorrected" not in health.risen_between:
+        resolved = (each for each in closed if each.kind == kinds.UNCORRECTABLE and each.closings[0].how == RESOLVED)
+        counts_then = {(each.event.boot, each.event.uncorrected) for each in resolved if each.is_on(gpu)}
+        health.uncorrected_resolved = (machine.boot, health.uncorrected) in counts_then
     return replace(gpu, facts=replace(gpu.facts, health=health))

@@ -35,7 +35,7 @@ class NodeFaults(NamedTuple):
 
     def covering(self, found: Fault) -> list[Fault]:
         """The stored faults that stand for what a run found: those that had not been closed before that run."""
-        alike = [each for each in self.faults if each.is_like(found) or _names_the_part(each, found)]
+        alike = [each for each in self.faults if each.is_like(found) or _may_be_on_any_gpu(each, found)]
         return [each for each in alike if each.is_open or max(each.opened, each.closings[0].time) >= found.opened]
 
 
@@ -51,7 +51,7 @@ def _as_one(faults: Sequence[Fault]) -> Fault:
     return replace(faults[0], retest=retest, check=checks.pop() if len(checks) == 1 else SEVERAL_CHECKS)
 
 
-def _names_the_part(stored: Fault, found: Fault) -> bool:
+def _may_be_on_any_gpu(stored: Fault, found: Fault) -> bool:
     """A record does not say which GPU it has lost, and the stored fault may."""
     return stored.kind == found.kind and not (found.gpu or found.address)
 

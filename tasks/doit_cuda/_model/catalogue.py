@@ -62,7 +62,7 @@ class Test(NamedTuple):
 
 #: In a record, the benchmark of the probe; and that of `doit health` and of saved facts.
 PROBE, HEALTH = "doit-cuda-probe", "doit-cuda-health"
-#: Our own checks of a node, from the quickest to the longest.
+#: Our own checks of a node. Only these open and close faults.
 BUILT_IN = (HEALTH, PROBE, "nvbandwidth")
 MEMORY_CHECK, COMPUTE_BURN = "device_memory_check", "device_compute_burn"
 _CHECKS = {

@@ -1,6 +1,6 @@
 """What NVML and nvidia-smi have in common when they speak of a GPU's health."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -34,6 +34,11 @@ def counts(health: Health) -> dict[str, int]:
     return {name: count for name in _COUNTERS if (count := getattr(health, name)) is not None}
 
 
+def rises(before: Mapping[str, int], after: Mapping[str, int]) -> dict[str, int]:
+    """By how much each counter rose, of those that both have."""
+    return {name: after[name] - count for name, count in before.items() if after.get(name, count) > count}
+
+
 def if_known(health: Health) -> Health | None:
     return None if health == Health() else health
 
@@ -50,11 +55,7 @@ def over_a_run(
         return before or after
     answered = {name: value for name, value in msgspec.structs.asdict(after).items() if value is not None}
     health = msgspec.structs.replace(before, **answered)
-    health.risen = {}
-    for name in _COUNTERS:
-        old, new = getattr(before, name), getattr(after, name)
-        if old is not None and new is not None and new > old:
-            health.risen[name] = new - old
+    health.risen = rises(counts(before), counts(after))
     health.seconds = round(seconds, 1)
     health.slowdowns = sorted({*before.slowdowns, *after.slowdowns, *slowdowns_seen})
     stride = len(load) // _MOST_SAMPLES + 1

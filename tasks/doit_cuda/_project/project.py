@@ -26,8 +26,9 @@ class Project:
         self.settings, self.places = settings.resolve(root, self.pyproject, arguments)
         self.outputs = Path(os.path.normpath(root / self.settings.output_dir))
         self.runs, self.faults = self.outputs / "runs", self.outputs / "faults"
+        self.nodes = self.outputs / ".nodes"
         # An output_dir that holds the project holds its sources too, so only some folders in it are ours.
-        ours = (self.runs, self.faults, self.outputs / ".nodes")
+        ours = (self.runs, self.faults, self.nodes)
         evidence = ours if root.is_relative_to(self.outputs) else (self.outputs,)
         caches = (self.shared_cache, self.build_cache or self.work)
         #: These folders are never part of a source, even if the source is the project's own folder.

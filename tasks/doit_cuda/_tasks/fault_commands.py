@@ -39,13 +39,6 @@ def faults(session: Session) -> int:
     return UNHEALTHY if has_faults else 0
 
 
-def _find_nodes(runs: Runs, names: list[str]) -> set[str]:
-    found = runs.find_nodes(names)
-    if missing := [name for name in names if name not in found]:
-        raise _name_unknown_nodes(runs, missing)
-    return set(found.values())
-
-
 def _name_unknown_nodes(runs: Runs, names: list[str]) -> Error:
     outputs, known = runs.project.shown(runs.project.outputs), node_sets.fold(runs.list_nodes())
     advice = f"It has {known}: name some with nodes=." if known else "Check output_dir=."
@@ -72,7 +65,11 @@ def resolve(session: Session) -> int:
         raise UsageError("doit resolve needs a reason.", "Add one, such as reason='reseated the card'.")
     if runs.ledger.store.problem:
         raise Error(runs.ledger.store.problem)
-    nodes = _find_nodes(runs, node_sets.expand(settings.nodes) if settings.nodes else [os.uname().nodename])
+    names = node_sets.expand(settings.nodes) if settings.nodes else [os.uname().nodename]
+    found = runs.find_nodes(names)
+    if missing := [name for name in names if name not in found]:
+        raise _name_unknown_nodes(runs, missing)
+    nodes = set(found.values())
     runs.ledger.catch_up(nodes)
     open_faults = [fault for node in sorted(nodes) for fault in runs.ledger.of(node).faults if fault.is_open]
     chosen = [each for each in open_faults if not settings.gpu or (each.gpu and each.gpu.is_called(settings.gpu))]
