@@ -39,7 +39,8 @@ def _uses_cache(build: Build) -> bool:
 def _is_as_pinned(build: Build) -> bool:
     """`git describe --dirty` could show the user's edit, or another commit that is checked out."""
     pin, head = edits.load_pin(build), build.source / ".git/HEAD"
-    return not edits.find_edits(build) and (not pin or head.read_text().strip() == pin.commit)
+    is_edited = edits.find_edits(build) or edits.find_edits_of_leader(build)
+    return not is_edited and (not pin or head.read_text().strip() == pin.commit)
 
 
 def restore(builder: Builder, system: str, log: Log) -> States | None:

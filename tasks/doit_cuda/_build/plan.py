@@ -198,6 +198,15 @@ class Build:
         return self.source / self.recipe.subdir
 
     @property
+    def leader(self) -> "Build | None":
+        """The plain build, if this portable one is to have the same commit and the same edits as that one."""
+        plain = Build(self.plan, self.recipe, None)
+        if not self.is_portable or self.source == self.origin:
+            return None
+        may_move = self.recipe.git and not self.recipe.commit and not self.project.lock.in_force
+        return plain if may_move or plain.source.is_dir() else None
+
+    @property
     def is_pinned(self) -> bool:
         """Whether nobody works on the source, so that its builds are worth keeping in the build cache."""
         return not self.recipe.path or self.origin == data("extension")

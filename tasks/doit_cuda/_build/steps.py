@@ -17,6 +17,7 @@ from .._store.keys import digest_of
 from . import placeholders
 from .environment import VARIABLES, find_ccache
 from .plan import Build
+from .sources import edits
 from .stamps import Fields
 
 
@@ -48,10 +49,12 @@ def source_url(build: Build) -> str:
 
 
 def find_pinned_commit(build: Build) -> str | None:
-    """Returns the commit that the recipe or the lock names."""
+    """Returns the commit that the recipe, the plain build or the lock names."""
     recipe = build.recipe
     if recipe.commit or not recipe.git:
         return recipe.commit
+    if build.leader and not build.project.lock.in_force:
+        return build.leader.checkout.commit
     entry = build.project.lock.get("commits", recipe.name)
     return entry.commit if entry and entry.rev == recipe.rev else None
 
@@ -74,6 +77,14 @@ def _why_clone_again(build: Build) -> str:
 
 class PatchSettings(NamedTuple):
     list_of_patches: Sequence[str]
+    #: The version of each file that the user has edited in the plain build's source, by its path as shown.
+    edits: dict[str, str]
+
+
+def _patch_settings(build: Build) -> PatchSettings:
+    edited = edits.find_edits_of_leader(build).values()
+    versions = {build.project.shown(path): edits.version_of(build, path) for path in edited}
+    return PatchSettings(build.recipe.patches, versions)
 
 
 class DepsSettings(NamedTuple):
@@ -173,7 +184,7 @@ class WheelSettings(NamedTuple):
 CLONE = Step(
     "clone",
     "Check out {} at its revision, or unpack its archive.",
-    after=lambda build: [],
+    after=lambda build: [build.leader.stamp("clone")] if build.leader else [],
     settings=clone_settings,
     other_reason=_why_clone_again,
 )
@@ -181,7 +192,7 @@ PATCH = Step(
     "patch",
     "Apply the patches of {} to pristine files.",
     after=lambda build: [build.stamp("clone")],
-    settings=lambda build: PatchSettings(build.recipe.patches),
+    settings=_patch_settings,
 )
 DEPS = Step(
     "deps",

@@ -1,5 +1,7 @@
 """Text that comes from outside: files that people saved, and file names."""
 
+from collections.abc import Sequence
+
 # Linux, PowerShell, Notepad and the Windows console write these.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp437"]
 
@@ -16,3 +18,7 @@ def decode(content: bytes) -> str:
 def valid_utf8(text: str) -> str:
     """Escapes the bytes that are not UTF-8, which a file name can hold and JSON cannot."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def list_briefly(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from .._build.plan import Build
 from .._core import console, fs
+from .._core.cache import small_digest
 from .._core.errors import Error
 from .._core.log import Log
 from .._store.folders import scratch_folder
@@ -48,11 +49,20 @@ def update_wheel(builds: Sequence[Build], written: Sequence[Path]) -> Path:
     saved = fs.load(record)
     assembled = _Assembled(**saved) if saved else None
     if not assembled or not is_current(assembled):
-        assembled = _assemble_wheel(builds, key, written)
+        earlier, assembled = assembled, _assemble_wheel(builds, key, written)
+        if earlier and project.dist / earlier.name not in written:
+            _remove_if_superseded(project.dist, earlier, assembled.name)
         fs.save(record, assembled._asdict())
     for warning in assembled.warnings:
         console.warn(f"warning: {warning}.")
     return project.dist / assembled.name
+
+
+def _remove_if_superseded(dist: Path, earlier: _Assembled, name: str) -> None:
+    """Of two wheels that differ only in the platform's tag, pip may choose the older."""
+    differs_in_platform = earlier.name != name and earlier.name.rpartition("-")[0] == name.rpartition("-")[0]
+    if differs_in_platform and small_digest(str(dist / earlier.name)) == earlier.digest:
+        (dist / earlier.name).unlink()
 
 
 def _assemble_wheel(builds: Sequence[Build], key: list[Any], written: Sequence[Path]) -> _Assembled:

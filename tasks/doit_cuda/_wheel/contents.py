@@ -11,7 +11,7 @@ from .._build.plan import Build
 from .._core import fs
 from .._core.errors import Error
 from .._core.log import Log
-from .._trace.inputs import Kind, States, states_of
+from .._trace.inputs import States
 from . import dist_info
 from .wheel_file import list_files, unzip_wheel
 
@@ -66,5 +66,4 @@ def _install_cmake_component(build: Build, tree: Path, log: Log) -> States:
         if (tree / name).is_symlink():  # a wheel can hold no links
             with fs.replacing(tree / name) as copy:
                 shutil.copy(tree / name, copy)
-    sources = dist_info.write_dist_info(build, tree)
-    return states | states_of(build.project, Kind.CONTENT, sources)
+    return states | dist_info.write_dist_info(build, tree)

@@ -4,7 +4,9 @@ Each build brings the unpacked wheel in .work/NAME/develop/ up to date. pip inst
 package's metadata and an import hook (editable.py) that leads Python to that folder and to the source.
 """
 
+import os
 import re
+import shutil
 import sys
 import sysconfig
 from pathlib import Path
@@ -18,9 +20,11 @@ from .._store.folders import scratch_folder
 from .._store.programs import running_python
 from .._trace.inputs import Kind, States, states_of
 from . import built_with, contents
-from .binaries import find_binaries, set_run_path
+from .binaries import find_binaries, locate_libraries, set_run_path
 from .source_map import map_sources
 from .wheel_file import Wheel, is_importable, list_files, read_tree
+
+_LIBRARIES = ".needs"
 
 
 def refresh_package(build: Build, build_states: States, log: Log) -> States:
@@ -33,6 +37,8 @@ def refresh_package(build: Build, build_states: States, log: Log) -> States:
     if build.configuration.system == "cmake":  # CMake's install drops the run paths of the build
         for name, binary in find_binaries(new_tree).items():
             set_run_path(new_tree / name, binary, [*binary.run_path, *built_with.list_library_folders(build)], log)
+    if build.needs:
+        _copy_libraries_of_needs(build, new_tree, log)
     fs.save(source_map, map_sources(build, new_tree, build_states | states))
     copied_by_pip = _read_data_files(tree)
     if copied_by_pip and copied_by_pip != _read_data_files(new_tree):
@@ -44,6 +50,25 @@ def refresh_package(build: Build, build_states: States, log: Log) -> States:
         new_tree.rename(tree)
     fs.remove(old_tree)
     return states | states_of(build.project, Kind.OUTPUT, [source_map, *(tree / name for name in list_files(tree))])
+
+
+def _copy_libraries_of_needs(build: Build, tree: Path, log: Log) -> None:
+    """Each build of a needed recipe starts with empty folders, and the package must outlast one that fails."""
+    binaries = find_binaries(tree)
+    folders = tuple(f"{need.folder}/" for need in build.needs)
+    linked = locate_libraries(tree, binaries, built_with.list_library_folders(build))
+    originals = {f"{_LIBRARIES}/{name}": path for name, path in linked.items() if path.startswith(folders)}
+    if not originals:
+        return
+    (tree / _LIBRARIES).mkdir()
+    for name, path in originals.items():
+        shutil.copy(path, tree / name)
+    for name, binary in find_binaries(tree).items():
+        run_path = binary.run_path
+        if name in originals:
+            run_path = [each.replace("$ORIGIN", os.path.dirname(originals[name])) for each in run_path]
+        copies = f"$ORIGIN/{os.path.relpath(tree / _LIBRARIES, (tree / name).parent)}"
+        set_run_path(tree / name, binary, [copies, *run_path], log)
 
 
 def _read_data_files(tree: Path) -> dict[str, bytes]:

@@ -1,5 +1,6 @@
 """Writes the .dist-info folder for a CMake recipe, which has no Python backend, from a [project] table."""
 
+import glob
 import re
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from .._build.plan import Build
 from .._core import fs
 from .._core.errors import Error
 from .._project.pyproject import Pyproject
+from .._trace.inputs import Kind, States, states_of
 from . import built_with
 
 _PROJECT_WITH_VERSION = re.compile(r"^\s*project\s*\([^)]*\bVERSION\b", re.M | re.I)
@@ -47,8 +49,8 @@ def read_project_table(build: Build, cmake_version: str = "0") -> tuple[Standard
         raise Error(f"{where}: {str(error).rstrip('.')}.") from None
 
 
-def write_dist_info(build: Build, tree: Path) -> list[Path]:
-    """Adds the folder to the installed files in `tree`, and returns the files that it was made from."""
+def write_dist_info(build: Build, tree: Path) -> States:
+    """Adds the folder to the installed files in `tree`, and returns the states of what it was made from."""
     metadata, folder = read_project_table(build, _read_cmake_version(build))
     tag = f"{_choose_python_tag(build, fs.walk(tree), metadata)}-{built_with.PLATFORM}"
     dist_info = tree / f"{metadata.canonical_name.replace('-', '_')}-{metadata.version}.dist-info"
@@ -67,7 +69,9 @@ def write_dist_info(build: Build, tree: Path) -> list[Path]:
     sources += [folder / name for name in licences]
     if metadata.readme and metadata.readme.file:
         sources.append(metadata.readme.file)
-    return sources
+    patterns = Pyproject(folder).document["project"].get("license-files", _LICENCE_PATTERNS)
+    globs = (f"{glob.escape(str(folder))}/{pattern}" for pattern in patterns)
+    return states_of(build.project, Kind.CONTENT, sources) | states_of(build.project, Kind.GLOB, globs)
 
 
 def _read_cmake_version(build: Build) -> str:

@@ -51,11 +51,12 @@ def _list_candidates(build: Build, states: States) -> dict[str, list[str]]:
     def was_read(name: str) -> bool:
         return Input(Kind.CONTENT, f"{read_in}/{name}") in states
 
-    names = [name for name in build.listing(build.source) if name.endswith(".py")]
+    source = build.origin if build.recipe.path else build.source  # a file that a patch changes counts as generated
+    names = [name for name in build.listing(source) if name.endswith(".py")]
     candidates = defaultdict(list)
     for name in sorted(names, key=lambda name: (not was_read(name), name.count("/"))):
         if not re.search(r"(^|/)build/lib", name):  # setuptools leaves copies there
-            candidates[os.path.basename(name)].append(f"{build.source}/{name}")
+            candidates[os.path.basename(name)].append(f"{source}/{name}")
     return candidates
 
 

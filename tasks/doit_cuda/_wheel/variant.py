@@ -1,6 +1,7 @@
 """The wheel step, which turns the build for one toolkit into the files of a manylinux wheel in .work/NAME/wheel/."""
 
 import os
+import re
 import sys
 import zipfile
 from collections.abc import Iterable, Mapping
@@ -16,7 +17,7 @@ from .._store.folders import scratch_folder
 from .._store.keys import digest_of
 from .._trace.inputs import Kind, states_of, to_rows
 from . import built_with, contents, external_libraries, layout
-from .binaries import find_binaries, run_patchelf, set_run_path
+from .binaries import find_binaries, locate_libraries, run_patchelf, set_run_path
 from .wheel_file import list_files, read_tree, unzip_wheel
 
 _START_OF_1980 = "315532800"
@@ -25,17 +26,19 @@ _START_OF_1980 = "315532800"
 def run(build: Build, log: Log) -> Outcome:
     tree = layout.locate_tree(build)
     states = contents.unpack_package(build, tree, log)
-    _make_portable(build, tree, log)
+    states |= states_of(build.project, Kind.CONTENT, _make_portable(build, tree, log))
     outputs = states_of(build.project, Kind.OUTPUT, (tree / name for name in list_files(tree)))
     return Outcome(Made(digest_of(to_rows(outputs.items()))), states | outputs)
 
 
-def _make_portable(build: Build, tree: Path, log: Log) -> None:
+def _make_portable(build: Build, tree: Path, log: Log) -> list[str]:
+    """Returns the paths of the libraries that were packed."""
     binaries = find_binaries(tree)
     if not binaries:
-        return
+        return []
     search_path = built_with.list_library_folders(build)
     search_path += [folder for binary in binaries.values() for folder in binary.run_path if os.path.isabs(folder)]
+    linked = locate_libraries(tree, binaries, search_path)
     if build.type in ("Release", "MinSizeRel"):  # setuptools compiles with -g, whatever the build type
         strip = capture([build.compilers.cxx.path, "-print-prog-name=strip"]).text.strip()
         for name in binaries:
@@ -52,6 +55,9 @@ def _make_portable(build: Build, tree: Path, log: Log) -> None:
     external = external_libraries.locate_in_dependencies(build, tree, search_path)
     _repair(build, libs_suffix, search_path, [*external_libraries.DRIVER_PATTERNS, *external], log)
     _link_libraries(tree, external, {}, log)
+    # auditwheel names its copy of libx.so.1 libx-DIGEST.so.1.
+    packed = {re.sub(r"-[0-9a-f]{8}$", "", os.path.basename(name).partition(".")[0]) for name in list_files(tree)}
+    return [path for path in linked.values() if os.path.basename(os.path.realpath(path)).partition(".")[0] in packed]
 
 
 def _link_libraries(tree: Path, library_folders: Mapping[str, str], old_names: Mapping[str, str], log: Log) -> None:

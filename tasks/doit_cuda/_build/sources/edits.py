@@ -10,6 +10,8 @@ from ..._core import fs
 from ..._core.cache import MISSING
 from ..._core.errors import Error
 from ..._core.log import Log
+from ..._core.text import list_briefly
+from ..._trace.inputs import is_litter
 from ..plan import Build
 from .repository import Repository
 
@@ -132,6 +134,17 @@ def find_edits(build: Build) -> list[str]:
     return edits
 
 
+def find_edits_of_leader(build: Build) -> dict[str, Path]:
+    """Returns the files that the user has changed in the plain build's tree, in commits too, by their names."""
+    leader = build.leader
+    if not leader:
+        return {}
+    names = [name for name in find_edits(leader) if os.path.lexists(leader.source / name) and not is_litter(name)]
+    if pin := load_pin(leader):
+        names += Repository(leader.source).list_changed_in_git(pin.commit)
+    return {name: leader.source / name for name in names if not (leader.source / name).is_dir()}
+
+
 def name_backup_folder(build: Build) -> Path:
     return build.folder / f"{BACKUP_PREFIX}{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
@@ -143,7 +156,7 @@ def discard_tree(build: Build, log: Log) -> None:
     if edits := find_edits(build):
         backup = name_backup_folder(build)
         tree.rename(backup)
-        log.say(f"the old tree holds {', '.join(edits[:3])}, so it was moved to {build.project.shown(backup)}")
+        log.say(f"the old tree holds {list_briefly(edits)}, so it was moved to {build.project.shown(backup)}")
     elif os.path.lexists(tree):
         tree.rename(old)  # in one step, so that no half-removed tree is ever taken for a checkout
     for name in (_WRITTEN, _GENERATED, _PIN, old.name):

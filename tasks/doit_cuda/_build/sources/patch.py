@@ -32,8 +32,9 @@ def run(build: Build, log: Log) -> Outcome:
         files = PatchedFiles(build, scratch, log)
         for patch in patches:
             files.apply(patch)
-        patched = sorted(files.names)
-        wanted = {name: build.origin / name for name in copied} | {name: files.tree / name for name in patched}
+        changed = {name: files.tree / name for name in files.names} | edits.find_edits_of_leader(build)
+        patched = sorted(changed)
+        wanted = {name: build.origin / name for name in copied} | changed
         for name in edits.load_written(build).keys() - wanted.keys():  # patched or copied before, but no longer
             files.add_pristine(name, may_be_link=True)
             wanted[name] = files.tree / name
@@ -96,6 +97,7 @@ def _update_tree(build: Build, wanted: dict[str, Path], files: PatchedFiles, log
     # This is noted first: after a kill, either version of a file is known to be ours.
     edits.save_written(build, written | {name: [versions[name], *written.get(name, ())] for name in versions})
     tree.mkdir(exist_ok=True)
+    generated = set(edits.list_generated(build))
 
     def is_users_edit(name: str, current: str) -> bool:
         if current in (MISSING, FOLDER, *written.get(name, ())) or (tree / name).is_symlink():
@@ -121,10 +123,10 @@ def _update_tree(build: Build, wanted: dict[str, Path], files: PatchedFiles, log
             raise Error(f"cannot patch {name}: a symbolic link leads it out of the source.", "Patch the real file.")
         if is_users_edit(name, current):
             if written.get(name, [""])[-1] == version:  # we have no reason to touch the file
-                if name in files.names and name not in edits.list_generated(build):
+                if name in files.names and name not in generated:
                     log.say(f"note: {name} is built as you left it, and not as the patches give it")
                 continue
-            if name not in edits.list_generated(build):
+            if name not in generated:
                 fs.write(backup / name, target.read_bytes())
                 log.say(f"your edit of {name} was moved to {build.project.shown(backup / name)}")
         if version == MISSING:

@@ -144,6 +144,10 @@ class Repository:
                 names.append(name)
         return names
 
+    def list_changed_in_git(self, commit: str) -> list[str]:
+        """Returns the files that were changed or removed since a commit, by other commits or in the index."""
+        return str(self.git.diff_index("--cached", "--name-only", "-z", commit).text).split("\0")[:-1]
+
     def has_own_commits(self, fetched_tips: list[str]) -> bool:
         """Looks in the submodules too. A repository that git cannot read may have some."""
         result = self.git.rev_list("--all", "--reflog", "--not", *fetched_tips, "--remotes", max_count=1)

@@ -1,0 +1,80 @@
+"""A wheel and a developed package hold what the project has now, whatever was built before."""
+
+import os
+import subprocess
+
+import pytest
+
+from packages import DEMO, LISTS, own_environment, prints, unpacked, with_cmake
+from projects import commit, write
+
+pytestmark = pytest.mark.slow
+
+NUMBER = "import demo; print(demo.NUMBER)"
+USES_BASE = {
+    "CMakeLists.txt": LISTS + "find_library(BASE base REQUIRED)\ntarget_link_libraries(_core PRIVATE ${BASE})\n",
+    "number.cpp": "int base();\nint number() { return base(); }\n",
+}
+
+
+def number_in_wheel(project):
+    return prints(project, NUMBER, cwd=unpacked(project, project.doit("wheel")))
+
+
+def test_a_wheel_has_the_commit_and_the_edits_of_the_plain_build(project, tmp_path):
+    commit(tmp_path / "upstream", DEMO)
+    project.recipe("demo", git=tmp_path / "upstream", rev="main", wheel="python")
+    assert number_in_wheel(project) == "1"
+    commit(tmp_path / "upstream", {"number.h": "#define NUMBER 2\n"})
+    project.doit("build", "update=true")
+    assert number_in_wheel(project) == "2"
+    source = project.root / ".work/demo/src"
+    write(source, {"number.h": "#define NUMBER 3\n"})
+    assert number_in_wheel(project) == "3"
+    commit(source, {"number.h": "#define NUMBER 4\n"})
+    assert number_in_wheel(project) == "4"
+    commit(source, {"number.h": "#define NUMBER 2\n"})
+    assert number_in_wheel(project) == "2"
+    assert project.doit("wheel").steps == set()
+
+
+def test_a_developed_package_outlasts_a_failed_build_of_a_library_that_it_needs(project):
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(base CXX)\nadd_library(base SHARED base.cpp)\n"
+    write(project.root / "base", {"CMakeLists.txt": lists + "install(TARGETS base)\n"})
+    project.recipe("base", path="base")
+    own_environment(with_cmake(project, **USES_BASE))
+    project.recipe("demo", needs=["base"])
+    for command, body, code, number in [("develop", "5;", 0, "5"), ("build", "6", 2, "5"), ("build", "6;", 0, "6")]:
+        project.write({"base/base.cpp": f"int base() {{ return {body} }}\n"})
+        project.doit(command, code=code)
+        assert prints(project, NUMBER) == number
+
+
+def test_a_wheel_follows_a_new_licence_a_library_that_it_needs_indirectly_and_a_new_tag(project, tmp_path):
+    def compile_library(name, text, *options):
+        command = ["g++", "-xc++", "-", "-shared", "-fPIC", f"-Wl,-soname,lib{name}.so", "-o", f"lib{name}.so"]
+        subprocess.run([*command, *options], input=text, text=True, cwd=tmp_path, check=True)
+
+    compile_library("inner", "int inner() { return 1; }")
+    compile_library("base", "int inner(); int base() { return inner(); }", "-L.", "-linner", f"-Wl,-rpath,{tmp_path}")
+    with_cmake(project, **USES_BASE)
+    project.recipe("demo", defines={"BASE": f"{tmp_path}/libbase.so", "CMAKE_INSTALL_RPATH": str(tmp_path)})
+    assert number_in_wheel(project) == "1"
+    (first,) = os.listdir(project.root / "dist")
+
+    compile_library("inner", "#include <stdlib.h>\nint inner() { return reallocarray(0, 1, 1) ? 2 : 0; }")  # glibc 2.26
+    assert number_in_wheel(project) == "2"
+    (second,) = os.listdir(project.root / "dist")
+    assert second != first
+
+    project.write({"src/LICENSE": "Ours.\n"})
+    assert list(unpacked(project, project.doit("wheel")).glob("*.dist-info/licenses/LICENSE"))
+
+
+def test_an_edited_py_file_of_a_patched_project_shows_at_the_next_import(project):
+    own_environment(with_cmake(project))
+    project.write({"x.patch": "--- a/number.h\n+++ b/number.h\n@@ -1 +1 @@\n-#define NUMBER 1\n+#define NUMBER 2\n"})
+    project.recipe("demo", patches=["x.patch"])
+    project.doit("develop")
+    project.write({"src/demo/__init__.py": DEMO["demo/__init__.py"].replace("one", "two")})
+    assert prints(project, "import demo; print(demo.WORD, demo.NUMBER)") == "two 2"
