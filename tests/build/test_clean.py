@@ -16,10 +16,11 @@ def listing(root):
 
 
 def test_clean_undoes_the_build_and_nothing_else(project):
-    project.with_git().write({"Outputs/log.txt": "kept", "dist/theirs.whl": "kept", "../outside/file": "kept"})
+    lists = CMAKE + f"file(CREATE_LINK {project.root.parent}/outside ${{CMAKE_BINARY_DIR}}/link SYMBOLIC)\n"
+    project.with_git(**{"CMakeLists.txt": lists})
+    project.write({"Outputs/log.txt": "kept", "dist/theirs.whl": "kept", "../outside/file": "kept"})
     before = listing(project.root)
     project.doit("build")
-    (project.root / ".work/hello/build/link").symlink_to(project.root.parent / "outside")
     built = listing(project.root)
     assert "would remove .work/hello" in project.doit("clean", "--dry-run").stdout
     assert listing(project.root) == built
@@ -72,3 +73,11 @@ def test_results_that_the_user_left_in_a_build_folder_are_kept(project, command)
     project.write({"src/word.h": '#define WORD "two"\n'})
     assert "(results.csv) were moved" in project.doit(command).stdout
     assert [path.read_text() for path in project.root.glob(".work/hello/edited-*/*")] == ["1,2\n"]
+
+
+@pytest.mark.parametrize("target", ["src", "src/word.h", "nowhere"])
+def test_a_link_that_the_user_made_in_the_build_folder_is_kept(project, target):
+    project.with_make().doit("build")
+    (project.root / ".work/hello/build/data").symlink_to(project.root / target)
+    project.doit("clean")
+    assert [os.readlink(path) for path in project.root.glob(".work/hello/edited-*/*")] == [str(project.root / target)]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from doit_cuda._core.credentials import redact
-from projects import write
+from projects import commit, git, write
 
 
 @pytest.mark.parametrize(
@@ -63,4 +63,20 @@ def test_a_download_sends_its_secret_and_neither_prints_nor_stores_it(project, a
     assert "403" in run.text if code else project.made("out") == "made"
     assert "SECRET" not in run.text
     files = [path for path in project.root.rglob("*") if path.is_file() and path.name != "pyproject.toml"]
+    assert [path for path in files if b"SECRET" in path.read_bytes()] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("remote.origin.url", "https://me:SECRET@example.org/a"), ("http.extraheader", "AUTHORIZATION: basic SECRET")],
+)
+def test_a_secret_in_the_settings_of_the_users_repository_reaches_git_and_is_not_copied(project, name, value):
+    source = project.root / "src"
+    commit(source, {"Makefile": f"out:\n\tgit config {name} | wc -c > out\n\tgit config user.name build\n"})
+    git(source, "config", name, value)
+    before = (source / ".git/config").read_text()
+    project.recipe("hello", path="src", outputs=["out"])
+    project.doit("build")
+    assert (int(project.made("out")), (source / ".git/config").read_text()) == (len(value) + 1, before)
+    files = filter(Path.is_file, (project.root / ".work").rglob("*"))
     assert [path for path in files if b"SECRET" in path.read_bytes()] == []

@@ -102,3 +102,46 @@ def test_an_edit_of_a_file_that_cmake_only_touches_stays(project):
         project.recipe("hello", defines={"NUMBER": number})
         project.doit("build")
         assert (project.root / ".work/hello/src/local.h").read_text() == "mine"
+
+
+def test_commits_in_a_clone_that_the_user_made_before_our_first_build_are_kept(project, tmp_path):
+    commit(tmp_path / "dependency", {"word": "one"})
+    lists = f"include(FetchContent)\nFetchContent_Declare(d GIT_REPOSITORY {tmp_path}/dependency GIT_TAG main\n"
+    lists += "SOURCE_DIR ${CMAKE_SOURCE_DIR}/d)\nFetchContent_MakeAvailable(d)\n"
+    write(project.root / "src", {"CMakeLists.txt": LISTS + lists})
+    git(project.root / "src", "clone", tmp_path / "dependency", "d")
+    mine = commit(project.root / "src/d", {"word": "two"})
+    git(project.root / "src/d", "gc")
+    project.write({"src/d/notes": "mine"})
+    project.recipe("hello", path="src")
+    assert "has replaced your src/d/.git, src/d/notes, src/d/word" in project.doit("build").stdout
+    (backup,) = project.root.glob(".work/hello/edited-*/d")
+    assert (git(backup, "rev-parse", "HEAD"), (backup / "notes").read_text()) == (mine, "mine")
+    assert "has replaced" not in configure_again(project).stdout
+
+
+def test_an_edit_of_an_unpacked_dependency_is_built_with_the_rest_of_it(project, tmp_path):
+    write(tmp_path / "sdk", {"first": "one", "second": "two"})
+    lists = "if(NOT EXISTS ${CMAKE_SOURCE_DIR}/sdk)\n"
+    lists += f"file(COPY {tmp_path}/sdk DESTINATION ${{CMAKE_SOURCE_DIR}})\nendif()\n"
+    project.with_git(
+        **{"CMakeLists.txt": LISTS + lists + "configure_file(sdk/first hello)\nconfigure_file(sdk/second b)\n"}
+    )
+    project.doit("build")
+    project.write({".work/hello/src/sdk/first": "mine"})
+    project.doit("build")
+    assert (project.made("hello"), project.made("b")) == ("mine", "two")
+
+
+def test_what_the_build_left_in_the_source_is_made_again_after_the_project_has_moved(project):
+    lists = LISTS + "add_custom_target(sub ALL make -C ${CMAKE_SOURCE_DIR}/sub)\n"
+    write(
+        project.root / "src",
+        {"CMakeLists.txt": lists, "sub/Makefile": "copy: Makefile\n\tcp word copy\n", "sub/word": "one"},
+    )
+    project.recipe("hello", path="src")
+    project.doit("build")
+    project.root = project.root.rename(project.root.with_name("moved"))
+    project.write({"src/sub/word": "two"})
+    project.doit("build")
+    assert (project.root / "src/sub/copy").read_text() == "two"

@@ -236,7 +236,7 @@ def test_an_edit_of_a_generated_file_that_is_checked_in_is_kept(project):
     project.doit("build")
     project.write({"src/table": "mine"})
     project.doit("build")
-    assert [path.read_text() for path in project.root.glob(".work/hello/edited-*/table")] == ["mine"]
+    assert {path.read_text() for path in project.root.glob(".work/hello/edited-*/table")} == {"checked in", "mine"}
 
 
 def test_a_recursive_glob_of_the_project_does_not_reach_our_own_files(project):

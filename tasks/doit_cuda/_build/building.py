@@ -124,9 +124,10 @@ def _find_outputs(build: Build, made: set[str]) -> None:
         in_source = [path for path in candidates if path in made]
         if not in_source:
             raise _missing_output(build, name, made)
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.unlink(missing_ok=True)
-        output.symlink_to(in_source[0])
+        with UsersFiles(build).left_in_place():
+            output.parent.mkdir(parents=True, exist_ok=True)
+            output.unlink(missing_ok=True)
+            output.symlink_to(in_source[0])
 
 
 def _missing_output(build: Build, name: str, made: set[str]) -> Error:

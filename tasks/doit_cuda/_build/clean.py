@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .._core import console, fs
 from .._core.process import shown
+from .._core.text import list_briefly
 from .._project.project import Project
 from .._project.recipe import Recipe
 from .._project.settings import BUILD_TYPES
@@ -127,8 +128,7 @@ def _find_edits_to_keep(plan: Plan, folder: Path) -> list[Path]:
     for path in kept:
         console.say(f"keeping {plan.project.shown(path)}: it holds your edits; remove it when you are done with them")
     if edited := edits.find_edits(Build(plan, Recipe(folder.name), None)):
-        more = f" and {len(edited) - 3} more" if len(edited) > 3 else ""
-        console.say(f"keeping {plan.project.shown(folder)}/src: it holds your edits ({', '.join(edited[:3])}{more})")
+        console.say(f"keeping {plan.project.shown(folder)}/src: it holds your edits ({list_briefly(edited)})")
         kept += [folder / name for name in ("src", *edits.RECORDS)]
     return kept
 

@@ -30,12 +30,12 @@ def _run_one_round(builder: Builder, run: ObservedRun, log: Log) -> None:
     jobs = JobCache(build.project, build.jobs_dir)
     users_files = UsersFiles(build)
     users_files.save(log)
-    reset_source(build, log, only=strays.list_made(build, "build", is_new=False))
+    reset_source(build, log, only=strays.list_written(build, "build"))
     versions = builder.folder.reset()
     users_files.note_start()
     is_whole_build = False
     try:
-        with strays.made_anew(build, "build", run.list_changes_outside, log), run.observing(versions, jobs):
+        with strays.made_anew(build, "build", run.list_changes_outside), run.observing(versions, jobs):
             builder.compile(run, log)
         is_whole_build = True
     except Error as error:

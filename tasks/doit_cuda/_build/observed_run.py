@@ -36,6 +36,7 @@ from . import strays
 from .environment import sentinel_dir, tool_environment
 from .plan import Build
 from .sources import edits
+from .sources.replaced_files import ReplacedFiles
 from .sources.users_files import SECONDS_TO_DIE
 
 _MOST_ROUNDS = 4
@@ -52,6 +53,7 @@ class ObservedRun:
         self._events_file = build.type_dir / f"{step}.events"
         self._edit_count = 0
         self._touched: States = {}
+        self._still_the_users: set[str] = set()
 
     def attempt(
         self, command: Command, cwd: Path, env: Mapping[str, str] | None = None, known_as: Command = ()
@@ -68,7 +70,7 @@ class ObservedRun:
         succeeded = False
         try:
             with (
-                observer.preloading(self._library, token, self._server.address, self._events_file, env) as variables,
+                observer.preloading(self._library, token, self._server, self._events_file, env) as variables,
                 self._server.serving(list(map(str, known_as or command))),
             ):
                 result = self._log.attempt(command, cwd=cwd, env=env | variables)
@@ -96,17 +98,23 @@ class ObservedRun:
         """`versions` are those of the files in the build folder. With `jobs`, a job that has run before is replayed."""
         build = self._build
         users_edits = set(edits.find_edits(build)) if build.source != build.origin else set()
+        if build.source == build.origin:
+            ours = strays.list_unchanged(build)
+            replaced_files = ReplacedFiles(build, lambda name: str(build.source / name) not in ours)
+        else:
+            replaced_files = ReplacedFiles(build, users_edits.__contains__)
         self.remove_events()
         self._events_file.touch(0o600)  # it holds the arguments of every program
         with open(self._events_file, "rb") as file:
             self.trace = Trace(LogReader(file), self._make_filter(), versions or {})
             self.files = RunningBuild(build.project, self.trace, build.own_folders, fs.next_tick(build.type_dir))
-            self._server = JobServer(self.files, jobs)
+            self._server = JobServer(self.files, jobs, replaced_files.save)
             try:
                 yield
             finally:
                 self.trace.catch_up()
                 self.trace.end_job(self.trace.root)
+                self._still_the_users = replaced_files.drop_needless_copies(self._log)
                 generated = {path.removeprefix(f"{build.source}/") for path in self.outputs if self.is_in_source(path)}
                 edits.note_generated(build, generated - users_edits)
         if fs.is_full(build.type_dir):  # events are lost, and tools can exit 0 with files missing
@@ -151,7 +159,8 @@ class ObservedRun:
 
     def list_changes_outside(self) -> dict[str, str | None]:
         """Returns the outputs outside the build folder, each with the version that was there before."""
-        return {path: self.trace.root.changed[path] for path in self.outputs if not self.files.is_inside(path)}
+        paths = self.outputs - self._still_the_users
+        return {path: self.trace.root.changed[path] for path in paths if not self.files.is_inside(path)}
 
     @property
     def inputs(self) -> set[Input]:

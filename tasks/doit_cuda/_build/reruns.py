@@ -107,6 +107,8 @@ def run_step(build: Build, step: Step, work: Work) -> str:
     """Returns the id of the run."""
     _check_paths(build)
     step.prepare(build)
+    if (last := load_receipt(build, step)) and last.root != str(build.project.root):
+        strays.follow_move(build, last.root)
     # These are read before the work starts, so that a change made meanwhile shows next time.
     settings = step.settings(build)._asdict()
     build.receipt(step.name).unlink(missing_ok=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from .._core import console
-from .._core.text import decode, valid_utf8
+from .._core.text import decode, list_briefly, valid_utf8
 from .._judge.verdict import judge
 from .._model.finding import Finding
 from .._model.observation import NoResults, Observation
@@ -140,8 +140,7 @@ def read_all(paths: Sequence[str], options: LogOptions) -> Iterator[tuple[str, l
             continue
         found = listing.without_summaries(listing.walk(path))
         if hidden := sorted(found.hidden):
-            more = f" and {len(hidden) - 3} more" if len(hidden) > 3 else ""
-            console.warn(f"note: hidden files are not judged unless you name them: {', '.join(hidden[:3])}{more}.")
+            console.warn(f"note: hidden files are not judged unless you name them: {list_briefly(hidden)}.")
         for file in _without_facts_files(run_files.one_for_each_run(found.files)):
             yield file, from_file(file, options)
         for place, problem in sorted(found.problems):

@@ -7,7 +7,7 @@ import os
 import socket
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
@@ -23,7 +23,7 @@ from .running_build import RunningBuild
 #: A command that is known by this word alone is never replayed, and each program that it starts is a job.
 PYTHON_BACKEND = "a Python backend"
 _RUN, _BE_A_DRIVER, _REPLAYED, _FAILED = b"-", b"D", b"R", b"F"
-_IS_JOB = "J"
+_IS_JOB, _ABOUT_TO_CHANGE = "J", "/"
 _CREDENTIALS = struct.Struct("3i")  # pid, uid, gid
 
 
@@ -35,7 +35,9 @@ class _Started(NamedTuple):
 
 
 class JobServer:
-    def __init__(self, build: RunningBuild, cache: JobCache | None) -> None:
+    def __init__(self, build: RunningBuild, cache: JobCache | None, before_change: Callable[[str], None]) -> None:
+        """`before_change` gets the path of each file that is older than the build, and is about to be changed."""
+        self._before_change, self.start = before_change, build.start
         self._build, self._trace, self._cache = build, build.trace, cache
         self.address = f"doit-cuda-{os.urandom(8).hex()}"
         #: The running jobs, by their driver and their pid.
@@ -72,12 +74,16 @@ class JobServer:
                 credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
                 pid, uid, _ = _CREDENTIALS.unpack(credentials)
                 if uid == os.geteuid():
-                    connection.send(self._answer(connection.recv(256).decode().split(), pid), socket.MSG_NOSIGNAL)
+                    connection.send(self._answer(os.fsdecode(connection.recv(8192)), pid), socket.MSG_NOSIGNAL)
 
-    def _answer(self, words: list[str], pid: int) -> bytes:
-        """A message is a new process's token, or a driver's token with the pid and the status of a child."""
+    def _answer(self, message: str, pid: int) -> bytes:
+        """A message is a path, a new process's token, or a driver's token with the pid and the status of a child."""
         try:
+            if message.startswith(_ABOUT_TO_CHANGE):
+                self._before_change(message)
+                return _RUN
             self._trace.catch_up()
+            words = message.split()
             process = self._trace.processes.get(words[0]) if words else None
             if process and len(words) == 3:
                 self._end((process, words[1]), succeeded=words[2] == "0")

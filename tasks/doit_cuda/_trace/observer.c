@@ -3,7 +3,8 @@
 // so no build can see it or drop it.
 //
 // A driver is make, Ninja or a Python backend. Each program that a driver starts first asks job_server.py whether it
-// need run at all, and the driver tells that server when the program has ended.
+// need run at all, and the driver tells that server when the program has ended. Every program also tells the
+// server before it changes a file that is older than the build, which may be the user's work.
 //
 // An event is its process's token, a letter, and fields, each ended by a NUL, and then \036 and a NUL.
 // Nothing here allocates memory: these functions are called from inside allocators, and after vfork.
@@ -30,7 +31,7 @@ extern char** environ;
 extern const ElfW(Ehdr) __ehdr_start;
 long syscall(long, ...);
 
-#define VARIABLE "_DOIT_CUDA_OBSERVER="  // TOKEN:SOCKET:LIBRARY:LOG
+#define VARIABLE "_DOIT_CUDA_OBSERVER="  // TOKEN:SOCKET:LIBRARY:START:LOG
 #define PRELOAD "LD_PRELOAD="
 // AddressSanitizer would refuse to start behind another preloaded library.
 #define SANITIZER "ASAN_OPTIONS=verify_asan_link_order=0:"
@@ -50,7 +51,8 @@ enum { IS_JOB = 'J', IS_DRIVER = 'D', IS_PART = '-', REPLAYED = 'R', FAILED = 'F
 enum { FIRST_FD = 900, MOST_FIELDS = 256, TOKEN_SIZE = 64, X_OK = 1 };
 
 static int state;  // 0 before `start`, then 1 if we observe, or -1
-static int log_fd = -1, is_driver, is_ninja;
+static int log_fd = -1, is_driver, is_ninja, is_ccache;
+static uint64_t start_time;  // of the build, in nanoseconds
 static char token[2 * TOKEN_SIZE], settings[2 * PATH_MAX], library[PATH_MAX];
 static const char* log_path;
 static struct {
@@ -117,7 +119,8 @@ static void start(void) {
     hex(stpcpy(mempcpy(token, given, first - given), "."), syscall(SYS_getpid));
     memcpy(server.name + 1, settings + 1, second - settings - 1);
     memcpy(library, second + 1, third - second - 1);
-    log_path = third + 1;
+    for (log_path = third + 1; *log_path && *log_path != ':'; ++log_path) start_time = 10 * start_time + *log_path - '0';
+    log_path += !!*log_path;
     remove_variable(ours);
     if (*environ && STARTS(*environ, SANITIZER)) remove_variable(environ);
     char** preload = find_variable(environ, PRELOAD, sizeof PRELOAD - 2);
@@ -230,6 +233,7 @@ __attribute__((constructor)) static void begin(int count, char** arguments) {
     if (answer == REPLAYED || answer == FAILED) syscall(SYS_exit_group, answer == FAILED);
     if (count && *arguments[0] == '/') noted(READ, AT_FDCWD, *arguments, syscall(SYS_faccessat, AT_FDCWD, *arguments, 0));  // a script's #! line
     dl_iterate_phdr(note_library, 0);
+    is_ccache = !strcmp(name, "/ccache");
     is_ninja = !strcmp(name, "/ninja") || !strcmp(name, "/ninja-build");
     is_driver = is_ninja || !strcmp(name, "/make") || !strcmp(name, "/gmake") || *token == IS_DRIVER || answer == IS_DRIVER;
     errno = saved;
@@ -308,9 +312,19 @@ static int locate(struct change* change) {
     return file >= 0;
 }
 
+static int is_older_than_build(const char* path) {
+    struct stat status;
+    int saved = errno, is_file = !syscall(SYS_newfstatat, AT_FDCWD, path, &status, AT_SYMLINK_NOFOLLOW) && (status.st_mode & 0170000) == 0100000;
+    errno = saved;
+    return is_file && status.st_ctime * 1000000000ull + status.st_ctime_nsec < start_time;
+}
+
 static void before(struct change* change, char letter, int folder, const char* path, int at_link) {
     change->letter = letter, change->folder = folder, change->path = path, change->at_link = at_link;
     change->existed = locate(change);
+    // To append loses nothing, and ccache changes only its own store and compiled files.
+    int may_lose_work = change->existed && letter != APPEND && !is_ccache && is_older_than_build(change->real);
+    if (may_lose_work && tell_server(change->real) == FAILED) syscall(SYS_exit_group, 1);
 }
 
 // A change may have failed because its folder is missing, or because a folder is not empty.

@@ -13,6 +13,7 @@ from .._core.process import capture
 from .._project.project import Project
 from .._store.keys import digest_of
 from .._toolchain import compiler, supplied_compiler
+from .job_server import JobServer
 
 _SOURCE = Path(__file__).with_name("observer.c")
 _FLAGS = ("-x", "c", "-std=gnu11", "-O2", "-shared", "-fPIC", "-w", "-fno-builtin", "-fno-delete-null-pointer-checks")
@@ -37,7 +38,9 @@ def compile_library(project: Project) -> Path | None:
 
 
 @contextmanager
-def preloading(library: Path, token: str, server: str, log: Path, env: Mapping[str, str]) -> Iterator[dict[str, str]]:
+def preloading(
+    library: Path, token: str, server: JobServer, log: Path, env: Mapping[str, str]
+) -> Iterator[dict[str, str]]:
     """Yields the variables that put the library into a command."""
     with open(library, "rb") as opened:
         path = str(library)
@@ -45,5 +48,5 @@ def preloading(library: Path, token: str, server: str, log: Path, env: Mapping[s
             path = f"/proc/{os.getpid()}/fd/{opened.fileno()}"
         yield {
             "LD_PRELOAD": ":".join(filter(None, [env.get("LD_PRELOAD"), path])),
-            "_DOIT_CUDA_OBSERVER": f"{token}:{server}:{path}:{log}",
+            "_DOIT_CUDA_OBSERVER": f"{token}:{server.address}:{path}:{server.start}:{log}",
         }

@@ -79,7 +79,7 @@ class CMake(Builder):
                 defines["DOIT_CUDA_PLAIN_DETECTION"] = "ON"
             command = [programs.find("cmake"), "-S", str(build.source_subdir), "-B", str(build.build_dir)]
             command += ["-G", self._generator, *(f"-D{name}={value}" for name, value in defines.items())]
-            with strays.made_anew(build, "configure", run.list_changes_outside, log):
+            with strays.made_anew(build, "configure", run.list_changes_outside):
                 with build.plan.budget.claim(), run.observing():
                     result = run.attempt(command, build.build_dir)
                 cmake_submodules.check_not_moved(build, run.outputs, log)

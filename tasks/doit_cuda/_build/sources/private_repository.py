@@ -13,14 +13,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..._core import fs
+from ..._core.credentials import redact
 from ..._core.process import capture
 from ..._trace.inputs import Input, Kind, Snapshot, States
 from ..plan import Build
 from . import edits
 from .repository import git_environment
 
-# These hold objects, or tie the repository to other work trees.
-_NOT_COPIED = re.compile(r"objects|modules|lfs|annex|worktrees|commondir|gitdir|config\.worktree|.*\.lock")
+# These hold objects or credentials, or tie the repository to other work trees.
+_NOT_COPIED = re.compile(r"objects|modules|lfs|annex|worktrees|commondir|gitdir|config(\.worktree)?|.*\.lock")
+# git reads these sections before it follows any include.
+_FORMAT_SECTION = re.compile(r"^\s*\[(?:core|extensions)\].*?(?=^\s*\[|\Z)", re.M | re.I | re.S)
+_SECRET_SETTING = re.compile(r"^\s*(extraheader|helper|\w*(pass|token)\w*)\s*=", re.M | re.I)
 # `git submodule` takes the first such setting, which would lead it back into the source.
 _WORK_TREE_SETTING = re.compile(r"^\s*worktree\s*=.*$", re.M | re.I)
 # A copied file has its original's size and time, but another inode.
@@ -59,6 +63,15 @@ def _list_not_copied(git_dir: Path, folder: str, names: list[str]) -> list[str]:
         return (path.is_file() or path.is_dir()) and not _NOT_COPIED.fullmatch(str(path.relative_to(git_dir)))
 
     return [name for name in names if not is_copied(Path(folder, name))]
+
+
+def _copy_settings(original: Path) -> str:
+    """Settings that may hold a credential stay where they are, and git includes them from there."""
+    settings = os.fsdecode(original.read_bytes()) if original.exists() else ""
+    if _SECRET_SETTING.search(settings) or redact(settings) != settings:
+        quoted = str(original).replace("\\", "\\\\").replace('"', '\\"')
+        settings = "".join(_FORMAT_SECTION.findall(settings)) + f'\n[include]\n    path = "{quoted}"\n'
+    return _WORK_TREE_SETTING.sub("", settings) + _SETTINGS
 
 
 class PrivateRepositories:
@@ -130,9 +143,7 @@ class PrivateRepositories:
             shutil.copytree(folder, git_dir, ignore=partial(_list_not_copied, folder), dirs_exist_ok=True)
         edits.mark_as_copy(top)
         fs.write(git_dir / "objects/info/alternates", os.fsencode(f"{repository.git_dirs[0]}/objects\n"))
-        config = git_dir / "config"
-        settings = os.fsdecode(config.read_bytes()) if config.exists() else ""
-        config.write_bytes(os.fsencode(_WORK_TREE_SETTING.sub("", settings) + _SETTINGS))
+        fs.write(git_dir / "config", os.fsencode(_copy_settings(repository.git_dirs[0] / "config")))
         self._originals[os.path.normpath(git_dir)] = repository
         if shutil.which("git"):
             self._hide_what_copying_changed(repository, top)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from ..._core import fs
 from ..._core.log import Log
+from ..._core.text import list_briefly
 from ..._trace.inputs import is_litter
 from ..plan import Build
 from . import edits
@@ -37,6 +38,7 @@ def _list_files(top: Path) -> Iterator[str]:
     for folder, subfolders, names in os.walk(real_top):
         if ".git" in subfolders:  # a commit or a stash shows in the references
             names += [".git/HEAD", *(f".git/refs/{name}" for name in fs.walk(Path(folder, ".git/refs")))]
+        names += (name for name in subfolders if os.path.islink(f"{folder}/{name}"))
         if "pyvenv.cfg" in names or "CACHEDIR.TAG" in names:
             subfolders.clear()
             continue
@@ -65,9 +67,7 @@ class UsersFiles:
 
     def _take_digests(self, folder: Path) -> dict[str, str]:
         names = (name for name in _list_files(folder) if not (is_litter(name) or _TOOLS_OWN.fullmatch(name)))
-        paths = {name: f"{folder}/{name}" for name in names}
-        digest = self._build.project.cache.digest
-        return {name: digest(path) for name, path in paths.items() if not os.path.islink(path)}
+        return {name: edits.version_of(self._build, folder / name) for name in names}
 
     def find(self, folder: Path) -> list[str]:
         if not self._record_file(folder).exists():
@@ -77,10 +77,12 @@ class UsersFiles:
 
         def is_the_users(name: str, digest: str) -> bool:
             path, is_known = f"{folder}/{name}", bool(record.digests.get(name))
-            if record.digests.get(name) == digest or not os.path.isfile(path):
+            if record.digests.get(name) == digest or not (os.path.islink(path) or os.path.isfile(path)):
                 return False
-            if not (is_known or record.is_complete) and os.path.getmtime(path) < killed_at + SECONDS_TO_DIE:
+            if not (is_known or record.is_complete) and os.lstat(path).st_mtime < killed_at + SECONDS_TO_DIE:
                 return False
+            if os.path.islink(path):
+                return not is_known
             return not ((is_known or name.endswith(".o")) and is_compiled(path))  # it was only built again by hand
 
         digests = self._take_digests(folder) if record.digests or record.is_complete else {}
@@ -96,8 +98,7 @@ class UsersFiles:
                 (backup / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).rename(backup / name)
             if names:
-                listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-                messages.append(f"your files in {shown(folder)} ({listed}) were moved to {shown(backup)}")
+                messages.append(f"your files in {shown(folder)} ({list_briefly(names)}) were moved to {shown(backup)}")
         return messages
 
     def save(self, log: Log) -> None:
