@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -78,3 +79,20 @@ def test_an_edited_py_file_of_a_patched_project_shows_at_the_next_import(project
     project.doit("develop")
     project.write({"src/demo/__init__.py": DEMO["demo/__init__.py"].replace("one", "two")})
     assert prints(project, "import demo; print(demo.WORD, demo.NUMBER)") == "two 2"
+
+
+def test_a_developed_package_does_not_list_a_module_that_was_renamed(project):
+    own_environment(with_cmake(project, **{"demo/old.py": ""}))
+    project.doit("develop")
+    (project.root / "src/demo/old.py").rename(project.root / "src/demo/new.py")
+    listing = "import demo, pkgutil; print(sorted(each.name for each in pkgutil.iter_modules(demo.__path__)))"
+    assert prints(project, listing) == "['_core', 'new']"
+
+
+def test_builds_for_two_pythons_that_write_one_file_in_the_source_give_no_wheel(project):
+    in_source = "set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_SOURCE_DIR}/out)\n"
+    own_environment(with_cmake(project, **{"CMakeLists.txt": LISTS + in_source}))
+    run = project.doit("wheel", f"python={sys.executable},{project.command[0]}", code=2)
+    assert "each build of demo writes src/out/_core" in run.stderr
+    assert not (project.root / "dist").exists()
+    assert number_in_wheel(project) == "1"

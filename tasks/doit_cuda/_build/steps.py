@@ -4,13 +4,11 @@ All else that a step reads is observed. A run with nothing to do loads this file
 """
 
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from .._core.cache import signature
-from .._core.credentials import redact
 from .._project import lockfile
 from .._store import programs
 from .._store.keys import digest_of
@@ -18,6 +16,7 @@ from . import placeholders
 from .environment import VARIABLES, find_ccache
 from .plan import Build
 from .sources import edits
+from .sources.request import clone_settings, why_clone_again
 from .stamps import Fields
 
 
@@ -32,47 +31,6 @@ class Step(NamedTuple):
     other_reason: Callable[[Build], str] = lambda build: ""
     #: Brings what `settings` needs before the step runs, and may be slow.
     prepare: Callable[[Build], None] = lambda build: None
-
-
-class CloneSettings(NamedTuple):
-    source: str
-    revision: str | None
-    pinned_commit: str | None
-    checksum: str | None
-
-
-def source_url(build: Build) -> str:
-    """Returns the recipe's `git` or `url`, with a local path made absolute."""
-    url = build.recipe.git or build.recipe.url or ""
-    is_remote = "://" in url or re.match(r"[^/]+:", url)
-    return url if is_remote else os.path.normpath(build.project.root / os.path.expanduser(url))
-
-
-def find_pinned_commit(build: Build) -> str | None:
-    """Returns the commit that the recipe, the plain build or the lock names."""
-    recipe = build.recipe
-    if recipe.commit or not recipe.git:
-        return recipe.commit
-    if build.leader and not build.project.lock.in_force:
-        return build.leader.checkout.commit
-    entry = build.project.lock.get("commits", recipe.name)
-    return entry.commit if entry and entry.rev == recipe.rev else None
-
-
-def clone_settings(build: Build) -> CloneSettings:
-    recipe = build.recipe
-    source = str(build.origin) if recipe.path else redact(source_url(build))
-    return CloneSettings(source, recipe.rev, find_pinned_commit(build), recipe.sha256)
-
-
-def _why_clone_again(build: Build) -> str:
-    if not build.recipe.git or build.recipe.commit:
-        return ""
-    if build.project.settings.update:
-        return "update=true"
-    if build.project.lock.in_force and not find_pinned_commit(build):
-        return "the lock does not name it"
-    return ""
 
 
 class PatchSettings(NamedTuple):
@@ -186,12 +144,12 @@ CLONE = Step(
     "Check out {} at its revision, or unpack its archive.",
     after=lambda build: [build.leader.stamp("clone")] if build.leader else [],
     settings=clone_settings,
-    other_reason=_why_clone_again,
+    other_reason=why_clone_again,
 )
 PATCH = Step(
     "patch",
     "Apply the patches of {} to pristine files.",
-    after=lambda build: [build.stamp("clone")],
+    after=lambda build: [build.stamp("clone"), *([build.leader.stamp("patch")] if build.leader else [])],
     settings=_patch_settings,
 )
 DEPS = Step(

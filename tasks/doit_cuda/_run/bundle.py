@@ -75,33 +75,42 @@ class _Contents:
         if executable:
             self.executable.add(name)
 
-    def add_file(self, name: str, path: Path) -> None:
+    def add_file(self, name: str, path: Path, benchmark: Benchmark) -> None:
         """With the shared libraries that it needs and a bare node may lack."""
         self.files[name] = content = path.read_bytes()
         if os.access(path, os.X_OK):
             self.executable.add(name)
         if content.startswith(b"\x7fELF"):
-            for library, place in re.findall(r"^\s*(\S+) => (/.*) \(0x", capture(["ldd", path]).text, re.M):
-                if not _ON_EVERY_NODE.match(os.path.basename(library)):
-                    self.files[f"lib/{library}"] = Path(place).read_bytes()
+            for library, place in self._list_libraries(path):
+                content = Path(place).read_bytes()
+                if self.files.setdefault(f"lib/{library}", content) != content:  # as in two revisions of a project
+                    self.files[f"lib/{benchmark.name}/{library}"] = content
+
+    def _list_libraries(self, path: Path) -> list[tuple[str, str]]:
+        """The user's LD_LIBRARY_PATH may lead to the plain build, which is not the one that goes to the nodes."""
+        folders = map(os.path.abspath, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
+        search_path = ":".join(each for each in folders if not Path(each).is_relative_to(self._project.work))
+        listing = capture(["ldd", path], env=os.environ | {"LD_LIBRARY_PATH": search_path}).text
+        libraries = re.findall(r"^\s*(\S+) => (/.*) \(0x", listing, re.M)
+        return [(name, place) for name, place in libraries if not _ON_EVERY_NODE.match(os.path.basename(name))]
 
     def add_built_in(self, benchmark: Benchmark, build: PortableBuild | None) -> None:
         path = program.locate(
             self._project, benchmark, program.words(benchmark, build.folder if build else None)[0], os.environ
         )
-        self.add_file(f"bin/{benchmark.program}", path)
+        self.add_file(f"bin/{benchmark.program}", path, benchmark)
 
     def add_own(self, benchmark: Benchmark, build: PortableBuild | None) -> None:
         """Its recipe's outputs, the project's files that its command names, and a script that starts it."""
         made = f"recipes/{benchmark.recipe}"
         for name, path in (_outputs(build) if build else {}).items():
-            self.add_file(f"{made}/{name}", path)
+            self.add_file(f"{made}/{name}", path, benchmark)
             if b".nv_fatbin" in self.files[f"{made}/{name}"]:
                 self.with_device_code.add(benchmark.name)
         root = self._project.root
         for path in program.named_files(self._project, benchmark):
             if path.is_relative_to(root):
-                self.add_file(f"project/{path.relative_to(root)}", path)
+                self.add_file(f"project/{path.relative_to(root)}", path, benchmark)
         replacements = {BUILD: f'"$here"/{shlex.quote(made)}', f"{root}/": '"$here"/project/'}
 
         def on_node(word: str) -> str:
@@ -113,6 +122,7 @@ class _Contents:
             'here=$(dirname -- "$0")/.. libraries=$LD_LIBRARY_PATH',
             *(f"export {name}={on_node(value)}" for name, value in (benchmark.env or {}).items()),
             '[ "$LD_LIBRARY_PATH" = "$libraries" ] || LD_LIBRARY_PATH=$LD_LIBRARY_PATH:$here/lib',
+            f'LD_LIBRARY_PATH="$here"/lib/{shlex.quote(benchmark.name)}:$LD_LIBRARY_PATH',
             'mkdir -p "$here/project" && cd "$here/project" || exit 2',
             f"exec {' '.join(map(on_node, benchmark.command))}",
         ]
@@ -144,7 +154,7 @@ def pack(project: Project, benchmarks: Sequence[Benchmark], builds: Mapping[str,
     """`builds` are those of the benchmarks' recipes."""
     contents = _Contents(project)
     benchmarks = [each for each in benchmarks if not each.only_asks]  # every bundle can do that
-    for benchmark in benchmarks:
+    for benchmark in sorted(benchmarks, key=lambda each: not each.program):  # ours look only in lib/
         build = builds.get(benchmark.recipe or "")
         if benchmark.program:
             contents.add_built_in(benchmark, build)

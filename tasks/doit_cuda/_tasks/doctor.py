@@ -14,7 +14,7 @@ from .._build.builders.system_choice import choose_system
 from .._build.packages import supply
 from .._build.plan import Build, Plan
 from .._build.sources import clone
-from .._build.steps import find_pinned_commit
+from .._build.sources.request import find_pinned_commit
 from .._core import console, cuda_driver
 from .._core.credentials import redact
 from .._core.errors import Error

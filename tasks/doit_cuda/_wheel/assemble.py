@@ -1,19 +1,23 @@
 """Assembles a recipe's wheel from its variants, checks that each variant imports, and only then puts it in dist/."""
 
 import math
+import os
 import re
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._build import stamps
 from .._build.plan import Build
+from .._build.sources.users_files import is_compiled
 from .._core import console, fs
 from .._core.cache import small_digest
 from .._core.errors import Error
 from .._core.log import Log
 from .._store.folders import scratch_folder
+from .._trace.inputs import Kind, paths_of
 from . import selector
 from .built_variant import BuiltVariant
 from .import_check import check_imports
@@ -67,6 +71,7 @@ def _remove_if_superseded(dist: Path, earlier: _Assembled, name: str) -> None:
 
 def _assemble_wheel(builds: Sequence[Build], key: list[Any], written: Sequence[Path]) -> _Assembled:
     first = builds[0]
+    _check_that_builds_are_apart(first)
     variants = [BuiltVariant(build) for build in builds]
     stem = _choose_stem(variants)
     tag = _choose_tag(variants)
@@ -99,6 +104,25 @@ def _assemble_wheel(builds: Sequence[Build], key: list[Any], written: Sequence[P
             with fs.replacing(target) as copy:
                 shutil.copyfile(draft, copy)
         return _Assembled(key, draft.name, first.project.cache.digest(str(draft)), list(dict.fromkeys(warnings)))
+
+
+def _check_that_builds_are_apart(one: Build) -> None:
+    """The builds for several toolkits or Pythons share a `path` source, and each overwrites what another made there."""
+    plan, name = one.plan, one.recipe.name
+    builds = [plan.build(name, cuda, python) for cuda in plan.portable_for for python in plan.pythons(name)]
+    if len(builds) == 1 or one.source != one.origin:
+        return
+    states = (stamps.load_states(build.step_file("build", "inputs")) or {} for build in builds)
+    makers = Counter(path for each in states for path in paths_of(each, Kind.OUTPUT))
+    shared = [path for path, count in makers.items() if count > 1 and os.path.isfile(path) and is_compiled(path)]
+    if shared:
+        for build in builds:  # none of them knows whose file it has used
+            build.receipt("build").unlink(missing_ok=True)
+            fs.remove(build.jobs_dir)
+        raise Error(
+            f"each build of {name} writes {one.project.shown(min(shared))}, so the wheels would get the same file.",
+            "Have CMake write it into the build folder, or ask for one toolkit and one Python at a time.",
+        )
 
 
 def _choose_stem(variants: Sequence[BuiltVariant]) -> str:

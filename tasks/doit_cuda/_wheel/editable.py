@@ -9,8 +9,31 @@ import sys
 
 TYPE_CHECKING = False  # importing typing would slow down every start of Python
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
+
+
+class _BuiltFolder:
+    """Stands for a package's folder in the build, where `pkgutil` is not to find a module whose source is gone."""
+
+    def __init__(self, folder: str, is_gone: "Callable[[str], bool]") -> None:
+        from importlib import machinery
+
+        extensions = (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES)
+        self._finder = machinery.FileFinder(folder, extensions, (machinery.SourceFileLoader, [".py"]))
+        self._is_gone = is_gone
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._finder, name)
+
+    def iter_modules(self, prefix: str = "") -> "list[tuple[str, bool]]":
+        import pkgutil
+
+        found = pkgutil.iter_importer_modules(self._finder)  # type: ignore[attr-defined]
+        files = (
+            (name, is_package, f"{name}/__init__.py" if is_package else f"{name}.py") for name, is_package in found
+        )
+        return [(prefix + name, is_package) for name, is_package, file in files if not self._is_gone(file)]
 
 
 class Finder:
@@ -29,6 +52,10 @@ class Finder:
             if folder := folders.get("/".join(parts[:count])):
                 return "" if name in generated else os.path.join(folder, *parts[count:])
         return ""
+
+    def _is_gone(self, name: str) -> bool:
+        source = self._find_source(name)
+        return bool(source) and os.path.exists(f"{self._tree}/{name}") and not os.path.exists(source)
 
     def find_spec(
         self, fullname: str, path: "Sequence[str] | None" = None, target: object = None
@@ -58,8 +85,10 @@ class Finder:
                     linecache.cache[origin] = (0, None, lines, origin)
                 spec = ModuleSpec(fullname, loader, origin=origin)
                 spec.has_location = True
-                if file != f"{name}.py":
+                if file.endswith("/__init__.py"):
                     spec.submodule_search_locations = [f"{self._tree}/{name}", os.path.dirname(source)]
+                    built_folder = _BuiltFolder(f"{self._tree}/{name}", lambda file: self._is_gone(f"{name}/{file}"))
+                    sys.path_importer_cache[f"{self._tree}/{name}"] = built_folder  # type: ignore[assignment]
                 return spec
         built_file = (built and built.origin) or ""
         if built_file.endswith(".py") and (source := self._find_source(built_file.removeprefix(f"{self._tree}/"))):

@@ -16,11 +16,11 @@ from ..._store.folders import scratch_folder
 from ..._trace.inputs import Kind, states_of
 from ..plan import Build
 from ..stamps import Checkout, Outcome, new_id
-from ..steps import clone_settings, source_url
 from . import edits
 from .edits import Pin
 from .fetching import Fetcher
 from .repository import Repository
+from .request import clone_settings, source_url
 from .users_files import UsersFiles
 
 

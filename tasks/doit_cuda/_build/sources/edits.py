@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -125,6 +125,12 @@ def find_edits(build: Build) -> list[str]:
             return ["files that git cannot compare"] if fs.walk(tree) else []
     else:
         names = fs.walk(tree)
+    return edits + _list_edited(build, names)
+
+
+def _list_edited(build: Build, names: Iterable[str]) -> list[str]:
+    """Returns those of the tree's files that are not as we or the build wrote them."""
+    tree, edits = build.folder / "src", []
     written, generated = load_written(build), _load_generated(build)
     for name in names:
         current = {version_of(build, tree / name), build.project.cache.digest(str(tree / name))}
@@ -137,12 +143,14 @@ def find_edits(build: Build) -> list[str]:
 def find_edits_of_leader(build: Build) -> dict[str, Path]:
     """Returns the files that the user has changed in the plain build's tree, in commits too, by their names."""
     leader = build.leader
-    if not leader:
+    if not leader or not leader.source.is_dir():
         return {}
-    names = [name for name in find_edits(leader) if os.path.lexists(leader.source / name) and not is_litter(name)]
     if pin := load_pin(leader):
-        names += Repository(leader.source).list_changed_in_git(pin.commit)
-    return {name: leader.source / name for name in names if not (leader.source / name).is_dir()}
+        repository = Repository(leader.source)
+        names = _list_edited(leader, repository.list_changed()) + repository.list_changed_in_git(pin.commit)
+    else:
+        names = _list_edited(leader, fs.walk(leader.source))
+    return {name: leader.source / name for name in names if not (is_litter(name) or (leader.source / name).is_dir())}
 
 
 def name_backup_folder(build: Build) -> Path:

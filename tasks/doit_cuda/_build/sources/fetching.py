@@ -10,8 +10,8 @@ from ..._core.errors import Error, nearest
 from ..._core.log import Log
 from ..._core.process import Result
 from ..plan import Build
-from ..steps import source_url
 from .repository import KEEP_LINE_ENDS, Repository
+from .request import source_url
 
 _CHECKOUT_CONFIG = [KEEP_LINE_ENDS, "advice.detachedHead=false"]
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"

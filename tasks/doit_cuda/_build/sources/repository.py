@@ -145,8 +145,14 @@ class Repository:
         return names
 
     def list_changed_in_git(self, commit: str) -> list[str]:
-        """Returns the files that were changed or removed since a commit, by other commits or in the index."""
-        return str(self.git.diff_index("--cached", "--name-only", "-z", commit).text).split("\0")[:-1]
+        """Returns the files that other commits or the index have changed or removed, in submodules too."""
+        names = str(self.git.diff_index("--cached", "--name-only", "-z", commit).text).split("\0")[:-1]
+        entries = self.git.ls_tree("-r", "-z", commit).text.split("\0") if (self.tree / ".gitmodules").exists() else []
+        for description, _, name in (entry.partition("\t") for entry in entries):
+            if description.startswith(_SUBMODULE_MODE) and (self.tree / name / ".git").exists():
+                inner_names = Repository(self.tree / name).list_changed_in_git(description.split()[2])
+                names += (f"{name}/{inner_name}" for inner_name in inner_names)
+        return names
 
     def has_own_commits(self, fetched_tips: list[str]) -> bool:
         """Looks in the submodules too. A repository that git cannot read may have some."""
