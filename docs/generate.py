@@ -89,14 +89,17 @@ def cited(source):
     return f"[{source}]({counter_rules.SOURCES[source]})"
 
 
+def xid_rows(table):
+    return "\n".join(
+        f"| {', '.join(map(str, each.codes)) or 'any other'} | {each.meaning} "
+        f"| `{each.severity}` | {cited(each.source)} |"
+        for each in table
+    )
+
+
 def health():
     counters = "\n".join(
         f"| {each.when} | `{each.severity}` | {each.kind} | {cited(each.source)} |" for each in counter_rules.RULES
-    )
-    codes = "\n".join(
-        f"| {', '.join(map(str, each.codes)) or ('any SXid' if 'NVSwitch' in each.meaning else 'any other')} "
-        f"| {each.meaning} | `{each.severity}` | {cited(each.source)} |"
-        for each in xids.TABLE
     )
     return f"""\
 <!-- Made by docs/generate.py; edit tasks/doit_cuda/_judge/counter_rules.py and xids.py. -->
@@ -117,9 +120,20 @@ Of the rules of one kind, the first that applies to a GPU speaks.
 
 | Xid | meaning | verdict | source |
 |---|---|---|---|
-{codes}
+{xid_rows(xids.TABLE)}
 
-Xid 154 warns if its action is neither a reset nor a reboot.
+Xid 154 only warns if its action is to drain peer traffic or to recover an IMEX domain.
+A line that was "caused by previous Xid N" counts as Xid N, if the log has lost that line.
+DCGM warns of some Xids that the catalog lays to a program, such as 31 and 43.
+We follow the catalog, as a node would otherwise warn after each faulty job.
+
+## An NVSwitch's SXids
+
+A line that says "Fatal", "Non-fatal" or "Correctable" counts as it says.
+
+| SXid | meaning | verdict | source |
+|---|---|---|---|
+{xid_rows(xids.SWITCH_TABLE)}
 """
 
 

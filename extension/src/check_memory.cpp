@@ -1,5 +1,6 @@
 // Writes nearly all free memory, reads it back, and does the same with every bit inverted.
 #include <chrono>
+#include <cmath>
 
 #include "checks.h"
 
@@ -54,16 +55,21 @@ Checked check_memory(Device& device, size_t most_bytes) {
     // What an earlier run left there must not pass for this one's writes.
     uint64_t seed = std::chrono::steady_clock::now().time_since_epoch().count();
 
-    double seconds = 0;
+    // An event counts from when the host records it, so each kernel has its own two, and none follows a wait.
+    // The host may still stall just between an event and its kernel, so the quicker of the two turns counts.
+    double writing = INFINITY, reading = INFINITY;
     for (uint64_t inverse : {uint64_t(0), ~uint64_t(0)}) {
         Event start = device.mark();
         check(launch_fill(memory.get(), bytes, seed, inverse, device.stream()), "starting a kernel");
-        WrongWords wrong = device.compare(memory.get(), bytes, seed, inverse);
+        Event end = device.mark();
+        double seconds = 0;
+        WrongWords wrong = device.compare(memory.get(), bytes, seed, inverse, &seconds);
         if (wrong.count) throw Error(Failure::corruption, describe(wrong, memory.get(), bytes, seed, inverse));
-        seconds += seconds_between(start, device.mark());
+        writing = std::min(writing, seconds_between(start, end));
+        reading = std::min(reading, seconds);
     }
     std::string covered = std::to_string(bytes / kMiB) + " of " + std::to_string(free / kMiB) + " MiB of free memory";
-    return {4 * bytes / seconds / 1e9, covered, bytes < 1024 * kMiB};
+    return {2 * bytes / (writing + reading) / 1e9, covered, bytes < 1024 * kMiB};
 }
 
 }  // namespace probe

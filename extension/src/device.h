@@ -124,12 +124,16 @@ public:
         return compare(memory, bytes, seed, 0).count;
     }
 
-    WrongWords compare(const void* memory, size_t bytes, uint64_t seed, uint64_t inverse) {
+    // `seconds` gets the time that the kernel took.
+    WrongWords compare(const void* memory, size_t bytes, uint64_t seed, uint64_t inverse, double* seconds = nullptr) {
         use();
         WrongWords wrong, *on_gpu = static_cast<WrongWords*>(wrong_.get());
         check(cudaMemsetAsync(on_gpu, 0, sizeof wrong, stream()), "checking the data");
+        Event start = mark();
         check(launch_compare(memory, bytes, seed, inverse, on_gpu, stream()), "starting a kernel");
+        Event end = mark();
         read(&wrong, on_gpu, sizeof wrong);
+        if (seconds) *seconds = seconds_between(start, end);
         return wrong;
     }
 

@@ -69,11 +69,7 @@ double measure(const Test& test, Device& source, Device& target, uint64_t seed) 
 
     uint64_t wrong = target.count_wrong(test.to, to, bytes, seed);
     if (test.both_ways) wrong += source.count_wrong(test.from, source.buffer(test.from, 1), bytes, back_seed);
-    if (wrong) {
-        std::string where = "GPU " + std::to_string(source.index);
-        if (test.peer) where += " to GPU " + std::to_string(target.index);
-        throw Error(Failure::corruption, where + ", " + test.name + ": data came back wrong in " + std::to_string(wrong) + " words");
-    }
+    if (wrong) throw Error(Failure::corruption, "data came back wrong in " + std::to_string(wrong) + " words");
     std::vector<double> samples;
     for (int sample = 0; sample < kSamples; ++sample) {
         samples.push_back(double(bytes) * copies / seconds_between(marks[sample], marks[sample + 1]) / 1e9);
@@ -96,6 +92,25 @@ double measure_pair(const Test& test, Device& source, Device& target, uint64_t s
     return measure(test, source, target, seed);
 }
 
+// Any error names the GPUs and the test.
+double measure_cell(const Test& test, Device& source, Device& target, uint64_t seed) {
+    try {
+        return test.peer ? measure_pair(test, source, target, seed) : measure(test, source, target, seed);
+    } catch (const Error& error) {
+        std::string where = "GPU " + std::to_string(source.index);
+        if (test.peer) where += " to GPU " + std::to_string(target.index);
+        throw Error(error.kind, where + ", " + test.name + ": " + error.what());
+    }
+}
+
+std::unique_ptr<Device> open_device(int index, size_t bytes, const cpu_set_t& allowed) {
+    try {
+        return std::make_unique<Device>(index, bytes, allowed);
+    } catch (const Error& error) {
+        throw Error(error.kind, "GPU " + std::to_string(index) + ": " + error.what());
+    }
+}
+
 Devices open_devices(const Options& options, const cpu_set_t& allowed, Report& report) {
     int count = 0;
     check(cudaGetDeviceCount(&count), "looking for a GPU and its driver");
@@ -106,7 +121,7 @@ Devices open_devices(const Options& options, const cpu_set_t& allowed, Report& r
     std::vector<std::future<std::unique_ptr<Device>>> opening;
     for (int index = 0; index < count; ++index) {
         if (options.gpu >= 0 && index != options.gpu) continue;
-        opening.push_back(std::async(std::launch::async, [=] { return std::make_unique<Device>(index, options.bytes, allowed); }));
+        opening.push_back(std::async(std::launch::async, open_device, index, options.bytes, allowed));
     }
     if (options.memory) known_answer(Unit::tensor);  // the CPU has time for its share meanwhile
     Devices devices;
@@ -148,8 +163,7 @@ void measure_gpus(const Options& options, Report& report) {
         for (size_t row = 0; row < matrix.rows.size(); ++row) {
             for (auto& device : devices) {
                 if (!test.peer) device->bind(allowed);
-                matrix.rows[row].push_back(test.peer ? measure_pair(test, *devices[row], *device, ++seed)
-                                                     : measure(test, *device, *device, ++seed));
+                matrix.rows[row].push_back(measure_cell(test, test.peer ? *devices[row] : *device, *device, ++seed));
                 best = std::max(best, matrix.rows[row].back());
             }
         }

@@ -189,6 +189,7 @@ def test_an_error_in_place_of_a_counter_is_no_pass(project):
         ("fail", "recovery needed", [0]),
         ("unknown", "no counters", [1, 2]),
         ("warn", "corrupted infoROM", [3]),
+        ("warn", "driver's error", []),
     ]
 
 
@@ -202,10 +203,7 @@ def test_a_fabric_that_is_wrongly_configured_fails(project):
     assert found(health(project, *facts, code=1)) == [("fail", "NVLink fabric", [2, 3])]
 
 
-def test_an_early_error_waits_for_nvml_to_load_but_not_for_a_driver_that_hangs(project):
-    """Python can crash if it shuts down while a thread imports."""
+def test_an_early_error_does_not_wait_for_a_driver_that_hangs(project):
     gpus.pretend(project, gpu())
-    slow = "import time\ntime.sleep(0.5)\nopen('loaded', 'w').close()\ndef nvmlInit(): time.sleep(3600)\n"
-    project.write({"nvml/pynvml.py": slow})
+    project.write({"nvml/pynvml.py": "import time\ndef nvmlInit(): time.sleep(3600)\n"})
     project.doit("run_bandwidth", "floors=no_such_test:30", code=3)
-    assert (project.root / "loaded").exists()

@@ -70,9 +70,9 @@ def test_the_xml_alone_gets_a_verdict(values, expected):
     assert record.gpus[0].uuid.startswith("GPU-")
 
 
-def test_an_xml_that_is_cut_short_and_the_text_form_are_refused_with_the_cause():
+def test_an_xml_and_a_text_that_are_cut_short_are_refused_with_the_cause():
     assert "not the whole output" in judged(XML[:5000]).findings[0].message
-    assert "-q -x" in judged("==============NVSMI LOG==============\nDriver Version : 580\n").findings[0].message
+    assert "cut short" in judged("==============NVSMI LOG==============\nDriver Version : 580\n").findings[0].message
 
 
 def test_facts_beside_or_within_a_log_fail_it_though_its_links_are_fast(tmp_path):
@@ -276,7 +276,7 @@ def blackwell(counts=()):
         ("Rx Errors", "warn", "fail"),
         ("Symbol Errors", "warn", "fail"),
         ("Link recovery failed events", "warn", "fail"),
-        ("Effective Errors", "pass", "warn"),
+        ("Effective Errors", "pass", "fail"),
         ("Raw Errors Lane 0", "pass", "pass"),
         ("FEC Errors - 0", "pass", "pass"),
     ],

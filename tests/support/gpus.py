@@ -15,12 +15,6 @@ class NVMLError(Exception):
 class c_nvmlSystemConfComputeSettings_v1_t(ctypes.Structure):
     _fields_ = [("multiGpuMode", ctypes.c_uint)]
 
-class c_nvmlGpuFabricInfo_v2_t(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_uint) for name in ("state", "status", "healthMask")]
-
-from doit_cuda._devices import kmsg
-kmsg.DEVICE = pathlib.Path(__file__).with_name("kmsg")
-
 def _gpus():
     return json.loads(pathlib.Path(__file__).with_name("gpus.json").read_text())
 
@@ -62,7 +56,7 @@ def nvmlDeviceGetPowerUsage(index): return _fact(index, "milliwatts")
 def nvmlDeviceGetCurrentClocksThrottleReasons(index): return _fact(index, "reasons")
 
 def nvmlDeviceGetGpuFabricInfoV(index, info):
-    info._obj.state, info._obj.status, info._obj.healthMask = _fact(index, "fabric")
+    info._obj[7], info._obj[5], info._obj[8] = _fact(index, "fabric")  # the state, the status and the health mask
     return 0
 
 def nvmlDeviceGetFieldValues(index, fields):
@@ -76,10 +70,18 @@ def nvmlSystemGetProcessName(pid):
     return next(names[str(pid)] for gpu in _gpus() for names in (gpu.get("compute", {}), gpu.get("mps", {}))
                 if str(pid) in names)
 """
+KERNEL_LOG = """\
+import os
+
+def open_file(path, *rest, real=os.open, **options):
+    return real(os.path.join(os.path.dirname(__file__), "kmsg") if path == "/dev/kmsg" else path, *rest, **options)
+
+os.open = open_file
+"""
 
 
 def pretend(project, *gpus):
     """Each GPU is a dict such as {"nvlinks": 18, "compute": {pid: name}}. Use pids that no process can have."""
-    write(project.root / "nvml", {"pynvml.py": NVML, "gpus.json": json.dumps(gpus)})
+    write(project.root / "nvml", {"pynvml.py": NVML, "sitecustomize.py": KERNEL_LOG, "gpus.json": json.dumps(gpus)})
     path = os.pathsep.join(filter(None, [str(project.root / "nvml"), (os.environ | project.env).get("PYTHONPATH")]))
     project.env |= {"PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": None}

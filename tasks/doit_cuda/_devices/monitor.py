@@ -1,21 +1,17 @@
 """Gathers the driver's facts around a run on this machine."""
 
-import ctypes
 import os
 import threading
 import time
-from contextlib import suppress
-from copy import copy
-from importlib import import_module
-from pathlib import Path
 from typing import Any
 
-from .._core import cuda_driver, watchdog
+from .._core import cuda_driver
 from .._model import counters
-from .._model.gpu import MPS_SERVER, Facts, Gpu
-from .._model.machine import Machine, Xid
-from . import kmsg, nvml_health
-from .nvml import PATIENCE, Device, Inventory, ask, ask_text, in_background, lost_gpus
+from .._model.gpu import Facts, Gpu
+from .._model.machine import Machine
+from . import kmsg, nvml_health, processes
+from .nvml import Device, Inventory, lost_gpus
+from .nvml_client import ask, ask_text, find_hang, struct, take_errors
 
 _MAX_NVLINKS = 36
 # From nvml.h
@@ -23,48 +19,28 @@ _MEMORY_CLOCK = 2
 _IN_A_VIRTUAL_MACHINE = (1, 2)  # passed through, or a vGPU
 
 
-def _process_name(pid: int) -> str:
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/comm").read_text(errors="replace").strip()
-    return os.path.basename(ask_text("SystemGetProcessName", pid))
-
-
-def _is_ours(pid: int) -> bool:
-    """Whether a process is this one, a child, or in a session that a child leads."""
-    try:
-        return pid == os.getpid() or watchdog.Status(os.getsid(pid)).parent == os.getpid()
-    except (OSError, IndexError):
-        return False
-
-
-def _processes(handle: Any) -> dict[int, str]:
-    """Names by pid. An MPS server does no work of its own, and its clients are listed apart."""
-    lists = (ask(f"DeviceGet{kind}RunningProcesses", handle) for kind in ("Compute", "MPSCompute"))
-    names = {each.pid: _process_name(each.pid) for found in lists for each in found or ()}
-    return {pid: name for pid, name in names.items() if not name.startswith(MPS_SERVER[:15])}  # /proc cuts a name
-
-
 class _MonitoredGpu:
     """One GPU, from before a run to its end."""
 
     def __init__(self, index: int, device: Device) -> None:
-        """Asks nothing. If NVML hangs later, `gpu` stays without facts."""
         self.gpu = Gpu(index, device.name, device.pci, uuid=device.uuid)
         self.gpu.number = None if device.number == index else device.number
         #: Names by pid.
         self.other_processes: dict[int, str] = {}
         self._handle = device.handle
+        self._instances = processes.list_instances(device.handle)
         self._facts = Facts()
         self._links: list[int] = []
         self._slowdowns: set[str] = set()
         self._load: list[list[int]] = []
 
     def note_processes(self, *, started: bool) -> None:
-        new = {pid: name for pid, name in _processes(self._handle).items() if pid not in self.other_processes}
+        listed = processes.list_processes(self._handle, self._instances)
+        new = {pid: name for pid, name in listed.items() if pid not in self.other_processes}
         # In a container NVML gives the host's process numbers, so the benchmark looks foreign too.
         # While it runs, one process that nothing else accounts for is taken for the benchmark.
         if not (started and len(new) == 1):
-            self.other_processes |= {pid: name for pid, name in new.items() if not _is_ours(pid)}
+            self.other_processes |= {pid: name for pid, name in new.items() if not processes.is_ours(pid)}
 
     def note_start(self) -> None:
         gpu, handle = self.gpu, self._handle
@@ -112,28 +88,24 @@ class Monitor:
 
     def __init__(self, inventory: Inventory, *, once: bool = False, burn: bool = False) -> None:
         self._inventory, self._lost, self._once, self._burn = inventory, inventory.lost, once, burn
+        self._kernel_log = kmsg.Follower() if once or inventory.names or inventory.hang else None
         self._monitored = [_MonitoredGpu(index, device) for index, device in enumerate(inventory.devices)]
-        self._xids: list[Xid] | None = None
-        self._looked, self._stop = threading.Event(), threading.Event()
-        # Apart, as the kernel log says most when NVML hangs.
-        self._threads = [in_background(self._follow_gpus)]
-        if once or inventory.names:
-            self._threads.append(in_background(self._read_kernel_log))
-        self._looked.wait(PATIENCE)
-        #: Whether another process was on a GPU at the first look.
+        for monitored in self._monitored:
+            monitored.note_processes(started=False)
+        #: Whether another process was on a GPU at the first look, and whether that look got no answer.
         self.busy = any(each.other_processes for each in self._monitored)
+        self.is_blind = bool(self._monitored or inventory.hang) and bool(find_hang())
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._follow_gpus, daemon=True)
+        self._thread.start()
 
     def finish(self) -> Machine:
         self._stop.set()
-        for thread in self._threads:
-            thread.join(PATIENCE)
-        hidden = "a process outside this container or hidden from this user"
+        self._thread.join()
         for each in self._monitored:
             if facts := each.gpu.facts:
-                users = sorted(each.other_processes.items())
-                facts.processes = [f"{name or hidden} (pid {pid})" for pid, name in users]
-        # Copies, as a thread that hangs in NVML may yet wake up.
-        gpus = [copy(each.gpu) for each in self._monitored]
+                facts.processes = [processes.describe(*user) for user in sorted(each.other_processes.items())]
+        gpus = [each.gpu for each in self._monitored]
         known = self._inventory
         return Machine(
             gpus,
@@ -141,20 +113,16 @@ class Monitor:
             known.names,
             self._lost,
             known.nothing_hidden,
-            xids=self._xids,
+            xids=self._kernel_log.finish() if self._kernel_log else None,
+            hang=find_hang() if gpus else known.hang,
+            errors=list(dict.fromkeys([*known.errors, *(take_errors() if gpus else ())])),
             has_no_gpu=known.has_no_gpu,
             host_name=os.uname().nodename,
             boot=cuda_driver.boot_id(),
             booted=time.time() - time.clock_gettime(time.CLOCK_BOOTTIME),
         )
 
-    def _read_kernel_log(self) -> None:
-        self._xids = kmsg.follow(until=self._stop)
-
     def _follow_gpus(self) -> None:
-        for monitored in self._monitored:
-            monitored.note_processes(started=False)
-        self._looked.set()
         start, last_second = time.monotonic(), 0
         for monitored in self._monitored:
             monitored.note_start()
@@ -176,11 +144,9 @@ class Monitor:
 def _is_confidential() -> bool | None:
     """With several GPUs the state reads "off", and only the settings tell."""
     state = ask("SystemGetConfComputeState")
-    with suppress(AttributeError):  # nvidia-ml-py has these from 12.550
-        settings = import_module("pynvml").c_nvmlSystemConfComputeSettings_v1_t()
-        ask("SystemGetConfComputeSettings", ctypes.byref(settings))
-        if settings.multiGpuMode:
-            return True
+    settings = ask("SystemGetConfComputeSettings", struct("c_nvmlSystemConfComputeSettings_v1_t"))
+    if settings and settings.multiGpuMode:
+        return True
     return bool(state.ccFeature) if state else None
 
 

@@ -1,13 +1,11 @@
 """A GPU's counters and states, from NVML. None of these questions makes a context or starts work."""
 
-import ctypes
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 from .._model import counters
 from .._model.gpu import Health
-from .nvml import answer_or_error, ask
+from .nvml_client import answer_or_error, ask, note_error, struct, words
 
 # From nvml.h: the NVML_FI_DEV_ fields
 _CORRECTED, _UNCORRECTED, _LIFETIME_UNCORRECTED = 3, 4, 6
@@ -20,15 +18,17 @@ _FIELDS = (
     *_FAULTS, *_RETIRED, _CORRECTED, _LIFETIME_UNCORRECTED, _MEMORY_TEMPERATURE, _REPLAYS, _REMAPPED,
     _REMAPPED_UNCORRECTABLE,
 )  # fmt: skip
-# CRC errors, replays, recoveries and packet errors: of all links up to Ampere, and of one link on Hopper and Blackwell
-_NVLINK_TOTALS = ((38, 45), (52,), (59,), ())
-_NVLINK_EACH = ((163, 219), (161,), (162, 215), (*range(206, 212), 221))
+# CRC errors, replays, recoveries, packet errors and effective errors:
+# of all links up to Ampere, and of one link on Hopper and Blackwell
+_NVLINK_TOTALS = ((38, 45), (52,), (59,), (), ())
+_NVLINK_EACH = ((163,), (161,), (162, 215), (*range(206, 212), 221), (219,))
 _VALUE_TYPES = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
 # In nvidia-smi's words
 _RECOVERIES = (
     *("none", "reset", "reboot", "drain p2p", "drain and reset"),
     *("recover imex domain", "bus reset", "system reboot"),
 )
+_FABRIC_INFO_V2 = 0x02000024
 _FABRIC_STATES = {1: "not started", 2: "in progress", 3: "completed"}
 _ERRORS = {14: counters.BAD_INFOROM, 16: counters.NEEDS_RESET, 999: counters.UNKNOWN_ERROR}
 _GPU_SENSOR, _HIGHEST_OPERATING, _HIGHEST_FOR_MEMORY, _SM_CLOCK = 0, 3, 2, 1
@@ -45,19 +45,15 @@ def _fields_and_errors(handle: Any, wanted: Sequence[int | tuple[int, int]]) -> 
             found[field.fieldId] = found.get(field.fieldId, 0) + getattr(field.value, _VALUE_TYPES[field.valueType])
         elif field.fieldId in _FAULTS:
             codes.add(field.nvmlReturn)
+        else:
+            note_error(f"DeviceGetFieldValues({field.fieldId})", field.nvmlReturn)
+    for code in codes.difference(_ERRORS):
+        note_error("DeviceGetFieldValues", code)
     return found, [error for code, error in _ERRORS.items() if code in codes]
 
 
 def _fields(handle: Any, wanted: Sequence[int | tuple[int, int]]) -> dict[int, int]:
     return _fields_and_errors(handle, wanted)[0]
-
-
-def _filled(function: str, handle: Any, struct: str) -> Any:
-    """An answer that comes in a struct; None also where nvidia-ml-py is too old to have that struct."""
-    if not (struct_type := getattr(import_module("pynvml"), struct, None)):
-        return None
-    answer = struct_type()
-    return None if ask(function, handle, ctypes.byref(answer)) is None else answer
 
 
 def _flag(value: int | None) -> bool | None:
@@ -85,26 +81,40 @@ def _margin(handle: Any, temperature: int | None) -> int | None:
     return highest - temperature if highest and temperature is not None else None
 
 
+def _ask_fabric(handle: Any) -> tuple[int, int, int]:
+    """Returns the state, the status and the health mask, which driver 535 lacks.
+
+    The layouts are those of nvml.h. Versions of nvidia-ml-py name these structs differently, and some get them wrong.
+    """
+    uuid = [0] * 4
+    if info := ask("DeviceGetGpuFabricInfoV", handle, words(_FABRIC_INFO_V2, *uuid, 0, 0, 0, 0)):
+        status, _, state, mask = info[-4:]
+        return state & 0xFF, status, mask
+    if info := ask("DeviceGetGpuFabricInfo", handle, words(*uuid, 0, 0, 0)):
+        status, _, state = info[-3:]
+        return state & 0xFF, status, 0
+    return 0, 0, 0
+
+
 def _fabric(handle: Any) -> str | None:
-    info = _filled("DeviceGetGpuFabricInfoV", handle, "c_nvmlGpuFabricInfo_v2_t")
-    state = None if info is None else _FABRIC_STATES.get(info.state)
+    number, status, mask = _ask_fabric(handle)
+    state = _FABRIC_STATES.get(number)
     if state != "completed":
         return state
-    if info.status:
+    if status:
         return "failed"
-    configuration = (info.healthMask >> 8) & 0xF  # 0 is "not supported", 1 is "none", and the rest are causes
+    configuration = (mask >> 8) & 0xF  # 0 is "not supported", 1 is "none", and the rest are causes
     if configuration > 1:
         return counters.MISCONFIGURED
     for number, fault in enumerate(counters.FABRIC_FAULTS):
-        if (info.healthMask >> 2 * number) & 3 == 1:  # two bits for each, and 1 is "true"
+        if (mask >> 2 * number) & 3 == 1:  # two bits for each, and 1 is "true"
             return fault
     return state
 
 
 def _nvlink_errors(handle: Any, links: Sequence[int]) -> list[int | None]:
-    """CRC errors, replays, recoveries and packet errors."""
     if not links:
-        return [None] * 4
+        return [None] * len(_NVLINK_EACH)
     layout: Sequence[Sequence[int]] = _NVLINK_TOTALS
     found = _fields(handle, [field for fields in layout for field in fields])
     if not found:
@@ -118,12 +128,14 @@ def read(handle: Any, links: Sequence[int]) -> Health | None:
     values, errors = _fields_and_errors(handle, _FIELDS)
     field = values.get
     ecc, repairs = ask("DeviceGetEccMode", handle), ask("DeviceGetRepairStatus", handle)
-    sram = _filled("DeviceGetSramEccErrorStatus", handle, "c_nvmlEccSramErrorStatus_v1_t")
+    default_ecc = ask("DeviceGetDefaultEccMode", handle) if ecc and not ecc[0] else None
+    sram = ask("DeviceGetSramEccErrorStatus", handle, struct("c_nvmlEccSramErrorStatus_v1_t"))
     temperature, recovery = ask("DeviceGetTemperature", handle, _GPU_SENSOR), field(_RECOVERY)
     is_warm = (field(_MEMORY_TEMPERATURE) or 0) >= _WARM_MEMORY
-    crc_errors, replays, recoveries, packet_errors = _nvlink_errors(handle, links)
+    crc_errors, replays, recoveries, packet_errors, effective_errors = _nvlink_errors(handle, links)
     health = Health(
         ecc=bool(ecc[0]) if ecc else None,
+        ecc_by_default=bool(default_ecc[0]) if default_ecc else None,
         corrected=field(_CORRECTED),
         uncorrected=field(_UNCORRECTED),
         lifetime_uncorrected=field(_LIFETIME_UNCORRECTED),
@@ -150,6 +162,7 @@ def read(handle: Any, links: Sequence[int]) -> Health | None:
         nvlink_replays=replays,
         nvlink_recoveries=recoveries,
         nvlink_packet_errors=packet_errors,
+        nvlink_effective_errors=effective_errors,
         fabric=_fabric(handle),
         errors=errors,
     )

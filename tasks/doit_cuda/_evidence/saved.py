@@ -1,6 +1,9 @@
 """Saved logs and records, read one file at a time so that memory stays flat."""
 
+import gzip
+import io
 import os
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -18,6 +21,8 @@ from . import listing, run_files
 
 #: All tests on 72 GPUs print about 2 MB, in 10,000 lines.
 SIZE_LIMIT, LINE_LIMIT = 64 << 20, 1_000_000
+_CUT_IT = "cut out the part that is to be judged"
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 class LogOptions(NamedTuple):
@@ -44,18 +49,49 @@ def _unreadable(name: str, problem: object) -> Record:
 def from_bytes(content: bytes, name: str, options: LogOptions = PLAIN, *, facts_file: str = "") -> list[Record]:
     """Each run, judged by itself. Never empty: what cannot be read gives a record that says why."""
     name = valid_utf8(name)
-    if len(content) > LINE_LIMIT and max(content.count(b"\n"), content.count(b"\r")) > LINE_LIMIT:
-        return [_unreadable(name, f"has more than {LINE_LIMIT:,} lines; cut out the part that is to be judged")]
+    try:
+        content, damage = _unpack(content) if content.startswith(_GZIP_MAGIC) else (content, "")
+        return _read_content(content, name, options, facts_file) + ([_unreadable(name, damage)] if damage else [])
+    except _Unreadable as error:
+        return [_unreadable(name, error)]
+
+
+def _unpack(content: bytes) -> tuple[bytes, str]:
+    """Returns as much as can be unpacked, and what is wrong with the rest."""
+    unpacked, damage = io.BytesIO(), ""
+    try:
+        with gzip.open(io.BytesIO(content)) as file:
+            while unpacked.tell() <= SIZE_LIMIT and (block := file.read1(1 << 16)):
+                unpacked.write(block)
+    except (EOFError, OSError, zlib.error):
+        damage = "is a gzip file that is cut short or damaged, so its end was not judged"
+    if unpacked.tell() > SIZE_LIMIT:
+        raise _Unreadable(f"unpacks to more than {SIZE_LIMIT >> 20} MiB; {_CUT_IT}")
+    return unpacked.getvalue(), damage
+
+
+def _check_line_count(count: int) -> None:
+    if count > LINE_LIMIT:
+        raise _Unreadable(f"has more than {LINE_LIMIT:,} lines; {_CUT_IT}")
+
+
+def _read_content(content: bytes, name: str, options: LogOptions, facts_file: str) -> list[Record]:
     if records.starts_as_stored(content):
+        _check_line_count(max(content.count(b"\n"), content.count(b"\r")))
         return _with_logs_around(records.from_stored(content), name, options, facts_file)
-    text = decode(content)
+    from .._readers.formats import bug_report  # a live check needs only records
+
+    text = bug_report.narrow(decode(content))
+    _check_line_count(max(text.count("\n"), text.count("\r")))
     if not options.benchmark and records.are_in(text):
         return _with_logs_around(records.from_text(text), name, options, facts_file)
     if found := _logs_in(text, name, options, facts_file):
         return found
-    problem = "holds no output of nvbandwidth, `nvidia-smi -q -x` or NVIDIA's driver" if content.strip() else "is empty"
-    advice = "Save a run with `nvbandwidth > FILE 2>&1`, or name the benchmark that printed it with benchmark="
-    return [_unreadable(name, f"{problem}. {advice}")]
+    problem = "holds no output of nvbandwidth, nvidia-smi or NVIDIA's driver" if content.strip() else "is empty"
+    raise _Unreadable(
+        f"{problem}. Save a run with `nvbandwidth > FILE 2>&1` or the facts with `nvidia-smi -q -x > FILE`, "
+        "keep a CSV's header, or name the benchmark that printed it with benchmark="
+    )
 
 
 def _logs_in(text: str, name: str, options: LogOptions, facts_file: str) -> list[Record]:
@@ -94,9 +130,7 @@ def _content(path: str) -> bytes:
     except OSError as error:
         raise _Unreadable(f"cannot be read: {error.strerror}") from None
     if max(size, len(content)) > SIZE_LIMIT:
-        raise _Unreadable(
-            f"is larger than {SIZE_LIMIT >> 20} MiB, which no log of nvbandwidth is; cut out the part that is one"
-        )
+        raise _Unreadable(f"is larger than {SIZE_LIMIT >> 20} MiB; {_CUT_IT}")
     return content
 
 

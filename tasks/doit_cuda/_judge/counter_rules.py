@@ -1,21 +1,35 @@
 """What the driver's counters and states mean, with the source of each rule. docs/health-rules.md is made from this."""
 
+import math
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._model.counters import BAD_INFOROM, HARDWARE, NEEDS_RESET, POWER_BRAKE, THERMAL, UNKNOWN_ERROR
+from msgspec.structs import asdict
+
+from .._model.counters import (
+    BAD_INFOROM,
+    HARDWARE,
+    NEEDS_RESET,
+    POWER_BRAKE,
+    SENSOR_ERROR,
+    STATE_ERROR,
+    THERMAL,
+    UNKNOWN_ERROR,
+)
 from .._model.finding import Severity
-from .._model.gpu import Health
+from .._model.gpu import Facts, Health
 from .._model.kinds import ERRORS_COUNTED, FABRIC, RECOVERY_NEEDED, REMAP_FAILED, UNCORRECTABLE, WORN_MEMORY
 
 MEMORY_GUIDE, DCGM, SMI = "GPU Memory Error Management", "DCGM's health watches", "nvidia-smi's manual"
 XID_CATALOG, FABRIC_GUIDE = "Xid catalog", "Fabric Manager User Guide"
-NVML = "NVML's header"
+NVML, DRIVER = "NVML's header", "the open driver's source"
 SOURCES = {
     MEMORY_GUIDE: "https://docs.nvidia.com/deploy/a100-gpu-mem-error-mgmt/",
     DCGM: "https://github.com/NVIDIA/DCGM/blob/master/modules/health/DcgmHealthWatch.cpp",
     SMI: "https://docs.nvidia.com/deploy/nvidia-smi/",
     NVML: "https://github.com/NVIDIA/DCGM/blob/master/sdk/nvidia/nvml/dcgm_nvml.h",
+    DRIVER: "https://github.com/NVIDIA/open-gpu-kernel-modules",
     XID_CATALOG: "https://docs.nvidia.com/deploy/xid-errors/analyzing-xid-catalog.html",
     FABRIC_GUIDE: "https://docs.nvidia.com/datacenter/tesla/fabric-manager-user-guide/",
 }
@@ -23,16 +37,35 @@ DRAIN_AND_RESET = "drain the GPU and reset it (`nvidia-smi -r`)"
 RETURN = "take it out of service, and send `nvidia-bug-report.sh`'s output to the vendor"
 INFOROM = "corrupted infoROM"
 _MOST_RETIRED, _MOST_REMAPPED, _MANY_REPLAYS = 63, 512, 1000
-# DCGM's limit for Gen5 x16, the highest. A shorter run counts as a minute.
+# DCGM's limit for Gen5 x16. A shorter run counts as a minute.
 _REPLAYS_A_MINUTE = 31
+_GIGABITS_A_LANE = {1: 2.5, 2: 5, 3: 8, 4: 16, 5: 32, 6: 64}
+_CRC_ERRORS_A_SECOND = 100
+_SHIPS_WITHOUT_ECC = re.compile(r"GeForce|TITAN|Quadro|RTX A?\d{3,4}\b", re.I)
 _JUMP_OF_REPLAYS = 100
 _HOT_MEMORY = 95
+
+
+class Counters(Health):
+    """A GPU's health, with what the rules need to know of its model and its link."""
+
+    replays_a_minute: int = _REPLAYS_A_MINUTE
+
+
+def with_limits(health: Health, facts: Facts, name: str) -> Counters:
+    """DCGM allows a PCIe replay in 10^12 bits. We take the link's best generation, as an idle link drops to Gen1."""
+    found = Counters(**asdict(health))
+    if gigabits := _GIGABITS_A_LANE.get(facts.pcie_max_generation or 0):
+        found.replays_a_minute = math.ceil(gigabits * (facts.pcie_width or 16) * 60 / 1000)
+    if health.ecc_by_default is None:  # only NVML tells
+        found.ecc_by_default = not _SHIPS_WITHOUT_ECC.search(name)
+    return found
 
 
 class CounterRule(NamedTuple):
     severity: Severity
     kind: str
-    applies: Callable[[Health], object]
+    applies: Callable[[Counters], object]
     #: For the docs.
     when: str
     #: What a GPU has or does. It may name Health's fields, `rose[counter]` and `between[counter]`.
@@ -45,12 +78,18 @@ def _rose(counter: str) -> Callable[[Health], object]:
     return lambda health: health.risen.get(counter)
 
 
-def _replays_too_fast(health: Health) -> bool:
-    return health.risen.get("pcie_replays", 0) > _REPLAYS_A_MINUTE * max(health.seconds / 60, 1)
+def _replays_in_a_minute(health: Health) -> float:
+    return health.risen.get("pcie_replays", 0) / max(health.seconds / 60, 1)
 
 
-def _replays_jumped(health: Health) -> bool:
-    most = min(_REPLAYS_A_MINUTE * max(health.seconds_between / 60, 1), _JUMP_OF_REPLAYS - 1)
+def _has_storm_of_crc_errors(health: Health) -> bool:
+    return bool(health.seconds) and health.risen.get("nvlink_crc_errors", 0) >= _CRC_ERRORS_A_SECOND * max(
+        health.seconds, 1
+    )
+
+
+def _replays_jumped(health: Counters) -> bool:
+    most = min(health.replays_a_minute * max(health.seconds_between / 60, 1), _JUMP_OF_REPLAYS - 1)
     return health.risen_between.get("pcie_replays", 0) > most
 
 
@@ -119,8 +158,19 @@ RULES = [
     ),
     CounterRule(
         "unknown", "no counters", lambda health: UNKNOWN_ERROR in health.errors,
-        f"The driver answers `{UNKNOWN_ERROR}` for ECC, remapped rows, retired pages or the recovery action.",
-        f"answers `{UNKNOWN_ERROR}` in place of its counters", "look for Xids in the kernel log, and reset it", NVML,
+        f"The driver answers `{UNKNOWN_ERROR}` or the like for ECC, repairs of memory or the recovery action.",
+        f"answers `{UNKNOWN_ERROR}` or the like in place of its counters",
+        "look for Xids in the kernel log, and reset it", NVML,
+    ),
+    CounterRule(
+        "fail", RECOVERY_NEEDED, lambda health: STATE_ERROR in health.errors,
+        "The table shows `ERR!` for the temperature, the performance state or the ECC errors. The rule is ours.",
+        "shows `ERR!` in place of its state", "look for Xids in the kernel log, and reset it", SMI,
+    ),
+    CounterRule(
+        "warn", "sensor error", lambda health: SENSOR_ERROR in health.errors,
+        "The table shows `ERR!` for anything else, such as the fan or the power. The rule is ours.",
+        "shows `ERR!` for its fan, its power or its load", "`nvidia-smi -q` says more", SMI,
     ),
     CounterRule(
         "warn", INFOROM, lambda health: BAD_INFOROM in health.errors, "The infoROM is corrupted.",
@@ -138,7 +188,12 @@ RULES = [
         "has a bad part that is remapped, retired or repaired only at the next reset", DRAIN_AND_RESET, MEMORY_GUIDE,
     ),
     CounterRule(
-        "warn", "ECC off", lambda health: health.ecc is False, "ECC is off on a GPU that has it.",
+        "note", "ECC off", lambda health: health.ecc is False and not health.ecc_by_default,
+        "ECC is off on a card that ships that way. For a saved file, we take GeForce and workstation cards to do so.",
+        "runs with ECC off, as it ships", "errors in its memory go unseen", NVML,
+    ),
+    CounterRule(
+        "warn", "ECC off", lambda health: health.ecc is False, "ECC is off on any other GPU that has it.",
         "runs with ECC off, so errors in memory go unseen", "turn it on with `nvidia-smi -e 1`, and reset it", SMI,
     ),
     CounterRule(
@@ -205,13 +260,22 @@ RULES = [
         "is limited to {power_limit} W of its default {default_power_limit} W", "`nvidia-smi -pl` sets that", SMI,
     ),
     CounterRule(
-        "fail", "PCIe replays", _replays_too_fast,
-        f"PCIe replays rose by more than {_REPLAYS_A_MINUTE} a minute during the run.",
+        "fail", "PCIe replays",
+        lambda health: _replays_in_a_minute(health) > max(health.replays_a_minute, _REPLAYS_A_MINUTE),
+        f"PCIe replays rose during the run by more than the link's limit, and by over {_REPLAYS_A_MINUTE} a minute. "
+        "DCGM only warns; we fail, as a live run is repeated before it fails.",
         "had {rose[pcie_replays]} PCIe replays during the run", "reseat it, and check the riser", DCGM,
     ),
     CounterRule(
+        "warn", "PCIe replays", lambda health: _replays_in_a_minute(health) > health.replays_a_minute,
+        "PCIe replays rose during the run by more than the link's limit: "
+        "8, 16, 31 and 62 a minute for x16 of Gen3 to Gen6.",
+        "had {rose[pcie_replays]} PCIe replays during the run, where its link allows {replays_a_minute} a minute",
+        "if that goes on, reseat it and check the riser", DCGM,
+    ),
+    CounterRule(
         "warn", "PCIe replays", _replays_jumped,
-        f"PCIe replays rose by {_JUMP_OF_REPLAYS} since the last check, or by over {_REPLAYS_A_MINUTE} a minute.",
+        f"PCIe replays rose by {_JUMP_OF_REPLAYS} since the last check, or by more than the link's limit.",
         "has had {between[pcie_replays]} PCIe replays since the last check",
         "`doit probe` shows whether they rise under load; reseat it, and check the riser", DCGM,
     ),
@@ -237,9 +301,22 @@ RULES = [
         "`nvidia-smi nvlink -e` shows which link; reset the GPUs, then have the board serviced", DCGM,
     ),
     CounterRule(
-        "warn", "NVLink errors", _rose("nvlink_crc_errors"),
-        "NVLink CRC errors, or Blackwell's effective errors, rose during the run.",
-        "had {rose[nvlink_crc_errors]} NVLink CRC or effective errors during the run",
+        "fail", ERRORS_COUNTED, _rose("nvlink_effective_errors"),
+        "Blackwell's effective NVLink errors rose during the run.",
+        "had {rose[nvlink_effective_errors]} effective NVLink errors during the run",
+        "`nvidia-smi nvlink -e` shows which link; reset the GPUs, then have the board serviced", DCGM,
+    ),
+    CounterRule(
+        "fail", ERRORS_COUNTED, _has_storm_of_crc_errors,
+        f"NVLink CRC errors rose by {_CRC_ERRORS_A_SECOND} a second or more during the run.",
+        "had {rose[nvlink_crc_errors]} NVLink CRC errors in {seconds:g} s",
+        "`nvidia-smi nvlink -e` shows which link; reset the GPUs, then have the board serviced", DCGM,
+    ),
+    CounterRule(
+        "warn", "NVLink errors",
+        lambda health: health.risen.get("nvlink_crc_errors") and not _has_storm_of_crc_errors(health),
+        "NVLink CRC errors rose more slowly during the run.",
+        "had {rose[nvlink_crc_errors]} NVLink CRC errors during the run",
         "`nvidia-smi nvlink -e` shows which link", DCGM,
     ),
     CounterRule(
@@ -260,9 +337,10 @@ RULES = [
         DCGM,
     ),
     CounterRule(
-        "note", "NVLink errors", lambda health: health.nvlink_crc_errors,
+        "note", "NVLink errors", lambda health: health.nvlink_crc_errors or health.nvlink_effective_errors,
         "There were NVLink CRC errors or effective errors before.",
-        "has counted {nvlink_crc_errors} NVLink CRC or effective errors", "they matter only if they rise", DCGM,
+        "has counted {nvlink_crc_errors} CRC and {nvlink_effective_errors} effective errors on its NVLinks",
+        "they matter only if they rise", DCGM,
     ),
     CounterRule(
         "warn", FABRIC, lambda health: health.fabric in ("in progress", "route recovery in progress"),

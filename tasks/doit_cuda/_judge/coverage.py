@@ -1,11 +1,12 @@
 """What a run covered and what it left unmeasured or unjudged, so that no pass is taken for more than it is."""
 
+import re
 from collections.abc import Iterator, Sequence
 
-from .._model import catalogue, kinds
+from .._model import catalogue, counters, kinds
 from .._model.catalogue import Link
 from .._model.finding import Finding, Severity
-from .._model.gpu import Gpu
+from .._model.gpu import Gpu, Health
 from .._model.machine import Machine
 from .._model.measurement import Measurement
 from .._model.output import Damage, Matrix, Output
@@ -43,10 +44,14 @@ def checks_measured(measurements: Sequence[Measurement]) -> list[str]:
     return checks
 
 
+def _has_counters(health: Health) -> bool:
+    return any(each is not None for each in (health.ecc, health.uncorrected, health.remap_failed, health.temperature))
+
+
 def checks_of_driver(gpus: Sequence[Gpu], machine: Machine) -> list[str]:
     healths = [gpu.health for gpu in gpus if gpu.health]
     covered = {
-        "counters": any(each.ecc is not None or each.uncorrected is not None or each.temperature for each in healths),
+        "counters": any(map(_has_counters, healths)),
         "NVLink states": any(gpu.facts and gpu.facts.nvlinks is not None for gpu in gpus),
         "NVLink errors": any(health.nvlink_recoveries is not None for health in healths),
         "kernel log": machine.xids is not None,
@@ -174,6 +179,7 @@ def of_gpus(server: Server) -> Iterator[Finding]:
     for group in server.groups:
         if not group.model.host:
             yield _no_ceiling(server, group)
+    yield from _of_mig_instances(server)
     if server.confidential:
         text = "Confidential mode encrypts copies, so they were not held against a ceiling."
         yield Finding("note", [], text, kinds.CONFIDENTIAL)
@@ -186,6 +192,20 @@ def of_gpus(server: Server) -> Iterator[Finding]:
         yield from _hidden(server)
 
 
+def _of_mig_instances(server: Server) -> Iterator[Finding]:
+    """A profile such as 3g.40gb has 3 of the card's slices of SMs, and 40 GB of its memory."""
+    for gpu, facts in zip(server.gpus, server.facts, strict=True):
+        profile = re.search(r" MIG (?:(\d+)c\.)?(\d+)g\.(\d+)gb", gpu.name)
+        if not (profile or facts.mig):
+            continue
+        share = "only that instance"
+        if profile:
+            slices = 4 if re.search(r"A30\b|RTX PRO", gpu.name) else 7
+            share = f"{profile[1] or profile[2]} of the card's {slices} slices of SMs and {profile[3]} GB of its memory"
+        text = f"{gpu} is a MIG instance, so the run took in {share}, and says nothing of any others."
+        yield Finding("note", [gpu.index], text, "MIG instance")
+
+
 def of_facts(server: Server) -> Iterator[Finding]:
     """What is not known of the GPUs, where nothing was measured."""
     yield from (Finding("unknown", [], gap, "unreadable") for gap in server.machine.gaps)
@@ -195,12 +215,16 @@ def of_facts(server: Server) -> Iterator[Finding]:
             yield Finding("note", silent, f"{text}, as is usual for a vGPU.", "no counters")
         else:
             yield Finding("unknown", silent, f"{text}: see whether `nvidia-smi -q` answers.", "no counters")
+    shown = server.machine.shown
+    if server.gpus and shown is not None and (lacking := [each for each in counters.TOPICS if each not in shown]):
+        text = f"Not checked, as this output does not show them: {', '.join(lacking)}. `nvidia-smi -q -x` has them all."
+        yield Finding("note", [], text, "counters not shown")
     yield from _hidden(server)
 
 
 def of_live_facts(machine: Machine) -> Iterator[Finding]:
     """What `doit health` asked for and did not get."""
-    if not (machine.gpus or machine.lost):
+    if not (machine.gpus or machine.lost or machine.hang):
         text = "The driver lists no GPU, or does not answer: check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
         yield Finding("unknown", [], text, "no GPU")
     if machine.xids is None:

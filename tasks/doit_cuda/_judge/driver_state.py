@@ -9,16 +9,16 @@ from .._model.finding import Finding
 from .._model.gpu import Facts, Gpu, Health, name_gpus
 from .._model.machine import Machine
 from . import xids
-from .counter_rules import RULES, CounterRule
+from .counter_rules import RULES, CounterRule, with_limits
 
 
 def findings(machine: Machine, gpus: Sequence[Gpu]) -> Iterator[Finding]:
     """GPUs of which the same is said share a finding."""
     alike: dict[tuple[CounterRule, str], list[Gpu]] = defaultdict(list)
     for gpu in gpus:
-        if not (health := gpu.health):
+        if not (gpu.facts and gpu.health):
             continue
-        kinds = set()
+        health, kinds = with_limits(gpu.health, gpu.facts, gpu.name), set()
         for rule in RULES:
             if rule.kind not in kinds and rule.applies(health):
                 kinds.add(rule.kind)
@@ -28,6 +28,16 @@ def findings(machine: Machine, gpus: Sequence[Gpu]) -> Iterator[Finding]:
         who = name_gpus(group) if len(group) == 1 else f"Each of {name_gpus(group)}"
         yield Finding(rule.severity, [gpu.index for gpu in group], f"{who} {says}: {rule.advice}.", rule.kind)
     yield from xids.findings(machine, gpus)
+    yield from _unanswered(machine)
+
+
+def _unanswered(machine: Machine) -> Iterator[Finding]:
+    advice = "look for Xids in the kernel log, and reset the GPUs or restart the machine"
+    if machine.hang:
+        yield Finding("unknown", [], f"The driver does not answer, as {machine.hang}: {advice}.", "driver hangs")
+    if machine.errors and not machine.lost:  # a lost GPU gives an error for every question
+        text = f"The driver answered {' and '.join(machine.errors)}, so some of its facts were not judged"
+        yield Finding("warn", [], f"{text}: see whether `nvidia-smi -q` shows the same.", "driver's error")
 
 
 def during_the_run(machine: Machine) -> Machine:
@@ -35,7 +45,7 @@ def during_the_run(machine: Machine) -> Machine:
     gpus = []
     for gpu in machine.gpus:
         health = gpu.health and Health(risen=gpu.health.risen, seconds=gpu.health.seconds)
-        gpus.append(replace(gpu, facts=Facts(health=health)))
+        gpus.append(replace(gpu, facts=replace(gpu.facts or Facts(), health=health)))
     return machine._replace(gpus=gpus, xids=[xid for xid in machine.xids or () if xid.in_run])
 
 

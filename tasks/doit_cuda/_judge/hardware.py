@@ -77,7 +77,7 @@ def findings(server: Server) -> Iterator[Finding]:
         text = f"The GPU at {address} has a corrupted infoROM, where it keeps its record of bad memory: ask the vendor."
         yield Finding("warn", [gpu.index for gpu in server.gpus if gpu.pci == address], text, INFOROM)
     for group in server.boards:
-        if not group.has_slices:
+        if not group.model.vgpu:
             by_uuid = server.machine.nvlinks
             lists = {index: found for index in group.gpus if (found := by_uuid.get(server.gpus[index].uuid))}
             yield from _lost_nvlinks(server, group, lists)
@@ -118,10 +118,24 @@ def _lost_nvlinks(server: Server, group: Group, lists: dict[int, Nvlinks]) -> It
     model = group.model
     up = {index: links for index in group.gpus if (links := server.facts[index].nvlinks) is not None}
     up |= {index: each.up for index, each in lists.items()}
+    in_mig_mode = [index for index in up if server.is_slice(index) and not up[index]]
+    up = {index: links for index, links in up.items() if index not in in_mig_mode}
+    if in_mig_mode and model.soldered and not re.search("A[18]00", model.name):
+        text = f"{server.named(in_mig_mode)}: no NVLink is up. MIG mode explains that only on an A100"
+        advice = "check the fabric manager's log"
+        yield Finding("warn", in_mig_mode, f"{text}; {advice}.", "NVLinks down", subject=Subject.LINK)
     if not up or not model.soldered:
         return
     expected = _nvlinks_expected(group, max(up.values()))
-    unlisted = {index: max(model.nvlinks - len(each.rates), 0) for index, each in lists.items() if not each.is_whole}
+    if group.present <= 4 and model.board_of_four:  # with no switch, each neighbour loses its links to such a GPU
+        expected -= len(in_mig_mode) * model.nvlinks // 3
+    if model.fabric == "mesh" and not expected:
+        yield from _lost_in_part_of_mesh(server, group, up, lists)
+    unlisted = {
+        index: max(model.nvlinks - len(each.rates), 0)
+        for index, each in lists.items()
+        if index in up and not each.is_whole
+    }
     most_up = {index: links + unlisted.get(index, 0) for index, links in up.items()}
     if cut := [index for index in unlisted if up[index] < expected <= most_up[index]]:
         text = (
@@ -144,6 +158,28 @@ def _lost_nvlinks(server: Server, group: Group, lists: dict[int, Nvlinks]) -> It
         yield Finding("fail", gpus, text, kinds.SLOW_PEER_LINKS, subject=Subject.LINK, value=links, reference=expected)
 
 
+def _lost_in_part_of_mesh(
+    server: Server, group: Group, up: dict[int, int], lists: dict[int, Nvlinks]
+) -> Iterator[Finding]:
+    """Of a board of eight, a virtual machine gets one, two or four GPUs. Their links to the others are down."""
+    whole, present = group.model.nvlinks, max(group.present, len(group.gpus))
+    listed = {index: len(each.rates) for index, each in lists.items() if not each.is_whole}
+    down = {index: listed.get(index, whole) - links for index, links in up.items()}
+    is_such_a_part = len(up) == present <= 2 and len(set(up.values())) == 1 and (present == 2 or not any(up.values()))
+    gpus = [index for index, links in down.items() if links > 0]
+    if not gpus or is_such_a_part:
+        return
+    text = (
+        f"{server.named(gpus)}: {sum(down.values())} NVLink(s) are down, and {present} of the board's 8 GPUs are listed"
+    )
+    if sum(down.values()) > whole * (8 - present):
+        advice = "the missing GPUs do not explain so many; reset the GPUs, then have the board serviced"
+        yield Finding("fail", gpus, f"{text}: {advice}.", kinds.SLOW_PEER_LINKS, subject=Subject.LINK)
+    else:
+        advice = "the links are lost, or lead to a GPU that is; check `nvidia-smi -L` and `nvidia-smi topo -m`"
+        yield Finding("warn", gpus, f"{text}: {advice}.", "NVLinks down", subject=Subject.LINK)
+
+
 def _slow_nvlinks(server: Server, lists: dict[int, Nvlinks]) -> Iterator[Finding]:
     best = max((rate for each in lists.values() for rate in each.rates.values()), default=0)
     for index, each in lists.items():
@@ -161,12 +197,12 @@ def _missing_gpus(server: Server, group: Group) -> Iterator[Finding]:
     model, seen = group.model, len(group.gpus)
     present = max(group.present, seen)
     next_step = "check `nvidia-smi -L`, and the kernel log for Xid errors"
-    if server.machine.nothing_hidden and present > seen and not server.machine.lost:
+    if server.machine.nothing_hidden and present > seen and not (server.machine.lost or server.machine.has_mig):
         text = f"The driver has {present} such GPUs and no variable hides one, but CUDA sees {seen}"
         yield Finding("warn", [], f"{text}: {next_step}.", kinds.MISSING_GPU)
     elif model.fabric == "switch" and not model.c2c and 4 < present < 8 and not server.gpus[0].host:
         # Boards hold four or eight. A log cannot tell a GPU that is gone from one that was hidden.
-        text = f"The run saw {seen} {model.name} GPUs, and their board holds 8"
+        text = f"The run saw {present if server.machine.has_mig else seen} {model.name} GPUs, and their board holds 8"
         yield Finding("warn", [], f"{text}: unless the others were hidden, {next_step}.", kinds.MISSING_GPU)
 
 

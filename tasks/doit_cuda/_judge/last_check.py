@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from .._model import counters, kinds
 from .._model.fault import REPLACED, RESET, RESOLVED, Fault
 from .._model.gpu import Gpu
-from .._model.machine import FALLEN_OFF_THE_BUS, Machine, Xid
+from .._model.machine import FALLEN_OFF_THE_BUS, UNKNOWN_LINE, Machine, Xid
 from .._model.node import Slot
 from .fault_closing import reset_in_counters
 
@@ -54,6 +54,9 @@ def _dated(xid: Xid, machine: Machine, faults: Sequence[Fault], gpu_arrived: flo
         is_its_kind = xid.code in event.codes or (fault.kind == kinds.LOST_GPU and xid.code == FALLEN_OFF_THE_BUS)
         return was_seen or (is_its_kind and closing.how in (RESET, RESOLVED) and logged < closing.seconds)
 
+    if xid.code == UNKNOWN_LINE:  # such lines come with an error, and name no GPU
+        closings = (closing for fault in faults for closing in fault.closings if closing.how in (RESET, RESOLVED))
+        return xid._replace(is_settled=any(logged < closing.seconds for closing in closings))
     is_settled = any(is_settled_by(fault) for fault in faults if fault.address == xid.pci)
     return xid._replace(is_settled=is_settled, before_swap=logged < gpu_arrived)
 

@@ -107,7 +107,8 @@ def _gpu_count(record: Record) -> int | None:
         return 0
     if not (record.gpus and (record.checks or record.measurements)):
         return None
-    return min(Counter(gpu.host for gpu in record.gpus).values()) + (record.hidden_gpus or 0)
+    cards = {(gpu.host, gpu.pci if " MIG " in gpu.name else gpu.index) for gpu in record.gpus}
+    return min(Counter(host for host, _ in cards).values()) + (record.hidden_gpus or 0)
 
 
 def _covers(waiver: Waiver, finding: Finding, record: Record) -> bool:

@@ -114,10 +114,18 @@ def _with_matrices(record: Record, server: Server) -> Record:
         findings=findings,
         host=record.host or output.host,
         gpus=gpus,
+        hidden_gpus=_count_cards_behind_mig(server) or record.hidden_gpus,
         driver=output.driver or record.driver,
         version=output.version,
         checks=coverage.checks_measured(measurements) + coverage.checks_of_driver(gpus, server.machine),
     )
+
+
+def _count_cards_behind_mig(server: Server) -> int:
+    machine = server.machine
+    if not (server.gpus and machine.has_mig):
+        return 0
+    return max(len(machine.names) - len(machine.lost) - len({gpu.pci or gpu.index for gpu in server.gpus}), 0)
 
 
 def _doubt(server: Server, matrix: Matrix, cells: list[Measurement]) -> Finding | None:

@@ -7,17 +7,33 @@ import msgspec
 from .gpu import Health
 
 THERMAL, POWER_BRAKE, HARDWARE = "thermal", "power brake", "hardware"
-# The bits of nvmlClocksEventReasons that are no normal part of running at the power limit
+#: The bits of nvmlClocksEventReasons that are no normal part of running at the power limit, by nvidia-smi's names.
+SLOWDOWN_BITS = {
+    "hw_slowdown": 0x8,
+    "sw_thermal_slowdown": 0x20,
+    "hw_thermal_slowdown": 0x40,
+    "hw_power_brake_slowdown": 0x80,
+}
 _SLOWDOWNS = {0x8: HARDWARE, 0x20: THERMAL, 0x40: THERMAL, 0x80: POWER_BRAKE}
 _COUNTERS = (
     *("corrected", "uncorrected", "rows_remapped", "rows_remapped_uncorrectable", "pages_retired"),
     *("pcie_replays", "nvlink_crc_errors", "nvlink_replays", "nvlink_recoveries", "nvlink_packet_errors"),
+    "nvlink_effective_errors",
 )
 #: The ways in which the fabric can be unwell, in the order of NVML's health mask.
 FABRIC_FAULTS = ("degraded bandwidth", "route recovery in progress", "unhealthy route", "access timeout recovery")
 MISCONFIGURED = "incorrect configuration"
 #: Errors that stand in place of an answer, in NVML's words.
 NEEDS_RESET, BAD_INFOROM, UNKNOWN_ERROR = "GPU requires reset", "Corrupted infoROM", "Unknown Error"
+#: The table of nvidia-smi says no more than this: for a fan or the power, and for what else it shows.
+SENSOR_ERROR, STATE_ERROR = "ERR! for a sensor", "ERR! for its state"
+#: What a verdict on the counters rests on. A saved form may show only some of these.
+TOPICS = ECC_ERRORS, REPAIRS, SLOWDOWNS, TEMPERATURE, REPLAYS = (
+    *("ECC errors", "remapped rows or retired pages", "slowdowns", "temperatures", "PCIe replays"),
+)
+_FAULT_FLAGS = (
+    *("sram_worn", "unrepairable", "repair_pending", "remap_pending", "remap_failed", "retirement_pending"),
+)
 _MOST_SAMPLES = 120
 
 
@@ -43,6 +59,21 @@ def if_known(health: Health) -> Health | None:
     return None if health == Health() else health
 
 
+def worse_of(first: Health, second: Health) -> Health:
+    """For two forms of the answer, of which neither is known to be the later. What one lacks comes from the other."""
+    health = msgspec.structs.replace(first)
+    for name, other in msgspec.structs.asdict(second).items():
+        own = getattr(first, name)
+        if own is None or (other is not None and own in ("none", "completed")):
+            setattr(health, name, other)
+        elif other and name in (*_COUNTERS, *_FAULT_FLAGS, "seconds"):
+            setattr(health, name, max(own, other))
+    health.risen = second.risen | first.risen
+    health.slowdowns = sorted({*first.slowdowns, *second.slowdowns})
+    health.errors = sorted({*first.errors, *second.errors})
+    return health
+
+
 def over_a_run(
     before: Health | None,
     after: Health | None,
@@ -56,6 +87,7 @@ def over_a_run(
     answered = {name: value for name, value in msgspec.structs.asdict(after).items() if value is not None}
     health = msgspec.structs.replace(before, **answered)
     health.risen = rises(counts(before), counts(after))
+    health.errors = sorted({*before.errors, *after.errors})
     health.seconds = round(seconds, 1)
     health.slowdowns = sorted({*before.slowdowns, *after.slowdowns, *slowdowns_seen})
     stride = len(load) // _MOST_SAMPLES + 1

@@ -12,6 +12,8 @@ class Health(msgspec.Struct, omit_defaults=True):
     """A GPU's counters and states, at the end of a run. None stands for an answer that the driver did not give."""
 
     ecc: bool | None = None
+    #: Whether the card ships with ECC on. It is asked only where ECC is off.
+    ecc_by_default: bool | None = None
     #: ECC errors since the driver was loaded or the GPU was reset.
     corrected: int | None = None
     uncorrected: int | None = None
@@ -41,12 +43,13 @@ class Health(msgspec.Struct, omit_defaults=True):
     default_power_limit: int | None = None
     requested_power_limit: int | None = None
     pcie_replays: int | None = None
-    #: On Blackwell, the effective errors.
     nvlink_crc_errors: int | None = None
     nvlink_replays: int | None = None
     nvlink_recoveries: int | None = None
     #: From Blackwell on: packets that were malformed, dropped or received wrong, and errors of symbols or integrity.
     nvlink_packet_errors: int | None = None
+    #: From Blackwell on: the errors that the link's own correction could not mend.
+    nvlink_effective_errors: int | None = None
     #: "completed", or what is amiss.
     fabric: str | None = None
     #: The errors that the driver gave in place of a counter, such as "GPU requires reset".

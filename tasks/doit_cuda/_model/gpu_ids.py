@@ -1,5 +1,6 @@
 """Which GPU is which: NVML, nvidia-smi and CUDA each name and number them in their own way."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 
@@ -9,6 +10,12 @@ def pci_address(text: str) -> str:
         return ""
     domain, bus, device = (int(part, 16) for part in text.partition(".")[0].split(":"))
     return f"{domain:04x}:{bus:02x}:{device:02x}.0"
+
+
+def find_address(text: str) -> str:
+    """The address at the start of a text; "" if there is none, as where someone has blanked it out."""
+    found = re.match(r"[0-9a-fA-F]{1,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\b", text)
+    return pci_address(found[0]) if found else ""
 
 
 def visible_gpus(names: Sequence[str], uuids: Sequence[str], env: Mapping[str, str]) -> list[int]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from .gpu import Gpu
 
 FALLEN_OFF_THE_BUS = 79
-#: Stands for `RmInitAdapter failed`, to which the driver gives no Xid.
-NOT_STARTED = -1
+#: These stand for lines with no Xid: those of a GPU that the driver cannot start, and those that we do not know.
+NOT_STARTED, UNKNOWN_LINE = -1, -2
 
 
 class Xid(NamedTuple):
@@ -61,6 +61,11 @@ class Machine(NamedTuple):
     xids: Sequence[Xid] | None = None
     #: Why some of what the driver printed gave no facts, in sentences.
     gaps: Sequence[str] = ()
+    #: The question to which the driver gave no answer, and the errors that it gave for others.
+    hang: str = ""
+    errors: Sequence[str] = ()
+    #: What the saved forms hold, of counters.TOPICS. It is None for a live answer, which holds all that the GPU has.
+    shown: frozenset[str] | None = None
     #: How many GPUs nvidia-smi counted and did not list.
     unlisted: int = 0
     #: The addresses that nvidia-smi named in a warning.
@@ -77,11 +82,16 @@ class Machine(NamedTuple):
     @property
     def has_answers(self) -> bool:
         """Whether the driver was asked, and gave facts or an error."""
-        return bool(self.gpus or self.names or self.lost or self.gaps or self.bad_inforoms)
+        return bool(self.gpus or self.names or self.lost or self.gaps or self.hang or self.bad_inforoms)
 
     @property
     def has_facts(self) -> bool:
         return self.has_answers or self.xids is not None
+
+    @property
+    def has_mig(self) -> bool:
+        """CUDA then shows a process one instance, and none of the other cards."""
+        return any(gpu.facts and gpu.facts.mig for gpu in self.gpus)
 
     def hidden_by(self, visible_devices: str | None) -> int:
         """How many of the driver's GPUs a value of CUDA_VISIBLE_DEVICES leaves out."""

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from . import xml_documents
-from .formats import nvidia_smi_nvlink
+from .formats import nvidia_smi_nvlink, nvidia_smi_text, nvidia_smi_xml
+
+_GPU_IN_PLAIN_TEXT = re.compile(r"GPU (\w+:\w\w:\w\w\.\w)[ \t]*\n(?:.*\n){0,300}?.*GPU UUID\s*: (GPU-[\w-]{1,60})")
 
 
 @dataclass
 class _Answer:
-    """An XML or a list of NVLinks, or all of those of one machine."""
+    """An XML, a plain text or a list of NVLinks, or all of those of one machine."""
 
     spans: list[tuple[int, int]]
     uuids: list[str]
-    #: The GPUs' addresses in an XML, and their numbers in a list.
+    #: The GPUs' addresses, or their numbers in a list.
     gpus: set[str]
     #: How many GPUs the machine has; 0 in a list, which does not say.
     attached: int = 0
@@ -34,14 +35,21 @@ class Machines(NamedTuple):
 
 
 def _xmls(text: str) -> Iterator[_Answer]:
-    for start, end in xml_documents.spans(text):
+    for start, end in nvidia_smi_xml.spans(text):
         xml = text[start:end]
         if uuids := re.findall(r"<uuid>(GPU-[\w-]{1,60})</", xml):
             # The span of one that is cut also holds what stands around it.
-            first = 0 if xml.startswith(xml_documents.EDGES) else xml.rfind("\n", 0, xml.index("</")) + 1
+            first = 0 if xml.startswith(nvidia_smi_xml.EDGES) else xml.rfind("\n", 0, xml.index("</")) + 1
             last = xml.find("\n", xml.rindex("</")) + 1 or len(xml)
             addresses = set(re.findall(r'<gpu id="([^"]{1,40})"', xml))
-            yield _Answer([(start + first, start + last)], uuids, addresses, xml_documents.attached(xml))
+            yield _Answer([(start + first, start + last)], uuids, addresses, nvidia_smi_xml.attached(xml))
+
+
+def _plain_texts(text: str) -> Iterator[_Answer]:
+    for start, end in nvidia_smi_text.spans(text) if "GPU UUID" in text else ():
+        answer = text[start:end]
+        if gpus := dict(_GPU_IN_PLAIN_TEXT.findall(answer)):
+            yield _Answer([(start, end)], list(gpus.values()), set(gpus), nvidia_smi_text.attached(answer))
 
 
 def _lists(text: str) -> list[_Answer]:
@@ -64,14 +72,14 @@ def _lists(text: str) -> list[_Answer]:
 
 
 def holds_several_machines(text: str) -> bool:
-    answers = text.count(nvidia_smi_nvlink.SIGN) + len(list(xml_documents.spans(text)))
+    answers = text.count(nvidia_smi_nvlink.SIGN) + text.count("Attached GPUs") + len(list(nvidia_smi_xml.spans(text)))
     return answers > 1 and len(split(text).answers) > 1
 
 
 def split(text: str) -> Machines:
     machines: list[_Answer] = []
     owners: dict[str, _Answer] = {}
-    for answer in (*_xmls(text), *_lists(text)):
+    for answer in (*_xmls(text), *_plain_texts(text), *_lists(text)):
         owner = next((owners[uuid] for uuid in answer.uuids if uuid in owners), None)
         if not owner and machines and machines[-1].has_room_for(answer):
             owner = machines[-1]

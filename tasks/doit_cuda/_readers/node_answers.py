@@ -46,6 +46,8 @@ def machine(before: str, during: str, after: str, *, load: str, seconds: float) 
         first = first._replace(xids=[*first.xids, *kernel_log.xids(added, in_run=True)])
     return first._replace(
         lost=list(dict.fromkeys([*first.lost, *midway.lost])) or last.lost,
+        hang=first.hang or midway.hang or last.hang,
+        shown=None,
         gaps=first.gaps or last.gaps,
         bad_inforoms=first.bad_inforoms or midway.bad_inforoms,
     )

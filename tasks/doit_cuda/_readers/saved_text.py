@@ -11,9 +11,9 @@ from .._model.finding import Finding
 from .._model.machine import Machine
 from .._model.observation import Metrics, Observation
 from .._model.output import Output
-from . import all_formats, by_uuid, hosts, pasted, xml_documents
+from . import all_formats, by_uuid, hosts, pasted
 from .formats import load_readers
-from .formats.nvidia_smi_xml import NOT_WHOLE
+from .formats.nvidia_smi_xml import EDGES, NOT_WHOLE
 
 _HOST_NOT_KNOWN = Finding(
     "note",
@@ -73,7 +73,7 @@ def _facts_in(text: str) -> Machine:
 
 def _tidy(text: str) -> str:
     """To undo a chat's escapes would also undo the XML's."""
-    return pasted.as_shown(text) if any(edge in text for edge in xml_documents.EDGES) else pasted.normalise(text)
+    return pasted.as_shown(text) if any(edge in text for edge in EDGES) else pasted.normalise(text)
 
 
 def _joined(*texts: str) -> str:

@@ -16,6 +16,7 @@ from .._devices import nvml
 from .._devices.monitor import Monitor
 from .._evidence.runs import Runs
 from .._judge.coverage import gpus_in_use
+from .._model.finding import Finding
 from .._model.machine import Machine
 from .._model.record import Record
 from .._project.benchmark import Benchmark
@@ -29,6 +30,9 @@ from .passes import Passes, Where
 from .suite import Suite
 
 _PATIENCE = 3600  # seconds to wait for someone else's measurement
+_USERS_NOT_KNOWN = Finding(
+    "unknown", [], "Nothing was measured, as the driver does not say who is on the GPUs.", "not measured"
+)
 
 
 class Built(NamedTuple):
@@ -147,12 +151,12 @@ class _ThisMachine:
         benchmark, started = self._benchmark, time.time()
         timeout = benchmark.seconds(self._project.settings.timeout, len(self._inventory.devices) or 8)
         monitor = Monitor(self._inventory, once=benchmark.only_asks, burn=benchmark.burns)
-        is_refused = benchmark.needs_idle_gpus and monitor.busy
+        is_refused = benchmark.needs_idle_gpus and (monitor.busy or monitor.is_blind)
         try:
             result = NO_OUTPUT if is_refused or benchmark.only_asks else self._start(options, timeout)
         finally:
             machine = monitor.finish()
-        obstacles = gpus_in_use(machine.gpus) if is_refused else ()
+        obstacles = (gpus_in_use(machine.gpus) or [_USERS_NOT_KNOWN]) if is_refused else ()
         hidden = 0 if benchmark.only_asks else machine.hidden_by(self._env.get("CUDA_VISIBLE_DEVICES"))
         self._latest = Attempt(result, started, timeout, machine, obstacles=obstacles, hidden_gpus=hidden)
         done(nodes[0], self._latest)

@@ -36,7 +36,7 @@ def create_hidden_tasks(session: Session) -> list[Task]:
 
 def _has_gpus(session: Session) -> bool:
     # `_name_builds` has asked the driver again, so a remembered "no GPU" is right.
-    return bool(cuda_driver.remembered(session.project.cache).gpus) or measuring.nvml_counts_gpus()
+    return bool(cuda_driver.remembered(session.project.cache).gpus) or measuring.nvml_finds_driver()
 
 
 def _measures_gpus(session: Session) -> bool:

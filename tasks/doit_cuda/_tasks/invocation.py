@@ -167,9 +167,9 @@ class Invocation:
                 if not multiprocessing.get_start_method(allow_none=True):
                     multiprocessing.set_start_method("fork")  # our actions cannot be pickled
             elif any(role.benchmark and session.suite.all[role.benchmark].uses_gpus for role in roles):
-                from .._devices import nvml
+                from .._devices import nvml_client
 
-                nvml.start_early()
+                nvml_client.start_early()
             supervisor = Supervisor(session, reporter, outfile, options["failure_verbosity"])
             should_continue = ShouldContinue(supervisor, options["continue_"])
             options |= {"reporter": supervisor, "outfile": None, "continue_": should_continue}

@@ -36,10 +36,12 @@ def has_lost_gpus() -> bool:
     return bool(nvml.inventory(os.environ).lost)
 
 
-def nvml_counts_gpus() -> bool:
+def nvml_finds_driver() -> bool:
+    """Tells whether NVML counts GPUs, or is in trouble, as it is on no machine without them."""
     from .._devices import nvml
 
-    return bool(nvml.inventory(os.environ).names)
+    found = nvml.inventory(os.environ)
+    return bool(found.names or found.hang or found.errors)
 
 
 def gpus_gate(session: Session) -> list[Path]:

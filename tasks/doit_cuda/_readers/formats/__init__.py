@@ -5,7 +5,19 @@ from importlib import import_module
 
 from ..reader import Reader
 
-_FORMATS = ("kernel_log", "nvbandwidth_json", "nvbandwidth_text", "nvidia_smi_nvlink", "nvidia_smi_xml")
+# Where two formats give a fact of the same GPU, the earlier one's is taken.
+_FORMATS = (
+    "nvbandwidth_json",
+    "nvbandwidth_text",
+    "nvidia_smi_xml",
+    "nvidia_smi_text",
+    "nvidia_smi_csv",
+    "nvidia_smi_table",
+    "nvidia_smi_nvlink",
+    "nvidia_smi_errors",
+    "kernel_log",
+    "bug_report",
+)
 
 
 @cache

@@ -10,7 +10,9 @@ from ..reader import Reader, Reading
 
 # A chat may have changed the spaces and underscores. The JSON has the same headings, in quotes.
 _SIGN = re.compile(
-    r"(?:nvbandwidth|doit-cuda-probe)\sVersion:|(?:Running|SUM|&&&& PERF)\s+[a-z]+\\?_|^[^\"\n]*GPU\(column\)", re.M
+    r"(?:nvbandwidth|doit-cuda-probe)\sVersion:|^[^\"\n]*GPU\(column\)"
+    r"|\bRunning\s+[a-z]+\\?_[\w\\]+\.\s*$|(?:\bSUM|&&&& PERF)\s+[a-z]+\\?_[\w\\]+\s+\S+\s*$",
+    re.M,
 )
 _HEADER = re.compile(r"(nvbandwidth|doit-cuda-probe) Version:\s*(\S*)")
 _RUNNING = re.compile(r"Running\s+([a-z]+_\w+)\.$")
@@ -39,7 +41,7 @@ _MOST_ERRORS = 20
 
 
 class NvbandwidthText(Reader):
-    line_start = re.compile(r"nvbandwidth Version:|doit-cuda-probe Version:|Running \w+\.[ \t]*$|SUM \w+ ", re.M)
+    line_start = re.compile(r"nvbandwidth Version:|doit-cuda-probe Version:|Running \w+\.[ \t]*$|\bSUM \w+ ", re.M)
 
     def recognises(self, text: str) -> bool:
         return bool(_SIGN.search(text))

@@ -32,7 +32,8 @@ _PACKET_ERRORS = (
 )
 # Blackwell's raw errors and its FEC histogram are left out: they count on a healthy link.
 _HEALTH_FIELDS = {
-    **dict.fromkeys(("crc errors", "effective errors"), "nvlink_crc_errors"),
+    "crc errors": "nvlink_crc_errors",
+    "effective errors": "nvlink_effective_errors",
     "replay errors": "nvlink_replays",
     **dict.fromkeys(("recovery errors", _ALL_RECOVERIES, *_PARTS_OF_RECOVERIES), "nvlink_recoveries"),
     **{f"{name} errors": "nvlink_packet_errors" for name in _PACKET_ERRORS},

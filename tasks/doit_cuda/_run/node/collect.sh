@@ -18,6 +18,7 @@ fi
 
 xml() {
     timeout -k 1 20 nvidia-smi -q -x 2>/dev/null 9<&-
+    case $? in 124 | 137) printf '\ndoit-cuda: nvidia-smi -q -x did not return within 20 s\n' ;; esac
 }
 
 follow_load() {

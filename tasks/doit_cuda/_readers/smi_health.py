@@ -1,4 +1,7 @@
-"""A GPU's counters and states, from the XML of `nvidia-smi -q -x`. Drivers have renamed many of its elements."""
+"""A GPU's counters and states, from its element in the XML of `nvidia-smi -q -x`.
+
+Drivers have renamed many of the elements.
+"""
 
 import re
 from xml.etree.ElementTree import Element
@@ -6,17 +9,33 @@ from xml.etree.ElementTree import Element
 from .._model import counters
 from .._model.gpu import Health
 
-_SLOWDOWNS = {
-    "hw_slowdown": counters.HARDWARE,
-    "hw_thermal_slowdown": counters.THERMAL,
-    "sw_thermal_slowdown": counters.THERMAL,
-    "hw_power_brake_slowdown": counters.POWER_BRAKE,
-}
 # In the order of counters.FABRIC_FAULTS
 _FABRIC_FAULTS = ("bandwidth", "route_recovery_in_progress", "route_unhealthy", "access_timeout_recovery")
 # A healthy GPU may give "Unknown Error" for other things, such as its fan.
-_VITAL = ("ecc_mode", "ecc_errors", "remapped_rows", "retired_pages", "gpu_recovery_action")
-_NO_ANSWER = re.compile(f"N/A|Error|lost|eprecated|Not Supp|{counters.NEEDS_RESET}|{counters.BAD_INFOROM}")
+_COUNTED = ("ecc_mode", "ecc_errors", "remapped_rows", "retired_pages")
+_COUNT_OR_FLAG = re.compile(
+    r"(\d+|Yes|No|Enabled|Disabled|N/A)\b|Not Supp|Insufficient Perm|.*eprecated|GPU is lost"
+    f"|{counters.NEEDS_RESET}|{counters.BAD_INFOROM}"
+)
+_FLAGS = {"Yes": True, "Enabled": True, "1": True, "No": False, "Disabled": False, "0": False}
+_TABLES_ERROR = "ERR!"
+_STATES_IN_TABLE = ("ecc_errors/volatile/double_bit/total", "temperature/gpu_temp", "performance_state")
+#: Below a GPU, the rest of its cells in the table. Below a MIG instance, its errors.
+OTHER_SENSORS, ERRORS_OF_INSTANCE = "sensors", "ecc_error_count/volatile_count/sram_uncorrectable"
+_TOPICS = {
+    counters.ECC_ERRORS: (
+        "ecc_errors/volatile/double_bit",
+        "ecc_errors/volatile/dram_uncorrectable",
+        "ecc_errors[.='N/A']",
+    ),
+    counters.REPAIRS: ("remapped_rows", "retired_pages"),
+    counters.SLOWDOWNS: ("clocks_event_reasons", "clocks_throttle_reasons"),
+    counters.TEMPERATURE: ("temperature/gpu_temp",),
+    counters.REPLAYS: ("pci/replay_counter",),
+}
+_NO_ANSWER = re.compile(
+    f"N/A|Error|ERR!|Insufficient|lost|eprecated|Not Supp|{counters.NEEDS_RESET}|{counters.BAD_INFOROM}"
+)
 
 
 def text(gpu: Element, *paths: str) -> str:
@@ -31,18 +50,24 @@ def _number(gpu: Element, *paths: str) -> int | None:
 
 
 def _flag(gpu: Element, *paths: str) -> bool | None:
-    return {"Yes": True, "Enabled": True, "No": False, "Disabled": False}.get(text(gpu, *paths))
+    return _FLAGS.get(text(gpu, *paths).partition(" ")[0])
 
 
-def _corrected(gpu: Element, period: str) -> int | None:
-    names = ("single_bit/total", "sram_correctable", "dram_correctable")
-    return counters.total(_number(gpu, f"ecc_errors/{period}/{name}") for name in names)
+def _count_errors(gpu: Element, period: str, total: str, kind: str) -> int | None:
+    """Older drivers give a total, newer ones its parts, and the CSV may have all of these."""
+
+    def add(*names: str) -> int | None:
+        return counters.total(_number(gpu, f"ecc_errors/{period}/{name}") for name in names)
+
+    in_sram = _highest(add(f"sram_{kind}"), add(f"sram_{kind}_parity", f"sram_{kind}_secded"))
+    if (period, kind) == ("volatile", "uncorrectable"):  # a card in MIG mode may leave these to its instances
+        of_instances = counters.total(_number(each, ERRORS_OF_INSTANCE) for each in gpu.iter("mig_device"))
+        in_sram = _highest(in_sram, of_instances)
+    return _highest(add(f"{total}/total"), counters.total([in_sram, add(f"dram_{kind}")]))
 
 
-def _uncorrected(gpu: Element, period: str) -> int | None:
-    in_sram = (f"sram_uncorrectable{kind}" for kind in ("", "_parity", "_secded"))
-    names = ("double_bit/total", "dram_uncorrectable", *in_sram)
-    return counters.total(_number(gpu, f"ecc_errors/{period}/{name}") for name in names)
+def _highest(*counts: int | None) -> int | None:
+    return max((count for count in counts if count is not None), default=None)
 
 
 def _recovery(gpu: Element) -> str | None:
@@ -56,7 +81,7 @@ def _recovery(gpu: Element) -> str | None:
 def _slowdowns(gpu: Element) -> list[str]:
     reasons = (each for kind in ("event", "throttle") for each in gpu.iterfind(f"clocks_{kind}_reasons/*"))
     active = (each.tag.partition("_reason_")[2] for each in reasons if (each.text or "").strip() == "Active")
-    return sorted({_SLOWDOWNS[name] for name in active if name in _SLOWDOWNS})
+    return counters.slowdowns(sum(counters.SLOWDOWN_BITS.get(name, 0) for name in set(active)))
 
 
 def _margin(gpu: Element) -> int | None:
@@ -79,11 +104,31 @@ def _fabric(gpu: Element) -> str | None:
     return "unhealthy" if text(gpu, "fabric/health/summary") == "Unhealthy" else state
 
 
+def _has_unreadable_counter(gpu: Element) -> bool:
+    elements = (each for path in _COUNTED for section in gpu.iterfind(path) for each in section.iter())
+    values = (each.text for each in elements if not each.tag.startswith("retired_page_"))  # addresses and times
+    return any(value and value.strip() and not _COUNT_OR_FLAG.match(value.strip()) for value in values)
+
+
 def _errors(gpu: Element) -> list[str]:
     anywhere = "\n".join(gpu.itertext())
-    vital = "\n".join(words for path in _VITAL for each in gpu.iterfind(path) for words in each.itertext())
-    places = {counters.BAD_INFOROM: anywhere, counters.NEEDS_RESET: anywhere, counters.UNKNOWN_ERROR: vital}
-    return [error for error, answers in places.items() if error in answers]
+    errors = [error for error in (counters.BAD_INFOROM, counters.NEEDS_RESET) if error in anywhere]
+    if _TABLES_ERROR in anywhere:
+        is_vital = any(gpu.findtext(path) == _TABLES_ERROR for path in _STATES_IN_TABLE)
+        return [counters.STATE_ERROR if is_vital else counters.SENSOR_ERROR]
+    if _has_unreadable_counter(gpu) or counters.UNKNOWN_ERROR in (gpu.findtext("gpu_recovery_action") or ""):
+        errors.append(counters.UNKNOWN_ERROR)
+    return errors
+
+
+def is_error(value: str) -> bool:
+    """Whether a value counts, whatever it stands for."""
+    return value.strip("[]") in (counters.NEEDS_RESET, counters.BAD_INFOROM, "GPU is lost")
+
+
+def list_topics(gpu: Element) -> list[str]:
+    """Returns those of counters.TOPICS that the answer speaks of, if only to say that the GPU has no such thing."""
+    return [topic for topic, paths in _TOPICS.items() if any(gpu.find(path) is not None for path in paths)]
 
 
 def read(gpu: Element) -> Health | None:
@@ -91,9 +136,9 @@ def read(gpu: Element) -> Health | None:
     repairs = [_flag(gpu, f"ecc_errors/{part}_repair_pending") for part in ("channel", "tpc")]
     health = Health(
         ecc=_flag(gpu, "ecc_mode/current_ecc"),
-        corrected=_corrected(gpu, "volatile"),
-        uncorrected=_uncorrected(gpu, "volatile"),
-        lifetime_uncorrected=_uncorrected(gpu, "aggregate"),
+        corrected=_count_errors(gpu, "volatile", "single_bit", "correctable"),
+        uncorrected=_count_errors(gpu, "volatile", "double_bit", "uncorrectable"),
+        lifetime_uncorrected=_count_errors(gpu, "aggregate", "double_bit", "uncorrectable"),
         sram_worn=_flag(gpu, "ecc_errors/aggregate/sram_threshold_exceeded"),
         unrepairable=_flag(gpu, "ecc_errors/unrepairable_memory"),
         repair_pending=repairs[0] or repairs[1],

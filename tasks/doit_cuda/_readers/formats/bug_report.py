@@ -1,0 +1,85 @@
+"""The file of `nvidia-bug-report.sh`. Most of its many megabytes are dumps, and the rest goes to the other readers."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from ..._model.machine import Machine
+from .. import pasted
+from ..reader import Reader, Reading
+from . import kernel_log
+
+_START, _END = "Start of NVIDIA bug report log file", "End of NVIDIA bug report log file"
+_SEPARATOR = re.compile("_{40,}")
+_TITLE = re.compile(r"[\s>*]*(.*)")
+_HOST = re.compile(r"uname: Linux ([A-Za-z][\w.-]{0,63}) ")
+_ASKS_NVIDIA_SMI = re.compile(r"\S*nvidia-smi( -q| --query| nvlink (-[se]|--status|--errorcounters))?\s*")
+# The section on the kernel's log files names each source above its lines.
+_SOURCE = re.compile(r"^[ >]*(?:journalctl -b -(?P<boots_ago>\d+)|/var/log/\S+):[ \t]*$", re.M)
+_SYSLOG_HOST = re.compile(r" \S+ kernel: ")
+
+
+class BugReport(Reader):
+    """Reads what `narrow` leaves of the report's frame."""
+
+    def recognises(self, text: str) -> bool:
+        return _START in text
+
+    def read(self, text: str) -> Reading:
+        if text.count(_END) < text.count(_START):
+            gap = "The bug report lacks its last line: the file is cut short, or the script hung on the driver."
+            return Reading(machine=Machine(gaps=[gap]))
+        if not re.search("NVSMI LOG|NVRM|nvidia-smi|NVIDIA-SMI", text):
+            return Reading(machine=Machine(gaps=["The bug report has no word from the driver or from nvidia-smi."]))
+        return Reading()
+
+
+def narrow(text: str) -> str:
+    """Returns the text with each report cut down to what we judge, and with that report's host before each line."""
+    starts = [found.start() for found in re.finditer(_START, text)]
+    if not starts:
+        return text
+    pieces = [text[: starts[0]]]
+    for start, limit in pairwise([*starts, len(text)]):
+        end = text.find(_END, start, limit)
+        host = _HOST.search(text, start, start + 2000)
+        kept = [_START, *_list_sections(text, start, limit if end < 0 else end), _END if end >= 0 else ""]
+        prefix = f"{host[1]}: " if host else ""
+        pieces += (prefix + line for section in kept for line in section.split("\n"))
+        pieces.append(text[end + len(_END) : limit] if end >= 0 else "")
+    return "\n".join(pieces)
+
+
+def _list_sections(text: str, start: int, end: int) -> Iterator[str]:
+    files = ring_buffer = ""
+    edges = [found.span() for found in _SEPARATOR.finditer(text, start, end)]
+    for (_, first), (last, _) in pairwise([*edges, (end, end)]):
+        found = _TITLE.match(pasted.as_shown(text[first : min(first + 300, last)]))
+        title = found[1] if found else ""
+        if _ASKS_NVIDIA_SMI.fullmatch(title):
+            yield pasted.as_shown(text[first:last])
+        elif title.startswith("Scanning kernel log files"):
+            files = pasted.as_shown(text[first:last])
+        elif title.startswith("dmesg"):
+            ring_buffer = pasted.as_shown(text[first:last])
+    yield "\n".join(_merge_logs(files, ring_buffer))
+
+
+def _merge_logs(files: str, ring_buffer: str) -> list[str]:
+    """Returns the lines of earlier boots, of the log files and of this boot, in that order.
+
+    The sources overlap, and an error counts only in the last source that has it.
+    """
+    before_first, *parts = _SOURCE.split(files)
+    sources = [(None, before_first), *zip(parts[::2], parts[1::2], strict=True)]
+    journals = {int(boots_ago): log for boots_ago, log in sources if boots_ago}
+    logs = [f"{journals[boots_ago]}\n-- Reboot --" for boots_ago in sorted(journals, reverse=True) if boots_ago]
+    logs += [*(log for boots_ago, log in sources if not boots_ago), journals.get(0, ""), ring_buffer]
+    merged: list[str] = []
+    said_later: set[str] = set()
+    for log in reversed(logs):
+        lines = list(kernel_log.list_messages(log))
+        kept = (line for line, message in lines if message not in said_later)
+        merged[:0] = (_SYSLOG_HOST.sub(" ", line, count=1) for line in kept)
+        said_later.update(message for _, message in lines if "Xid" in message)
+    return merged
