@@ -6,7 +6,7 @@ import os
 from projects import write
 
 NVML = """\
-import ctypes, json, pathlib, types
+import ctypes, json, os, pathlib, time, types
 
 class NVMLError(Exception):
     def __init__(self, value):
@@ -19,16 +19,27 @@ def _gpus():
     return json.loads(pathlib.Path(__file__).with_name("gpus.json").read_text())
 
 def _listed(index, kind):
+    if isinstance(index, list):  # a MIG instance
+        return [types.SimpleNamespace(pid=int(pid)) for pid in _gpus()[index[0]]["instances"][index[1]]]
+    if "instances" in _gpus()[index]:
+        raise NVMLError(4)  # NO_PERMISSION
     return [types.SimpleNamespace(pid=int(pid)) for pid in _gpus()[index].get(kind, {})]
 
 def _fact(index, name):
+    if _gpus()[index].get("hangs_on") == name:
+        time.sleep(3600)
+    if _gpus()[index].get("crashes_on") == name:
+        os.abort()
     if name not in _gpus()[index]:
         raise NVMLError(_gpus()[index].get("error", 3))  # NOT_SUPPORTED
     return _gpus()[index][name]
 
-def nvmlInit(): pass
+def nvmlInit():
+    if _gpus() and "init_error" in _gpus()[0]:
+        raise NVMLError(_gpus()[0]["init_error"])
+
 def nvmlSystemGetDriverVersion(): return "580.1"
-def nvmlDeviceGetCount(): return len(_gpus())
+def nvmlDeviceGetCount(): return nvmlInit() or len(_gpus())
 def nvmlDeviceGetHandleByIndex(index): return _fact(index, "") if _gpus()[index].get("no_handle") else index
 def nvmlDeviceGetCurrPcieLinkWidth(index): return _fact(index, "width")
 def nvmlDeviceGetMaxPcieLinkWidth(index): return 16
@@ -58,6 +69,14 @@ def nvmlDeviceGetCurrentClocksThrottleReasons(index): return _fact(index, "reaso
 def nvmlDeviceGetGpuFabricInfoV(index, info):
     info._obj[7], info._obj[5], info._obj[8] = _fact(index, "fabric")  # the state, the status and the health mask
     return 0
+
+def nvmlDeviceGetGpuFabricInfo(index, info):
+    info._obj[6], info._obj[4] = _fact(index, "old_fabric")
+
+def nvmlDeviceGetMigMode(index): return [int("instances" in _gpus()[index])] * 2
+def nvmlDeviceGetMaxMigDeviceCount(index): return len(_fact(index, "instances"))
+def nvmlDeviceGetMigDeviceHandleByIndex(index, number): return [index, number]
+def nvmlDeviceGetDefaultEccMode(index): return [_fact(index, "default_ecc")]
 
 def nvmlDeviceGetFieldValues(index, fields):
     known = _fact(index, "fields")

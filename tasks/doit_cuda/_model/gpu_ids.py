@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 
 def pci_address(text: str) -> str:
@@ -12,6 +13,7 @@ def pci_address(text: str) -> str:
     return f"{domain:04x}:{bus:02x}:{device:02x}.0"
 
 
+@lru_cache(maxsize=256)  # a flood of Xids names the same few
 def find_address(text: str) -> str:
     """The address at the start of a text; "" if there is none, as where someone has blanked it out."""
     found = re.match(r"[0-9a-fA-F]{1,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\b", text)

@@ -13,6 +13,7 @@ _HARMLESS = (
     r"NVRM: (CPU does not support the PAT|PAT configuration unsupported|builtin PAT support disabled)",
     r"nvidia-nvlink: (Nvlink Core is being initialized|Unregistered (the )?Nvlink Core|nvlink driver (open|close))",
     r"nvidia-nvswitch\d*: (Probing device|using (MSI|PCI pin)|open \(major|release \(major|removing device|Major: )",
+    r"NVRM.*gpuClearFbhubPoisonIntrForBug2924523",  # the VBIOS leaves this interrupt behind when it starts the GPU
     # What the driver does not know or like of the host. The first of these has five lines.
     r"NVRM: (Your system is not currently configured to drive a VGA|on the primary VGA device"
     r"|requires the use of a text-mode VGA|drivers including, but not limited to|corruption and stability problems)",

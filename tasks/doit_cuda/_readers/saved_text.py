@@ -102,7 +102,8 @@ def _by_host(log: str, beside: str) -> Iterator[Observation]:
         if _is_same_machine(unnamed, only):
             only.runs += unnamed.runs
             only.text = _joined(unnamed.text, only.text)
-            only.machine = _facts_in(only.text)
+            if unnamed.machine.has_facts:
+                only.machine = _facts_in(only.text)
             unnamed = _Part()
 
     for host, part in parts.items():

@@ -11,12 +11,10 @@ from . import kernel_log
 
 _START, _END = "Start of NVIDIA bug report log file", "End of NVIDIA bug report log file"
 _SEPARATOR = re.compile("_{40,}")
-_TITLE = re.compile(r"[\s>*]*(.*)")
 _HOST = re.compile(r"uname: Linux ([A-Za-z][\w.-]{0,63}) ")
 _ASKS_NVIDIA_SMI = re.compile(r"\S*nvidia-smi( -q| --query| nvlink (-[se]|--status|--errorcounters))?\s*")
 # The section on the kernel's log files names each source above its lines.
-_SOURCE = re.compile(r"^[ >]*(?:journalctl -b -(?P<boots_ago>\d+)|/var/log/\S+):[ \t]*$", re.M)
-_SYSLOG_HOST = re.compile(r" \S+ kernel: ")
+_SOURCE = re.compile(r"^ *(?:journalctl -b -(?P<boots_ago>\d+)|/var/log/\S+):[ \t]*$", re.M)
 
 
 class BugReport(Reader):
@@ -26,16 +24,19 @@ class BugReport(Reader):
         return _START in text
 
     def read(self, text: str) -> Reading:
+        gaps = []
         if text.count(_END) < text.count(_START):
-            gap = "The bug report lacks its last line: the file is cut short, or the script hung on the driver."
-            return Reading(machine=Machine(gaps=[gap]))
-        if not re.search("NVSMI LOG|NVRM|nvidia-smi|NVIDIA-SMI", text):
-            return Reading(machine=Machine(gaps=["The bug report has no word from the driver or from nvidia-smi."]))
-        return Reading()
+            gaps.append("The bug report lacks its last line: the file is cut short, or the script hung on the driver.")
+        elif kernel_log.WAS_READ not in text:
+            gaps.append("The bug report has no section on the kernel log. Save all of it.")
+        elif not re.search(r"(?m)nvidia-smi (-q|--query)\s*$", text):
+            gaps.append("The bug report has no section with `nvidia-smi --query`. Save all of it.")
+        return Reading(machine=Machine(gaps=gaps))
 
 
 def narrow(text: str) -> str:
     """Returns the text with each report cut down to what we judge, and with that report's host before each line."""
+    text = text.replace("\u00a0", " ")  # from a web page
     starts = [found.start() for found in re.finditer(_START, text)]
     if not starts:
         return text
@@ -51,18 +52,29 @@ def narrow(text: str) -> str:
 
 
 def _list_sections(text: str, start: int, end: int) -> Iterator[str]:
+    margin = len(pasted.normalise(text[max(start - 200, 0) : start]).rpartition("\n")[2])  # of a quote or a logger
+
+    def cut_out(first: int, last: int) -> str:
+        return "\n".join(line[margin:] for line in pasted.normalise(text[first:last]).split("\n"))
+
     files = ring_buffer = ""
     edges = [found.span() for found in _SEPARATOR.finditer(text, start, end)]
     for (_, first), (last, _) in pairwise([*edges, (end, end)]):
-        found = _TITLE.match(pasted.as_shown(text[first : min(first + 300, last)]))
-        title = found[1] if found else ""
+        title = cut_out(first, min(first + 1000, last)).lstrip("* \n").partition("\n")[0]
         if _ASKS_NVIDIA_SMI.fullmatch(title):
-            yield pasted.as_shown(text[first:last])
+            yield cut_out(first, last)
         elif title.startswith("Scanning kernel log files"):
-            files = pasted.as_shown(text[first:last])
+            files = cut_out(first, last)
         elif title.startswith("dmesg"):
-            ring_buffer = pasted.as_shown(text[first:last])
-    yield "\n".join(_merge_logs(files, ring_buffer))
+            ring_buffer = cut_out(first, last)
+    if files or ring_buffer:
+        yield "\n".join([kernel_log.WAS_READ, *_merge_logs(files, ring_buffer)])
+
+
+def _without_host(line: str) -> str:
+    """The machine may have had another name in an earlier boot."""
+    start, kernel, message = line.partition(" kernel: ")
+    return f"{start.rpartition(' ')[0]} {message}" if kernel else line
 
 
 def _merge_logs(files: str, ring_buffer: str) -> list[str]:
@@ -80,6 +92,6 @@ def _merge_logs(files: str, ring_buffer: str) -> list[str]:
     for log in reversed(logs):
         lines = list(kernel_log.list_messages(log))
         kept = (line for line, message in lines if message not in said_later)
-        merged[:0] = (_SYSLOG_HOST.sub(" ", line, count=1) for line in kept)
+        merged[:0] = map(_without_host, kept)
         said_later.update(message for _, message in lines if "Xid" in message)
     return merged

@@ -13,8 +13,9 @@ from ..reader import Reader, Reading
 
 # The open drivers before 550 have a function's name in place of the colon. /proc has "NVRM version: ".
 _OF_THE_DRIVER = r"NVRM(?:: | (?!version)\w+: )|nvidia-nv(?:switch\d*|link): |S?Xid \(PCI"
-# The bundle's own line says that the log was read.
-_SIGN = re.compile(rf"{_OF_THE_DRIVER}|doit-cuda: kernel log")
+#: Our own line for a log that was read, though it may have nothing of the driver's.
+WAS_READ = "doit-cuda: kernel log"
+_SIGN = re.compile(rf"{_OF_THE_DRIVER}|{WAS_READ}")
 #: journalctl's own line between two boots.
 BOOT_MARK = re.compile(r"-- (?:Reboot|Boot [0-9a-f]+) --")
 _MESSAGE = re.compile(rf"{_OF_THE_DRIVER}|Linux version \d|{BOOT_MARK.pattern}")

@@ -14,6 +14,7 @@ _SIGN = re.compile(
     r"|\bRunning\s+[a-z]+\\?_[\w\\]+\.\s*$|(?:\bSUM|&&&& PERF)\s+[a-z]+\\?_[\w\\]+\s+\S+\s*$",
     re.M,
 )
+_WORDS_OF_SIGN = ("nvbandwidth", PROBE, "(column)", "Running", "SUM", "PERF")  # these are far quicker to look for
 _HEADER = re.compile(r"(nvbandwidth|doit-cuda-probe) Version:\s*(\S*)")
 _RUNNING = re.compile(r"Running\s+([a-z]+_\w+)\.$")
 _WAIVED = re.compile(r"(?:Waived\s*(\w*):.*|Waiving (\w+)\.|Waived\.?)$")
@@ -44,7 +45,7 @@ class NvbandwidthText(Reader):
     line_start = re.compile(r"nvbandwidth Version:|doit-cuda-probe Version:|Running \w+\.[ \t]*$|\bSUM \w+ ", re.M)
 
     def recognises(self, text: str) -> bool:
-        return bool(_SIGN.search(text))
+        return any(word in text for word in _WORDS_OF_SIGN) and bool(_SIGN.search(text))
 
     def is_only_a_first_line(self, line: str) -> bool:
         return bool(_HEADER.search(line))

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement
 
 from ..._model.counters import SLOWDOWN_BITS
@@ -21,7 +22,7 @@ _ECC_PARTS = {
     "uncorrected.{}.sram": "sram_uncorrectable",
     "uncorrected.{}.sram.parity": "sram_uncorrectable_parity",
     "uncorrected.{}.sram.secded": "sram_uncorrectable_secded",
-    "uncorrected.{}.sram.thresholdExceeded": "sram_threshold_exceeded",
+    "uncorrected.{}.sram.thresholdexceeded": "sram_threshold_exceeded",
 }
 _FABRIC_HEALTH = (
     *("summary", "bandwidth", "route_recovery_in_progress", "route_unhealthy", "access_timeout_recovery"),
@@ -73,12 +74,18 @@ _ALL_REASONS = "clocks_event_reasons.active"
 # Each of these names could stand in no other table.
 _OWN_NAME = re.compile(
     r"\b(?:pci\.bus_id|gpu_bus_id|pcie\.link\.|ecc\.(?:errors|mode)\.|retired_pages\.|remapped_rows\.|temperature\.gpu"
-    r"|clocks_(?:event|throttle)_reasons\.|gpu_recovery_action|fabric\.state|utilization\.gpu|memory\.total|power\.draw)"
+    r"|clocks_(?:event|throttle)_reasons\.|gpu_recovery_action|fabric\.state|utilization\.gpu|memory\.total|power\.draw)",
+    re.I,
 )
-_COLUMN = r"\"?[a-z][\w.]*(?: \[[^\]]{1,8}\])?\"?"
-# A spreadsheet may have saved it with semicolons or tabs. A quote or a logger may stand before each line.
-_HEADER = re.compile(rf"(?P<prefix>(?:.*[ >])??)(?P<names>{_COLUMN}(?:(?P<delimiter>[,;\t]) ?{_COLUMN})*)[,;\s]*")
+_NAME_AT_END = re.compile(r'"?[\w.]+( \[[^\]]{1,8}\])?[" ]*$')
 _NOT_WHOLE = "The CSV of `nvidia-smi --query-gpu` has no row, or a row that does not fit its header. Save all of it."
+
+
+class _Header(NamedTuple):
+    names: list[str]
+    delimiter: str
+    #: The width of what a quote or a logger has put before each line.
+    margin: int
 
 
 class NvidiaSmiCsv(Reader):
@@ -94,11 +101,16 @@ class NvidiaSmiCsv(Reader):
         return Reading(machine=smi_answers.read_machine(text, answers))
 
 
-def _match_header(line: str) -> re.Match[str] | None:
+def _match_header(line: str) -> _Header | None:
+    """A spreadsheet may have saved it with semicolons or tabs. A command that names the columns is no header."""
     if len(line) > 20_000 or "nvidia-smi" in line or "--" in line or not _OWN_NAME.search(line):
         return None
-    found = _HEADER.fullmatch(line)
-    return found if found and len(found["prefix"]) < 100 and "," not in found["prefix"] else None
+    delimiter = max(",;\t", key=line.count)
+    first = _NAME_AT_END.search(line.partition(delimiter)[0][:200])
+    margin = first.start() if first and line[: first.start()].strip() else 0
+    cells = _split(line[margin:].rstrip(f"{delimiter} "), delimiter)
+    names = [cell.lower().partition(" [")[0].replace("throttle", "event") for cell in cells]
+    return _Header(names, delimiter, margin) if any(map(_OWN_NAME.match, names)) else None
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -108,18 +120,16 @@ def _split(line: str, delimiter: str) -> list[str]:
         return []
 
 
-def _parse(header: re.Match[str], lines: list[str]) -> Iterator[Answer]:
+def _parse(header: _Header, lines: list[str]) -> Iterator[Answer]:
     """A GPU that comes again starts the next sample."""
-    delimiter = header["delimiter"] or ","
-    names = [name.partition(" ")[0].replace("throttle", "event") for name in _split(header["names"], delimiter)]
+    names = header.names
     samples: list[dict[str, dict[str, str]]] = [{}]
     has_bad_row = False
     for number, line in enumerate(lines):
-        line = line[len(header["prefix"]) :] if header["prefix"].strip() else line
-        cells = _split(line, delimiter)
+        cells = _split(line[header.margin :], header.delimiter)
         while len(cells) > len(names) and not cells[-1]:
             cells.pop()
-        if len(cells) != len(names) or not cells[-1] or (len(names) == 1 and not re.match(r"[\d\[A-Z]", line)):
+        if len(cells) != len(names) or not cells[-1] or (len(names) == 1 and not re.match(r"[\d\[A-Z]", cells[0])):
             has_bad_row |= _may_be_a_row(cells)
             continue
         row = {name: cell.strip("[]") for name, cell in zip(names, cells, strict=True)}

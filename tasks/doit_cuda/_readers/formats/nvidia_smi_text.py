@@ -17,7 +17,7 @@ _SIGN = re.compile(
     r"NVSMI LOG|Attached GPUs\s*:|GPU \w{4,8}:\w\w:\w\w\.\w[ \t]*\n.{0,200}Product Name\s*:"
     r"|ECC Errors[ \t]*\n.{0,200}Volatile[ \t]*\n|Remapped Rows[ \t]*\n.{0,200}Correctable Error\s*:"
 )
-_START = re.compile(r"(?:Timestamp\s*:.*\n(?:.*\n){0,8}?.{0,200})?Attached GPUs\s*:")
+_START = re.compile(r"(?:(?:NVSMI LOG|Timestamp\s*:).*\n(?:.*\n){0,8}?.{0,200})?Attached GPUs\s*:")
 _GPU = re.compile(r"GPU (\w{4,8}:\w\w:\w\w\.\w)")
 _VALUE = re.compile(r"(?P<name>[^:]+?) ?:(?: (?P<value>.*))?")
 _CUT_MARK = re.compile(r"[\[(<]?(\.\.\.+|…|snip)[\])>]?")
