@@ -130,3 +130,9 @@ def test_lost_links_of_a_mesh_are_found_however_many_gpus_are_listed(up, verdict
         text += f"GPU {index}: Tesla V100-SXM2-32GB (UUID: GPU-{index})\n"
         text += "".join(f"\t Link {link}: {'25.781 GB/s' if link < count else '<inactive>'}\n" for link in range(6))
     assert judged(text).verdict == verdict
+
+
+def test_neither_the_kernels_version_nor_lost_line_ends_hide_an_xid():
+    lines = log(f"{XID}13, pid=7, Graphics Exception", f"{XID}79, pid=7, GPU has fallen off the bus.")
+    assert judged(f"{lines}Linux version 6.8.0 (gcc 13)\n").verdict == "fail"
+    assert judged(lines.replace("\n", " ")).verdict == "fail"

@@ -156,3 +156,38 @@ def test_no_damage_crashes_a_reader(form, data):
         text = text[:start] + noise + text[start + length :]
     findings = [each for record in doit_cuda.judge(text.encode()) for each in record.findings]
     assert not [each for each in findings if "please report this" in each.message]
+
+
+ERRORS = "ecc.errors.uncorrected.volatile.total"
+HEAT = "timestamp, name, temperature.gpu\n" + "".join(f"2026/03/02 10:00:0{n}.000, NVIDIA H100, 40\n" for n in range(6))
+INSTANCE = "|  0    1   0   0  |     11MiB / 20096MiB | 42      {} |  3   0    2    0    0 |\n"
+IN_MIG_MODE = smi.table(1).replace("   0 |", "  On |")
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict", "gpus"),
+    [
+        (
+            f"pci.bus_id, {ERRORS}\n0000:17:00.0, 12\nindex, pci.bus_id, temperature.gpu\n0, 0000:17:00.0, 40\n",
+            "fail",
+            1,
+        ),
+        (f"uuid, pci.bus_id, {ERRORS}\nGPU-a, 0000:17:00.0, 12\nGPU-b, 0000:17:00.0, 0\n", "fail", 1),
+        (f"uuid, {ERRORS}\nGPU-a, 0\nGPU-a, 12\nGPU-a, 0\n", "fail", 1),
+        ("index, temperature.gpu\n0, 40\n1, [Unknown Error]\n", "unknown", 2),
+        ("index, temperature.memory, temperature.gpu\n0, 60, 50\n0, 104, 50\n0, 60, 50\n", "warn", 1),
+        ("index, ecc.errors.uncorrected.volatile.l2_cache\n0, 7\n", "fail", 1),
+        (f"index, {ERRORS}\n0, 0\npid, used_gpu_memory [MiB]\n4, 1024 MiB\n", "pass", 1),
+        (f"{ERRORS}\n0\nme@n1:~$ nvidia-smi -L | wc -l\n1\n", "pass", 1),
+        (HEAT, "pass", 1),
+        (smi.table(1).replace(" 33C", "105C"), "warn", 1),
+        (smi.table(1) + "Unable to determine the PCI bus id for the target device: GPU is lost\n", "fail", 1),
+        (IN_MIG_MODE + INSTANCE.format(0), "pass", 1),
+        (IN_MIG_MODE + INSTANCE.format(4), "fail", 1),
+        (re.sub("GPU T.Limit Temp .*", "GPU Current T.Limit Temp : -4 C", smi.plain(1)), "warn", 1),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_samples_queries_and_other_output_in_one_file_are_kept_apart(text, verdict, gpus):
+    record = judged(text)
+    assert (record.verdict, len(record.gpus)) == (verdict, gpus)

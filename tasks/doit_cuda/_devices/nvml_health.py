@@ -53,7 +53,10 @@ def _fields_and_errors(handle: Any, wanted: Sequence[int | tuple[int, int]]) -> 
 
 
 def _fields(handle: Any, wanted: Sequence[int | tuple[int, int]]) -> dict[int, int]:
-    return _fields_and_errors(handle, wanted)[0]
+    found, errors = _fields_and_errors(handle, wanted)
+    for code in (code for code, error in _ERRORS.items() if error in errors):
+        note_error("DeviceGetFieldValues", code)
+    return found
 
 
 def _flag(value: int | None) -> bool | None:

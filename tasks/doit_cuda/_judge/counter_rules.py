@@ -43,7 +43,7 @@ _GIGABITS_A_LANE = {1: 2.5, 2: 5, 3: 8, 4: 16, 5: 32, 6: 64}
 _CRC_ERRORS_A_SECOND = 100
 _SHIPS_WITHOUT_ECC = re.compile(r"GeForce|TITAN|Quadro|RTX A?\d{3,4}\b", re.I)
 _JUMP_OF_REPLAYS = 100
-_HOT_MEMORY = 95
+_HOT = 95
 
 
 class Counters(Health):
@@ -158,7 +158,7 @@ RULES = [
     ),
     CounterRule(
         "unknown", "no counters", lambda health: UNKNOWN_ERROR in health.errors,
-        f"The driver answers `{UNKNOWN_ERROR}` or the like for ECC, repairs of memory or the recovery action.",
+        f"The driver answers `{UNKNOWN_ERROR}` or the like for a counter, the temperature or a state.",
         f"answers `{UNKNOWN_ERROR}` or the like in place of its counters",
         "look for Xids in the kernel log, and reset it", NVML,
     ),
@@ -233,9 +233,15 @@ RULES = [
         "is at its thermal limit, with {temperature} C", "check the fans, the airflow and the heat sink", SMI,
     ),
     CounterRule(
+        "warn", "thermal slowdown",
+        lambda health: health.temperature_margin is None and (health.temperature or 0) >= _HOT,
+        f"The output names no limit, and the GPU is at {_HOT} C or more. The figure is ours.",
+        "is at {temperature} C", "check the fans, the airflow and the heat sink", SMI,
+    ),
+    CounterRule(
         "warn", "hot memory",
-        lambda health: (health.memory_temperature or 0) >= (health.memory_temperature_limit or _HOT_MEMORY),
-        f"The memory is at its highest operating temperature. Where the driver names none, we take {_HOT_MEMORY} C.",
+        lambda health: (health.memory_temperature or 0) >= (health.memory_temperature_limit or _HOT),
+        f"The memory is at its highest operating temperature. Where the driver names none, we take {_HOT} C.",
         "has its memory at {memory_temperature} C", "check the fans, the airflow and the heat sink", SMI,
     ),
     CounterRule(

@@ -209,13 +209,13 @@ def _of_mig_instances(server: Server) -> Iterator[Finding]:
 def of_facts(server: Server) -> Iterator[Finding]:
     """What is not known of the GPUs, where nothing was measured."""
     yield from (Finding("unknown", [], gap, "unreadable") for gap in server.machine.gaps)
-    if silent := [gpu.index for gpu in server.gpus if gpu.pci and not gpu.health]:
+    shown = server.machine.shown
+    if silent := [gpu.index for gpu in server.gpus if (gpu.pci or (gpu.facts and shown)) and not gpu.health]:
         text = f"The driver gave no counters for {server.named(silent)}"
         if all(map(server.is_slice, silent)):
             yield Finding("note", silent, f"{text}, as is usual for a vGPU.", "no counters")
         else:
             yield Finding("unknown", silent, f"{text}: see whether `nvidia-smi -q` answers.", "no counters")
-    shown = server.machine.shown
     if server.gpus and shown is not None and (lacking := [each for each in counters.TOPICS if each not in shown]):
         text = f"Not checked, as this output does not show them: {', '.join(lacking)}. `nvidia-smi -q -x` has them all."
         yield Finding("note", [], text, "counters not shown")

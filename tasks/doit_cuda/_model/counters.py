@@ -66,8 +66,10 @@ def worse_of(first: Health, second: Health) -> Health:
         own = getattr(first, name)
         if own is None or (other is not None and own in ("none", "completed")):
             setattr(health, name, other)
-        elif other and name in (*_COUNTERS, *_FAULT_FLAGS, "seconds"):
+        elif other and name in (*_COUNTERS, *_FAULT_FLAGS, "temperature", "memory_temperature", "seconds"):
             setattr(health, name, max(own, other))
+        elif other is not None and name in ("ecc", "temperature_margin", "power_limit"):
+            setattr(health, name, min(own, other))
     health.risen = second.risen | first.risen
     health.slowdowns = sorted({*first.slowdowns, *second.slowdowns})
     health.errors = sorted({*first.errors, *second.errors})

@@ -1,22 +1,17 @@
 """Gives one host's text to every reader that recognises it, and joins what they find."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
-import msgspec
-
-from .._model import counters
-from .._model.gpu import Gpu, Health
-from .._model.machine import Machine
 from . import hosts, pasted
 from .formats import load_readers
+from .joining import join
 from .reader import Reader, Reading
 
 
 def read(text: str) -> Reading:
     readings = [each for reader in load_readers() if reader.recognises(text) for each in _read_with(reader, text)]
     runs = [run for each in readings for run in each.runs]
-    return Reading(runs, _join([each.machine for each in readings if each.machine.has_facts]))
+    return Reading(runs, join([each.machine for each in readings if each.machine.has_facts]))
 
 
 def _read_with(reader: Reader, text: str) -> Iterator[Reading]:
@@ -28,56 +23,3 @@ def _read_with(reader: Reader, text: str) -> Iterator[Reading]:
         for run in reading.runs:
             run.host = run.host or host
         yield reading
-
-
-def _join(machines: Sequence[Machine]) -> Machine:
-    """The format that says best which GPUs there are gives their list, and the others add to it."""
-    if not machines:
-        return Machine()
-    main, *others = sorted(machines, key=lambda each: (-sum(bool(gpu.pci) for gpu in each.gpus), not each.gpus))
-    for other in others:
-        gpus = _join_gpus(main.gpus, other.gpus)
-        main = main._replace(
-            gpus=gpus,
-            driver=main.driver or other.driver,
-            names=max(main.names, other.names, [gpu.name for gpu in gpus], key=len),
-            lost=list(dict.fromkeys([*main.lost, *other.lost])),
-            xids=main.xids if other.xids is None else [*(main.xids or ()), *other.xids],
-            gaps=[*main.gaps, *other.gaps],
-            hang=main.hang or other.hang,
-            shown=main.shown if other.shown is None else other.shown.union(main.shown or ()),
-            unlisted=main.unlisted or other.unlisted,
-            bad_inforoms=[*main.bad_inforoms, *other.bad_inforoms],
-            has_no_gpu=main.has_no_gpu or other.has_no_gpu,
-            nvlinks={**other.nvlinks, **main.nvlinks},
-        )
-    return main._replace(has_no_gpu=main.has_no_gpu and not main.names)
-
-
-def _join_gpus(known: Sequence[Gpu], more: Sequence[Gpu]) -> list[Gpu]:
-    gpus = {gpu.index: gpu for gpu in known}
-    for other in more:
-        if same := next((gpu for gpu in known if _is_same(gpu, other)), None):
-            gpus[same.index] = _completed(gpus[same.index], other)
-        else:
-            index = max(gpus) + 1 if other.index in gpus else other.index
-            gpus[index] = msgspec.structs.replace(other, index=index)
-    return [gpus[index] for index in sorted(gpus)]
-
-
-def _is_same(first: Gpu, second: Gpu) -> bool:
-    if first.pci and second.pci:
-        return first.pci == second.pci
-    return first.uuid == second.uuid if first.uuid and second.uuid else first.index == second.index
-
-
-def _completed(known: Any, more: Any) -> Any:
-    """A GPU, its facts or one of their values, with what `known` lacks taken from `more`."""
-    if known in (None, "", []):
-        return known if more is None else more
-    if isinstance(known, Health) and more is not None:
-        return counters.worse_of(known, more)
-    if isinstance(known, msgspec.Struct) and more is not None:
-        fields = known.__struct_fields__
-        return type(known)(*(_completed(getattr(known, name), getattr(more, name)) for name in fields))
-    return known

@@ -84,16 +84,23 @@ def read_machine(text: str, answers: Sequence[Answer]) -> Machine:
 _History = list[tuple[datetime | None, Element]]
 
 
+def _read_uuid(gpu: Element) -> str:
+    """Returns "" for a UUID that someone has blanked out."""
+    uuid = smi_health.text(gpu, "uuid")
+    return uuid if uuid.startswith("GPU-") and uuid[4:].strip("0xX*-") else ""
+
+
 def _list_histories(answers: Sequence[Answer]) -> list[_History]:
-    """Returns each GPU's elements, oldest first. A GPU whose address another has taken since is left out."""
+    """Returns each GPU's elements, oldest first. A GPU that was replaced while others stayed is left out."""
     histories: dict[str, _History] = {}
-    uuids: dict[str, str] = {}
+    before: dict[str, str] = {}
     for answer in answers:
-        for key, element in answer.gpus.items():
-            uuid = smi_health.text(element, "uuid")
-            if uuid and uuids.setdefault(key, uuid) != uuid:
-                uuids[key] = uuid
+        now = {key: uuid for key, element in answer.gpus.items() if (uuid := _read_uuid(element))}
+        if not now.items().isdisjoint(before.items()):
+            for key in (key for key in now.keys() & before.keys() if now[key] != before[key]):
                 del histories[key]
+        before |= now
+        for key, element in answer.gpus.items():
             histories.setdefault(key, []).append((answer.time, element))
     keys = sorted(histories) if all(key == find_address(key) for key in histories) else histories
     return [histories[key] for key in keys]
@@ -118,12 +125,17 @@ def _read_health(history: _History) -> Health | None:
     healths = list(filter(None, (smi_health.read(element) for _, element in history)))
     if len(healths) < 2:
         return healths[0] if healths else None
-    if not any(smi_health.text(element, "uuid") for _, element in history):  # they may be of different machines
+    uuids = {_read_uuid(element) for _, element in history}
+    if len(uuids - {""}) != 1:  # they may be of different machines
         return reduce(counters.worse_of, healths)
     times = [time for time, _ in history if time]
     seconds = (max(times) - min(times)).total_seconds() if times else 0
-    slowdowns = (name for health in healths for name in health.slowdowns)
-    return counters.over_a_run(healths[0], healths[-1], seconds, slowdowns)
+    newest: Health | None = None
+    for health in healths[1:]:  # an answer may leave out what an earlier one has
+        newest = counters.over_a_run(newest, health, 0)
+    newest = counters.over_a_run(healths[0], newest, seconds)
+    is_in_order = seconds and len(times) == len(history)  # only then can a reset have cleared an earlier fault
+    return newest if is_in_order or not newest else reduce(counters.worse_of, healths, newest)
 
 
 def _number(gpu: Element, name: str) -> int | None:

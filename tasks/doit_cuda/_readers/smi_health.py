@@ -22,6 +22,8 @@ _TABLES_ERROR = "ERR!"
 _STATES_IN_TABLE = ("ecc_errors/volatile/double_bit/total", "temperature/gpu_temp", "performance_state")
 #: Below a GPU, the rest of its cells in the table. Below a MIG instance, its errors.
 OTHER_SENSORS, ERRORS_OF_INSTANCE = "sensors", "ecc_error_count/volatile_count/sram_uncorrectable"
+PARTS_OF_SRAM = ("register_file", "l1_cache", "l2_cache", "texture_memory", "cbu")
+_VITAL = ("gpu_recovery_action", "temperature/gpu_temp", "performance_state", "fabric/state")
 _TOPICS = {
     counters.ECC_ERRORS: (
         "ecc_errors/volatile/double_bit",
@@ -59,7 +61,11 @@ def _count_errors(gpu: Element, period: str, total: str, kind: str) -> int | Non
     def add(*names: str) -> int | None:
         return counters.total(_number(gpu, f"ecc_errors/{period}/{name}") for name in names)
 
-    in_sram = _highest(add(f"sram_{kind}"), add(f"sram_{kind}_parity", f"sram_{kind}_secded"))
+    in_sram = _highest(
+        add(f"sram_{kind}"),
+        add(f"sram_{kind}_parity", f"sram_{kind}_secded"),
+        add(*(f"{part}_{kind}" for part in PARTS_OF_SRAM)),
+    )
     if (period, kind) == ("volatile", "uncorrectable"):  # a card in MIG mode may leave these to its instances
         of_instances = counters.total(_number(each, ERRORS_OF_INSTANCE) for each in gpu.iter("mig_device"))
         in_sram = _highest(in_sram, of_instances)
@@ -116,7 +122,7 @@ def _errors(gpu: Element) -> list[str]:
     if _TABLES_ERROR in anywhere:
         is_vital = any(gpu.findtext(path) == _TABLES_ERROR for path in _STATES_IN_TABLE)
         return [counters.STATE_ERROR if is_vital else counters.SENSOR_ERROR]
-    if _has_unreadable_counter(gpu) or counters.UNKNOWN_ERROR in (gpu.findtext("gpu_recovery_action") or ""):
+    if _has_unreadable_counter(gpu) or any(gpu.findtext(path) == counters.UNKNOWN_ERROR for path in _VITAL):
         errors.append(counters.UNKNOWN_ERROR)
     return errors
 

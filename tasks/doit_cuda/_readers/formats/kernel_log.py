@@ -13,6 +13,7 @@ from ..reader import Reader, Reading
 
 # The open drivers before 550 have a function's name in place of the colon. /proc has "NVRM version: ".
 _OF_THE_DRIVER = r"NVRM(?:: | (?!version)\w+: )|nvidia-nv(?:switch\d*|link): |S?Xid \(PCI"
+_OF_THE_DRIVER += r"|nvidia-modeset: ERROR: GPU:\d+: (?:Error while waiting|Idling)"  # its other errors are of screens
 #: Our own line for a log that was read, though it may have nothing of the driver's.
 WAS_READ = "doit-cuda: kernel log"
 _SIGN = re.compile(rf"{_OF_THE_DRIVER}|{WAS_READ}")
@@ -21,6 +22,8 @@ BOOT_MARK = re.compile(r"-- (?:Reboot|Boot [0-9a-f]+) --")
 _MESSAGE = re.compile(rf"{_OF_THE_DRIVER}|Linux version \d|{BOOT_MARK.pattern}")
 _RESTART = re.compile(rf"Linux version \d|NVRM: loading NVIDIA|{BOOT_MARK.pattern}")
 _XID = re.compile(r"(?P<switch>S)?Xid \((?:PCI:)?(?P<pci>[^)]{0,60})\): (?P<code>\d{1,6})\b,? ?(?P<text>.*)")
+# A paste may have lost its line ends.
+_JOINED_XID = re.compile(r"(?<=[^\s>:\]]) (?=\[ *\d+\.\d+\] NVRM: )")
 _NAMES_A_GPU = re.compile(r"NVRM: (?:GPU (?:at )?|The NVIDIA GPU )(?P<pci>\w+:\S+)")
 _NOT_STARTED = re.compile(r"RmInitAdapter failed.*")
 _PROBE_FAILED = re.compile(r"The NVIDIA probe routine failed.*")
@@ -46,7 +49,7 @@ class _Line(NamedTuple):
 
 def list_messages(text: str) -> Iterator[tuple[str, str]]:
     """Yields each line of the driver's or about a boot, with its message. A prompt may name the driver too."""
-    for line in text.split("\n"):
+    for line in _JOINED_XID.sub("\n", text).split("\n"):
         if (found := _MESSAGE.search(line, 0, 1000)) and "grep " not in line[: found.start()]:
             yield line[:1000].rstrip(), line[found.start() : 1000].rstrip()
 
@@ -56,11 +59,14 @@ class _LineReader:
 
     def __init__(self) -> None:
         self._last_address = ""
-        self._has_unsupported_card = False
+        self._has_stamps = self._has_unsupported_card = False
         self._failed_probe: _Line | None = None
 
     def read(self, line: str, message: str) -> _Line:
         stamp = log_times.stamp(line[: -len(message)])  # the messages hold dates too, such as that of the driver
+        self._has_stamps |= bool(stamp)
+        if message.startswith("Linux") and self._has_stamps and not stamp:  # from /proc/version
+            return _Line(None, None, is_restart=False)
         if _RESTART.match(message):
             # The driver says that it loads after it has probed the GPUs, and that is no new start.
             failure, self._failed_probe, self._has_unsupported_card = self._failed_probe, None, False

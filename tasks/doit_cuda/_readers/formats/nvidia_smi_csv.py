@@ -2,12 +2,17 @@
 
 import csv
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from datetime import datetime
+from itertools import pairwise
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement
 
 from ..._model.counters import SLOWDOWN_BITS
+from ..._model.gpu_ids import find_address
 from .. import smi_answers, smi_health
+from ..joining import join
 from ..reader import Reader, Reading
 from ..smi_answers import PCIE_GENERATION, PCIE_WIDTH, Answer, put
 
@@ -23,6 +28,7 @@ _ECC_PARTS = {
     "uncorrected.{}.sram.parity": "sram_uncorrectable_parity",
     "uncorrected.{}.sram.secded": "sram_uncorrectable_secded",
     "uncorrected.{}.sram.thresholdexceeded": "sram_threshold_exceeded",
+    **{f"uncorrected.{{}}.{part}": f"{part}_uncorrectable" for part in smi_health.PARTS_OF_SRAM},
 }
 _FABRIC_HEALTH = (
     *("summary", "bandwidth", "route_recovery_in_progress", "route_unhealthy", "access_timeout_recovery"),
@@ -56,6 +62,7 @@ _PATHS = {
     "remapped_rows.uncorrectable": "remapped_rows/remapped_row_unc",
     "remapped_rows.pending": "remapped_rows/remapped_row_pending",
     "remapped_rows.failure": "remapped_rows/remapped_row_failure",
+    "pstate": "performance_state",
     "temperature.gpu": "temperature/gpu_temp",
     "temperature.gpu.tlimit": "temperature/gpu_temp_tlimit",
     "temperature.memory": "temperature/memory_temp",
@@ -69,7 +76,6 @@ _PATHS = {
     **{f"fabric.health.{name}": f"fabric/health/{name}" for name in _FABRIC_HEALTH},
     **{f"clocks_event_reasons.{name}": f"clocks_event_reasons/clocks_event_reason_{name}" for name in SLOWDOWN_BITS},
 }
-_ADDRESSES = ("pci.bus_id", "gpu_bus_id")
 _ALL_REASONS = "clocks_event_reasons.active"
 # Each of these names could stand in no other table.
 _OWN_NAME = re.compile(
@@ -78,6 +84,10 @@ _OWN_NAME = re.compile(
     re.I,
 )
 _NAME_AT_END = re.compile(r'"?[\w.]+( \[[^\]]{1,8}\])?[" ]*$')
+# The first cell of a row is no line of a kernel log, and no message.
+_CELL = re.compile(r"(?!.*(?:: |\] )).{0,80}")
+_PROMPT = re.compile(r"[$#] |nvidia-smi")
+_LEAST_PAUSE, _MOST_GPUS = 0.08, 64
 _NOT_WHOLE = "The CSV of `nvidia-smi --query-gpu` has no row, or a row that does not fit its header. Save all of it."
 
 
@@ -95,10 +105,10 @@ class NvidiaSmiCsv(Reader):
     def read(self, text: str) -> Reading:
         lines = text.split("\n")
         headers = {number: found for number, line in enumerate(lines) if (found := _match_header(line))}
-        answers: list[Answer] = []
-        for start, end in zip(headers, [*list(headers)[1:], len(lines)], strict=True):
-            answers += _parse(headers[start], lines[start + 1 : end])
-        return Reading(machine=smi_answers.read_machine(text, answers))
+        by_columns: dict[tuple[str, ...], list[Answer]] = defaultdict(list)
+        for start, end in pairwise([*headers, len(lines)]):
+            by_columns[tuple(headers[start].names)] += _parse(headers[start], lines[start + 1 : end])
+        return Reading(machine=join([smi_answers.read_machine(text, answers) for answers in by_columns.values()]))
 
 
 def _match_header(line: str) -> _Header | None:
@@ -121,24 +131,47 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _parse(header: _Header, lines: list[str]) -> Iterator[Answer]:
-    """A GPU that comes again starts the next sample."""
-    names = header.names
-    samples: list[dict[str, dict[str, str]]] = [{}]
-    has_bad_row = False
-    for number, line in enumerate(lines):
+    rows, has_bad_row = [], False
+    for line in lines:
         cells = _split(line[header.margin :], header.delimiter)
-        while len(cells) > len(names) and not cells[-1]:
+        if _starts_other_output(line, cells):
+            break
+        while len(cells) > len(header.names) and not cells[-1]:
             cells.pop()
-        if len(cells) != len(names) or not cells[-1] or (len(names) == 1 and not re.match(r"[\d\[A-Z]", cells[0])):
+        if len(cells) == len(header.names) and cells[-1] and _CELL.fullmatch(cells[0]):
+            rows.append({name: cell.strip("[]") for name, cell in zip(header.names, cells, strict=True)})
+        else:
             has_bad_row |= _may_be_a_row(cells)
-            continue
-        row = {name: cell.strip("[]") for name, cell in zip(names, cells, strict=True)}
-        key = " ".join(row[name] for name in (*_ADDRESSES, "index", "uuid", "gpu_uuid") if name in row) or str(number)
-        if key in samples[-1]:
+    gap = _NOT_WHOLE if has_bad_row or not rows else ""
+    return (_make_answer(sample, gap) for sample in _list_samples(rows))
+
+
+def _starts_other_output(line: str, cells: list[str]) -> bool:
+    """Whether the line is a command, or the header of another table."""
+    is_header = len(cells) > 1 and all(re.fullmatch(r"[a-z][a-z_.]*( \[\S+\])?", cell) for cell in cells)
+    return is_header or bool(_PROMPT.search(line))
+
+
+def _read_time(row: Mapping[str, str]) -> datetime | None:
+    return smi_answers.parse_time(row["timestamp"], "%Y/%m/%d %H:%M:%S.%f") if "timestamp" in row else None
+
+
+def _list_samples(rows: list[dict[str, str]]) -> list[dict[str, dict[str, str]]]:
+    """A GPU that comes again starts the next sample. Where no column tells the GPUs apart, a pause does."""
+    samples: list[dict[str, dict[str, str]]] = [{}]
+    last_time = None
+    for row in rows:
+        key = find_address(_read_address(row)) or row.get("index") or row.get("uuid") or row.get("gpu_uuid")
+        time = None if key else _read_time(row)
+        is_after_pause = time and last_time and (time - last_time).total_seconds() > _LEAST_PAUSE
+        if key in samples[-1] or is_after_pause or len(samples[-1]) == _MOST_GPUS:
             samples.append({})
-        samples[-1][key] = row
-    gap = _NOT_WHOLE if has_bad_row or not samples[0] else ""
-    return (_make_answer(rows, gap) for rows in samples)
+        samples[-1][key or str(len(samples[-1]))], last_time = row, time
+    return samples
+
+
+def _read_address(row: Mapping[str, str]) -> str:
+    return row.get("pci.bus_id") or row.get("gpu_bus_id", "")
 
 
 def _may_be_a_row(cells: list[str]) -> bool:
@@ -152,12 +185,11 @@ def _make_answer(rows: Mapping[str, Mapping[str, str]], gap: str) -> Answer:
     counts = [int(gpu.get("index", -1)) + 1 for gpu in gpus.values()]
     if re.fullmatch(r"[0-9]{1,3}", first.get("count", "")):
         counts.append(int(first["count"]))
-    time = smi_answers.parse_time(first.get("timestamp", ""), "%Y/%m/%d %H:%M:%S.%f")
-    return Answer(gpus, gap, max(counts, default=0), time, first.get("driver_version", ""))
+    return Answer(gpus, gap, max(counts, default=0), _read_time(first), first.get("driver_version", ""))
 
 
 def _make_element(row: Mapping[str, str]) -> Element:
-    gpu = Element("gpu", id=next((row[name] for name in _ADDRESSES if name in row), ""))
+    gpu = Element("gpu", id=_read_address(row))
     if re.fullmatch(r"[0-9]{1,3}", row.get("index", "")):
         gpu.set("index", row["index"])
     for name, value in row.items():

@@ -2,7 +2,7 @@
 
 import re
 from itertools import pairwise
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, SubElement
 
 from ..._model.gpu_ids import find_address
 from .. import smi_answers, smi_health
@@ -21,6 +21,7 @@ _SECOND_LINE = re.compile(
 )
 _THIRD_LINE = re.compile(r"\| *\| *\| *(?P<mig>[^|\s]+) *\|")
 _PROCESS = re.compile(r"\| *(\d{1,3}) +(?:\S+ +\S+ +)?(\d{1,9}) +([CGM](?:\+[CG])*) +(.+?) +(?:\d+MiB|N/A) *\|")
+_INSTANCE = re.compile(r"\| *(\d{1,3}) +\d+ +\d+ +\d+ *\|[^|]*\| *\d+ +(\d{1,9}) *\|")
 _NOT_WHOLE = "The table of `nvidia-smi` is cut short or lacks lines. Save all of it."
 
 
@@ -48,6 +49,9 @@ def _parse(text: str) -> Answer:
                 _add_second_line(gpus[-1], found)
         elif gpus and (found := _THIRD_LINE.search(line)):
             put(gpus[-1], "mig_mode/current_mig", found["mig"])
+        elif found := _INSTANCE.search(line):
+            for gpu in (each for each in gpus if each.attrib["index"] == found[1]):
+                put(SubElement(gpu, "mig_device"), smi_health.ERRORS_OF_INSTANCE, found[2])
         elif found := _PROCESS.search(line):
             for gpu in (each for each in gpus if each.attrib["index"] == found[1]):
                 smi_answers.add_process(gpu, *found.groups()[1:])
@@ -61,8 +65,9 @@ def _parse(text: str) -> Answer:
 def _read_first_line(line: re.Match[str]) -> Element:
     gpu, errors = Element("gpu", id=line["address"], index=line["index"]), line["errors"]
     put(gpu, "product_name", line["name"].removesuffix("...").strip())
-    put(gpu, "ecc_errors/volatile/double_bit/total", "N/A" if errors == "Off" else errors)
-    if errors == "Off" or errors.isdecimal():
+    # In MIG mode the cell reads On, and each instance has its own count.
+    put(gpu, "ecc_errors/volatile/double_bit/total", "N/A" if errors in ("On", "Off") else errors)
+    if errors in ("On", "Off") or errors.isdecimal():
         put(gpu, "ecc_mode/current_ecc", "Disabled" if errors == "Off" else "Enabled")
     return gpu
 

@@ -6,6 +6,6 @@ for option in -s -e; do
 done
 if log=$(dmesg 2>/dev/null) && [ -n "$log" ]; then
     echo "doit-cuda: kernel log"
-    printf '%s\n' "$log" | grep -E 'NVRM|nvidia-nvswitch|nvidia-nvlink|SXid'
+    printf '%s\n' "$log" | grep -E 'NVRM|nvidia-nvswitch|nvidia-nvlink|nvidia-modeset|SXid'
 fi
 exit 0
