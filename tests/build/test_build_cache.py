@@ -261,3 +261,32 @@ def test_a_path_that_the_optimiser_has_split_is_still_found():
     roots = {"<recipe>": "/home/someone/project/.work/hello"}
     assert may_hold_in_pieces(Path("hello"), b"\x7fELF\0/home/someone/pr\0\0oject/.work/hell\0", roots)
     assert not may_hold_in_pieces(Path("hello"), b"\x7fELF\0/home/another/project\0", roots)
+
+
+@pytest.mark.slow
+def test_an_edit_of_a_copied_source_is_noticed_after_a_restore(pinned):
+    pinned.doit("build")
+    other = pinned.beside("other")
+    assert RESTORED in other.doit("build").stdout
+    other.write({".work/hello/build/inside": "mine"})
+    assert "(inside) were moved to" in other.doit("build").stdout
+
+
+@pytest.mark.slow
+def test_an_empty_installed_folder_is_restored(project):
+    project.with_git(**{"CMakeLists.txt": CMAKE + "install(TARGETS hello)\ninstall(DIRECTORY DESTINATION include)\n"})
+    project.write({"app/Makefile": "all:\n"})
+    project.recipe("app", path="app", needs=["hello"])
+    project.doit("build")
+    other = project.beside("other")
+    assert RESTORED in other.doit("build").stdout
+    assert (other.root / ".work/hello/install/include").is_dir()
+
+
+@pytest.mark.slow
+def test_relocatable_device_code_is_restored_only_where_it_was_built(project):
+    kernel = "#include <cassert>\n__global__ void check(int value) { assert(value); }\n"
+    project.with_git(**{"Makefile": "hello:\n\tnvcc -dc -o hello $(CURDIR)/k.cu\n", "k.cu": kernel})
+    project.recipe("hello", system="make")
+    project.doit("build")
+    assert RESTORED not in project.beside("other").doit("build").stdout

@@ -96,3 +96,11 @@ def test_builds_for_two_pythons_that_write_one_file_in_the_source_give_no_wheel(
     assert "each build of demo writes src/out/_core" in run.stderr
     assert not (project.root / "dist").exists()
     assert number_in_wheel(project) == "1"
+
+
+def test_an_edit_shows_in_a_module_that_is_installed_from_another_folder(project):
+    lists = LISTS + "install(FILES kernels/gemm.py DESTINATION demo COMPONENT python)\n"
+    own_environment(with_cmake(project, **{"CMakeLists.txt": lists, "kernels/gemm.py": "SIZE = 1\n"}))
+    project.doit("develop")
+    project.write({"src/kernels/gemm.py": "SIZE = 22\n"})
+    assert prints(project, "import demo.gemm; print(demo.gemm.SIZE)") == "22"

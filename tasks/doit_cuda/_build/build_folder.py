@@ -179,7 +179,7 @@ class SourceCopy(BuildFolder):
     def _choose_mode_and_time(self, path: str, status: os.stat_result) -> tuple[int, int]:
         mode = status.st_mode | stat.S_IWUSR
         # What was built by hand is made again, if a rule says how.
-        if path in self._outputs or path.endswith(_COMPILED_ENDINGS) or is_compiled(path):
+        if path in self._outputs or path.endswith(_COMPILED_ENDINGS) or is_compiled(path, or_ptx=True):
             return mode, LONG_AGO + status.st_mtime_ns // 100  # such files keep their order
         return mode, min(status.st_mtime_ns, time.time_ns())
 

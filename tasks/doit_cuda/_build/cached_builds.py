@@ -71,7 +71,9 @@ def restore(builder: Builder, system: str, log: Log) -> States | None:
     history = [build.source / ".git/HEAD", build.source / ".git/logs/HEAD"] if build.recipe.git else []
     project = build.project
     tags = states_of(project, Kind.LISTING, [build.source / ".git/refs/tags"] if history else [])
-    return restored.states | tags | states_of(project, Kind.CONTENT, history) | states_of(project, Kind.OUTPUT, files)
+    copies = [] if system == "cmake" else [build.build_dir / name for name in fs.walk(build.build_dir)]
+    states = restored.states | tags | states_of(project, Kind.CONTENT, history)
+    return states | states_of(project, Kind.VERSION, copies) | states_of(project, Kind.OUTPUT, files)
 
 
 def store(builder: Builder, states: States, log: Log) -> None:
@@ -82,8 +84,8 @@ def store(builder: Builder, states: States, log: Log) -> None:
     made = set(map(Path, paths_of(states, Kind.OUTPUT)))
     if not all(path.is_relative_to(build.folder) for path in made):  # we could not put back what it wrote elsewhere
         return
-    if system == "cmake":
-        for folder, subfolders, files in os.walk(build.build_dir):
+    for top in (build.build_dir, build.install_dir) if system == "cmake" else ():
+        for folder, subfolders, files in os.walk(top):
             made.update(Path(folder, name) for name in (*subfolders, *files))
 
     def is_worth_keeping(path: Path) -> bool:

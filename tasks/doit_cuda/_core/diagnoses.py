@@ -81,6 +81,10 @@ _TABLE = (
         r"Install the package that gives \1 beside doit-cuda, or list it in the project's [build-system] requires.",
     ),
     Diagnosis(
+        r"No value for \$TERM|TERM environment variable not set",
+        'A build does not get the variables of your terminal: pass this one on with env = { TERM = "$TERM" }.',
+    ),
+    Diagnosis(
         r"Compatibility with CMake < 3\.5 has been removed",
         "A part of the project asks for a very old CMake: pass it -DCMAKE_POLICY_VERSION_MINIMUM=3.5, or patch it.",
     ),

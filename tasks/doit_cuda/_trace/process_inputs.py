@@ -21,7 +21,10 @@ _KIND_OF = {
     Action.GLOB: Kind.GLOB,
 }
 _ASKS_HARDWARE = ("nvidia-smi", "__nvcc_device_query")
-_DEVICE_DEBUG_OPTIONS = {"-G", "--device-debug", "-lineinfo", "--generate-line-info"}
+# With these, nvcc compresses the device code, and no search would find a path there.
+_HIDES_PATHS = re.compile(
+    r"-G|--device-(debug|c)|-lineinfo|--generate-line-info|-dc|-(rdc|-relocatable-device-code)(=true)?|.*-compress-.*"
+)
 _NATIVE_OPTION = re.compile(r"-(march|mtune|mcpu|arch|-gpu-architecture)[= ]native")
 _CMAKE_MEASURES_FILES = re.compile(r"file\s*\(\s*(SIZE|TIMESTAMP)|IS_NEWER_THAN", re.I)
 _CMAKE_ASKS_HARDWARE = re.compile(r"cmake_host_system_information|ARCHITECTURES_NATIVE|/proc/", re.I)
@@ -45,7 +48,7 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
         inputs.add(Input(Kind.KERNEL))
     if process.name == "nvcc":  # it only adds to this variable, for the programs that it starts
         inputs.discard(Input(Kind.VARIABLE, "LD_LIBRARY_PATH"))
-        if _DEVICE_DEBUG_OPTIONS.intersection(process.arguments):  # no search finds a path in compressed device code
+        if any(map(_HIDES_PATHS.fullmatch, process.arguments)):
             inputs.add(Input(Kind.PLACE))
 
     kind_of = dict(_KIND_OF)

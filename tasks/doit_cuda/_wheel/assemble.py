@@ -114,7 +114,9 @@ def _check_that_builds_are_apart(one: Build) -> None:
         return
     states = (stamps.load_states(build.step_file("build", "inputs")) or {} for build in builds)
     makers = Counter(path for each in states for path in paths_of(each, Kind.OUTPUT))
-    shared = [path for path, count in makers.items() if count > 1 and os.path.isfile(path) and is_compiled(path)]
+    shared = [
+        path for path, count in makers.items() if count > 1 and os.path.isfile(path) and is_compiled(path, or_ptx=True)
+    ]
     if shared:
         for build in builds:  # none of them knows whose file it has used
             build.receipt("build").unlink(missing_ok=True)

@@ -48,7 +48,7 @@ class Finder:
         with open(f"{self._tree}.json") as file:
             folders, generated = json.load(file)[1]  # a SourceMap, after the checksum
         parts = name.split("/")
-        for count in reversed(range(len(parts))):
+        for count in reversed(range(len(parts) + 1)):
             if folder := folders.get("/".join(parts[:count])):
                 return "" if name in generated else os.path.join(folder, *parts[count:])
         return ""

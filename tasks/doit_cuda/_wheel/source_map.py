@@ -14,7 +14,7 @@ from .wheel_file import is_importable, list_files
 class SourceMap(NamedTuple):
     """editable.py reads this from develop.json at each import."""
 
-    #: The source folder for each folder of the package.
+    #: The source folder for each folder of the package, and the source of each file that comes from elsewhere.
     folders: dict[str, str]
     #: The .py files that the build made or changed, and that are therefore not imported from the source.
     generated: list[str]
@@ -40,7 +40,14 @@ def map_sources(build: Build, tree: Path, states: States) -> SourceMap:
         folder, file = os.path.split(name)
         return folder not in folders or digest(f"{folders[folder]}/{file}") != digest(f"{tree}/{name}")
 
-    return SourceMap(folders, list(filter(is_generated, modules)))
+    generated = []
+    for name in filter(is_generated, modules):  # it may come from another folder than its neighbours
+        same = [source for source in candidates[os.path.basename(name)] if digest(source) == digest(f"{tree}/{name}")]
+        if len(same) == 1 and (tree / name).stat().st_size:
+            folders[name] = same[0]
+        else:
+            generated.append(name)
+    return SourceMap(folders, generated)
 
 
 def _list_candidates(build: Build, states: States) -> dict[str, list[str]]:

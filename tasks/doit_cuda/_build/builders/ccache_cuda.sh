@@ -6,7 +6,8 @@ shift
 place=
 for word; do
     case $word in
-    --keep* | -keep* | --save-temps | -save-temps | --time* | -time*) exec "$@" ;; # ccache would not give back their files
+    # ccache would not give back the files that these make.
+    --keep* | -keep* | --time* | -time* | *-save-temps* | *-coverage* | *-gsplit-dwarf* | *-fstack-usage* | *-fdump-*) exec "$@" ;;
     -G | --device-debug | -lineinfo | --generate-line-info) place=$PWD ;; # device code then holds the source's full path
     esac
 done

@@ -129,29 +129,37 @@ class Repository:
             result = owner.git(c=KEEP_LINE_ENDS).checkout_index("--force", "--", inner_name)
             owner.require(result, f"cannot restore {name}")
 
+    def _list_submodules(self, commit: str = "") -> dict[str, str]:
+        """Returns the commit of each submodule that is checked out, as the index or else `commit` records it."""
+        if not (self.tree / ".gitmodules").exists():
+            return {}
+        listing = self.git.ls_tree("-r", "-z", commit) if commit else self.git.ls_files("-z", "--stage")
+        entries = (entry.partition("\t") for entry in listing.text.split("\0") if entry.startswith(_SUBMODULE_MODE))
+        commits = {name: description.split()[2 if commit else 1] for description, _, name in entries}
+        return {name: each for name, each in commits.items() if (self.tree / name / ".git").exists()}
+
     def list_changed(self) -> list[str]:
         """Returns the files that differ from HEAD or are new, in submodules too. Deleted files hold no work."""
-        status = self.git.status("-z", "--no-renames", porcelain=True, untracked_files="all", ignored=True)
+        # We look into each submodule ourselves, as .gitmodules may tell git not to.
+        options = {"porcelain": True, "untracked_files": "all", "ignored": True, "ignore_submodules": "dirty"}
+        status = self.require(self.git.status("-z", "--no-renames", **options), "cannot tell what changed in the clone")
         names = []
-        for entry in self.require(status, "cannot tell what changed in the clone").text.split("\0")[:-1]:
+        for entry in status.text.split("\0")[:-1]:
             code, name = entry[:2], entry[3:].rstrip("/")
             path = self.tree / name
-            if (path / ".git").exists() and code not in ("??", "!!"):
-                names += [f"{name}/{inner_name}" for inner_name in Repository(path).list_changed()] or [name]
-            elif (path / ".git").exists():  # git names an untracked repository as a whole
+            if (path / ".git").exists() and code in ("??", "!!"):  # git names an untracked repository as a whole
                 names += [f"{name}/{inner_name}" for inner_name in fs.walk(path)]
             elif os.path.lexists(path):
                 names.append(name)
+        for name in self._list_submodules():
+            names += (f"{name}/{inner_name}" for inner_name in Repository(self.tree / name).list_changed())
         return names
 
     def list_changed_in_git(self, commit: str) -> list[str]:
         """Returns the files that other commits or the index have changed or removed, in submodules too."""
         names = str(self.git.diff_index("--cached", "--name-only", "-z", commit).text).split("\0")[:-1]
-        entries = self.git.ls_tree("-r", "-z", commit).text.split("\0") if (self.tree / ".gitmodules").exists() else []
-        for description, _, name in (entry.partition("\t") for entry in entries):
-            if description.startswith(_SUBMODULE_MODE) and (self.tree / name / ".git").exists():
-                inner_names = Repository(self.tree / name).list_changed_in_git(description.split()[2])
-                names += (f"{name}/{inner_name}" for inner_name in inner_names)
+        for name, its_commit in self._list_submodules(commit).items():
+            names += (f"{name}/{each}" for each in Repository(self.tree / name).list_changed_in_git(its_commit))
         return names
 
     def has_own_commits(self, fetched_tips: list[str]) -> bool:
@@ -159,10 +167,5 @@ class Repository:
         result = self.git.rev_list("--all", "--reflog", "--not", *fetched_tips, "--remotes", max_count=1)
         if result.code or result.stdout:
             return True
-        entries = self.git.ls_files("-z", "--stage").text.split("\0") if (self.tree / ".gitmodules").exists() else []
-        for entry in entries:
-            description, _, name = entry.partition("\t")
-            is_submodule = description.startswith(_SUBMODULE_MODE) and (self.tree / name / ".git").exists()
-            if is_submodule and Repository(self.tree / name).has_own_commits([description.split()[1], "--tags"]):
-                return True
-        return False
+        submodules = self._list_submodules().items()
+        return any(Repository(self.tree / name).has_own_commits([commit, "--tags"]) for name, commit in submodules)
