@@ -74,6 +74,7 @@ def test_a_secret_in_the_settings_of_the_users_repository_reaches_git_and_is_not
     source = project.root / "src"
     commit(source, {"Makefile": f"out:\n\tgit config {name} | wc -c > out\n\tgit config user.name build\n"})
     git(source, "config", name, value)
+    git(source, "update-ref", "-m", "pull https://me:SECRET@example.org/a", "--create-reflog", "refs/heads/b", "HEAD")
     before = (source / ".git/config").read_text()
     project.recipe("hello", path="src", outputs=["out"])
     project.doit("build")

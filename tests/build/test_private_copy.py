@@ -19,7 +19,12 @@ def test_git_may_do_anything_in_the_copy(project, tmp_path):
     source = project.root / "src"
     commit(tmp_path / "library", {"word": "one"})
     commands = ["git submodule update --init --force", "cp library/word out", "git tag mine", "git gc --prune=now"]
-    commands += ["git -C library branch mine", "git config user.name build", "git rm --quiet --force Makefile"]
+    commands += [
+        "git -C library branch mine",
+        "git config user.name build",
+        "git init",
+        "git rm --quiet --force Makefile",
+    ]
     commit(source, {"Makefile": "out:\n" + "".join(f"\t{command}\n" for command in commands)})
     add_submodule(source, tmp_path / "library", "library")
     project.recipe("hello", path="src", outputs=["out"])
@@ -279,3 +284,15 @@ def test_an_edit_of_generated_ptx_is_kept(project):
 def test_a_build_that_needs_the_terminal_is_told_how_to_get_it(project):
     project.with_make(Makefile="hello:\n\ttput bold\n")
     assert 'env = { TERM = "$TERM" }' in project.doit("build", code=2, env={"TERM": "xterm"}).stderr
+
+
+def test_a_commit_in_the_patched_copy_of_a_detached_source_is_kept(project):
+    project.with_path().write({"word.patch": patch_to("patched")})
+    git(project.root / "src", "checkout", "--detach", commit(project.root / "src", {}))
+    project.recipe("hello", patches=["word.patch"])
+    project.doit("patch")
+    git(project.root / ".work/hello/src", "commit", "--all", "--message", "mine")
+    mine = git(project.root / ".work/hello/src", "rev-parse", "HEAD")
+    project.write({"src/README.md": "Changed.\n"})
+    project.doit("patch")
+    assert git(project.root / ".work/hello/src", "rev-parse", "HEAD") == mine

@@ -104,3 +104,18 @@ def test_an_edit_shows_in_a_module_that_is_installed_from_another_folder(project
     project.doit("develop")
     project.write({"src/kernels/gemm.py": "SIZE = 22\n"})
     assert prints(project, "import demo.gemm; print(demo.gemm.SIZE)") == "22"
+
+
+def test_a_build_imports_the_package_of_a_recipe_that_it_needs(project):
+    setup = "from setuptools import setup\nsetup(name='{0}', version='1', py_modules=['{0}'])\n".format
+    table = '[build-system]\nrequires = ["setuptools", "tool"]\nbuild-backend = "setuptools.build_meta"\n'
+    generate = "import tool\nopen('app.py', 'w').write(tool.TEXT)\n"
+    project.write(
+        {"tool/setup.py": setup("tool"), "app/setup.py": generate + setup("app"), "app/pyproject.toml": table}
+    )
+    project.recipe("tool", path="tool")
+    project.recipe("app", path="app", needs=["tool"])
+    for word in ("one", "two"):
+        project.write({"tool/tool.py": f"TEXT = '# {word}'\n"})
+        project.doit("build", env={"PIP_NO_INDEX": "1"})
+        assert project.made("app.py", "app") == f"# {word}"

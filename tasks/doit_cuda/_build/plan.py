@@ -168,6 +168,11 @@ class Build:
         return self.type_dir / "jobs"
 
     @property
+    def backend_dir(self) -> Path:
+        """A Python backend works in build/ of this folder, and leaves its wheel in dist/."""
+        return self.build_dir / ".doit-cuda"
+
+    @property
     def python_dir(self) -> Path:
         return self.type_dir / "python"
 

@@ -10,6 +10,7 @@ from importlib.metadata import Distribution
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from .._core import fs
 from .._core.errors import Error
@@ -49,8 +50,16 @@ def choose_python(
         python, torch = choose_torch(build.project, build.recipe, build.toolkit, python, wanted, log)
     # A CMake project may bring pybind11 itself, or do without; the user's own environment is then all that it sees.
     if has_backend or python.path != programs.running_python():
-        python = venvs.add_missing(build.project, python, [*declared.packages, *more], log)
+        own = _find_wheels_of_needs(build)
+        wanted_packages = [each for each in (*declared.packages, *more) if canonicalize_name(each.name) not in own]
+        python = venvs.add_missing(build.project, python, wanted_packages, log)
     return python, torch
+
+
+def _find_wheels_of_needs(build: Build) -> dict[str, Path]:
+    """Returns the wheels that the backends of needed recipes have built, by their packages' names."""
+    wheels = (wheel for need in build.needs for wheel in need.backend_dir.glob("dist/*.whl"))
+    return {canonicalize_name(wheel.name.partition("-")[0]): wheel for wheel in wheels}
 
 
 def prepare(build: Build, system: str, log: Log, more: Sequence[Requirement] = ()) -> States:
@@ -69,6 +78,11 @@ def prepare(build: Build, system: str, log: Log, more: Sequence[Requirement] = (
     if _link_debians_pyconfig(python, folder / "include"):
         appended["C_INCLUDE_PATH"].append(str(folder / "include"))
         appended["CPLUS_INCLUDE_PATH"].append(str(folder / "include"))
+    required = {canonicalize_name(each.name) for each in (*declared.packages, *more)}
+    wheels = [wheel for name, wheel in _find_wheels_of_needs(build).items() if name in required]
+    for wheel in wheels:  # the build imports these, and not a version that is installed
+        shutil.unpack_archive(wheel, folder / wheel.stem, "zip")
+        appended["PYTHONPATH"].append(str(folder / wheel.stem))
     if has_backend:
         variables |= _variables_for_backend(build, declared.backend)
         _link_build_tools(build, python, [*declared.packages, *more])
@@ -89,6 +103,7 @@ def prepare(build: Build, system: str, log: Log, more: Sequence[Requirement] = (
     fs.save(python_tools_file(build), PythonTools(python.path, torch.folder if torch else "", variables, appended))
 
     read = [f"{torch.folder}/version.py"] if torch else []
+    read += map(str, wheels)
     present = [python.path]
     if has_backend:
         read += [f"{build.source_subdir}/{name}" for name in requirements.FILES]

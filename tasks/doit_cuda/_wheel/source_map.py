@@ -35,6 +35,10 @@ def map_sources(build: Build, tree: Path, states: States) -> SourceMap:
             if digest(source) == digest(f"{tree}/{name}"):
                 votes[os.path.dirname(name)][os.path.dirname(source)] += weight
     folders = {folder: counts.most_common(1)[0][0] for folder, counts in votes.items()}
+    for folder, source in list(folders.items()):  # a package with only an empty __init__.py lies around its parts
+        parent, parents_source = os.path.dirname(folder), os.path.dirname(source)
+        if parent and f"{parents_source}/__init__.py" in candidates["__init__.py"]:
+            folders.setdefault(parent, parents_source)
 
     def is_generated(name: str) -> bool:
         folder, file = os.path.split(name)

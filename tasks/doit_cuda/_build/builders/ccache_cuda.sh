@@ -4,7 +4,7 @@
 ccache=$1
 shift
 place=
-for word; do
+for word in "$@" $NVCC_PREPEND_FLAGS $NVCC_APPEND_FLAGS; do
     case $word in
     # ccache would not give back the files that these make.
     --keep* | -keep* | --time* | -time* | *-save-temps* | *-coverage* | *-gsplit-dwarf* | *-fstack-usage* | *-fdump-*) exec "$@" ;;

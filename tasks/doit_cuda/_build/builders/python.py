@@ -22,7 +22,6 @@ from ..environment import python_tools, tool_environment
 from ..observed_run import ObservedRun
 from .builder import Builder, Configured
 
-_OUR_SUBFOLDER = ".doit-cuda"
 # This runs a script with temporary names that are the same each time. scikit-build-core hands such a name to CMake,
 # whose configuring could otherwise never be replayed.
 _WITH_STEADY_NAMES = """\
@@ -42,7 +41,7 @@ class Python(Builder):
 
     @property
     def _wheel_dir(self) -> Path:
-        return self.build.build_dir / _OUR_SUBFOLDER / "dist"
+        return self.build.backend_dir / "dist"
 
     @cached_property
     def folder(self) -> SourceCopy:
@@ -68,7 +67,7 @@ class Python(Builder):
     def _make_config_settings(self) -> dict[str, str | list[str]]:
         build = self.build
         backend = str(Pyproject(build.source_subdir).document.get("build-system", {}).get("build-backend"))
-        lasting_folder = str(build.build_dir / _OUR_SUBFOLDER / "build")  # a backend's own has a new name in each run
+        lasting_folder = str(build.backend_dir / "build")  # a backend's own has a new name in each run
         settings: dict[str, str | list[str]] = {}
         if backend.startswith("scikit_build_core.build"):
             settings["build-dir"] = lasting_folder

@@ -89,8 +89,15 @@ def forget_generated(build: Build, names: Collection[str]) -> None:
 
 
 def _digest_references(tree: Path) -> str:
-    paths = sorted(filter(Path.is_file, [tree / ".git/packed-refs", *(tree / ".git/refs").rglob("*")]))
-    return fs.digest(b"".join(path.read_bytes() for path in paths))
+    paths = sorted(
+        filter(
+            Path.is_file,
+            [tree / ".git/packed-refs", *(tree / ".git/refs").rglob("*")],
+        )
+    )
+    reflog = tree / ".git/logs/HEAD"  # a commit on a detached HEAD shows only there
+    commits = reflog.read_bytes().count(b"\tcommit") if reflog.is_file() else 0
+    return fs.digest(b"".join(path.read_bytes() for path in paths) + b"+" * commits)
 
 
 def mark_as_copy(tree: Path) -> None:

@@ -21,12 +21,14 @@ from . import edits
 from .repository import git_environment
 
 # These hold objects or credentials, or tie the repository to other work trees.
-_NOT_COPIED = re.compile(r"objects|modules|lfs|annex|worktrees|commondir|gitdir|config(\.worktree)?|.*\.lock")
+_NOT_COPIED = re.compile(
+    r"objects|modules|lfs|annex|worktrees|commondir|gitdir|config(\.worktree)?|.*credentials|.*\.lock"
+)
 # git reads these sections before it follows any include.
 _FORMAT_SECTION = re.compile(r"^\s*\[(?:core|extensions)\].*?(?=^\s*\[|\Z)", re.M | re.I | re.S)
 _SECRET_SETTING = re.compile(r"^\s*(extraheader|helper|\w*(pass|token)\w*)\s*=", re.M | re.I)
-# `git submodule` takes the first such setting, which would lead it back into the source.
-_WORK_TREE_SETTING = re.compile(r"^\s*worktree\s*=.*$", re.M | re.I)
+# `git submodule` takes the first work tree, which would lead it back into the source. `git init` fails on two values.
+_REPLACED_SETTING = re.compile(r"^\s*(worktree|bare)\s*=.*$", re.M | re.I)
 # A copied file has its original's size and time, but another inode.
 _SETTINGS = """
 [core]
@@ -71,7 +73,7 @@ def _copy_settings(original: Path) -> str:
     if _SECRET_SETTING.search(settings) or redact(settings) != settings:
         quoted = str(original).replace("\\", "\\\\").replace('"', '\\"')
         settings = "".join(_FORMAT_SECTION.findall(settings)) + f'\n[include]\n    path = "{quoted}"\n'
-    return _WORK_TREE_SETTING.sub("", settings) + _SETTINGS
+    return _REPLACED_SETTING.sub("", settings) + _SETTINGS
 
 
 class PrivateRepositories:
@@ -141,6 +143,8 @@ class PrivateRepositories:
         (git_dir / "refs").mkdir(parents=True)
         for folder in dict.fromkeys(repository.git_dirs):
             shutil.copytree(folder, git_dir, ignore=partial(_list_not_copied, folder), dirs_exist_ok=True)
+        for reflog in filter(Path.is_file, (git_dir / "logs").rglob("*")):  # `git pull URL` leaves its URL there
+            reflog.write_bytes(os.fsencode(redact(os.fsdecode(reflog.read_bytes()))))
         edits.mark_as_copy(top)
         fs.write(git_dir / "objects/info/alternates", os.fsencode(f"{repository.git_dirs[0]}/objects\n"))
         fs.write(git_dir / "config", os.fsencode(_copy_settings(repository.git_dirs[0] / "config")))
