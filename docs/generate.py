@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from doit_cuda import Benchmark, Metric, Recipe
-from doit_cuda._judge import counter_rules, limits, xids
+from doit_cuda._judge import counter_rules, limits, xid_table
 from doit_cuda._project.settings import DEFAULT_TESTS, TABLE, default
 from doit_cuda._project.tables import keys_of
 
@@ -102,7 +102,7 @@ def health():
         f"| {each.when} | `{each.severity}` | {each.kind} | {cited(each.source)} |" for each in counter_rules.RULES
     )
     return f"""\
-<!-- Made by docs/generate.py; edit tasks/doit_cuda/_judge/counter_rules.py and xids.py. -->
+<!-- Made by docs/generate.py; edit tasks/doit_cuda/_judge/counter_rules.py and xid_table.py. -->
 # The rules for counters and Xids
 
 [Health](health.md) says where these apply. A source says what a counter or an Xid means and what NVIDIA advises;
@@ -120,7 +120,7 @@ Of the rules of one kind, the first that applies to a GPU speaks.
 
 | Xid | meaning | verdict | source |
 |---|---|---|---|
-{xid_rows(xids.TABLE)}
+{xid_rows(xid_table.TABLE)}
 
 Xid 154 only warns if its action is to drain peer traffic or to recover an IMEX domain.
 A line that was "caused by previous Xid N" counts as Xid N, if the log has lost that line.
@@ -133,7 +133,7 @@ A line that says "Fatal", "Non-fatal" or "Correctable" counts as it says.
 
 | SXid | meaning | verdict | source |
 |---|---|---|---|
-{xid_rows(xids.SWITCH_TABLE)}
+{xid_rows(xid_table.SWITCH_TABLE)}
 """
 
 

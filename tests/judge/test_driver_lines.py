@@ -136,3 +136,7 @@ def test_neither_the_kernels_version_nor_lost_line_ends_hide_an_xid():
     lines = log(f"{XID}13, pid=7, Graphics Exception", f"{XID}79, pid=7, GPU has fallen off the bus.")
     assert judged(f"{lines}Linux version 6.8.0 (gcc 13)\n").verdict == "fail"
     assert judged(lines.replace("\n", " ")).verdict == "fail"
+
+
+def test_an_xid_of_an_earlier_boot_does_not_excuse_a_gpu_that_must_be_reset_now():
+    assert judged(log(f"{XID}119, pid=7, Timeout", LOADED, MUST_RESET)).verdict == "fail"

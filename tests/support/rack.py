@@ -114,7 +114,7 @@ class Host:
         log = [(0, "Linux version 6.8")]
         log += [(when, f"NVRM: Xid (PCI:0000:1{slot}:00): {code}, pid=1, an error") for slot, code, when in self.xids]
         return {
-            "sitecustomize.py": _AS_MACHINE,
+            "sitecustomize.py": _AS_MACHINE + gpus.KERNEL_LOG,
             "pynvml.py": gpus.NVML,
             "host_name": self.host_name or self.name,
             "boot": f"{self.name}-{self.boots}",

@@ -13,7 +13,7 @@ from .._model.gpu import Gpu
 from .._model.record import Record
 from .._project.settings import DEFAULT_TESTS
 from .counter_rules import asks_for_reset
-from .xids import FAILED_REMAPPING
+from .xid_table import FAILED_REMAPPING
 
 #: An event that comes back within so many days shows damage.
 DAYS_TO_RECUR = 30

@@ -8,13 +8,12 @@ from .gpu import Health
 
 THERMAL, POWER_BRAKE, HARDWARE = "thermal", "power brake", "hardware"
 #: The bits of nvmlClocksEventReasons that are no normal part of running at the power limit, by nvidia-smi's names.
-SLOWDOWN_BITS = {
-    "hw_slowdown": 0x8,
-    "sw_thermal_slowdown": 0x20,
-    "hw_thermal_slowdown": 0x40,
-    "hw_power_brake_slowdown": 0x80,
+SLOWDOWN_REASONS = {
+    "hw_slowdown": (0x8, HARDWARE),
+    "sw_thermal_slowdown": (0x20, THERMAL),
+    "hw_thermal_slowdown": (0x40, THERMAL),
+    "hw_power_brake_slowdown": (0x80, POWER_BRAKE),
 }
-_SLOWDOWNS = {0x8: HARDWARE, 0x20: THERMAL, 0x40: THERMAL, 0x80: POWER_BRAKE}
 _COUNTERS = (
     *("corrected", "uncorrected", "rows_remapped", "rows_remapped_uncorrectable", "pages_retired"),
     *("pcie_replays", "nvlink_crc_errors", "nvlink_replays", "nvlink_recoveries", "nvlink_packet_errors"),
@@ -31,14 +30,12 @@ SENSOR_ERROR, STATE_ERROR = "ERR! for a sensor", "ERR! for its state"
 TOPICS = ECC_ERRORS, REPAIRS, SLOWDOWNS, TEMPERATURE, REPLAYS = (
     *("ECC errors", "remapped rows or retired pages", "slowdowns", "temperatures", "PCIe replays"),
 )
-_FAULT_FLAGS = (
-    *("sram_worn", "unrepairable", "repair_pending", "remap_pending", "remap_failed", "retirement_pending"),
-)
+_FAULT_FLAGS = ("sram_worn", "unrepairable", "repair_pending", "remap_pending", "remap_failed", "retirement_pending")
 _MOST_SAMPLES = 120
 
 
 def slowdowns(reasons: int) -> list[str]:
-    return sorted({name for bit, name in _SLOWDOWNS.items() if reasons & bit})
+    return sorted({name for bit, name in SLOWDOWN_REASONS.values() if reasons & bit})
 
 
 def total(counts: Iterable[int | None]) -> int | None:

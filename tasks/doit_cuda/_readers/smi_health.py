@@ -11,8 +11,11 @@ from .._model.gpu import Health
 
 # In the order of counters.FABRIC_FAULTS
 _FABRIC_FAULTS = ("bandwidth", "route_recovery_in_progress", "route_unhealthy", "access_timeout_recovery")
-# A healthy GPU may give "Unknown Error" for other things, such as its fan.
+#: The elements below fabric/health.
+FABRIC_HEALTH = ("summary", "incorrect_configuration", *_FABRIC_FAULTS)
+# A healthy GPU may give "Unknown Error" for other things than these, such as its fan.
 _COUNTED = ("ecc_mode", "ecc_errors", "remapped_rows", "retired_pages")
+_VITAL = ("gpu_recovery_action", "temperature/gpu_temp", "performance_state", "fabric/state")
 _COUNT_OR_FLAG = re.compile(
     r"(\d+|Yes|No|Enabled|Disabled|N/A)\b|Not Supp|Insufficient Perm|.*eprecated|GPU is lost"
     f"|{counters.NEEDS_RESET}|{counters.BAD_INFOROM}"
@@ -23,7 +26,6 @@ _STATES_IN_TABLE = ("ecc_errors/volatile/double_bit/total", "temperature/gpu_tem
 #: Below a GPU, the rest of its cells in the table. Below a MIG instance, its errors.
 OTHER_SENSORS, ERRORS_OF_INSTANCE = "sensors", "ecc_error_count/volatile_count/sram_uncorrectable"
 PARTS_OF_SRAM = ("register_file", "l1_cache", "l2_cache", "texture_memory", "cbu")
-_VITAL = ("gpu_recovery_action", "temperature/gpu_temp", "performance_state", "fabric/state")
 _TOPICS = {
     counters.ECC_ERRORS: (
         "ecc_errors/volatile/double_bit",
@@ -87,7 +89,7 @@ def _recovery(gpu: Element) -> str | None:
 def _slowdowns(gpu: Element) -> list[str]:
     reasons = (each for kind in ("event", "throttle") for each in gpu.iterfind(f"clocks_{kind}_reasons/*"))
     active = (each.tag.partition("_reason_")[2] for each in reasons if (each.text or "").strip() == "Active")
-    return counters.slowdowns(sum(counters.SLOWDOWN_BITS.get(name, 0) for name in set(active)))
+    return sorted({counters.SLOWDOWN_REASONS[name][1] for name in active if name in counters.SLOWDOWN_REASONS})
 
 
 def _margin(gpu: Element) -> int | None:

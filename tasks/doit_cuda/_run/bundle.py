@@ -14,7 +14,7 @@ import msgspec
 
 from .._core import fs
 from .._core.errors import Error
-from .._core.process import capture
+from .._core.libraries import locate_libraries
 from .._evidence import archive
 from .._project.benchmark import BUILD, Benchmark
 from .._project.project import BUNDLE, Project
@@ -89,9 +89,8 @@ class _Contents:
     def _list_libraries(self, path: Path) -> list[tuple[str, str]]:
         """The user's LD_LIBRARY_PATH may lead to the plain build, which is not the one that goes to the nodes."""
         folders = map(os.path.abspath, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
-        search_path = ":".join(each for each in folders if not Path(each).is_relative_to(self._project.work))
-        listing = capture(["ldd", path], env=os.environ | {"LD_LIBRARY_PATH": search_path}).text
-        libraries = re.findall(r"^\s*(\S+) => (/.*) \(0x", listing, re.M)
+        search_path = (each for each in folders if not Path(each).is_relative_to(self._project.work))
+        libraries = locate_libraries([path], search_path).items()
         return [(name, place) for name, place in libraries if not _ON_EVERY_NODE.match(os.path.basename(name))]
 
     def add_built_in(self, benchmark: Benchmark, build: PortableBuild | None) -> None:

@@ -1,13 +1,11 @@
 """Reads and changes the ELF files of a package: which libraries each needs, and where it looks for them."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from .._core.log import Log
-from .._core.process import capture
 from .._store import programs
 from .wheel_file import list_files
 
@@ -49,14 +47,6 @@ def _read_binary(path: Path) -> Binary | None:
     needs = [getattr(tag, "needed", "") for tag in tags]
     run_path = ":".join(getattr(tag, "runpath", "") or getattr(tag, "rpath", "") for tag in tags).split(":")
     return Binary(list(filter(None, needs)), list(filter(None, run_path)), is_module, is_program)
-
-
-def locate_libraries(tree: Path, names: Iterable[str], search_path: Iterable[str]) -> dict[str, str]:
-    """Returns the path of each library outside the tree that these binaries need, directly or not, by its name."""
-    env = os.environ | {"LD_LIBRARY_PATH": ":".join(search_path)}
-    listing = capture(["ldd", *(tree / name for name in names)], env=env).text
-    found = re.findall(r"(?m)^\t(\S+) => (/.*) \(0x", listing)
-    return {name: path for name, path in found if not path.startswith(f"{tree}/")}
 
 
 def run_patchelf(path: Path, options: list[str], log: Log) -> None:

@@ -14,13 +14,14 @@ from pathlib import Path
 from .._build.plan import Build
 from .._build.sources.users_files import UsersFiles
 from .._core import console, fs
+from .._core.libraries import locate_libraries
 from .._core.log import Log
 from .._python.pip import EditableInstall, load_installs, pip_install_command, save_installs
 from .._store.folders import scratch_folder
 from .._store.programs import running_python
 from .._trace.inputs import Kind, States, states_of
 from . import built_with, contents
-from .binaries import find_binaries, locate_libraries, set_run_path
+from .binaries import find_binaries, set_run_path
 from .source_map import map_sources
 from .wheel_file import Wheel, is_importable, list_files, read_tree
 
@@ -54,9 +55,9 @@ def refresh_package(build: Build, build_states: States, log: Log) -> States:
 
 def _copy_libraries_of_needs(build: Build, tree: Path, log: Log) -> None:
     """Each build of a needed recipe starts with empty folders, and the package must outlast one that fails."""
-    binaries = find_binaries(tree)
+    binaries = (tree / name for name in find_binaries(tree))
     folders = tuple(f"{need.folder}/" for need in build.needs)
-    linked = locate_libraries(tree, binaries, built_with.list_library_folders(build))
+    linked = locate_libraries(binaries, built_with.list_library_folders(build))
     originals = {f"{_LIBRARIES}/{name}": path for name, path in linked.items() if path.startswith(folders)}
     if not originals:
         return

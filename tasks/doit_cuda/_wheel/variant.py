@@ -10,6 +10,7 @@ from pathlib import Path
 from .._build.plan import Build
 from .._build.stamps import Made, Outcome
 from .._core import fs
+from .._core.libraries import locate_libraries
 from .._core.log import Log
 from .._core.process import capture
 from .._store import programs
@@ -17,7 +18,7 @@ from .._store.folders import scratch_folder
 from .._store.keys import digest_of
 from .._trace.inputs import Kind, states_of, to_rows
 from . import built_with, contents, external_libraries, layout
-from .binaries import find_binaries, locate_libraries, run_patchelf, set_run_path
+from .binaries import find_binaries, run_patchelf, set_run_path
 from .wheel_file import list_files, read_tree, unzip_wheel
 
 _START_OF_1980 = "315532800"
@@ -38,7 +39,7 @@ def _make_portable(build: Build, tree: Path, log: Log) -> list[str]:
         return []
     search_path = built_with.list_library_folders(build)
     search_path += [folder for binary in binaries.values() for folder in binary.run_path if os.path.isabs(folder)]
-    linked = locate_libraries(tree, binaries, search_path)
+    linked = locate_libraries((tree / name for name in binaries), search_path)
     if build.type in ("Release", "MinSizeRel"):  # setuptools compiles with -g, whatever the build type
         strip = capture([build.compilers.cxx.path, "-print-prog-name=strip"]).text.strip()
         for name in binaries:
@@ -57,7 +58,8 @@ def _make_portable(build: Build, tree: Path, log: Log) -> list[str]:
     _link_libraries(tree, external, {}, log)
     # auditwheel names its copy of libx.so.1 libx-DIGEST.so.1.
     packed = {re.sub(r"-[0-9a-f]{8}$", "", os.path.basename(name).partition(".")[0]) for name in list_files(tree)}
-    return [path for path in linked.values() if os.path.basename(os.path.realpath(path)).partition(".")[0] in packed]
+    outside = (path for path in linked.values() if not path.startswith(f"{tree}/"))
+    return [path for path in outside if os.path.basename(os.path.realpath(path)).partition(".")[0] in packed]
 
 
 def _link_libraries(tree: Path, library_folders: Mapping[str, str], old_names: Mapping[str, str], log: Log) -> None:

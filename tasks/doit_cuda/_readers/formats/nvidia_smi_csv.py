@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement
 
-from ..._model.counters import SLOWDOWN_BITS
+from ..._model.counters import SLOWDOWN_REASONS
 from ..._model.gpu_ids import find_address
 from .. import smi_answers, smi_health
 from ..joining import join
@@ -30,10 +30,6 @@ _ECC_PARTS = {
     "uncorrected.{}.sram.thresholdexceeded": "sram_threshold_exceeded",
     **{f"uncorrected.{{}}.{part}": f"{part}_uncorrectable" for part in smi_health.PARTS_OF_SRAM},
 }
-_FABRIC_HEALTH = (
-    *("summary", "bandwidth", "route_recovery_in_progress", "route_unhealthy", "access_timeout_recovery"),
-    "incorrect_configuration",
-)
 #: The XML's path for each column.
 _PATHS = {
     **dict.fromkeys(("name", "gpu_name"), "product_name"),
@@ -73,8 +69,8 @@ _PATHS = {
     "protected_memory.total": "cc_protected_memory_usage/total",
     "fabric.state": "fabric/state",
     "fabric.status": "fabric/status",
-    **{f"fabric.health.{name}": f"fabric/health/{name}" for name in _FABRIC_HEALTH},
-    **{f"clocks_event_reasons.{name}": f"clocks_event_reasons/clocks_event_reason_{name}" for name in SLOWDOWN_BITS},
+    **{f"fabric.health.{name}": f"fabric/health/{name}" for name in smi_health.FABRIC_HEALTH},
+    **{f"clocks_event_reasons.{name}": f"clocks_event_reasons/clocks_event_reason_{name}" for name in SLOWDOWN_REASONS},
 }
 _ALL_REASONS = "clocks_event_reasons.active"
 # Each of these names could stand in no other table.
@@ -199,7 +195,7 @@ def _make_element(row: Mapping[str, str]) -> Element:
         elif smi_health.is_error(value):
             SubElement(gpu, "other").text = value
     if re.fullmatch(r"0x[0-9A-Fa-f]{1,16}", row.get(_ALL_REASONS, "")):
-        for name, bit in SLOWDOWN_BITS.items():
+        for name, (bit, _) in SLOWDOWN_REASONS.items():
             state = "Active" if int(row[_ALL_REASONS], 16) & bit else "Not Active"
             put(gpu, _PATHS[f"clocks_event_reasons.{name}"], state)
     return gpu

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from xml.etree.ElementTree import Element, SubElement
 
+from ..._model.counters import SLOWDOWN_REASONS
 from ..._model.gpu_ids import find_address
 from .. import smi_answers, smi_health
 from ..reader import Reader, Reading
@@ -49,18 +50,11 @@ _ECC_COUNTS = {
     "dram uncorrectable": "dram_uncorrectable",
     "sram threshold exceeded": "sram_threshold_exceeded",
 }
-_REASONS = {
-    name: f"clocks_event_reason_{name.replace(' ', '_')}"
-    for name in ("hw slowdown", "hw thermal slowdown", "hw power brake slowdown", "sw thermal slowdown")
-}
+_REASONS = {name.replace("_", " "): f"clocks_event_reason_{name}" for name in SLOWDOWN_REASONS}
 _POWER = {
     f"{kind}power limit": f"{kind}power limit".replace(" ", "_")
     for kind in ("", "current ", "requested ", "enforced ", "default ")
 }
-_FABRIC_HEALTH = (
-    *("summary", "bandwidth", "route recovery in progress", "route unhealthy", "access timeout recovery"),
-    "incorrect configuration",
-)
 #: For each heading, its element and the names below it.
 _SECTIONS: dict[str, tuple[str, dict[str, str]]] = {
     "mig mode": ("mig_mode", {"current": "current_mig"}),
@@ -106,7 +100,7 @@ _SECTIONS: dict[str, tuple[str, dict[str, str]]] = {
     "gpu ceiling power limit": ("gpu_power_readings", _POWER),
     "power readings": ("power_readings", _POWER),
     "fabric": ("fabric", {"state": "state", "status": "status"}),
-    "health": ("fabric/health", {name: name.replace(" ", "_") for name in _FABRIC_HEALTH}),
+    "health": ("fabric/health", {name.replace("_", " "): name for name in smi_health.FABRIC_HEALTH}),
     "processes": ("processes", {}),
     "compute processes": ("processes", {}),
 }
