@@ -259,8 +259,8 @@ def test_a_clone_in_which_the_user_checked_out_another_commit_is_not_restored(pi
 
 def test_a_path_that_the_optimiser_has_split_is_still_found():
     roots = {"<recipe>": "/home/someone/project/.work/hello"}
-    assert may_hold_in_pieces(Path("hello"), b"\x7fELF\0/home/someone/pr\0\0oject/.work/hell\0", roots)
-    assert not may_hold_in_pieces(Path("hello"), b"\x7fELF\0/home/another/project\0", roots)
+    assert may_hold_in_pieces(b"\x7fELF\0/home/someone/pr\0\0oject/.work/hell\0", roots)
+    assert not may_hold_in_pieces(b"\x7fELF\0/home/another/project\0", roots)
 
 
 @pytest.mark.slow
@@ -284,9 +284,11 @@ def test_an_empty_installed_folder_is_restored(project):
 
 
 @pytest.mark.slow
-def test_relocatable_device_code_is_restored_only_where_it_was_built(project):
+@pytest.mark.parametrize("options", ["-dc", "-ptx", '-c -DDATA=\\"$(CURDIR)\\"'])
+def test_code_that_may_hide_its_path_is_restored_only_where_it_was_built(project, options):
     kernel = "#include <cassert>\n__global__ void check(int value) { assert(value); }\n"
-    project.with_git(**{"Makefile": "hello:\n\tnvcc -dc -o hello $(CURDIR)/k.cu\n", "k.cu": kernel})
+    source = "k.cu" if "-D" in options else "$(CURDIR)/k.cu"
+    project.with_git(**{"Makefile": f"hello:\n\tnvcc {options} -o hello {source}\n", "k.cu": kernel})
     project.recipe("hello", system="make")
     project.doit("build")
     assert RESTORED not in project.beside("other").doit("build").stdout

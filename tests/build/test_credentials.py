@@ -18,6 +18,8 @@ from projects import commit, git, write
     [
         ("https://me:SECRET@example.org/a.git", "https://***@example.org/a.git"),
         ("https://me:SE@CR?ET@example.org/a", "https://***@example.org/a"),
+        ("https://me:SEC/RET@example.org/a", "https://***@example.org/a"),
+        ("https://example.org:8080/a@v1", "https://example.org:8080/a@v1"),
         ("cannot get https://example.org/a?token=SECRET&b=1: 404.", "cannot get https://example.org/a?***: 404."),
         ('{"url": "https://example.org?SECRET", "n": 1}', '{"url": "https://example.org?***", "n": 1}'),
         ("Did you mean https://example.org/a@v1?", "Did you mean https://example.org/a@v1?"),

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from packages import DEMO, LISTS, own_environment, prints, unpacked, with_cmake
+from packages import DEMO, LISTS, own_environment, prints, unpacked, with_cmake, with_setuptools
 from projects import commit, write
 
 pytestmark = pytest.mark.slow
@@ -119,3 +119,29 @@ def test_a_build_imports_the_package_of_a_recipe_that_it_needs(project):
         project.write({"tool/tool.py": f"TEXT = '# {word}'\n"})
         project.doit("build", env={"PIP_NO_INDEX": "1"})
         assert project.made("app.py", "app") == f"# {word}"
+
+
+def test_a_developed_package_outlasts_a_failed_build_of_its_own_library(project):
+    setup = """\
+import os, subprocess, sys, setuptools
+if "bdist_wheel" in sys.argv:
+    subprocess.run("g++ -DEXTRA=0 -shared -fPIC -o libnumber.so number.cpp".split(), check=True)
+paths = {"library_dirs": ["."], "runtime_library_dirs": [os.getcwd()]}
+core = setuptools.Extension("demo._core", ["module.cpp"], libraries=["number"], **paths)
+setuptools.setup(packages=["demo"], ext_modules=[core])
+"""
+    own_environment(with_setuptools(project, **{"setup.py": setup}))
+    project.doit("develop")
+    project.write({"src/number.h": "a typo\n"})
+    project.doit("build", code=2)
+    assert prints(project, NUMBER) == "1"
+
+
+def test_an_old_installed_copy_is_not_taken_for_the_source_and_another_build_type_is_announced(project):
+    lists = LISTS + "install(FILES python/extra.py DESTINATION demo/more COMPONENT python)\n"
+    files = dict.fromkeys(["python/extra.py", "install/demo/more/extra.py"], "SIZE = 1\n")
+    own_environment(with_cmake(project, **{"CMakeLists.txt": lists, **files}))
+    project.doit("develop")
+    project.write({"src/python/extra.py": "SIZE = 22\n"})
+    assert prints(project, "import demo.more.extra as extra; print(extra.SIZE)") == "22"
+    assert "Python now imports this Debug build" in project.doit("build", "build_type=Debug").stdout

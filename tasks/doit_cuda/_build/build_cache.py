@@ -178,7 +178,7 @@ class BuildCache:
                 content = path.read_bytes()
             named = find_roots_in(content, self.roots)
             fixed_roots |= named - MOVABLE_ROOTS if is_cmakes_own(str(path), content) else named
-            if may_hold_in_pieces(path, content, self.roots):
+            if may_hold_in_pieces(content, self.roots):
                 fixed_roots.add("<recipe>")
             member = zipfile.ZipInfo(f"files/{path.relative_to(top)}")
             member.external_attr = mode << 16

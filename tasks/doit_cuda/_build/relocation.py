@@ -66,11 +66,9 @@ def find_roots_in(content: bytes, roots: Mapping[str, str]) -> set[str]:
     return found
 
 
-def may_hold_in_pieces(path: Path, content: bytes, roots: Mapping[str, str]) -> bool:
-    """An optimiser may store a text in pieces. So we look for the start of the recipe's folder, and for a macro."""
+def may_hold_in_pieces(content: bytes, roots: Mapping[str, str]) -> bool:
+    """An optimiser may store a text in pieces. So we look for the start of the recipe's folder."""
     name = os.fsencode(roots["<recipe>"])
-    if path.name == "compile_commands.json":
-        return bool(re.search(rb' \\?"?-D\S*' + re.escape(name), content))
     if not content.startswith((b"\x7fELF", b"!<ar")) or name[:_PIECE_SIZE] not in content:
         return False
     for root in sorted(roots.values(), key=len, reverse=True):  # these are found whole

@@ -2,7 +2,9 @@
 
 import re
 
-_URL = re.compile(r"(?<=\w://)(?P<account>[^/\s]+@)?(?P<place>[^\s?'\"]*)(?P<query>\?[^\s'\"\\]*[^\s'\"\\.,:;)])?")
+# A password should have no slash, but may. Digits alone after the colon are a port.
+_ACCOUNT = r"(?:[^/\s]+|[^/\s:@\[]+:(?!\d*/)[^\s@]+)@"
+_URL = re.compile(rf"(?<=\w://)(?P<account>{_ACCOUNT})?(?P<place>[^\s?'\"]*)(?P<query>\?[^\s'\"\\]*[^\s'\"\\.,:;)])?")
 
 
 def redact(text: str) -> str:

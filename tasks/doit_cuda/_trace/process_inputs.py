@@ -21,9 +21,9 @@ _KIND_OF = {
     Action.GLOB: Kind.GLOB,
 }
 _ASKS_HARDWARE = ("nvidia-smi", "__nvcc_device_query")
-# With these, nvcc compresses the device code, and no search would find a path there.
+# With these, nvcc compresses the device code or spells its texts in numbers, and no search would find a path there.
 _HIDES_PATHS = re.compile(
-    r"-G|--device-(debug|c)|-lineinfo|--generate-line-info|-dc|-(rdc|-relocatable-device-code)(=true)?|.*-compress-.*"
+    r"-G|--device-(debug|c)|-lineinfo|--generate-line-info|-dc|--?ptx|-(rdc|-relocatable-device-code)(=true)?|.*-compress-.*"
 )
 _NATIVE_OPTION = re.compile(r"-(march|mtune|mcpu|arch|-gpu-architecture)[= ]native")
 _CMAKE_MEASURES_FILES = re.compile(r"file\s*\(\s*(SIZE|TIMESTAMP)|IS_NEWER_THAN", re.I)
@@ -50,6 +50,9 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
         inputs.discard(Input(Kind.VARIABLE, "LD_LIBRARY_PATH"))
         if any(map(_HIDES_PATHS.fullmatch, process.arguments)):
             inputs.add(Input(Kind.PLACE))
+
+    if process.name != "cmake" and any(word.startswith("-D") and "/.work/" in word for word in process.arguments):
+        inputs.add(Input(Kind.PLACE))  # a compiler may store the macro's text in pieces that no search finds
 
     kind_of = dict(_KIND_OF)
     has_own_log = any(path.endswith("/.ninja_log") for path in files_read)

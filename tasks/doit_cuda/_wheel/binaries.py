@@ -26,7 +26,7 @@ def find_binaries(tree: Path) -> dict[str, Binary]:
 
 
 def _read_binary(path: Path) -> Binary | None:
-    # pyelftools is slow to load, and a rebuild after `doit develop` seldom needs it.
+    # pyelftools is slow to load, and a run with nothing to do does not need it.
     from elftools.common.exceptions import ELFError
     from elftools.elf.dynamic import DynamicSection
     from elftools.elf.elffile import ELFFile

@@ -25,7 +25,7 @@ from .binaries import find_binaries, set_run_path
 from .source_map import map_sources
 from .wheel_file import Wheel, is_importable, list_files, read_tree
 
-_LIBRARIES = ".needs"
+_LIBRARIES = ".libraries"
 
 
 def refresh_package(build: Build, build_states: States, log: Log) -> States:
@@ -38,8 +38,7 @@ def refresh_package(build: Build, build_states: States, log: Log) -> States:
     if build.configuration.system == "cmake":  # CMake's install drops the run paths of the build
         for name, binary in find_binaries(new_tree).items():
             set_run_path(new_tree / name, binary, [*binary.run_path, *built_with.list_library_folders(build)], log)
-    if build.needs:
-        _copy_libraries_of_needs(build, new_tree, log)
+    _copy_built_libraries(build, new_tree, log)
     fs.save(source_map, map_sources(build, new_tree, build_states | states))
     copied_by_pip = _read_data_files(tree)
     if copied_by_pip and copied_by_pip != _read_data_files(new_tree):
@@ -50,15 +49,19 @@ def refresh_package(build: Build, build_states: States, log: Log) -> States:
         tree.rename(old_tree)
         new_tree.rename(tree)
     fs.remove(old_tree)
+    if build.type_dir != build.folder:
+        log.say(f"note: Python now imports this {build.type} build, until you build another type")
     return states | states_of(build.project, Kind.OUTPUT, [source_map, *(tree / name for name in list_files(tree))])
 
 
-def _copy_libraries_of_needs(build: Build, tree: Path, log: Log) -> None:
-    """Each build of a needed recipe starts with empty folders, and the package must outlast one that fails."""
-    binaries = (tree / name for name in find_binaries(tree))
-    folders = tuple(f"{need.folder}/" for need in build.needs)
-    linked = locate_libraries(binaries, built_with.list_library_folders(build))
-    originals = {f"{_LIBRARIES}/{name}": path for name, path in linked.items() if path.startswith(folders)}
+def _copy_built_libraries(build: Build, tree: Path, log: Log) -> None:
+    """Each build, also of a needed recipe, starts with empty folders, and the package must outlast one that fails."""
+    binaries = [tree / name for name in find_binaries(tree)]
+    folders = tuple(f"{os.path.realpath(folder)}/" for each in (build, *build.needs) for folder in each.own_folders)
+    linked = locate_libraries(binaries, built_with.list_library_folders(build)) if binaries else {}
+    originals = {
+        f"{_LIBRARIES}/{name}": path for name, path in linked.items() if os.path.realpath(path).startswith(folders)
+    }
     if not originals:
         return
     (tree / _LIBRARIES).mkdir()

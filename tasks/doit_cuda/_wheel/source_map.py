@@ -64,9 +64,12 @@ def _list_candidates(build: Build, states: States) -> dict[str, list[str]]:
 
     source = build.origin if build.recipe.path else build.source  # a file that a patch changes counts as generated
     names = [name for name in build.listing(source) if name.endswith(".py")]
+    digests = {name: (os.path.basename(name), build.project.cache.digest(f"{source}/{name}")) for name in names}
+    read = {digests[name] for name in names if was_read(name)}
     candidates = defaultdict(list)
-    for name in sorted(names, key=lambda name: (not was_read(name), name.count("/"))):
-        if not re.search(r"(^|/)build/lib", name):  # setuptools leaves copies there
+    for name in sorted(names, key=lambda name: name.count("/")):
+        is_mere_copy = digests[name] in read and not was_read(name)
+        if not (is_mere_copy or re.search(r"(^|/)build/lib", name)):  # setuptools leaves copies there
             candidates[os.path.basename(name)].append(f"{source}/{name}")
     return candidates
 
