@@ -91,3 +91,10 @@ def test_under_mig_the_cards_are_counted_and_the_share_is_stated(project, cards,
 def test_mig_on_one_gpu_excuses_no_links_of_another(project):
     facts = [gpu(instances=[{}], nvlinks=18), gpu(nvlinks=12), *[gpu(nvlinks=18)] * 6]
     assert found(health(project, *facts, code=1)) == [("fail", "slow peer links", [1])]
+
+
+@pytest.mark.slow
+def test_bare_doit_measures_the_host_where_a_variable_hides_every_gpu(project):
+    gpus.pretend(project, gpu())
+    run = project.doit("source=/nonexistent", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert "no GPU was judged" in run.stdout

@@ -138,6 +138,8 @@ def test_a_wrong_result_keeps_the_real_gpu_failed_until_it_is_resolved(planted, 
     healthy = f"probe_binary={built.root}/.work/extension/build/bin/doit-cuda-probe"
     query = ["nvidia-smi", "--id=0", "--query-gpu=serial", "--format=csv,noheader"]
     with exclusively(built):
+        if "in use by" in project.doit("probe", healthy, code=None).stdout:
+            pytest.skip("another process, such as a worker of this suite, holds a context on the GPU")
         project.doit("probe", "probe_binary=./planted", code=1)
         assert subprocess.check_output(query, text=True).strip() in project.doit("probe", healthy, code=1).stdout
         project.doit("resolve", "reason=planted")

@@ -210,7 +210,8 @@ def test_a_torch_for_another_cuda_is_reported_before_anything_compiles(project, 
         "version = N(cuda='99.0')\n_C = N(_GLIBCXX_USE_CXX11_ABI=False)\n"
     )
     write(tmp_path, {"torch/__init__.py": fake})
-    run = project.doit("build:extension", "torch=true", env={"PYTHONPATH": str(tmp_path)}, code=2)
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    run = project.doit("build:extension", "torch=true", env={"PYTHONPATH": path}, code=2)
     assert "built for CUDA 99.0" in run.stderr
     assert not (project.root / ".work/extension/build").exists()
 

@@ -37,11 +37,11 @@ def has_lost_gpus() -> bool:
 
 
 def nvml_finds_driver() -> bool:
-    """Tells whether NVML counts GPUs, or is in trouble, as it is on no machine without them."""
+    """Tells whether NVML has GPUs that no variable hides, or is in trouble, as it is on no machine without them."""
     from .._devices import nvml
 
     found = nvml.inventory(os.environ)
-    return bool(found.names or found.hang or found.errors)
+    return bool(found.devices or found.lost or found.hang or found.errors)
 
 
 def gpus_gate(session: Session) -> list[Path]:
