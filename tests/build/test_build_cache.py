@@ -292,3 +292,28 @@ def test_code_that_may_hide_its_path_is_restored_only_where_it_was_built(project
     project.recipe("hello", system="make")
     project.doit("build")
     assert RESTORED not in project.beside("other").doit("build").stdout
+
+
+@pytest.mark.slow
+def test_what_a_restore_put_beside_the_build_folder_is_made_again(project):
+    project.with_git(Makefile="hello: ../lib\n\tcp $< $@\n../lib:\n\techo $(NUMBER) > $@\n")
+    project.recipe("hello", system="make", defines={"NUMBER": 1})
+    project.doit("build")
+    other = project.beside("other")
+    assert RESTORED in other.doit("build").stdout
+    other.recipe("hello", defines={"NUMBER": 2})
+    other.doit("build")
+    assert other.made("hello") == "2"
+
+
+@pytest.mark.slow
+def test_a_folder_that_a_restore_put_into_the_source_is_taken_back(project):
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(p NONE)\nif(NOT EXISTS ${CMAKE_SOURCE_DIR}/dep)\n"
+    lists += 'file(WRITE ${CMAKE_SOURCE_DIR}/dep/word "@NUMBER@")\nendif()\nconfigure_file(dep/word hello)\n'
+    project.with_git(**{"CMakeLists.txt": lists}).recipe("hello", defines={"NUMBER": 1})
+    project.doit("build")
+    other = project.beside("other")
+    assert RESTORED in other.doit("build").stdout
+    other.recipe("hello", defines={"NUMBER": 2})
+    other.doit("build")
+    assert other.made("hello") == "2"

@@ -145,3 +145,24 @@ def test_an_old_installed_copy_is_not_taken_for_the_source_and_another_build_typ
     project.write({"src/python/extra.py": "SIZE = 22\n"})
     assert prints(project, "import demo.more.extra as extra; print(extra.SIZE)") == "22"
     assert "Python now imports this Debug build" in project.doit("build", "build_type=Debug").stdout
+
+
+def test_another_project_imports_a_developed_package_and_a_renamed_recipe_is_noticed(project):
+    own_environment(with_cmake(project))
+    project.doit("develop")
+    other = project.beside("other")
+    other.command, other.recipes = project.command, {}
+    other.write({"user/Makefile": f"out:\n\t{project.command[0]} -c '{NUMBER}' > out\n"})
+    other.recipe("user", path="user")
+    other.doit("build")
+    assert other.made("out", "user") == "1"
+
+    project.recipes["renamed"] = project.recipes.pop("demo")
+    project.recipe("renamed")
+    assert "Python imports demo from the former recipe demo" in project.doit("build").stdout
+
+
+def test_a_backend_does_not_find_our_folder_in_the_source_and_a_module_that_is_left_out_is_named(project):
+    setup = "import os, setuptools\nassert '.doit-cuda' not in os.listdir()\nsetuptools.setup(packages=['demo'])\n"
+    with_setuptools(project, **{"setup.py": setup, "demo/fast.abi3.so": "prebuilt"})
+    assert "demo/fast.abi3.so is left out" in project.doit("build").stdout

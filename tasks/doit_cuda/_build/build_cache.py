@@ -54,6 +54,7 @@ class _Manifest(NamedTuple):
 
 class Restored(NamedTuple):
     states: States
+    #: With the folders.
     files: list[Path]
     #: Some inputs that the writer of the entry wants back.
     marked_inputs: set[Input]
@@ -222,6 +223,7 @@ def _unpack(archive: zipfile.ZipFile, into: Path, relocate: Relocation) -> list[
         if is_cmakes_own(str(path), content):
             content = os.fsencode(relocate(os.fsdecode(content)))
         path.parent.mkdir(parents=True, exist_ok=True)
+        files.append(path)
         if stat.S_ISDIR(mode):
             path.mkdir(exist_ok=True)
             path.chmod(mode & 0o775 | 0o700)
@@ -232,7 +234,6 @@ def _unpack(archive: zipfile.ZipFile, into: Path, relocate: Relocation) -> list[
         else:
             path.write_bytes(content)
             path.chmod(mode & 0o777)
-        files.append(path)
     return files
 
 

@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 
 from .._core import fs
+from .._core.cache import MISSING
 from .._core.log import Log
 from .._trace.inputs import PATH_KINDS, Kind, States, paths_of, states_of
-from . import placeholders
+from . import placeholders, strays
 from .build_cache import BuildCache
 from .build_folder import remove_build
 from .builders.builder import Builder
@@ -66,6 +67,9 @@ def restore(builder: Builder, system: str, log: Log) -> States | None:
     log.say("restored from the build cache")
     in_source = (path for path in restored.files if path.is_relative_to(build.source))
     edits.note_generated(build, [str(path.relative_to(build.source)) for path in in_source])
+    places = (*build.own_folders, build.source)
+    beside = (str(path) for path in restored.files if not any(map(path.is_relative_to, places)))
+    strays.note(build, "build", dict.fromkeys(beside, MISSING))
     # ctest and an install rewrite CMake's own files.
     files = [path for path in restored.files if "/CMakeFiles/" not in str(path) and path.name != "install_manifest.txt"]
     history = [build.source / ".git/HEAD", build.source / ".git/logs/HEAD"] if build.recipe.git else []

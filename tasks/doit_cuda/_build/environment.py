@@ -30,7 +30,7 @@ WITHHELD = re.compile(
     r"|PS[1-4]|PWD|OLDPWD|SHLVL|_|SSH_(CLIENT|CONNECTION|TTY)|XDG_(SESSION_\w+|SEAT|VTNR)|DBUS_SESSION_BUS_ADDRESS"
     r"|_?DOIT_CUDA_\w+"
 )
-#: While this is set, Python does not import what `doit develop` installed.
+#: While this is set, Python does not import what `doit develop` installed from this project.
 BUILDING = "_DOIT_CUDA_BUILDING"
 _NVCC_DEBUG_FLAGS = {"Debug": "-g -G", "RelWithDebInfo": "-g -lineinfo"}
 _HOST_DEBUG_FLAGS = "-g -O0 -UNDEBUG"
@@ -134,7 +134,7 @@ def tool_environment(build: Build, system: str) -> Environment:
     python = python_tools(build)
     env = Environment({name: value for name, value in base_environment(build).items() if not WITHHELD.fullmatch(name)})
     env["LANG"] = "C.UTF-8"
-    env[BUILDING] = "1"
+    env[BUILDING] = str(build.folder)
     env.update(python.variables)
     if system != "cmake" or build.source != build.origin:  # git must not leave our copy for a repository around it
         env["GIT_CEILING_DIRECTORIES"] = str(build.folder)

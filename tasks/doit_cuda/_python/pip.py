@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,6 +59,14 @@ def load_installs(project: Project) -> dict[str, EditableInstall]:
 
 def save_installs(project: Project, installs: dict[str, EditableInstall]) -> None:
     fs.save(project.developed, {key: install._asdict() for key, install in installs.items()})
+
+
+def warn_of_orphans(project: Project, recipes: Collection[str], log: Log) -> None:
+    """No build renews the package of a recipe that was renamed or removed."""
+    for key, install in load_installs(project).items():
+        recipe = key.partition(" ")[0]
+        if recipe not in recipes and install.is_in_place():
+            log.say(f"warning: Python imports {install.name} from the former recipe {recipe}; run `doit develop` again")
 
 
 def uninstall_recipes(project: Project, is_chosen: Callable[[str], bool], *, dry_run: bool) -> None:

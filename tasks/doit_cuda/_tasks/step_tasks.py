@@ -48,6 +48,9 @@ def _build_and_refresh(build: Build, log: Log) -> Outcome:
 
     outcome = building.compile_and_install(build, log)
     if not build.develop_dir.exists():
+        from .._python.pip import warn_of_orphans
+
+        warn_of_orphans(build.project, build.plan.recipes, log)
         return outcome
     from .._wheel import develop
 

@@ -166,7 +166,7 @@ class Snapshot:
         if each.kind is Kind.LIBRARY_SEARCH:
             return f"LD_LIBRARY_PATH leads to another {each.path}"
         if each.kind is Kind.PLACE:
-            return "its device code holds the path of another project"
+            return "its code may hold the path of another project"
         if each.kind is Kind.KERNEL:
             return "it was built for another kernel"
         if each.kind is Kind.HARDWARE:

@@ -511,7 +511,9 @@ void* opendir(const char* path) {
 }
 
 // A source may hold our own .work, which is no input. So a listing does not show it, and a recursive glob stays out.
+// The same goes for the folder in which a Python backend works, inside the copy of the source.
 static int is_our_work_folder(void* listing, const char* name) {
+    if (!strcmp(name, ".doit-cuda")) return observing();
     if (strcmp(name, ".work") || !observing() || strlen(log_path) >= PATH_MAX) return 0;
     char ours[PATH_MAX], *end = 0;
     for (char* found = strcpy(ours, log_path); (found = strstr(found, "/.work/")); ++found) end = found + 6;

@@ -25,6 +25,7 @@ _ASKS_HARDWARE = ("nvidia-smi", "__nvcc_device_query")
 _HIDES_PATHS = re.compile(
     r"-G|--device-(debug|c)|-lineinfo|--generate-line-info|-dc|--?ptx|-(rdc|-relocatable-device-code)(=true)?|.*-compress-.*"
 )
+_MACRO_WITH_PLACE = re.compile(r"\0-D\0?[^\0]*/\.work/")
 _NATIVE_OPTION = re.compile(r"-(march|mtune|mcpu|arch|-gpu-architecture)[= ]native")
 _CMAKE_MEASURES_FILES = re.compile(r"file\s*\(\s*(SIZE|TIMESTAMP)|IS_NEWER_THAN", re.I)
 _CMAKE_ASKS_HARDWARE = re.compile(r"cmake_host_system_information|ARCHITECTURES_NATIVE|/proc/", re.I)
@@ -51,7 +52,7 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
         if any(map(_HIDES_PATHS.fullmatch, process.arguments)):
             inputs.add(Input(Kind.PLACE))
 
-    if process.name != "cmake" and any(word.startswith("-D") and "/.work/" in word for word in process.arguments):
+    if process.name.startswith(("cc1", "clang")) and _MACRO_WITH_PLACE.search("\0".join(process.arguments)):
         inputs.add(Input(Kind.PLACE))  # a compiler may store the macro's text in pieces that no search finds
 
     kind_of = dict(_KIND_OF)

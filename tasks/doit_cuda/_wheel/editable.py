@@ -99,7 +99,9 @@ class Finder:
 
 
 def install(tree: str, names: "list[str]") -> None:
-    if not os.environ.get("_DOIT_CUDA_BUILDING"):  # a build must not import its own earlier result
+    # A build names its folder in .work here, and must import no earlier result of its own project.
+    building = os.path.dirname(os.environ.get("_DOIT_CUDA_BUILDING", ""))
+    if not (building and os.path.realpath(tree).startswith(f"{os.path.realpath(building)}/")):
         entries = os.listdir(tree) if os.path.isdir(tree) else []  # a later build may have added a package
         added = [entry.partition(".")[0] for entry in entries if entry.isidentifier() or entry.endswith((".py", ".so"))]
         sys.meta_path.insert(0, Finder(tree, names + added))

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import zipfile
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,7 @@ from ..environment import python_tools, tool_environment
 from ..observed_run import ObservedRun
 from .builder import Builder, Configured
 
+_EXTENSION_MODULE = re.compile(r"\.(cpython-[^/]*|abi3)\.so$")
 # This runs a script with temporary names that are the same each time. scikit-build-core hands such a name to CMake,
 # whose configuring could otherwise never be replayed.
 _WITH_STEADY_NAMES = """\
@@ -51,7 +53,7 @@ class Python(Builder):
         """setuptools would pack what such a build left behind."""
         if entry.name.endswith(".egg-info"):  # in an sdist, it lists the package's data
             return bool(self.build.recipe.path) and not (self.build.source_subdir / "PKG-INFO").exists()
-        if re.search(r"\.(cpython-.*|abi3)\.so$", entry.name):
+        if _EXTENSION_MODULE.search(entry.name):
             return bool(self.build.recipe.path) and not self._is_tracked(entry)
         is_build_folder = entry.path == str(self.build.source_subdir / "build") and entry.is_dir()
         return is_build_folder and any(re.match(r"(lib|temp|bdist)\b", name) for name in os.listdir(entry))
@@ -115,3 +117,12 @@ class Python(Builder):
             python, problem = python_tools(build).interpreter, f"cannot build {build.name}"
             with open_backend(python, build.build_dir, build.recipe.subdir, attempt, log, problem) as backend:
                 backend.build("wheel", self._wheel_dir, settings)
+        self._warn_of_modules_left_out(log)
+
+    def _warn_of_modules_left_out(self, log: Log) -> None:
+        with zipfile.ZipFile(self.wheel) as wheel:
+            modules = {os.path.basename(name).partition(".")[0] for name in wheel.namelist() if name.endswith(".so")}
+        for path in self.folder.left_out:
+            if _EXTENSION_MODULE.search(path) and os.path.basename(path).partition(".")[0] not in modules:
+                name = os.path.relpath(path, self.build.source)
+                log.say(f"warning: {name} is left out, as if it were from a build by hand; `git add` it to ship it")
