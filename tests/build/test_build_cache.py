@@ -284,7 +284,9 @@ def test_an_empty_installed_folder_is_restored(project):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", ["-dc", "-ptx", '-c -DDATA=\\"$(CURDIR)\\"'])
+@pytest.mark.parametrize(
+    "options", ["-dc", "-ptx", "-c -gencode=arch=compute_80,code=compute_80", '-c -DDATA=\\"$(CURDIR)\\"']
+)
 def test_code_that_may_hide_its_path_is_restored_only_where_it_was_built(project, options):
     kernel = "#include <cassert>\n__global__ void check(int value) { assert(value); }\n"
     source = "k.cu" if "-D" in options else "$(CURDIR)/k.cu"

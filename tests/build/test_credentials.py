@@ -83,3 +83,10 @@ def test_a_secret_in_the_settings_of_the_users_repository_reaches_git_and_is_not
     assert (int(project.made("out")), (source / ".git/config").read_text()) == (len(value) + 1, before)
     files = filter(Path.is_file, (project.root / ".work").rglob("*"))
     assert [path for path in files if b"SECRET" in path.read_bytes()] == []
+
+
+def test_a_secret_in_a_url_that_the_build_takes_for_a_path_is_not_stored(project):
+    project.with_make(Makefile="hello:\n\t@test -e http://me:$(WORD)@example.org/a || touch hello\n")
+    project.doit("build", env={"WORD": "SECRET"})
+    files = filter(Path.is_file, (project.root / ".work").rglob("*"))
+    assert [path for path in files if b"SECRET" in path.read_bytes()] == []

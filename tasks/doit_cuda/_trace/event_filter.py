@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from .._core.credentials import redact
 from .events import CHANGES, Action, Event
 from .inputs import Input, Kind
 from .variable_use import variable_asked_for
@@ -49,6 +50,8 @@ class EventFilter:
             return variable_asked_for(event.path)
         if event.action in (Action.CONNECT, Action.FIND_CHILD_KILLED):
             return event
+        if redact(event.path) != event.path and not event.was_found:  # git first takes a URL for a local path
+            return None
         path = self.normalize(event.path)
         if _VOLATILE.match(path):
             asks_for_hardware = event.action is Action.READ and event.was_found and path.startswith(_HARDWARE_FILES)

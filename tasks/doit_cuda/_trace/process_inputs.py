@@ -49,7 +49,9 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
         inputs.add(Input(Kind.KERNEL))
     if process.name == "nvcc":  # it only adds to this variable, for the programs that it starts
         inputs.discard(Input(Kind.VARIABLE, "LD_LIBRARY_PATH"))
-        if any(map(_HIDES_PATHS.fullmatch, process.arguments)):
+        codes = [word for word in process.arguments if "arch=compute_" in word]
+        is_only_ptx = codes and not any("sm_" in word for word in codes)
+        if is_only_ptx or any(map(_HIDES_PATHS.fullmatch, process.arguments)):
             inputs.add(Input(Kind.PLACE))
 
     if process.name.startswith(("cc1", "clang")) and _MACRO_WITH_PLACE.search("\0".join(process.arguments)):
