@@ -46,7 +46,7 @@ def measure(top, node_count):
     empty, filled = top / "empty", top / "filled"
     write(top, {f"{name}/dodo.py": "from doit_cuda.dodo import *\n" for name in ("empty", "filled")})
     write(top / "machine", Host("g000", [Card() for _ in range(8)]).files())
-    os.environ["PYTHONPATH"] = str(top / "machine")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(top / "machine"), os.environ.get("PYTHONPATH")]))
     filler = multiprocessing.Process(target=fill, args=(filled / "Outputs/runs", 30, node_count))
     filler.start()
     filler.join()

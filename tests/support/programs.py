@@ -56,7 +56,7 @@ def random_step(random, number, outside):
         f"sed -i s/1/{number}/ {random.choice([scratch, 'conf', 'b'])}",
         f"ln -sf {scratch} l",
         f"ln -sf {source} k && cat k; rm k",
-        f"ln -sfn $S/d k && cat k/{random.choice('xy')} && rm k",
+        f"ln -sfn $S/d k && cat k/{random.choice('xy')}; rm k",
         "cat l; rm l",
         f"ln {scratch} {other}",
         f"chmod +x {scratch}",
