@@ -1,4 +1,4 @@
-"""One budget of jobs for all the recipes that build at once: a jobserver that Ninja draws from."""
+"""One budget for all the recipes that build at once: a jobserver for their jobs, and a queue for nvcc's phases."""
 
 import os
 from collections.abc import Iterator
@@ -7,9 +7,10 @@ from functools import cached_property
 
 from .._core import signals
 from .._project.project import Project
-from .._toolchain.cpus import default_jobs
+from .._toolchain.cpus import default_jobs, find_free_memory
 
 _MOST_JOBS = 4096  # what a pipe is sure to hold
+_SHARE_OF_MEMORY = 0.9  # the rest is for the launchers, and for phases that have grown
 
 
 class Budget:
@@ -20,16 +21,23 @@ class Budget:
         self._ends: tuple[int, ...] = ()
         #: A name by which Ninja can open the pipe.
         self.fifo = ""
+        #: A name by which a launcher can open the queue, which is described in _nvcc/phase_queue.py.
+        self.queue = ""
 
     @cached_property
     def jobs(self) -> int:
         return min(self._project.settings.jobs or default_jobs(), _MOST_JOBS)
 
+    @cached_property
+    def memory(self) -> int:
+        return int(find_free_memory() * _SHARE_OF_MEMORY)
+
     def open(self) -> None:
-        self._ends = reading, writing = os.pipe()
+        self._ends = reading, writing, queue = (*os.pipe(), os.memfd_create("queue"))
         os.set_blocking(reading, False)
         os.write(writing, b"+" * self.jobs)
         self.fifo = f"/proc/{os.getpid()}/fd/{reading}"
+        self.queue = f"/proc/{os.getpid()}/fd/{queue}"
 
     def close(self) -> None:
         for end in self._ends:
@@ -39,7 +47,7 @@ class Budget:
     @contextmanager
     def claim(self, *, most: int = 1) -> Iterator[int]:
         """Wait for a job, and take as many more as are free, up to `most`. Yields their number."""
-        reading, writing = self._ends
+        reading, writing, _ = self._ends
         tokens = b""
         while not tokens:
             with suppress(BlockingIOError):

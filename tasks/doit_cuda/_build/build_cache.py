@@ -8,7 +8,6 @@ so writers need no lock. Whatever is wrong with the cache makes the lookup a mis
 import hashlib
 import json
 import os
-import re
 import stat
 import time
 import zipfile
@@ -18,8 +17,8 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from .._core import fs
+from .._core.cache_folder import trim, unique_name_in
 from .._project.recipe import leaves
-from .._store.folders import unique_name_in
 from .._trace.inputs import LISTING_KINDS, PATH_KINDS, Input, Kind, Snapshot, States, from_rows, paths_of, to_rows
 from .plan import Build
 from .relocation import (
@@ -34,10 +33,7 @@ from .relocation import (
 
 _FORMAT = 3
 _MANIFEST = "manifest.json"
-_ENTRY_NAME = re.compile(r"[0-9a-f]{32}-[0-9a-f]{32}\.zip")
-_SCRATCH_NAME = re.compile(r"\.[0-9a-f]{16}\.partial")
 _MOST_CANDIDATES = 16
-_SECONDS_TO_ABANDON = 24 * 3600  # by then, a half-written entry has no writer
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile)
 
 
@@ -158,7 +154,7 @@ class BuildCache:
                     archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest._asdict(), sort_keys=True))
                 name = f"{self._digest_key(key)}-{_checksum(file)}.zip"
             scratch.replace(self._folder / name)
-            _trim(self._folder, self._project.settings.build_cache_size)
+            trim(self._folder, self._project.settings.build_cache_size)
         except OSError:
             return []
         finally:
@@ -235,20 +231,6 @@ def _unpack(archive: zipfile.ZipFile, into: Path, relocate: Relocation) -> list[
             path.write_bytes(content)
             path.chmod(mode & 0o777)
     return files
-
-
-def _trim(folder: Path, room: int) -> None:
-    """Keeps the entries that were used last, as many as fit in `room` bytes."""
-    for path in sorted(folder.iterdir(), key=_age):
-        with suppress(OSError):
-            if _ENTRY_NAME.fullmatch(path.name):
-                size = path.stat().st_size
-                if size > room:
-                    path.unlink()
-                else:
-                    room -= size
-            elif _SCRATCH_NAME.fullmatch(path.name) and _age(path) > _SECONDS_TO_ABANDON:
-                path.unlink()
 
 
 def _age(path: Path) -> float:

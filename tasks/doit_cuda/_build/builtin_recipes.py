@@ -39,7 +39,7 @@ def extension(project: Project) -> Recipe:
         return {**python, **_defines_for_torch(project, toolkit)}
 
     # The build cache keeps this whole, so ccache would only slow its one build down.
-    env = {f"CMAKE_{language}_COMPILER_LAUNCHER": "" for language in ("CXX", "CUDA")}
+    env = {"CMAKE_CXX_COMPILER_LAUNCHER": ""}
     return Recipe("extension", path=str(data("extension")), defines=defines, outputs=[PROBE], wheel="python", env=env)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from .._core import console
 from .environment import add_search_paths, base_environment, sentinel_dir
+from .nvcc_launcher import install_for_shell
 from .plan import Build
 
 
@@ -17,6 +18,7 @@ def print_exports(builds: Sequence[Build]) -> None:
     env["CUDAARCHS"] = ";".join(first.cmake_architectures)
     sentinels = {str(sentinel_dir(build)) for build in builds}
     env["PATH"] = ":".join(folder for folder in env["PATH"].split(":") if folder not in sentinels)
+    env.update(install_for_shell(first, env))
     for name, value in sorted(env.items()):
         if name.endswith("PATH") and name != "CUDA_PATH":
             value = ":".join(dict.fromkeys(value.split(":")))

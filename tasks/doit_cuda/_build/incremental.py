@@ -10,6 +10,7 @@ from .._trace.job_cache import JobCache
 from . import strays
 from .build_folder import SourceCopy
 from .builders.builder import Builder
+from .nvcc_launcher import launching_nvcc
 from .observed_run import ObservedRun
 from .sources.reset import reset_source
 from .sources.users_files import UsersFiles
@@ -64,7 +65,8 @@ def build_incrementally(builder: Builder, log: Log) -> Built:
     run = ObservedRun(build, build.configuration.system, "build", log)
     run.note_files_of_killed_run()
     while True:
-        _run_one_round(builder, run, log)
+        with launching_nvcc(build, run.env, log):
+            _run_one_round(builder, run, log)
         states = run.take_states(run.inputs)
         if edited := folder.find_edit(run.trace.root.inputs, run.outputs):
             run.note_edit(edited)

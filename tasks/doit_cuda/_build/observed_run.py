@@ -13,6 +13,7 @@ from .._core.cache import MISSING
 from .._core.errors import Error
 from .._core.log import Log
 from .._core.process import Command, Result
+from .._nvcc.phase_queue import Place
 from .._trace import observer
 from .._trace.event_filter import EventFilter
 from .._trace.events import CHANGES, LogReader, parse_event
@@ -105,10 +106,11 @@ class ObservedRun:
             replaced_files = ReplacedFiles(build, users_edits.__contains__)
         self.remove_events()
         self._events_file.touch(0o600)  # it holds the arguments of every program
-        with open(self._events_file, "rb") as file:
+        budget = build.plan.budget
+        with open(self._events_file, "rb") as file, Place(budget.queue, budget.jobs, budget.memory) as place:
             self.trace = Trace(LogReader(file), self._make_filter(), versions or {})
             self.files = RunningBuild(build.project, self.trace, build.own_folders, fs.next_tick(build.type_dir))
-            self._server = JobServer(self.files, jobs, replaced_files.save)
+            self._server = JobServer(self.files, jobs, replaced_files.save, place.set_jobs)
             try:
                 yield
             finally:

@@ -137,6 +137,11 @@ class Settings:
     build_cache_size: int = key(
         5 << 30, _size, "The most that `build_cache` may hold. What was used longest ago goes first.", "`5G`"
     )
+    nvcc_phases: bool = key(
+        True,
+        parsers.flag,
+        "Run each `nvcc -c` as [a graph of its phases](compiling.md), and reuse those that are unchanged.",
+    )
     torch: bool | None = key(
         None, parsers.flag, "Build the probe's PyTorch operator.", "if a fitting torch is installed"
     )
@@ -210,7 +215,7 @@ TABLE = keys_of(Settings)
 #: If a task of the user's asks for one of these as name=value, it is theirs. Add each new setting here.
 YIELDING = frozenset(
     {"benchmark", "build_type", "build_cache", "build_cache_size", "model", "compiler", "python", "burn"}
-    | {"gpus", "strict", "waivers", "output_dir", "keep_days", "probe_binary", "gpu", "reason"}
+    | {"gpus", "strict", "waivers", "output_dir", "keep_days", "probe_binary", "gpu", "reason", "nvcc_phases"}
 )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from .._core import console, fs
+from .._core.cache_folder import unique_name_in
 from .._core.credentials import redact
 from .._core.errors import Error
 from .._core.process import capture
@@ -15,7 +16,7 @@ from .._project.lockfile import Archive
 from .._project.project import Project
 from .._project.recipe import leaves
 from . import conda, programs
-from .folders import scratch_folder, unique_name_in
+from .folders import scratch_folder
 
 OFFLINE_ADVICE = "Bring it with `doit download` and package_dir=FOLDER."
 #: Puts the files of these archives into this folder, without checking them.

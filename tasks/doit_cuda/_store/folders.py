@@ -24,11 +24,6 @@ def scratch_folder(path: Path) -> Iterator[Path]:
         fs.remove(path)
 
 
-def unique_name_in(folder: Path) -> Path:
-    """Returns a name for scratch work in a folder that other projects may be writing to."""
-    return folder / f".{os.urandom(8).hex()}.partial"
-
-
 def find_shared(project: Project, kind: str, pattern: str) -> list[Path]:
     """Returns the finished folders that match, the oldest first, so that a later download changes no build."""
     # cache_dir may be read-only, and still hold what an administrator put there.

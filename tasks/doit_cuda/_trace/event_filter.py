@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from .._core.credentials import redact
+from .._nvcc.launcher_setup import SCRATCH_PREFIX
 from .events import CHANGES, Action, Event
 from .inputs import Input, Kind
 from .variable_use import variable_asked_for
@@ -57,6 +58,8 @@ class EventFilter:
             asks_for_hardware = event.action is Action.READ and event.was_found and path.startswith(_HARDWARE_FILES)
             return Input(Kind.HARDWARE) if asks_for_hardware else None
         if path in self._temporary or path.startswith(self.ignored_folders) or path == self.sentinel:
+            return None
+        if f"/{SCRATCH_PREFIX}" in path:
             return None
         folder, _, name = path.rpartition("/")
         if folder == self.sentinel:

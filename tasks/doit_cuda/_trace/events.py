@@ -69,6 +69,8 @@ class Process:
     folder: str
     streams: Streams
     arguments: list[str]
+    #: It is part of nvcc's launcher, whose own program and variables change no result.
+    is_launcher: bool = False
     #: What it looked at and asked for. Its changes are dealt with as they come.
     events: set[Event] = field(default_factory=set)
 

@@ -57,7 +57,10 @@ ENVIRONMENT_KINDS = (Kind.VARIABLE, Kind.VARIABLE_NAMES, Kind.PATH_SEARCH, Kind.
 #: Besides FOLDER and MISSING, these are the states of EXISTENCE for a path that is no link.
 FILE, PROGRAM = "file", "program"
 #: We set these ourselves, to say how many CPUs a command may use. They are no inputs, but for make's other options.
-PARALLELISM = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "_DOIT_CUDA_JOBSERVER")
+PARALLELISM = (
+    *("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"),
+    *("_DOIT_CUDA_JOBSERVER", "_DOIT_CUDA_LAUNCHER"),
+)
 
 
 class Input(NamedTuple):

@@ -4,6 +4,7 @@ A driver is make, Ninja, a Python backend, or the shell through which we start a
 """
 
 import os
+import select
 import socket
 import struct
 import threading
@@ -24,6 +25,7 @@ from .running_build import RunningBuild
 PYTHON_BACKEND = "a Python backend"
 _RUN, _BE_A_DRIVER, _REPLAYED, _FAILED = b"-", b"D", b"R", b"F"
 _IS_JOB, _ABOUT_TO_CHANGE = "J", "/"
+_SECONDS_TO_START_A_JOB = 0.05
 _CREDENTIALS = struct.Struct("3i")  # pid, uid, gid
 
 
@@ -35,8 +37,18 @@ class _Started(NamedTuple):
 
 
 class JobServer:
-    def __init__(self, build: RunningBuild, cache: JobCache | None, before_change: Callable[[str], None]) -> None:
-        """`before_change` gets the path of each file that is older than the build, and is about to be changed."""
+    def __init__(
+        self,
+        build: RunningBuild,
+        cache: JobCache | None,
+        before_change: Callable[[str], None],
+        announce_jobs: Callable[[int], None],
+    ) -> None:
+        """`before_change` gets the path of each file that is older than the build, and is about to be changed.
+
+        `announce_jobs` gets the number of jobs at work, when that has changed.
+        """
+        self._announce_jobs, self._announced = announce_jobs, 0
         self._before_change, self.start = before_change, build.start
         self._build, self._trace, self._cache = build, build.trace, cache
         self.address = f"doit-cuda-{os.urandom(8).hex()}"
@@ -66,6 +78,9 @@ class JobServer:
 
     def _serve(self, listener: socket.socket) -> None:
         while True:
+            if not select.select([listener], [], [], _SECONDS_TO_START_A_JOB)[0]:
+                self._count_jobs(may_fall=True)
+                continue
             try:
                 connection, _ = listener.accept()
             except OSError:
@@ -75,6 +90,15 @@ class JobServer:
                 pid, uid, _ = _CREDENTIALS.unpack(credentials)
                 if uid == os.geteuid():
                     connection.send(self._answer(os.fsdecode(connection.recv(8192)), pid), socket.MSG_NOSIGNAL)
+            self._count_jobs(may_fall=False)
+
+    def _count_jobs(self, *, may_fall: bool) -> None:
+        """A job that waits for jobs below it does not count. The CPU of one that has ended is kept for the next."""
+        running = {started.job for started in self._started.values() if started.job.is_running}
+        count = len(running - {job.parent for job in running})
+        if count > self._announced or (may_fall and count < self._announced):
+            self._announced = count
+            self._announce_jobs(count)
 
     def _answer(self, message: str, pid: int) -> bytes:
         """A message is a path, a new process's token, or a driver's token with the pid and the status of a child."""
@@ -149,6 +173,7 @@ class JobServer:
         self._trace.catch_up()
         for driver, pid in reversed(list(self._started)):
             self._end((driver, pid), succeeded=succeeded and driver.parent is None)
+        self._count_jobs(may_fall=True)
 
 
 def _has_more_pipes(pid: int) -> bool:

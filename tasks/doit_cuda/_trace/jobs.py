@@ -30,6 +30,7 @@ from .process_inputs import list_inputs
 
 # These programs have a server do their work, which we do not see.
 _CLIENTS = ("sccache", "docker", "podman", "bazel", "ssh", "icecc")
+_IS_LAUNCHER = "L"  # the first letter of its token
 _ONLY_MAKE_FOLDERS = ("mkdir", "install")
 _TESTS_FOR_FOLDERS = ("sh", "dash", "bash", "test", "[")
 
@@ -150,7 +151,8 @@ class Trace:
             program, called_as, folder, stdin, stdout, stderr, *arguments = fields
             start_token, _, pid = token.partition(".")
             program, folder = self.events.normalize(program), self.events.normalize(folder)
-            process = Process(start.parent, program, pid, folder, Streams(stdin, stdout, stderr), arguments)
+            streams, is_launcher = Streams(stdin, stdout, stderr), token.startswith(_IS_LAUNCHER)
+            process = Process(start.parent, program, pid, folder, streams, arguments, is_launcher)
             self.processes[token] = process
             job = self._job_of[process] = self.job_of(start.parent)
             job.processes.add(process)

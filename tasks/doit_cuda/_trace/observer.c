@@ -6,6 +6,9 @@
 // need run at all, and the driver tells that server when the program has ended. Every program also tells the
 // server before it changes a file that is older than the build, which may be the user's work.
 //
+// While a variable names nvcc's launcher, nvcc starts that in its own place. The launcher's reads and writes are those
+// of a cache, so they are not logged until it calls doit_cuda_resume_observing. The programs that it starts are observed.
+//
 // An event is its process's token, a letter, and fields, each ended by a NUL, and then \036 and a NUL.
 // Nothing here allocates memory: these functions are called from inside allocators, and after vfork.
 #define _GNU_SOURCE
@@ -32,6 +35,7 @@ extern const ElfW(Ehdr) __ehdr_start;
 long syscall(long, ...);
 
 #define VARIABLE "_DOIT_CUDA_OBSERVER="  // TOKEN:SOCKET:LIBRARY:START:LOG
+#define LAUNCHER "_DOIT_CUDA_LAUNCHER"
 #define PRELOAD "LD_PRELOAD="
 // AddressSanitizer would refuse to start behind another preloaded library.
 #define SANITIZER "ASAN_OPTIONS=verify_asan_link_order=0:"
@@ -47,11 +51,11 @@ enum {
     WRITE = 'W', APPEND = 'B', RENAMED = 'M', MAKE_FOLDER = 'D',
 };
 // The first letter of a token, and the server's answers.
-enum { IS_JOB = 'J', IS_DRIVER = 'D', IS_PART = '-', REPLAYED = 'R', FAILED = 'F' };
-enum { FIRST_FD = 900, MOST_FIELDS = 256, TOKEN_SIZE = 64, X_OK = 1 };
+enum { IS_JOB = 'J', IS_DRIVER = 'D', IS_LAUNCHER = 'L', IS_PART = '-', REPLAYED = 'R', FAILED = 'F' };
+enum { FIRST_FD = 900, MOST_FIELDS = 256, TOKEN_SIZE = 64, X_OK = 1, R_OK = 4 };
 
 static int state;  // 0 before `start`, then 1 if we observe, or -1
-static int log_fd = -1, is_driver, is_ninja, is_ccache;
+static int log_fd = -1, is_driver, is_ninja, is_ccache, is_launcher;
 static uint64_t start_time;  // of the build, in nanoseconds
 static char token[2 * TOKEN_SIZE], settings[2 * PATH_MAX], library[PATH_MAX];
 static const char* log_path;
@@ -83,6 +87,7 @@ static void open_log(void) {
 }
 
 static void send(char letter, const char* const* fields, int count) {
+    if (is_launcher && letter != PROCESS && letter != STARTING && letter != NOT_STARTED) return;
     char head[2] = {letter, 0};
     struct iovec parts[count + 3];
     parts[0] = (struct iovec){token, strlen(token) + 1};
@@ -128,6 +133,7 @@ static void start(void) {
     if (last && last == *preload + sizeof PRELOAD - 1 && !last[strlen(library)]) remove_variable(preload);
     else if (last && !last[strlen(library)]) last[-1] = 0;
     open_log();
+    is_launcher = *token == IS_LAUNCHER;
     state = 1;
 }
 
@@ -214,6 +220,22 @@ static int note_library(struct dl_phdr_info* loaded, size_t size, void* unused) 
     return 0;
 }
 
+int execve(const char* path, char* const* arguments, char* const* env);
+
+// Returns only if there is no launcher.
+static void start_launcher(const char* nvcc, int count, char** arguments) {
+    char** variable = find_variable(environ, LAUNCHER, sizeof LAUNCHER - 1);
+    if (!variable || !nvcc || syscall(SYS_faccessat, AT_FDCWD, *variable + sizeof LAUNCHER, R_OK)) return;
+    char* words[count + 3];
+    words[0] = "/bin/sh", words[1] = *variable + sizeof LAUNCHER, words[2] = (char*)nvcc;
+    memcpy(words + 3, arguments + 1, count * sizeof *words);
+    is_launcher = 1;
+    execve(*words, words, environ);
+    is_launcher = 0;
+}
+
+void doit_cuda_resume_observing(void) { is_launcher = 0; }
+
 __attribute__((constructor)) static void begin(int count, char** arguments) {
     if (!observing()) return;
     int saved = errno;
@@ -236,6 +258,7 @@ __attribute__((constructor)) static void begin(int count, char** arguments) {
     is_ccache = !strcmp(name, "/ccache");
     is_ninja = !strcmp(name, "/ninja") || !strcmp(name, "/ninja-build");
     is_driver = is_ninja || !strcmp(name, "/make") || !strcmp(name, "/gmake") || *token == IS_DRIVER || answer == IS_DRIVER;
+    if (!strcmp(name, "/nvcc")) start_launcher(called, count, arguments);
     errno = saved;
 }
 
@@ -323,7 +346,7 @@ static void before(struct change* change, char letter, int folder, const char* p
     change->letter = letter, change->folder = folder, change->path = path, change->at_link = at_link;
     change->existed = locate(change);
     // To append loses nothing, and ccache changes only its own store and compiled files.
-    int may_lose_work = change->existed && letter != APPEND && !is_ccache && is_older_than_build(change->real);
+    int may_lose_work = change->existed && letter != APPEND && !is_ccache && !is_launcher && is_older_than_build(change->real);
     if (may_lose_work && tell_server(change->real) == FAILED) syscall(SYS_exit_group, 1);
 }
 
@@ -640,13 +663,14 @@ static int is_for_another_machine(const char* path) {
 }
 
 typedef long (*Starter)(void* call, char** env);
+static long by_exec(void* call, char** env);
 
 // Logs that a program is about to start, and leaves its token in `child`. With no PROCESS event, it was not observed.
-static void announce(char* child, const char* path, char* const* arguments) {
+static void announce(char* child, const char* path, char* const* arguments, int replaces_us) {
     char folder[PATH_MAX] = "";
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    child[0] = is_driver ? IS_JOB : IS_PART;
+    child[0] = is_launcher && replaces_us ? IS_LAUNCHER : is_driver ? IS_JOB : IS_PART;
     hex(stpcpy(hex(child + 1, syscall(SYS_gettid)), "-"), now.tv_sec * 1000000000ull + now.tv_nsec);
     syscall(SYS_getcwd, folder, PATH_MAX);
     const char* fields[MOST_FIELDS] = {child, path, folder};
@@ -661,7 +685,7 @@ static long launch(const char* path, int is_searched, char* const* arguments, ch
     const char* program = path;
     if (is_searched && !strchr(path, '/')) program = search(folders ? *folders + 5 : "/bin:/usr/bin", path, X_OK, found) ? found : "";
     noted(READ, AT_FDCWD, program, syscall(SYS_faccessat, AT_FDCWD, program, 0));
-    announce(child, path, arguments);
+    announce(child, path, arguments, starter == by_exec);
 
     size_t count = 0, kept = 0;
     while (env && env[count]) ++count;
@@ -688,7 +712,7 @@ static long launch(const char* path, int is_searched, char* const* arguments, ch
 #define STARTS_UNOBSERVED(name, parameters, arguments, path)              \
     int name parameters {                                                 \
         char child[TOKEN_SIZE];                                           \
-        if (observing()) announce(child, path, 0);                        \
+        if (observing()) announce(child, path, 0, 1);                     \
         return ((int(*) parameters)dlsym(RTLD_NEXT, #name))arguments;     \
     }
 

@@ -36,6 +36,8 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
     """`events` are about files, and `given` are the inputs that the process's other events stand for."""
     if process.name.startswith("CMakeDetermineCompilerABI"):  # it lists the GPUs, which few projects use
         return set()
+    if process.is_launcher:
+        return given | {Input(_KIND_OF[event.action], event.path) for event in events}
     inputs = {*given, Input(Kind.CONTENT, process.program)}
     files_read = [event.path for event in events if event.action is Action.READ and event.was_found]
     libraries = [event.path for event in events if event.action is Action.LOAD_LIBRARY]

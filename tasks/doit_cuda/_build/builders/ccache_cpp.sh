@@ -1,8 +1,8 @@
 # ccache_cpp.sh COMPILER ARGUMENT...
 # ccache runs its preprocessor through this. It does not look at the files that the assembler includes, so for a source
 # that has it include one, this fails. ccache then has the source compiled as if there were no cache.
-# The same goes for nvcc, unless it came through ccache_cuda.sh.
-[ "${1##*/}" != nvcc ] || [ -n "$_DOIT_CUDA_ALL_PASSES" ] || exit
+# The same goes for nvcc, of whose passes ccache would look at one alone.
+[ "${1##*/}" != nvcc ] || exit
 text=$(mktemp) || exit
 trap 'rm -f "$text"' EXIT
 previous= output=$text

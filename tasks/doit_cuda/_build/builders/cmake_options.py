@@ -11,7 +11,6 @@ from .. import placeholders
 from ..environment import all_dependencies, find_ccache, linker_dir, python_tools
 from ..plan import Build
 
-_CUDA_LAUNCHER = f"/bin/sh;{Path(__file__).with_name('ccache_cuda.sh')};"
 _STATIC_RUNTIME = "-static-libstdc++ -static-libgcc"
 _DEVICE_DEBUG_FLAGS = {"Debug": "-G", "RelWithDebInfo": "-lineinfo"}
 
@@ -36,8 +35,7 @@ def choose_generator(build: Build) -> str:
 
 
 def _is_ccache(name: str, value: str) -> bool:
-    program = value.removeprefix(_CUDA_LAUNCHER)
-    return name.endswith("_COMPILER_LAUNCHER") and ";" not in program and os.path.basename(program) == "ccache"
+    return name.endswith("_COMPILER_LAUNCHER") and ";" not in value and os.path.basename(value) == "ccache"
 
 
 def without_ccache(defines: Mapping[str, str]) -> dict[str, str]:
@@ -73,9 +71,6 @@ def choose_defines(build: Build) -> dict[str, str]:
         defines["DOIT_CUDA_ARCH"] = defines["CMAKE_CUDA_ARCHITECTURES"]
     if settings.build_type:
         defines["CMAKE_BUILD_TYPE"] = build.type
-    launcher = "CMAKE_CUDA_COMPILER_LAUNCHER"
-    if _is_ccache(launcher, defines.get(launcher, "")):
-        defines[launcher] = _CUDA_LAUNCHER + defines[launcher]
     return defines
 
 
@@ -112,9 +107,9 @@ def _has_static_runtime(build: Build) -> bool:
 
 
 def _choose_launchers(build: Build) -> dict[str, str]:
-    """ccache is taken where it is installed, unless a variable names another launcher or none."""
+    """ccache is taken for C and C++ where it is installed, unless a variable names another launcher or none."""
     defines = {}
-    for language in ("C", "CXX", "CUDA"):
+    for language in ("C", "CXX"):
         name = f"CMAKE_{language}_COMPILER_LAUNCHER"
         is_set = name in os.environ or name in (build.recipe.env or {})
         launcher = _get_variable(build, name) if is_set else find_ccache()

@@ -11,11 +11,12 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ..._core import fs, process
+from ..._core.cache_folder import unique_name_in
 from ..._core.errors import Error
 from ..._core.log import Log
 from ..._project.lockfile import Archive, Entry
 from ..._store import conda, downloads
-from ..._store.folders import scratch_folder, unique_name_in
+from ..._store.folders import scratch_folder
 from ..plan import Build
 from .package_names import Package, Source
 

@@ -1,0 +1,60 @@
+"""A preprocessor's output: which files it came from, and what it says apart from its line numbers."""
+
+import hashlib
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+_LINE_MARKER = re.compile(rb'\n# \d+ "(.*)"([ \d]*)(?=\n)')
+_RAW_STRING_START = re.compile(rb'R"(?=([^\s()\\]{0,16})\()')
+# The compiler, and not the preprocessor, turns these into the position at which they stand.
+_ASKS_FOR_POSITION = re.compile(rb"__builtin_(LINE|COLUMN|FILE|source_location)")
+
+
+class Include(NamedTuple):
+    #: As the line marker spells it.
+    path: bytes
+    is_system_header: bool
+
+
+class Preprocessed:
+    def __init__(self, text: bytes) -> None:
+        self.text = text
+
+    @cached_property
+    def _parts(self) -> list[bytes]:
+        """The text before the first line marker, and then each marker's file, its flags, and the text after it."""
+        return _LINE_MARKER.split(b"\n" + self.text)
+
+    @property
+    def source(self) -> bytes:
+        return self._parts[1]
+
+    @cached_property
+    def includes(self) -> list[Include]:
+        markers = zip(self._parts[1::3], self._parts[2::3], strict=True)
+        entered = ((path, flags) for path, flags in markers if flags.startswith(b" 1") and not path.startswith(b"<"))
+        return [Include(path, b"3" in flags) for path, flags in dict.fromkeys(entered)]
+
+    @cached_property
+    def asks_for_position(self) -> bool:
+        return bool(_ASKS_FOR_POSITION.search(self.text))
+
+    @cached_property
+    def digest_without_positions(self) -> str:
+        """Stays the same when lines move, or files get other names."""
+        pieces, was_system_header = [self._parts[0]], False
+        for flags, piece in zip(self._parts[2::3], self._parts[3::3], strict=True):
+            if not piece or piece.isspace():
+                continue
+            if (b"3" in flags) != was_system_header:  # compilers give no warnings for a system header's text
+                was_system_header = not was_system_header
+                pieces.append(b"\n#")
+            pieces.append(piece)
+        lines = b"".join(pieces).split(b"\n")
+        digest = hashlib.sha256(b"\n".join([line for line in lines if line.strip()]))
+        # In a raw string, an empty line is data, and so is a line that looks like a marker.
+        for start in _RAW_STRING_START.finditer(self.text):
+            end = self.text.find(b')%s"' % start[1], start.end())
+            digest.update(b"\0" + self.text[start.end() : max(end, 0)])
+        return digest.hexdigest()
