@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from projects import CMAKE
+from projects import CMAKE, wait_for
 
 
 def listing(root):
@@ -71,8 +71,39 @@ def test_results_that_the_user_left_in_a_build_folder_are_kept(project, command)
     project.write({".work/hello/build/results.csv": "1,2\n"})
     project.doit("ctest")
     project.write({"src/word.h": '#define WORD "two"\n'})
-    assert "(results.csv) were moved" in project.doit(command).stdout
-    assert [path.read_text() for path in project.root.glob(".work/hello/edited-*/*")] == ["1,2\n"]
+    assert "(by-a-test, results.csv) were moved" in project.doit(command).stdout
+    assert [path.read_text() for path in project.root.glob(".work/hello/edited-*/results.csv")] == ["1,2\n"]
+
+
+@pytest.mark.slow
+def test_a_file_that_is_saved_while_ctest_runs_is_kept_and_the_files_of_tests_do_not_pile_up(project):
+    waiting, go = project.root.with_name("waiting"), project.root.with_name("go")
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\nenable_testing()\n"
+    lists += f'add_test(waits sh -c "touch by-a-test {waiting}; until test -e {go}; do sleep 0.02; done")\n'
+    project.write({"src/CMakeLists.txt": lists})
+    project.recipe("hello", path="src")
+    ctest = project.start("ctest")
+    wait_for(waiting.exists)
+    project.write({".work/hello/build/notes": "mine"})
+    go.touch()
+    project.finish(ctest)
+    for number in range(4):
+        project.write({"src/CMakeLists.txt": f"{lists}# {number}\n"})
+        project.doit("ctest")
+    assert [path.read_text() for path in project.root.glob(".work/hello/edited-*/notes")] == ["mine"]
+    assert len(list(project.root.glob(".work/hello/edited-*"))) == 2
+
+
+def test_a_link_of_the_builds_that_the_user_has_pointed_elsewhere_is_kept(project):
+    project.with_make(Makefile="hello:\n\tln -s word.h hello\n").doit("build")
+    link = project.root / ".work/hello/build/hello"
+    link.unlink()
+    link.symlink_to("main.cpp")
+    assert "(hello) were moved" in project.doit("build").stdout
+    assert [os.readlink(path) for path in (link, *project.root.glob(".work/hello/edited-*/*"))] == [
+        "word.h",
+        "main.cpp",
+    ]
 
 
 @pytest.mark.parametrize("target", ["src", "src/word.h", "nowhere"])

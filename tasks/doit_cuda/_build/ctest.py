@@ -39,7 +39,7 @@ def _run_tests_of(build: Build) -> int:
     command = [ctest, "--output-on-failure", "--build-config", build.type]
     terminal = {name: value for name, value in os.environ.items() if WITHHELD.fullmatch(name)}
     env = tool_environment(build, "cmake") | terminal | {BUILDING: ""}
-    with UsersFiles(build).left_in_place():
+    with UsersFiles(build).shared_with_tests():
         result = log.attempt(command, cwd=build.build_dir, env=env)
     output = log.path.read_text(errors="replace")
     if result.code:

@@ -6,7 +6,7 @@ leave results. Around each step we note the digest of every file; whatever diffe
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from typing import NamedTuple
 from ..._core import fs
 from ..._core.log import Log
 from ..._core.text import list_briefly
+from ..._store.keys import digest_of
 from ..._trace.inputs import is_litter
 from ..plan import Build
 from . import edits
@@ -52,6 +53,8 @@ class _Record(NamedTuple):
     digests: dict[str, str]
     #: This is false during a build, and after a kill. A file that is not listed may then be an output.
     is_complete: bool
+    #: The digests of the files that changed while tests ran. Tests are not observed, so these may be the user's.
+    written_during_tests: Mapping[str, str] = {}
 
 
 class UsersFiles:
@@ -84,23 +87,32 @@ class UsersFiles:
             if not (is_known or record.is_complete) and os.lstat(path).st_mtime < killed_at + SECONDS_TO_DIE:
                 return False
             if os.path.islink(path):
-                return not is_known
+                return True
             return not ((is_known or name.endswith(".o")) and is_compiled(path))  # it was only built again by hand
 
         digests = self._take_digests(folder) if record.digests or record.is_complete else {}
         names = (name for name, digest in digests.items() if is_the_users(name, digest))
         return list(dict.fromkeys(re.sub(r"((^|/)\.git)/.*", r"\1", name) for name in names))
 
+    def _find_outside_tests(self, folder: Path) -> set[str]:
+        """Returns those of the user's files that no test can have written."""
+        written = self._load_record(folder).written_during_tests
+        return {name for name in self.find(folder) if written.get(name) != edits.version_of(self._build, folder / name)}
+
     def move_aside(self) -> list[str]:
         """Returns messages that say where the files are now."""
         shown, messages = self._build.project.shown, []
         for folder in self._folders:
             names, backup = self.find(folder), edits.name_backup_folder(self._build)
+            if not names:
+                continue
+            if not self._find_outside_tests(folder):  # tests write the same files in each run, which must not pile up
+                backup = backup.with_name(f"{edits.BACKUP_PREFIX}during-ctest-{digest_of([shown(folder), names])[:8]}")
+                fs.remove(backup)
             for name in names:
                 (backup / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).rename(backup / name)
-            if names:
-                messages.append(f"your files in {shown(folder)} ({list_briefly(names)}) were moved to {shown(backup)}")
+            messages.append(f"your files in {shown(folder)} ({list_briefly(names)}) were moved to {shown(backup)}")
         return messages
 
     def save(self, log: Log) -> None:
@@ -139,3 +151,15 @@ class UsersFiles:
             yield
         finally:
             self.note_end(lambda path: path not in users_paths)
+
+    @contextmanager
+    def shared_with_tests(self) -> Iterator[None]:
+        """Surrounds a run of tests, during which the user goes on working."""
+        users_names = {folder: self._find_outside_tests(folder) for folder in self._folders}
+        try:
+            yield
+        finally:
+            for folder in self._folders:
+                names = set(self.find(folder)) - users_names[folder]
+                written = {name: edits.version_of(self._build, folder / name) for name in names}
+                fs.save(self._record_file(folder), self._load_record(folder)._replace(written_during_tests=written))
