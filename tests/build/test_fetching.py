@@ -187,3 +187,13 @@ def test_of_the_downloads_only_those_are_kept_that_a_server_sent_and_nothing_cha
     project.doit("build")
     made = [project.made(f"_deps/{name}") for name in ("plain-src/word", "patched-src/two", "local-src/word")]
     assert made == ["plain", "two", "two"]
+
+
+def test_a_backslash_in_a_patch_command_reaches_its_program(project, tmp_path):
+    words = archive(tmp_path / "words", {"word": "1.0"})
+    lists = "cmake_minimum_required(VERSION 3.30)\nproject(hello NONE)\ninclude(FetchContent)\n"
+    lists += f"FetchContent_Declare(Words URL {words} PATCH_COMMAND sed -i [[s/\\(1\\)./\\1-/]] word)\n"
+    project.write({"src/CMakeLists.txt": lists + "FetchContent_MakeAvailable(Words)\n"})
+    project.recipe("hello", path="src")
+    project.doit("build")
+    assert project.made("_deps/words-src/word") == "1-0"

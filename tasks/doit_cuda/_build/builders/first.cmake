@@ -56,9 +56,14 @@ function(_doit_cuda_fetch name)
     endif()
 endfunction()
 
-# find_package finds the Python that we chose, and the packages that pip installed for it.
-# Only their own folders are looked at, so that to install another package changes no build.
-function(_doit_cuda_find name)
+# It provides nothing itself, so CMake goes on as usual. A macro would parse the backslashes in its arguments again.
+function(_doit_cuda_provider method name)
+    if(NOT method STREQUAL "FIND_PACKAGE")
+        _doit_cuda_fetch("${name}" ${ARGN})
+        return()
+    endif()
+    # find_package finds the Python that we chose, and the packages that pip installed for it.
+    # Only their own folders are looked at, so that to install another package changes no build.
     if(name MATCHES "^(Python|pybind11|nanobind)" AND DEFINED ENV{CMAKE_DOIT_PYTHON})
         foreach(prefix Python Python3 PYTHON)
             set(${prefix}_EXECUTABLE "$ENV{CMAKE_DOIT_PYTHON}" CACHE FILEPATH "")
@@ -78,15 +83,6 @@ function(_doit_cuda_find name)
         endif()
     endforeach()
 endfunction()
-
-# It provides nothing itself, so CMake goes on as usual.
-macro(_doit_cuda_provider method name)
-    if("${method}" STREQUAL "FIND_PACKAGE")
-        _doit_cuda_find("${name}")
-    else()
-        _doit_cuda_fetch("${name}" ${ARGN})
-    endif()
-endmacro()
 
 cmake_language(SET_DEPENDENCY_PROVIDER _doit_cuda_provider SUPPORTED_METHODS FIND_PACKAGE FETCHCONTENT_MAKEAVAILABLE_SERIAL)
 
