@@ -296,3 +296,16 @@ def test_a_commit_in_the_patched_copy_of_a_detached_source_is_kept(project):
     project.write({"src/README.md": "Changed.\n"})
     project.doit("patch")
     assert git(project.root / ".work/hello/src", "rev-parse", "HEAD") == mine
+
+
+@pytest.mark.parametrize("patches", [[], ["fix.patch"]])
+def test_the_projects_dist_folder_is_part_of_the_source_once_it_holds_more_than_archives(project, patches):
+    project.write(HELLO | {"Makefile": "out:\n\techo dist/* > out\n", "fix.patch": patch_to("patched")})
+    project.recipe("hello", path=".", system="make", patches=patches, outputs=["out"])
+    project.write({"dist/hello-1.0-py3-none-any.whl": ""})
+    project.doit("build")
+    assert project.made("out") == "dist/*"
+    assert project.doit("build").steps == set()
+    project.write({"dist/hello.in": "one"})
+    project.doit("build")
+    assert "dist/hello.in" in project.made("out")

@@ -3,11 +3,12 @@
 import os
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
 from packages import DEMO, LISTS, own_environment, prints, unpacked, with_cmake, with_setuptools
-from projects import commit, write
+from projects import commit, git, write
 
 pytestmark = pytest.mark.slow
 
@@ -166,3 +167,22 @@ def test_a_backend_does_not_find_our_folder_in_the_source_and_a_module_that_is_l
     setup = "import os, setuptools\nassert '.doit-cuda' not in os.listdir()\nsetuptools.setup(packages=['demo'])\n"
     with_setuptools(project, **{"setup.py": setup, "demo/fast.abi3.so": "prebuilt"})
     assert "demo/fast.abi3.so is left out" in project.doit("build").stdout
+
+
+def test_a_prebuilt_module_is_shipped_for_as_long_as_git_tracks_it(project):
+    def is_shipped():
+        project.doit("build")
+        (wheel,) = project.root.glob(".work/demo/build/.doit-cuda/dist/*.whl")
+        with zipfile.ZipFile(wheel) as archive:
+            return "demo/fast.abi3.so" in archive.namelist()
+
+    setup = "import setuptools\nsetuptools.setup(packages=['demo'], package_data={'demo': ['*.so']})\n"
+    with_setuptools(project, **{"setup.py": setup})
+    source = project.root / project.recipes["demo"]["path"]
+    commit(source, {})
+    write(source, {"demo/fast.abi3.so": "prebuilt"})
+    assert not is_shipped()
+    git(source, "add", "demo/fast.abi3.so")
+    assert is_shipped()
+    git(source, "rm", "--cached", "demo/fast.abi3.so")
+    assert not is_shipped()

@@ -160,10 +160,7 @@ class SourceCopy(BuildFolder):
         self._repositories = PrivateRepositories(build)
 
     def _is_copied(self, entry: os.DirEntry[str]) -> bool:
-        project = self._build.project
-        if entry.path == str(project.dist) and entry.is_dir():  # some projects keep sources there
-            return not all(name.endswith((".whl", ".tar.gz", ".partial")) for name in os.listdir(entry))
-        if is_litter(entry.name) or Path(entry) in project.own_folders or self._is_left_out(entry):
+        if is_litter(entry.name) or Path(entry) in self._build.project.own_folders or self._is_left_out(entry):
             return False
         return not (entry.is_dir(follow_symlinks=False) and fs.is_no_source(os.listdir(entry)))
 

@@ -39,15 +39,11 @@ _SHARED_CACHES = (
 )
 
 
-def _made_file(project: Project) -> Path:
-    return project.work / ".made.json"
-
-
 def note_made(project: Project, path: Path) -> None:
     """Remembers a file in dist/ as ours to remove."""
     if path.parent.resolve() == project.dist.resolve():
-        checksums = fs.load(_made_file(project)) or {}
-        fs.save(_made_file(project), {**checksums, path.name: fs.sha256(path)})
+        checksums = fs.load(project.made) or {}
+        fs.save(project.made, {**checksums, path.name: fs.sha256(path)})
 
 
 def clean(plan: Plan, *, dry_run: bool, only: str | None = None, spare: Collection[Path] = ()) -> None:
@@ -81,7 +77,7 @@ def clean(plan: Plan, *, dry_run: bool, only: str | None = None, spare: Collecti
 def _find_ours_in_dist(project: Project) -> list[Path]:
     if project.dist.is_symlink():
         return []
-    checksums = {project.dist / name: checksum for name, checksum in (fs.load(_made_file(project)) or {}).items()}
+    checksums = {project.dist / name: checksum for name, checksum in (fs.load(project.made) or {}).items()}
     return [path for path, checksum in checksums.items() if path.is_file() and fs.sha256(path) == checksum]
 
 

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
+from .._core import fs
 from .._core.cache import Cache
 from . import pyproject, settings
 from .lockfile import Lockfile
 
 #: The name of a bundle's file starts with this.
 BUNDLE = "doit-cuda-bundle"
+_ARCHIVE_ENDINGS = (".whl", ".tar.gz", ".partial")
 
 
 class Project:
@@ -21,21 +23,32 @@ class Project:
         self.dist = root / "dist"
         #: This file lists what `doit develop` has installed.
         self.developed = self.work / ".developed.json"
+        #: This file has the checksums of what we wrote to dist/, by name.
+        self.made = self.work / ".made.json"
         self.pyproject = pyproject.Pyproject(root)
         #: `places` says where each setting that is not a default came from.
         self.settings, self.places = settings.resolve(root, self.pyproject, arguments)
         self.outputs = Path(os.path.normpath(root / self.settings.output_dir))
         self.runs, self.faults = self.outputs / "runs", self.outputs / "faults"
         self.nodes = self.outputs / ".nodes"
-        # An output_dir that holds the project holds its sources too, so only some folders in it are ours.
-        ours = (self.runs, self.faults, self.nodes)
-        evidence = ours if root.is_relative_to(self.outputs) else (self.outputs,)
-        caches = (self.shared_cache, self.build_cache or self.work)
-        #: These folders are never part of a source, even if the source is the project's own folder.
-        self.own_folders = (self.work, root / "Outputs", *evidence, self.dist, *caches)
         self.lock = Lockfile(root, self.work, update=self.settings.update)
         #: Whether this run is to fill package_dir, and so must not rely on it.
         self.downloading = False
+
+    @cached_property
+    def own_folders(self) -> tuple[Path, ...]:
+        """These are never part of a source, even if the source is the project's own folder."""
+        # An output_dir that holds the project holds its sources too, so only some folders in it are ours.
+        ours = (self.runs, self.faults, self.nodes)
+        evidence = ours if self.root.is_relative_to(self.outputs) else (self.outputs,)
+        caches = (self.shared_cache, self.build_cache or self.work)
+        return (self.work, self.root / "Outputs", *evidence, *self._list_ours_in_dist(), *caches)
+
+    def _list_ours_in_dist(self) -> list[Path]:
+        """Some projects keep sources in dist/, and then only the archives that we wrote there are ours."""
+        if self.dist.is_file() or not all(path.name.endswith(_ARCHIVE_ENDINGS) for path in self.dist.glob("*")):
+            return [self.dist / name for name in fs.load(self.made) or ()]
+        return [self.dist]
 
     @cached_property
     def cache(self) -> Cache:

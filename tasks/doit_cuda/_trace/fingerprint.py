@@ -62,6 +62,8 @@ def take_fingerprint(states: States, now: Snapshot) -> Fingerprint | None:
             others |= now.states([Input(Kind.VARIABLE, "PATH")])
         else:
             others[each] = state
+    if str(now.project.root) in paths:  # whether its listing has dist/ depends on what that holds
+        paths.add(str(now.project.dist))
     digest, times = _digest_times(sorted(paths))
     return (
         Fingerprint(sorted(paths), digest, missing_paths, to_rows(others.items()))

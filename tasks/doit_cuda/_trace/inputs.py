@@ -123,7 +123,7 @@ class Snapshot:
         relocate: Callable[[str], str] = str,
     ) -> None:
         """`get_env` gives the build tools' environment. `relocate` rewrites the paths within a state."""
-        self._project, self._get_env, self._relocate = project, get_env, relocate
+        self.project, self._get_env, self._relocate = project, get_env, relocate
         self._unlisted = {*outputs, *map(str, project.own_folders)}
         self._states: States = {}
         self._real_paths: dict[str, str] = {}
@@ -171,7 +171,7 @@ class Snapshot:
             return "it was built for another kernel"
         if each.kind is Kind.HARDWARE:
             return "it was built for another CPU or GPU"
-        path = self._project.shown(each.path)
+        path = self.project.shown(each.path)
         if self.state(each) == MISSING:
             return f"{path} is missing"
         if old_state == MISSING:
@@ -212,7 +212,7 @@ class Snapshot:
             case Kind.REAL_PATH:
                 return self._relocate(self._resolve(path))
             case Kind.PLACE:
-                return digest_of(str(self._project.root))
+                return digest_of(str(self.project.root))
             case Kind.KERNEL:
                 return os.uname().release
             case Kind.HARDWARE:
@@ -237,7 +237,7 @@ class Snapshot:
         status = self.status(path)
         if not status:
             return MISSING
-        digest = self._project.cache.digest(path, status)
+        digest = self.project.cache.digest(path, status)
         return f"{digest} {status.st_mode & 0o555:o}" if stat.S_ISREG(status.st_mode) else digest
 
     @staticmethod
@@ -249,7 +249,7 @@ class Snapshot:
         try:
             status = os.lstat(path)
             is_link = stat.S_ISLNK(status.st_mode)
-            content = os.readlink(path) if is_link else self._project.cache.digest(path, status)
+            content = os.readlink(path) if is_link else self.project.cache.digest(path, status)
         except (OSError, ValueError):
             return MISSING
         return self.version_of(content, status.st_mode)
@@ -276,7 +276,7 @@ class Snapshot:
             return digest_of([]) if folder in self._unlisted else MISSING
         names = list(entries)
         if folder.endswith("-packages"):  # a build must not depend on what `doit develop` installed for it
-            installs = fs.load(self._project.developed) or {}
+            installs = fs.load(self.project.developed) or {}
             installed = {path for install in installs.values() for path in install["files"]}
             names = [name for name in names if f"{folder}/{name}" not in installed]
         if listing.kind is Kind.SOURCE_LISTING:
