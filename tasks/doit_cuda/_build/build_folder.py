@@ -11,7 +11,18 @@ from pathlib import Path
 from .._core import fs
 from .._core.cache import LONG_AGO, MISSING
 from .._project.recipe import leaves
-from .._trace.inputs import PATH_KINDS, Input, Kind, Snapshot, States, is_document, is_litter, paths_of, states_of
+from .._trace.inputs import (
+    PATH_KINDS,
+    TRACKED,
+    Input,
+    Kind,
+    Snapshot,
+    States,
+    is_document,
+    is_litter,
+    paths_of,
+    states_of,
+)
 from .plan import Build
 from .sources.private_repository import PrivateRepositories
 from .sources.users_files import is_compiled
@@ -158,6 +169,18 @@ class SourceCopy(BuildFolder):
         self._is_left_out = is_left_out
         self._outputs = {str(build.source / name) for name in build.recipe.outputs}
         self._repositories = PrivateRepositories(build)
+        self._now = Snapshot(build.project)
+
+    def is_shipped(self, path: str) -> bool:
+        """Whether a binary came with the source, rather than from a build by hand."""
+        build = self._build
+        original = path if build.recipe.git else str(build.origin / os.path.relpath(path, build.source))
+        if build.recipe.url:
+            return os.path.exists(original)
+        tracking = Input(Kind.TRACKING, original)
+        if build.recipe.path:  # a clone has its commit to stand for this
+            self._original_states[tracking] = self._now.state(tracking)
+        return self._now.state(tracking) == TRACKED
 
     def _is_copied(self, entry: os.DirEntry[str]) -> bool:
         if is_litter(entry.name) or Path(entry) in self._build.project.own_folders or self._is_left_out(entry):
@@ -185,6 +208,7 @@ class SourceCopy(BuildFolder):
         return super().reset()
 
     def copy_to(self, top: Path) -> dict[str, str]:
+        self._now = Snapshot(self._build.project)
         versions = super().copy_to(top)
         self._repositories.copy_to(top, paths_of(self._original_states, Kind.SOURCE_LISTING))
         return versions

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -13,6 +14,7 @@ from typing import NamedTuple
 
 from .._core import fs
 from .._core.cache import FOLDER, MISSING
+from .._core.process import capture
 from .._project.project import Project
 from .._store.keys import digest_of
 
@@ -37,6 +39,8 @@ class Kind(str, Enum):
     #: The names in a folder, without documents such as README.md.
     SOURCE_LISTING = "source listing"
     GLOB = "glob"
+    #: Whether git tracks a file. The index itself would not do, as even `git status` rewrites it.
+    TRACKING = "tracking"
     VARIABLE = "variable"
     #: The names of all variables.
     VARIABLE_NAMES = "variable names"
@@ -56,6 +60,8 @@ PATH_KINDS = (*FILE_KINDS, *LISTING_KINDS, Kind.VERSION, Kind.OUTPUT, Kind.PRESE
 ENVIRONMENT_KINDS = (Kind.VARIABLE, Kind.VARIABLE_NAMES, Kind.PATH_SEARCH, Kind.LIBRARY_SEARCH)
 #: Besides FOLDER and MISSING, these are the states of EXISTENCE for a path that is no link.
 FILE, PROGRAM = "file", "program"
+#: These are the states of TRACKING.
+TRACKED, UNTRACKED = "tracked", "untracked"
 #: We set these ourselves, to say how many CPUs a command may use. They are no inputs, but for make's other options.
 PARALLELISM = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "_DOIT_CUDA_JOBSERVER")
 
@@ -75,6 +81,8 @@ _LITTER = re.compile(
 )
 # Of these options in MAKEFLAGS, all that counts is whether make runs in parallel.
 _NUMBER_OF_JOBS = re.compile(r"(?<!\S)(-j(?!1\b)|--jobserver)\S*")
+# In a git hook, such variables lead to another repository or index.
+_GIT_OPTION = re.compile(r"GIT_(?!CONFIG)")
 _DOCUMENT = re.compile(r"(README|LICEN[CS]E|COPYING|CHANGELOG|NOTICE)(\.txt)?|.*\.(md|rst)|\.git\w+", re.I)
 
 
@@ -128,6 +136,7 @@ class Snapshot:
         self._states: States = {}
         self._real_paths: dict[str, str] = {}
         self._statuses: dict[str, os.stat_result | None] = {}
+        self._tracked_names: dict[Path, set[str]] = {}
 
     @cached_property
     def path_folders(self) -> list[str]:
@@ -172,6 +181,8 @@ class Snapshot:
         if each.kind is Kind.HARDWARE:
             return "it was built for another CPU or GPU"
         path = self.project.shown(each.path)
+        if each.kind is Kind.TRACKING:
+            return f"{path} is now {self.state(each)} in git"
         if self.state(each) == MISSING:
             return f"{path} is missing"
         if old_state == MISSING:
@@ -195,6 +206,8 @@ class Snapshot:
                 return self._listing(each)
             case Kind.GLOB:
                 return digest_of(sorted(self._relocate(match) for match in glob.glob(path) if self._is_listed(match)))
+            case Kind.TRACKING:
+                return TRACKED if self._is_tracked(path) else UNTRACKED
             case Kind.VARIABLE if path == "MAKEFLAGS":
                 return digest_of(self._relocate(_NUMBER_OF_JOBS.sub(r"\1", self._env.get(path, ""))))
             case Kind.VARIABLE:  # Only a digest is kept, as the value may be a password.
@@ -217,6 +230,18 @@ class Snapshot:
                 return os.uname().release
             case Kind.HARDWARE:
                 return _hardware()
+
+    def _is_tracked(self, path: str) -> bool:
+        """git is asked once for each repository."""
+        file = Path(self._resolve(os.path.dirname(path)), os.path.basename(path))
+        top = next((folder for folder in file.parents if self.status(f"{folder}/.git")), None)
+        if not top:
+            return False
+        if top not in self._tracked_names:
+            env = {name: value for name, value in os.environ.items() if not _GIT_OPTION.match(name)}
+            listing = capture(["git", "ls-files", "-z"], cwd=top, env=env).stdout if shutil.which("git") else b""
+            self._tracked_names[top] = set(os.fsdecode(listing).split("\0"))
+        return str(file.relative_to(top)) in self._tracked_names[top]
 
     def _list_relative_folders(self, variable: str) -> str:
         """These start from the folder of whoever searches, so we cannot search them."""

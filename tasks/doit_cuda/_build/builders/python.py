@@ -2,14 +2,13 @@
 
 import os
 import re
-import shutil
 import zipfile
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from ..._core.log import Log
-from ..._core.process import Result, capture
+from ..._core.process import Result
 from ..._project.pyproject import Pyproject
 from ..._python.backend import open_backend
 from ..._python.interpreter import examine_python
@@ -54,14 +53,9 @@ class Python(Builder):
         if entry.name.endswith(".egg-info"):  # in an sdist, it lists the package's data
             return bool(self.build.recipe.path) and not (self.build.source_subdir / "PKG-INFO").exists()
         if _EXTENSION_MODULE.search(entry.name):
-            return bool(self.build.recipe.path) and not self._is_tracked(entry)
+            return bool(self.build.recipe.path) and not self.folder.is_shipped(entry.path)
         is_build_folder = entry.path == str(self.build.source_subdir / "build") and entry.is_dir()
         return is_build_folder and any(re.match(r"(lib|temp|bdist)\b", name) for name in os.listdir(entry))
-
-    def _is_tracked(self, entry: os.DirEntry[str]) -> bool:
-        original = self.build.origin / os.path.relpath(entry, self.build.source)
-        command = ["git", "ls-files", "--error-unmatch", "--", original.name]
-        return original.is_file() and bool(shutil.which("git")) and not capture(command, cwd=original.parent).code
 
     def describe(self) -> object:
         return [self._make_config_settings(), python_tools(self.build).interpreter]
