@@ -1,7 +1,10 @@
 """make and plain commands beside CMake; build types; ctest."""
 
+import hashlib
 import os
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -274,3 +277,36 @@ def test_ctest_builds_runs_the_tests_and_shows_what_a_failed_one_said(project):
     error = project.doit("ctest", code=2).stderr
     assert "two plain 0" in error
     assert "the tests of hello failed: greets (Failed)" in error
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["path", "git", "url"])
+def test_a_binary_that_comes_with_the_source_is_not_made_again(project, tmp_path, source):
+    top = tmp_path / "vendor"
+    makefile = "out: libv.a\n\tcp libv.a out\nlibv.a: a.c\n\tvendors-own-compiler a.c\n"
+    commit(top, {"Makefile": makefile, "a.c": "", "libv.a": "!<arch>\nvendored"})
+    os.utime(top / "a.c", (1e9, 1e9))
+    archive = Path(shutil.make_archive(tmp_path / "vendor", "gztar", top))
+    keys = {"url": archive, "sha256": hashlib.sha256(archive.read_bytes()).hexdigest()}
+    project.recipe("hello", outputs=["out"], **(keys if source == "url" else {source: top}))
+    project.doit("build")
+    assert project.made("out").endswith("vendored")
+
+
+@pytest.mark.slow
+def test_a_newly_vendored_binary_has_what_depends_on_it_made_again(project):
+    source = project.root / "src"
+    makefile = "out: table\n\tcp table out\ntable: libv.a\n\ttail -n 1 libv.a > table\n"
+    commit(source, {"Makefile": makefile, "table": "old"})
+    os.utime(source / "table", (1e9, 1e9))
+    write(source, {"libv.a": "!<arch>\nnew"})
+    project.recipe("hello", path="src", outputs=["out"])
+    project.doit("build")
+    git(source, "add", "libv.a")
+    assert "src/libv.a is now tracked in git" in project.doit("build").stdout
+    assert project.made("out") == "new"
+    commit(source, {})
+    assert project.doit("build").steps == set()
+    write(source, {"libv.a": "!<arch>\nnewer"})
+    project.doit("build")
+    assert project.made("out") == "newer"

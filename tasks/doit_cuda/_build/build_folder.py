@@ -199,7 +199,8 @@ class SourceCopy(BuildFolder):
     def _choose_mode_and_time(self, path: str, status: os.stat_result) -> tuple[int, int]:
         mode = status.st_mode | stat.S_IWUSR
         # What was built by hand is made again, if a rule says how.
-        if path in self._outputs or path.endswith(_COMPILED_ENDINGS) or is_compiled(path, or_ptx=True):
+        is_product = path in self._outputs or path.endswith(_COMPILED_ENDINGS)
+        if is_product or (is_compiled(path, or_ptx=True) and not self.is_shipped(path)):
             return mode, LONG_AGO + status.st_mtime_ns // 100  # such files keep their order
         return mode, min(status.st_mtime_ns, time.time_ns())
 

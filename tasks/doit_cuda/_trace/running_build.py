@@ -5,7 +5,7 @@ import stat
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from .._core.cache import MISSING
+from .._core.cache import MISSING, is_aged
 from .._project.project import Project
 from .inputs import ENVIRONMENT_KINDS, PATH_KINDS, Input, Kind, Snapshot, States, with_all_variables
 from .jobs import Job, Trace
@@ -56,6 +56,8 @@ class RunningBuild:
             self._used_outside.add(each)
             if each.kind not in _LISTINGS:  # a listing leaves out the job's own outputs, so each job has another
                 self._outside_states[each] = state
+        elif each.kind is Kind.CONTENT and (status := now.status(each.path)) and is_aged(status.st_mtime_ns):
+            return f"{state} aged"  # make decides otherwise once the file has its own time
         return state
 
     def list_edited(self) -> set[Input]:
