@@ -145,3 +145,39 @@ def test_what_the_build_left_in_the_source_is_made_again_after_the_project_has_m
     project.write({"src/sub/word": "two"})
     project.doit("build")
     assert (project.root / "src/sub/copy").read_text() == "two"
+
+
+GENERATORS = {
+    "configure": "configure_file(word.in ${header})\n",
+    "build": "add_custom_command(OUTPUT ${header} COMMAND echo ${WORD} > ${header} DEPENDS word.in)\n",
+}
+
+
+@pytest.mark.parametrize("step", GENERATORS)
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+@pytest.mark.parametrize("threads", [0, 4])
+def test_recipes_on_one_path_each_build_with_the_header_that_they_generate_there(project, step, generator, threads):
+    lists = LISTS + "set(header ${CMAKE_SOURCE_DIR}/word.h)\n" + GENERATORS[step]
+    lists += "add_custom_target(copy ALL sleep 0.2 COMMAND cp ${header} out DEPENDS ${header})\n"
+    write(project.root / "src", {"CMakeLists.txt": lists, "word.in": "@WORD@"})
+    project.env["CMAKE_GENERATOR"] = generator
+    for words in ("ab", "ab", "ac"):
+        for name, word in zip(("first", "second"), words, strict=True):
+            project.recipe(name, path="src", defines={"WORD": word})
+        project.doit("-n", threads, "build", "jobs=4")
+        assert project.made("out", "first") + project.made("out", "second") == words
+    assert not list(project.root.glob(".work/*/edited-*"))
+
+
+def test_a_header_that_cmake_found_as_it_wanted_is_not_left_to_another_recipe(project):
+    lists = LISTS + "configure_file(word.in word.h)\n"
+    lists += "file(COPY_FILE ${CMAKE_BINARY_DIR}/word.h ${CMAKE_SOURCE_DIR}/word.h ONLY_IF_DIFFERENT)\n"
+    lists += "add_custom_target(copy ALL cp ${CMAKE_SOURCE_DIR}/word.h out)\n"
+    write(project.root / "src", {"CMakeLists.txt": lists, "word.in": "@WORD@"})
+    for name in ("first", "second"):
+        project.recipe(name, path="src", defines={"WORD": "same"})
+    project.doit("build:first", "build:second")
+    assert project.doit("build").steps == set()
+    project.recipe("first", defines={"WORD": "other"})
+    project.doit("-n", 0, "configure:second", "configure:first", "build:second")
+    assert project.made("out", "second") == "same"

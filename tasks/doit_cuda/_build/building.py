@@ -10,7 +10,7 @@ from .._core.errors import Error, nearest
 from .._core.log import Log
 from .._store.keys import digest_of
 from .._trace.inputs import LISTING_KINDS, Kind, Snapshot, States, paths_of, states_of
-from . import cached_builds, inspection, python_setup, stamps
+from . import cached_builds, inspection, python_setup, shared_source, stamps, strays
 from .build_folder import remove_build
 from .builders.system_choice import choose_system, list_marks_that_count, load_builder
 from .environment import find_foreign_headers
@@ -24,6 +24,10 @@ _SOMETHING_MISSING = re.compile("No such file|cannot find|Could NOT find|/usr/(i
 
 
 def configure(build: Build, log: Log) -> Outcome:
+    return shared_source.take_turn(build, lambda: _configure_and_save_users_files(build, log))
+
+
+def _configure_and_save_users_files(build: Build, log: Log) -> Outcome:
     users_files = UsersFiles(build)
     users_files.save(log)
     is_folder_made_anew = True
@@ -62,6 +66,25 @@ def _configure(build: Build, log: Log) -> Outcome:
 
 
 def compile_and_install(build: Build, log: Log) -> Outcome:
+    def work() -> Outcome:
+        if _is_configured_source_replaced(build):
+            _configure_and_save_users_files(build, log)
+        return _compile_and_install(build, log)
+
+    return shared_source.take_turn(build, work)
+
+
+def _is_configured_source_replaced(build: Build) -> bool:
+    """Whether another build of the same source has overwritten a file that this one's configure step wrote there."""
+    if build.is_pinned or build.source != build.origin:
+        return False
+    generated, states = strays.list_unchanged(build), _states_of_configure(build)
+    kinds = (Kind.OUTPUT, Kind.CONTENT)  # CMake only reads a file that is already as it would write it
+    written = {each: state for each, state in states.items() if each.kind in kinds and each.path in generated}
+    return any(Snapshot(build.project).changed(written))
+
+
+def _compile_and_install(build: Build, log: Log) -> Outcome:
     configuration = build.configuration
     if configuration.restored:
         states, installed = _check_results(build, {}, log)

@@ -25,22 +25,42 @@ class _Stray(NamedTuple):
     mtime_ns: int = 0
 
 
-def _record_file(build: Build, root: str = "") -> Path:
-    """The record outlasts `doit clean`, as the files in the user's folders do. `root` is where the project once was."""
-    folder = Path(root or build.project.root, build.folder.relative_to(build.project.root))
+def _record_file(build: Build, folder: Path) -> Path:
+    """The record of the build in `folder` outlasts `doit clean`, as the files in the user's folders do."""
     return build.project.writable_cache("strays") / f"{digest_of(str(folder))}.json"
 
 
 def follow_move(build: Build, old_root: str) -> None:
     """Takes over the record of a project that was moved or copied."""
-    old = fs.load(_record_file(build, old_root)) or {}
+    old = fs.load(_record_file(build, old_root / build.folder.relative_to(build.project.root))) or {}
     relocate = Relocation({"<project>": old_root}, {"<project>": str(build.project.root)})
     if old:
-        fs.save(_record_file(build), {relocate(path): fields for path, fields in old.items()} | _load(build))
+        moved = {relocate(path): fields for path, fields in old.items()}
+        fs.save(_record_file(build, build.folder), moved | _load(build))
+
+
+def _read(record_file: Path) -> dict[str, _Stray]:
+    return {path: _Stray(*fields) for path, fields in (fs.load(record_file) or {}).items()}
+
+
+def _is_in_users_source(build: Build, path: str) -> bool:
+    return path.startswith(f"{build.source}/") and not path.startswith(f"{build.project.work}/")
 
 
 def _load(build: Build) -> dict[str, _Stray]:
-    return {path: _Stray(*fields) for path, fields in (fs.load(_record_file(build)) or {}).items()}
+    """What another build of the project has generated in the same source counts as this one's too."""
+    strays = _read(_record_file(build, build.folder))
+    for folder in set(build.project.work.glob("[!.]*")) - {build.folder}:
+        for path, theirs in _read(_record_file(build, folder)).items():
+            if _is_in_users_source(build, path):
+                ours = strays.get(path, theirs)
+                latest = theirs if build.project.cache.digest(path) == theirs.digest else ours
+                strays[path] = latest._replace(is_new=ours.is_new or theirs.is_new)
+    return strays
+
+
+def has_any_in_source(build: Build) -> bool:
+    return any(_is_in_users_source(build, path) for path in _load(build))
 
 
 def _load_unchanged(build: Build) -> dict[str, _Stray]:
@@ -100,7 +120,7 @@ def note(build: Build, step: str, changes: Changes) -> None:
             is_new = known[path].is_new if path in known else before == MISSING or bool(folder and folder.is_new)
             strays[path] = _Stray(build.project.cache.digest(path), step, is_new, os.stat(path).st_mtime_ns)
     if strays != known:
-        fs.save(_record_file(build), strays)
+        fs.save(_record_file(build, build.folder), strays)
 
 
 def _set_time(path: str, time_ns: int) -> None:
