@@ -119,6 +119,11 @@ def test_the_columns_of_the_csv_are_judged(column, value, expected, delimiter):
     assert problems(judged(f"temperature.gpu{delimiter}{column}\n40{delimiter}{value}\n")) == [expected]
 
 
+def test_a_csv_of_many_numbered_gpus_is_one_sample():
+    record = judged("index, temperature.gpu, remapped_rows.failure\n" + "".join(f"{n}, 40, 0\n" for n in range(72)))
+    assert (len(record.gpus), problems(record)) == (72, [])
+
+
 def test_the_errors_of_a_mig_instance_count_for_its_card():
     instance = "    MIG Device\n        ECC Errors\n            Volatile\n                SRAM Uncorrectable : 2\n"
     text = smi.plain(1).replace("    Accounting Mode  ", f"{instance}    Accounting Mode  ")

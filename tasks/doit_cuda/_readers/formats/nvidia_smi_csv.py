@@ -160,7 +160,7 @@ def _list_samples(rows: list[dict[str, str]]) -> list[dict[str, dict[str, str]]]
         key = find_address(_read_address(row)) or row.get("index") or row.get("uuid") or row.get("gpu_uuid")
         time = None if key else _read_time(row)
         is_after_pause = time and last_time and (time - last_time).total_seconds() > _LEAST_PAUSE
-        if key in samples[-1] or is_after_pause or len(samples[-1]) == _MOST_GPUS:
+        if key in samples[-1] or is_after_pause or (not key and len(samples[-1]) == _MOST_GPUS):
             samples.append({})
         samples[-1][key or str(len(samples[-1]))], last_time = row, time
     return samples
