@@ -11,7 +11,18 @@ from pathlib import Path
 from .._core import fs
 from .._core.cache import LONG_AGO, MISSING
 from .._project.recipe import leaves
-from .._trace.inputs import PATH_KINDS, Input, Kind, Snapshot, States, is_document, is_litter, paths_of, states_of
+from .._trace.inputs import (
+    PATH_KINDS,
+    TRACKED,
+    Input,
+    Kind,
+    Snapshot,
+    States,
+    is_document,
+    is_litter,
+    paths_of,
+    states_of,
+)
 from .plan import Build
 from .sources.private_repository import PrivateRepositories
 from .sources.users_files import is_compiled
@@ -158,12 +169,21 @@ class SourceCopy(BuildFolder):
         self._is_left_out = is_left_out
         self._outputs = {str(build.source / name) for name in build.recipe.outputs}
         self._repositories = PrivateRepositories(build)
+        self._now = Snapshot(build.project)
+
+    def is_shipped(self, path: str) -> bool:
+        """Whether a binary came with the source, rather than from a build by hand."""
+        build = self._build
+        original = path if build.recipe.git else str(build.origin / os.path.relpath(path, build.source))
+        if build.recipe.url:
+            return os.path.exists(original)
+        tracking = Input(Kind.TRACKING, original)
+        if build.recipe.path:  # a clone has its commit to stand for this
+            self._original_states[tracking] = self._now.state(tracking)
+        return self._now.state(tracking) == TRACKED
 
     def _is_copied(self, entry: os.DirEntry[str]) -> bool:
-        project = self._build.project
-        if entry.path == str(project.dist) and entry.is_dir():  # some projects keep sources there
-            return not all(name.endswith((".whl", ".tar.gz", ".partial")) for name in os.listdir(entry))
-        if is_litter(entry.name) or Path(entry) in project.own_folders or self._is_left_out(entry):
+        if is_litter(entry.name) or Path(entry) in self._build.project.own_folders or self._is_left_out(entry):
             return False
         return not (entry.is_dir(follow_symlinks=False) and fs.is_no_source(os.listdir(entry)))
 
@@ -179,7 +199,8 @@ class SourceCopy(BuildFolder):
     def _choose_mode_and_time(self, path: str, status: os.stat_result) -> tuple[int, int]:
         mode = status.st_mode | stat.S_IWUSR
         # What was built by hand is made again, if a rule says how.
-        if path in self._outputs or path.endswith(_COMPILED_ENDINGS) or is_compiled(path, or_ptx=True):
+        is_product = path in self._outputs or path.endswith(_COMPILED_ENDINGS)
+        if is_product or (is_compiled(path, or_ptx=True) and not self.is_shipped(path)):
             return mode, LONG_AGO + status.st_mtime_ns // 100  # such files keep their order
         return mode, min(status.st_mtime_ns, time.time_ns())
 
@@ -188,6 +209,7 @@ class SourceCopy(BuildFolder):
         return super().reset()
 
     def copy_to(self, top: Path) -> dict[str, str]:
+        self._now = Snapshot(self._build.project)
         versions = super().copy_to(top)
         self._repositories.copy_to(top, paths_of(self._original_states, Kind.SOURCE_LISTING))
         return versions

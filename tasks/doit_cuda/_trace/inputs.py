@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -13,6 +14,7 @@ from typing import NamedTuple
 
 from .._core import fs
 from .._core.cache import FOLDER, MISSING
+from .._core.process import capture
 from .._project.project import Project
 from .._store.keys import digest_of
 
@@ -37,6 +39,8 @@ class Kind(str, Enum):
     #: The names in a folder, without documents such as README.md.
     SOURCE_LISTING = "source listing"
     GLOB = "glob"
+    #: Whether git tracks a file. The index itself would not do, as even `git status` rewrites it.
+    TRACKING = "tracking"
     VARIABLE = "variable"
     #: The names of all variables.
     VARIABLE_NAMES = "variable names"
@@ -56,6 +60,8 @@ PATH_KINDS = (*FILE_KINDS, *LISTING_KINDS, Kind.VERSION, Kind.OUTPUT, Kind.PRESE
 ENVIRONMENT_KINDS = (Kind.VARIABLE, Kind.VARIABLE_NAMES, Kind.PATH_SEARCH, Kind.LIBRARY_SEARCH)
 #: Besides FOLDER and MISSING, these are the states of EXISTENCE for a path that is no link.
 FILE, PROGRAM = "file", "program"
+#: These are the states of TRACKING.
+TRACKED, UNTRACKED = "tracked", "untracked"
 #: We set these ourselves, to say how many CPUs a command may use. They are no inputs, but for make's other options.
 PARALLELISM = (
     *("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"),
@@ -78,6 +84,8 @@ _LITTER = re.compile(
 )
 # Of these options in MAKEFLAGS, all that counts is whether make runs in parallel.
 _NUMBER_OF_JOBS = re.compile(r"(?<!\S)(-j(?!1\b)|--jobserver)\S*")
+# In a git hook, such variables lead to another repository or index.
+_GIT_OPTION = re.compile(r"GIT_(?!CONFIG)")
 _DOCUMENT = re.compile(r"(README|LICEN[CS]E|COPYING|CHANGELOG|NOTICE)(\.txt)?|.*\.(md|rst)|\.git\w+", re.I)
 
 
@@ -126,11 +134,12 @@ class Snapshot:
         relocate: Callable[[str], str] = str,
     ) -> None:
         """`get_env` gives the build tools' environment. `relocate` rewrites the paths within a state."""
-        self._project, self._get_env, self._relocate = project, get_env, relocate
+        self.project, self._get_env, self._relocate = project, get_env, relocate
         self._unlisted = {*outputs, *map(str, project.own_folders)}
         self._states: States = {}
         self._real_paths: dict[str, str] = {}
         self._statuses: dict[str, os.stat_result | None] = {}
+        self._tracked_names: dict[Path, set[str]] = {}
 
     @cached_property
     def path_folders(self) -> list[str]:
@@ -174,7 +183,9 @@ class Snapshot:
             return "it was built for another kernel"
         if each.kind is Kind.HARDWARE:
             return "it was built for another CPU or GPU"
-        path = self._project.shown(each.path)
+        path = self.project.shown(each.path)
+        if each.kind is Kind.TRACKING:
+            return f"{path} is now {self.state(each)} in git"
         if self.state(each) == MISSING:
             return f"{path} is missing"
         if old_state == MISSING:
@@ -198,6 +209,8 @@ class Snapshot:
                 return self._listing(each)
             case Kind.GLOB:
                 return digest_of(sorted(self._relocate(match) for match in glob.glob(path) if self._is_listed(match)))
+            case Kind.TRACKING:
+                return TRACKED if self._is_tracked(path) else UNTRACKED
             case Kind.VARIABLE if path == "MAKEFLAGS":
                 return digest_of(self._relocate(_NUMBER_OF_JOBS.sub(r"\1", self._env.get(path, ""))))
             case Kind.VARIABLE:  # Only a digest is kept, as the value may be a password.
@@ -215,11 +228,23 @@ class Snapshot:
             case Kind.REAL_PATH:
                 return self._relocate(self._resolve(path))
             case Kind.PLACE:
-                return digest_of(str(self._project.root))
+                return digest_of(str(self.project.root))
             case Kind.KERNEL:
                 return os.uname().release
             case Kind.HARDWARE:
                 return _hardware()
+
+    def _is_tracked(self, path: str) -> bool:
+        """git is asked once for each repository."""
+        file = Path(self._resolve(os.path.dirname(path)), os.path.basename(path))
+        top = next((folder for folder in file.parents if self.status(f"{folder}/.git")), None)
+        if not top:
+            return False
+        if top not in self._tracked_names:
+            env = {name: value for name, value in os.environ.items() if not _GIT_OPTION.match(name)}
+            listing = capture(["git", "ls-files", "-z"], cwd=top, env=env).stdout if shutil.which("git") else b""
+            self._tracked_names[top] = set(os.fsdecode(listing).split("\0"))
+        return str(file.relative_to(top)) in self._tracked_names[top]
 
     def _list_relative_folders(self, variable: str) -> str:
         """These start from the folder of whoever searches, so we cannot search them."""
@@ -240,7 +265,7 @@ class Snapshot:
         status = self.status(path)
         if not status:
             return MISSING
-        digest = self._project.cache.digest(path, status)
+        digest = self.project.cache.digest(path, status)
         return f"{digest} {status.st_mode & 0o555:o}" if stat.S_ISREG(status.st_mode) else digest
 
     @staticmethod
@@ -252,7 +277,7 @@ class Snapshot:
         try:
             status = os.lstat(path)
             is_link = stat.S_ISLNK(status.st_mode)
-            content = os.readlink(path) if is_link else self._project.cache.digest(path, status)
+            content = os.readlink(path) if is_link else self.project.cache.digest(path, status)
         except (OSError, ValueError):
             return MISSING
         return self.version_of(content, status.st_mode)
@@ -279,7 +304,7 @@ class Snapshot:
             return digest_of([]) if folder in self._unlisted else MISSING
         names = list(entries)
         if folder.endswith("-packages"):  # a build must not depend on what `doit develop` installed for it
-            installs = fs.load(self._project.developed) or {}
+            installs = fs.load(self.project.developed) or {}
             installed = {path for install in installs.values() for path in install["files"]}
             names = [name for name in names if f"{folder}/{name}" not in installed]
         if listing.kind is Kind.SOURCE_LISTING:
