@@ -22,9 +22,9 @@ class Shell:
             file.seek(0)
             file.write(script)
 
-    def compile(self, folder, arguments):
+    def compile(self, folder, arguments, nvcc=("nvcc",)):
         self._report.write_text("")
-        outcome = compile_in(folder, ["nvcc", *arguments], self.env)
+        outcome = compile_in(folder, [*nvcc, *arguments], self.env)
         _, timings, self.reason = json.loads(self._report.read_text())
         self.ran = sorted({name for name, *_, how in timings if how == "ran"})
         self.reused = {name for name, *_, how in timings if how == "reused"}

@@ -43,28 +43,37 @@ def launching_nvcc(build: Build, env: dict[str, str], log: Log) -> Iterator[None
             yield
         finally:
             del env[SCRIPT_VARIABLE]
-            if reports := read_reports(lines.read()):
+            reports = read_reports(lines.read())
+            _note_mishaps(reports, log)
+            if reports:
                 trim_caches(setup)
                 with suppress(OSError):
                     fs.write(trace_file, json.dumps({"traceEvents": _list_trace_events(build, reports)}))
-                    _summarize(reports, build.project.shown(trace_file), log)
+    if reports:
+        log.say(f"{_summarize(reports)}; the times are in {build.project.shown(trace_file)}")
 
 
-def _summarize(reports: list[Report], trace_file: str, log: Log) -> None:
-    outcomes = []
+def _note_mishaps(reports: list[Report], log: Log) -> None:
     for report in reports:
         if report.reason:
             log.note(f"nvcc compiled {report.source} in one piece, because {report.reason}.")
         for timing in report.timings:
             if timing.outcome == "killed":
-                log.say(f"note: {timing.name} of {report.source} was killed, probably for memory, and ran again alone")
-        if not report.reason:
-            # A phase that ran is reused by a second attempt at the same compile.
-            ran = {timing.name for timing in report.timings if timing.outcome == "ran"}
-            names = {timing.name for timing in report.timings if timing.outcome != "read"}
-            outcomes += [name not in ran for name in names if not name.startswith("preprocessor")]
-    if outcomes:
-        log.say(f"reused {sum(outcomes)} of nvcc's {len(outcomes)} phases; the times are in {trace_file}")
+                log.say(
+                    f"note: {timing.name} of {report.source} was killed, probably for memory, so it ran again alone"
+                )
+
+
+def _summarize(reports: list[Report]) -> str:
+    in_phases = [report for report in reports if not report.reason]
+    total = reused = 0
+    for report in in_phases:  # a second attempt at a compile reuses what the first has run
+        ran, restored = ({each.name for each in report.timings if each.outcome == how} for how in ("ran", "reused"))
+        total, reused = total + len(ran | restored), reused + len(restored - ran)
+    parts = [f"reused {reused} of nvcc's {total} phases"] if in_phases else []
+    if whole := len(reports) - len(in_phases):
+        parts.append(f"{whole} of {len(reports)} CUDA compiles ran in one piece, and the log says why")
+    return "; ".join(parts)
 
 
 def _list_trace_events(build: Build, reports: list[Report]) -> list[dict[str, Any]]:

@@ -224,5 +224,4 @@ class PhaseGraph:
 
     @property
     def _mode_of_entries(self) -> int:
-        texts = list(self._texts.values())
-        return choose_mode({texts[0].source, *(each.path for text in texts for each in text.includes)})
+        return choose_mode({path for text in list(self._texts.values()) for path in text.files})

@@ -125,7 +125,7 @@ class KeyMaker:
         loosest = Scope.SAME_LINES if host.has_debug_information or self._asks_for_position(text) else Scope.ANYWHERE
         if host.has_debug_information:  # that has columns, and checksums of the files
             exact += [Path(path).read_bytes() for path in phase.inputs]
-            exact += [Path(os.fsdecode(each.path)).read_bytes() for each in text.includes]
+            exact += [Path(os.fsdecode(path)).read_bytes() for path in sorted(text.files) if scratch not in path]
         if host.is_clang and _ASSEMBLER_INCLUDE_IN_SOURCE.search(text.text):
             loosest = Scope.NOWHERE
         program = self._digest_program(host.inner_command[0], with_libraries=True)

@@ -3,18 +3,11 @@
 import hashlib
 import re
 from functools import cached_property
-from typing import NamedTuple
 
 _LINE_MARKER = re.compile(rb'\n# \d+ "(.*)"([ \d]*)(?=\n)')
 _RAW_STRING_START = re.compile(rb'R"(?=([^\s()\\]{0,16})\()')
 # The compiler, and not the preprocessor, turns these into the position at which they stand.
-_ASKS_FOR_POSITION = re.compile(rb"__builtin_(LINE|COLUMN|FILE|source_location)")
-
-
-class Include(NamedTuple):
-    #: As the line marker spells it.
-    path: bytes
-    is_system_header: bool
+_ASKS_FOR_POSITION = re.compile(rb"builtin_(LINE|COLUMN|FILE|source_location)")
 
 
 class Preprocessed:
@@ -26,15 +19,13 @@ class Preprocessed:
         """The text before the first line marker, and then each marker's file, its flags, and the text after it."""
         return _LINE_MARKER.split(b"\n" + self.text)
 
-    @property
-    def source(self) -> bytes:
-        return self._parts[1]
-
     @cached_property
-    def includes(self) -> list[Include]:
+    def files(self) -> set[bytes]:
+        """The source and the headers that were read."""
         markers = zip(self._parts[1::3], self._parts[2::3], strict=True)
-        entered = ((path, flags) for path, flags in markers if flags.startswith(b" 1") and not path.startswith(b"<"))
-        return [Include(path, b"3" in flags) for path, flags in dict.fromkeys(entered)]
+        entered = {path for path, flags in markers if flags.startswith(b" 1") and not path.startswith(b"<")}
+        # A marker spells a name as a string of C.
+        return {path.decode("unicode_escape").encode("latin-1") for path in (self._parts[1], *entered)}
 
     @cached_property
     def asks_for_position(self) -> bool:
@@ -52,7 +43,7 @@ class Preprocessed:
                 pieces.append(b"\n#")
             pieces.append(piece)
         lines = b"".join(pieces).split(b"\n")
-        digest = hashlib.sha256(b"\n".join([line for line in lines if line.strip()]))
+        digest = hashlib.sha256(b"\n".join([line for line in lines if line and not line.isspace()]))
         # In a raw string, an empty line is data, and so is a line that looks like a marker.
         for start in _RAW_STRING_START.finditer(self.text):
             end = self.text.find(b')%s"' % start[1], start.end())

@@ -681,6 +681,8 @@ static void announce(char* child, const char* path, char* const* arguments, int 
 static long launch(const char* path, int is_searched, char* const* arguments, char* const* env, Starter starter, void* call) {
     // A daemon may outlive the build, and its log.
     if (!observing() || syscall(SYS_faccessat, AT_FDCWD, log_path, 0)) return starter(call, (char**)env);
+    int lists_libraries = !!find_variable((char**)env, "LD_TRACE_LOADED_OBJECTS", 23);  // ldd would list us too
+    if (lists_libraries && is_launcher) return starter(call, (char**)env);  // it shows what it makes of the list
     char child[TOKEN_SIZE], found[PATH_MAX + NAME_MAX + 2], **folders = find_variable(environ, "PATH", 4);
     const char* program = path;
     if (is_searched && !strchr(path, '/')) program = search(folders ? *folders + 5 : "/bin:/usr/bin", path, X_OK, found) ? found : "";
@@ -702,7 +704,6 @@ static long launch(const char* path, int is_searched, char* const* arguments, ch
         if (!STARTS(env[index], PRELOAD) && !STARTS(env[index], VARIABLE)) copy[kept++] = env[index];
     }
     copy[kept++] = preload, copy[kept++] = variable, copy[kept] = 0;
-    int lists_libraries = !!find_variable((char**)env, "LD_TRACE_LOADED_OBJECTS", 23);  // ldd would list us too
     long result = starter(call, lists_libraries || is_for_another_machine(program) ? (char**)env : copy);
     if (result) note_text(NOT_STARTED, child);
     return result;
