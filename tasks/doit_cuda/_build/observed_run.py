@@ -126,9 +126,7 @@ class ObservedRun:
     def read_again(self, until_written: str) -> Trace:
         """Returns the start of the last round, up to the first event about a file of that name."""
         with open(self._events_file, "rb") as file:
-            trace = Trace(LogReader(file), self._make_filter(), {})
-            for token in self.trace.commands:
-                trace.expect_command(token)
+            trace = self.trace.start_again(LogReader(file))
             trace.catch_up(until_written)
         trace.end_job(trace.root)
         return trace

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -140,7 +141,7 @@ class Build:
         #: Holds what depends on build_type. All types share the source and the packages.
         self.type_dir = self.folder / asked_type.lower() if asked_type and asked_type != "Release" else self.folder
 
-    @property
+    @cached_property
     def build_dir(self) -> Path:
         return self.type_dir / "build"
 

@@ -19,7 +19,8 @@ def make_dependency_file(options: Options, texts: Sequence[Preprocessed], object
         target = f"{folder}/{target}"
     omits_system_headers = options.has("-MMD", "--generate-nonsystem-dependencies-with-compile")
     markers = (marker for text in texts for marker in _MARKER_OF_FIRST_LINE.findall(text.text))
-    paths = list(dict.fromkeys(path for path, flags in markers if not (omits_system_headers and b"3" in flags)))
+    headers = (path for path, flags in markers if not (omits_system_headers and b"3" in flags))
+    paths = list(dict.fromkeys([texts[0].source, *headers]))
     if any(b"\\" in path for path in paths):
         raise Unsupported("the name of a header is spelt with an escape")
     paths = [path.replace(b" ", b"\\ ") for path in paths]

@@ -19,13 +19,17 @@ class Preprocessed:
         """The text before the first line marker, and then each marker's file, its flags, and the text after it."""
         return _LINE_MARKER.split(b"\n" + self.text)
 
+    @property
+    def source(self) -> bytes:
+        return self._parts[1]
+
     @cached_property
     def files(self) -> set[bytes]:
         """The source and the headers that were read."""
         markers = zip(self._parts[1::3], self._parts[2::3], strict=True)
         entered = {path for path, flags in markers if flags.startswith(b" 1") and not path.startswith(b"<")}
         # A marker spells a name as a string of C.
-        return {path.decode("unicode_escape").encode("latin-1") for path in (self._parts[1], *entered)}
+        return {path.decode("unicode_escape").encode("latin-1") for path in (self.source, *entered)}
 
     @cached_property
     def asks_for_position(self) -> bool:

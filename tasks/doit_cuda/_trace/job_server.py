@@ -79,7 +79,7 @@ class JobServer:
     def _serve(self, listener: socket.socket) -> None:
         while True:
             if not select.select([listener], [], [], _SECONDS_TO_START_A_JOB)[0]:
-                self._count_jobs(may_fall=True)
+                self._use_pause()
                 continue
             try:
                 connection, _ = listener.accept()
@@ -91,6 +91,14 @@ class JobServer:
                 if uid == os.geteuid():
                     connection.send(self._answer(os.fsdecode(connection.recv(8192)), pid), socket.MSG_NOSIGNAL)
             self._count_jobs(may_fall=False)
+
+    def _use_pause(self) -> None:
+        """What is read from the log now does not hold up the end of a job."""
+        try:
+            self._trace.catch_up()
+            self._count_jobs(may_fall=True)
+        except Exception as error:
+            self._error = self._error or error
 
     def _count_jobs(self, *, may_fall: bool) -> None:
         """A job that waits for jobs below it does not count. The CPU of one that has ended is kept for the next."""

@@ -114,6 +114,14 @@ class Trace:
         self._ccache_files: set[str] = set()
         self._recent_changes: set[str] = set()
 
+    def start_again(self, reader: LogReader) -> "Trace":
+        """Returns a new trace of the same commands, which need not work out again what each event means."""
+        trace = Trace(reader, self.events, {})
+        trace._meanings = self._meanings
+        for token in self.commands:
+            trace.expect_command(token)
+        return trace
+
     def expect_command(self, token: str) -> None:
         """Announces the shell through which we start a command."""
         self.commands.append(token)

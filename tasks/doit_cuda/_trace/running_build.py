@@ -22,7 +22,7 @@ class RunningBuild:
         # Compilers and headers are looked at once. That holds until a job leaves a change outside the own folders.
         self._outside_states: States = {}
         self._outside_changes: set[str] = set()
-        self._real_paths: dict[str, str] = {}
+        self._outside_links = Snapshot(project)
         self._used_outside: set[Input] = set()
 
     def is_inside(self, path: str) -> bool:
@@ -38,9 +38,8 @@ class RunningBuild:
     def _is_outside(self, each: Input) -> bool:
         if each.kind not in PATH_KINDS or self.is_inside(each.path):
             return False
-        if each.path not in self._real_paths:
-            self._real_paths[each.path] = self._real_path(each.path)
-        return not self.is_inside(self._real_paths[each.path])
+        real_path = self._outside_links.state(Input(Kind.REAL_PATH, each.path))
+        return not self.is_inside(self.trace.events.normalize(real_path))
 
     def _forget_outside_if_changed(self) -> None:
         for path in self.trace.take_recent_changes():
@@ -48,7 +47,7 @@ class RunningBuild:
             if not (self.is_inside(path) or self.is_log(path)) and (not is_temporary or path in self._outside_changes):
                 self._outside_changes.add(path)
                 self._outside_states.clear()
-                self._real_paths.clear()
+                self._outside_links = Snapshot(self._project)
 
     def _state(self, each: Input, now: Snapshot) -> str:
         state = now.state(each)
