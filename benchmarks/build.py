@@ -102,7 +102,9 @@ class Race:
         yield "cold", self.in_new_project("cold")
         yield "restored", self.in_new_project("restored")
         # The smaller entry is CMake's detection of the compilers.
-        max((self.cache / "builds").iterdir(), key=lambda path: path.stat().st_size).unlink()
+        max((self.cache / "builds").glob("*.zip"), key=lambda path: path.stat().st_size).unlink()
+        for phase in (self.cache / "builds").glob("*.phase"):
+            phase.unlink()
         yield "detected", self.in_new_project("cold")
 
     def cost_of_observing(self, pairs):

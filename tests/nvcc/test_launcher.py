@@ -1,6 +1,7 @@
 """The launcher in a shell, held against `nvcc --keep`."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -88,6 +89,38 @@ def test_a_header_that_is_no_longer_a_system_header_gives_its_warnings(compile):
     header = {"folder/noisy.h": "inline void noisy() { int unused; }\n"}
     assert not compile(f"#include <noisy.h>\n{KERNEL}", "-isystem", "folder", **header).stderr
     assert "unused" in compile(f"#include <noisy.h>\n{KERNEL}", "-I", "folder", **header).stderr
+
+
+def test_code_that_moves_from_a_header_into_the_source_gets_the_sources_warnings(compile):
+    unused = "static int unused() { return 1; }\n"
+    assert not compile(f'#include "m.h"\n{KERNEL}', "-Werror", "all-warnings", "-MD", **{"m.h": unused}).code
+    assert compile(f'#include "m.h"\n{unused}{KERNEL}', "-Werror", "all-warnings", "-MD", **{"m.h": ""}).code
+
+
+def test_a_warning_of_the_assembler_has_todays_line(compile):
+    source = KERNEL + 'void noisy() { asm(".warning \\"here\\""); }\n'
+    assert compile(source).stderr != compile(f"\n{source}").stderr
+
+
+def test_line_information_has_the_sources_time_and_size(compile):
+    assert compile(KERNEL, "-lineinfo").files != compile(f"{KERNEL}// The end.", "-lineinfo").files
+
+
+def test_the_options_of_torchs_extensions_are_understood(compile):
+    compile(KERNEL, "--compiler-options", "'-fPIC'", '-DPYBIND11_STDLIB="_libstdcpp"', "--expt-relaxed-constexpr")
+
+
+def test_one_launcher_does_not_wait_for_another_below_it(open_shell, tmp_path):
+    shell = open_shell("jobs=1")
+    write(tmp_path, {"app.cu": KERNEL})
+    subprocess.run([shell.launcher, "nvcc", "-v", *COMPILE], cwd=tmp_path, env=shell.env, timeout=120, check=True)
+    assert (tmp_path / "app.o").exists()
+
+
+def test_options_from_a_pipe_reach_nvcc(shell, tmp_path):
+    write(tmp_path, {"app.cu": "int NAME;\n"})
+    subprocess.run(["bash", "-c", "nvcc -optf <(echo -DNAME=piped) -c app.cu"], cwd=tmp_path, env=shell.env, check=True)
+    assert b"piped" in (tmp_path / "app.o").read_bytes()
 
 
 @pytest.mark.parametrize(

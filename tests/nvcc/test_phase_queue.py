@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -38,3 +39,17 @@ def test_a_killed_launcher_gives_its_cpu_back(tmp_path):
     with Place(queue, 1, 1) as place:
         place.wait_for_turn(Row("second"))
         assert "first" not in (tmp_path / "queue").read_text().splitlines()[0]
+
+
+def test_a_suspended_launcher_holds_up_no_other(tmp_path):
+    queue = str(tmp_path / "queue")
+    holder = (
+        "import os, signal; from doit_cuda._nvcc.phase_queue import *\n"
+        f"place = Place({queue!r}, 1, 1); place.wait_for_turn(Row('first')); os.kill(os.getpid(), signal.SIGSTOP)"
+    )
+    with subprocess.Popen([sys.executable, "-c", holder]) as process:
+        os.waitpid(process.pid, os.WUNTRACED)
+        with Place(queue, 1, 1) as place:
+            place.wait_for_turn(Row("second"))
+            assert "first" in (tmp_path / "queue").read_text().splitlines()[0]
+        process.kill()

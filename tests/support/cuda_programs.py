@@ -51,7 +51,7 @@ def compile_in(folder, command, env=None):
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     files = {}
     for name in set(os.listdir(folder)) - before:
-        if name.endswith((".o", ".d")) and not done.returncode:
+        if name.endswith((".o", ".d")):
             files[name] = (folder / name).read_bytes()
         (folder / name).unlink()
     stderr = re.sub(r"Compile time = \S+", "", done.stderr)
@@ -73,7 +73,7 @@ class CudaProgram:
     def edit(self):
         random = self._random
         kind = random.choice(
-            ["number"] * 3 + ["lines"] * 4 + ["remark", "part", "option", "option", "move", "undo", "slip"]
+            ["number"] * 3 + ["lines"] * 4 + ["remark", "remark", "part", "option", "option", "move", "undo", "slip"]
         )
         name = random.choice(sorted(self._parts))
         self._earlier.append((dict(self._parts), dict(self._options)))

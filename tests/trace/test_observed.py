@@ -162,9 +162,7 @@ def test_ccache_does_not_hide_a_change_in_a_cuda_files_host_code(project, own_la
         project.write({"src/main.cu": main(word)})
         assert "starts again" not in project.doit("build").stdout
         assert project.says() == word
-    assert f"preprocessed_cache_hit\t{0 if own_launcher else 1}\n" in subprocess.check_output(
-        ["ccache", "--print-stats"], text=True
-    )
+    assert "preprocessed_cache_hit\t0\n" in subprocess.check_output(["ccache", "--print-stats"], text=True)
 
 
 def test_a_static_program_is_named_once_and_runs_in_every_build(project):

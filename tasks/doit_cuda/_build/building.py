@@ -24,7 +24,8 @@ _SOMETHING_MISSING = re.compile("No such file|cannot find|Could NOT find|/usr/(i
 
 
 def configure(build: Build, log: Log) -> Outcome:
-    return shared_source.take_turn(build, lambda: _configure_and_save_users_files(build, log))
+    with shared_source.taking_turn(build):
+        return _configure_and_save_users_files(build, log)
 
 
 def _configure_and_save_users_files(build: Build, log: Log) -> Outcome:
@@ -66,12 +67,10 @@ def _configure(build: Build, log: Log) -> Outcome:
 
 
 def compile_and_install(build: Build, log: Log) -> Outcome:
-    def work() -> Outcome:
+    with shared_source.taking_turn(build):
         if _is_configured_source_replaced(build):
             _configure_and_save_users_files(build, log)
         return _compile_and_install(build, log)
-
-    return shared_source.take_turn(build, work)
 
 
 def _is_configured_source_replaced(build: Build) -> bool:

@@ -102,8 +102,8 @@ def install_for_shell(build: Build, env: Mapping[str, str]) -> dict[str, str]:
     parent, toolkit = build.project.writable_cache("launchers"), build.toolkit
     queue = parent / f"{fs.safe_name(os.uname().nodename)}-{os.getuid()}.queue"
     setup = _make_setup(build, str(queue))
-    # A build by doit has the launcher already.
-    script = f'#!/bin/sh\n[ -z "${BUILDING}" ] || exec "$@"\n{make_script_line(setup)}'
+    # A build by doit has its own launcher, and one launcher must not wait for another below it.
+    script = f'#!/bin/sh\n[ -z "${BUILDING}${{{SCRIPT_VARIABLE}+set}}" ] || exec "$@"\n{make_script_line(setup)}'
     folder = parent / digest_of([str(build.project.root), str(toolkit.nvcc)])
     launcher, nvcc = folder / "launcher", folder / "bin" / "nvcc"
     _write_script(launcher, script)

@@ -1,13 +1,11 @@
-"""CMake builds a `path` in place. If the project generates files there, the builds that share the path take turns."""
+"""CMake builds a `path` in place, and may generate files there. So the builds that share such a path take turns."""
 
-from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
-from .._core import fs
 from .._core.locks import Lock
 from .._store.keys import digest_of
-from . import strays
+from .builders.system_choice import choose_system
 from .plan import Build
-from .stamps import Outcome
 
 
 def _is_shared(build: Build) -> bool:
@@ -16,17 +14,8 @@ def _is_shared(build: Build) -> bool:
     return build.is_portable or any(other.source == build.source for other in others)
 
 
-def take_turn(build: Build, work: Callable[[], Outcome]) -> Outcome:
-    """Builds run side by side until one is found to write into the source. That one then does its work again, alone."""
-    if build.is_pinned or build.source != build.origin or not _is_shared(build):
-        return work()
+def taking_turn(build: Build) -> AbstractContextManager[object]:
+    if build.is_pinned or build.source != build.origin or not _is_shared(build) or choose_system(build) != "cmake":
+        return nullcontext()
     lock_file = build.project.work / ".cache" / f"{digest_of(str(build.source))}.lock"
-    holder = f"another build of {build.project.shown(build.source)}"
-    if not strays.has_any_in_source(build):
-        with Lock(lock_file, holder, shared=True):
-            outcome = work()
-        if not strays.has_any_in_source(build):
-            return outcome
-        fs.remove(build.jobs_dir)  # a job may have read the other build's file
-    with Lock(lock_file, holder):
-        return work()
+    return Lock(lock_file, f"another build of {build.project.shown(build.source)}")

@@ -59,10 +59,6 @@ def _load(build: Build) -> dict[str, _Stray]:
     return strays
 
 
-def has_any_in_source(build: Build) -> bool:
-    return any(_is_in_users_source(build, path) for path in _load(build))
-
-
 def _load_unchanged(build: Build) -> dict[str, _Stray]:
     """A file that someone has changed since is no longer the build's."""
     return {path: stray for path, stray in _load(build).items() if build.project.cache.digest(path) == stray.digest}

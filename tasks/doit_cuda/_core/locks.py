@@ -29,7 +29,7 @@ def _open_lock_file(path: Path, machine_wide: bool) -> int:
     return os.open(path, mode | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
-def _try_to_lock(path: Path, machine_wide: bool, shared: bool) -> int | None:
+def _try_to_lock(path: Path, machine_wide: bool) -> int | None:
     """Returns the locked descriptor, or None if the caller should try again."""
     try:
         descriptor = _open_lock_file(path, machine_wide)
@@ -38,7 +38,7 @@ def _try_to_lock(path: Path, machine_wide: bool, shared: bool) -> int | None:
             raise
         return None  # `doit clean` removed the folder just now
     try:
-        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         # The last holder may have removed the file, and a lock on a removed file keeps nobody out.
         if os.path.samestat(os.fstat(descriptor), os.stat(path)):
             return descriptor
@@ -56,19 +56,11 @@ def _try_to_lock(path: Path, machine_wide: bool, shared: bool) -> int | None:
 class Lock:
     """A lock that is held from its creation until the end of its `with` block."""
 
-    def __init__(
-        self,
-        path: Path,
-        holder: str,
-        *,
-        machine_wide: bool = False,
-        shared: bool = False,
-        patience: float | None = None,
-    ) -> None:
+    def __init__(self, path: Path, holder: str, *, machine_wide: bool = False, patience: float | None = None) -> None:
         """Waits for the lock, for at most `patience` seconds. `holder` names the other party in the messages."""
         waited = signals.Stopwatch()
         is_announced = False
-        while (descriptor := _try_to_lock(path, machine_wide, shared)) is None:
+        while (descriptor := _try_to_lock(path, machine_wide)) is None:
             if patience is not None and waited.read() > patience:
                 raise Error(
                     f"gave up waiting for {holder} after {patience:.0f} s.", f"`fuser {path}` names the process."

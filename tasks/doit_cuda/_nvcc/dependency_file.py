@@ -13,7 +13,7 @@ _MARKER_OF_FIRST_LINE = re.compile(rb'\n# 1 "([^<\n].*)(?<!//)"([ \d]*)(?=\n)')
 
 
 def make_dependency_file(options: Options, texts: Sequence[Preprocessed], object_file: str) -> bytes:
-    target = options.get("-MT", "--dependency-target-name")
+    target = options.get("-MT", "--dependency-target-name") or options.get("-o", "--output-file")
     folder = options.get("-odir", "--output-directory")
     if target and folder:
         target = f"{folder}/{target}"

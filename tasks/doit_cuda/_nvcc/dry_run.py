@@ -15,12 +15,12 @@ from .unsupported import Unsupported
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)")
 _DEPENDENCY_FILTER = "-- Filter Dependencies -- > "
 _REDIRECTIONS_OF_THREADS = re.compile(r" +> \S+_stdout 2>\S+_stderr$")
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
+_QUOTED = re.compile(r"'[^']*'" r'|"(?:[^"\\]|\\.)*"')
 _MEANS_MORE_TO_A_SHELL = re.compile(r"[;&|<>()*?\[~#'\\]")
 _ARCHITECTURE = re.compile(r"(?:-D__CUDA_ARCH__=|-arch[ =])(\w+)")
 # With these, a program of NVIDIA's reads or writes a file that its command need not name.
 _USES_OTHER_FILES = re.compile(r"-.*(trace|show-src|dump|keep|list|xref|pch|knob|profile|options-file|optf|controls).*")
-_NAMES_THE_SOURCE = ("--orig_src_file_name", "--orig_src_path_name")
+NAMES_THE_SOURCE = ("--orig_src_file_name", "--orig_src_path_name")
 
 
 class Tool(str, Enum):
@@ -140,7 +140,7 @@ class DryRun:
 
     def _check_names_no_other_file(self, tool: Tool, words: Sequence[str]) -> None:
         for previous, word in pairwise(["", *words]):
-            if previous in _NAMES_THE_SOURCE or word.startswith("--ident=") or self._scratch_file.search(word):
+            if previous in NAMES_THE_SOURCE or word.startswith("--ident=") or self._scratch_file.search(word):
                 continue
             if "/" in word or word.startswith("@") or _USES_OTHER_FILES.fullmatch(word):
                 raise Unsupported(f"{tool.value} was given {word}")

@@ -22,11 +22,12 @@ _WITH_VALUE = ("-I", "-D", "-U", "-isystem", "-iquote", "-idirafter", "-isysroot
 _PLAIN_OPTION = re.compile(
     r"-(c|w|pthread|pedantic(-errors)?|g0|O\w*|std=.*|stdlib=.*|[IDUB].+|W(?![ap],).*|m(?!llvm)[\w.=+-]+|shared(-libgcc)?)"
     r"|-(rdynamic|no-pie|pie|static.*|-sysroot=.*|-driver-mode=.*|-target=.*|-gcc-toolchain=.*|###|frecord-command-line)"
+    r"|-(-param=.*|Qunused-arguments|f(ext-numeric-literals|merge-constants|vect-cost-model=.*|error-limit=.*))"
     r"|-f(no-.*|pic|PIC|pie|PIE|exceptions|rtti|permissive|wrapv|common|(un)?signed-char|openmp(-simd|=\w+)?"
     r"|(visibility|strict|stack-protector|stack-clash|cf-protection|tree|inline|unroll|template|constexpr|align).*"
     r"|(omit-frame-pointer|function-sections|data-sections|(asynchronous-)?unwind-tables|sized-deallocation)"
     r"|(fast-math|finite-math-only|unsafe-math-optimizations|rounding-math|p-contract=.*|abi-version=.*|random-seed=.*)"
-    r"|(diagnostics-color|color-diagnostics|message-length|max-errors|(file|debug|macro)-prefix-map).*)"
+    r"|(diagnostics-(color|show)|color-diagnostics|message-length|max-errors|(file|debug|macro)-prefix-map).*)"
 )
 _DEBUG_OPTION = re.compile(r"-g(gdb)?[12]?|-gdwarf(-\d)?|-gline-tables-only")
 _DATA_LINES = re.compile(rb'(?:"\.quad .*\n)+')

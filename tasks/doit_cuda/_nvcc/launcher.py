@@ -28,7 +28,8 @@ from .unsupported import Unsupported
 
 
 def main() -> NoReturn:
-    _, setup, *command = sys.argv
+    _, setup, nvcc, *arguments = sys.argv
+    command = [shutil.which(nvcc) or nvcc, *arguments]
     launcher = Launcher(Setup(*json.loads(setup)), command, find_callers_environment())
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
@@ -82,21 +83,19 @@ class Launcher:
         graph = PhaseGraph(self._setup, dry_run, self._cache, self._notes)
         self._timings = graph.runner.timings
         finished = graph.run()
-        files = {}
-        if dry_run.dependency_file and not finished.code:
-            files[dry_run.dependency_file] = make_dependency_file(options, graph.texts, graph.host.object_file)
-        if not finished.code:
-            files[graph.host.object_file] = Path(graph.host.object_in_scratch).read_bytes()
+        dependencies = b""
+        if dry_run.dependency_file and graph.texts:
+            dependencies = make_dependency_file(options, graph.texts, graph.host.object_file)
+        compiled = b"" if finished.code else Path(graph.host.object_in_scratch).read_bytes()
         shutil.rmtree(self._scratch)
         hand_in(Report(source, self._timings), self._setup)
 
         _resume_observing(VARIABLES)
-        for name in list(dry_run.program_names):
-            dry_run.find_program(name)
-        for program in graph.keys.programs:
-            os.stat(program)
-        for path, content in files.items():
-            _write_as_compilers_do(Path(path), content)
+        _show_programs_to_observer(dry_run, graph.keys.programs)
+        if dependencies:
+            Path(dry_run.dependency_file).write_bytes(dependencies)
+        if compiled:
+            _write_object(Path(graph.host.object_file), compiled)
         for stream, content in ((sys.stdout, finished.stdout), (sys.stderr, finished.stderr)):
             if content:
                 stream.buffer.write(content)
@@ -129,8 +128,16 @@ def _resume_observing(variables: Iterable[str] = ()) -> None:
             process.getenv(name.encode())
 
 
-def _write_as_compilers_do(path: Path, content: bytes) -> None:
-    """The assembler makes a new file, and so changes no other name of the old one. It writes to a device."""
-    if path.is_file():
+def _show_programs_to_observer(dry_run: DryRun, programs: Iterable[str]) -> None:
+    """To look at a file makes it an input of the build, and so does to search for a program."""
+    for name in list(dry_run.program_names):
+        dry_run.find_program(name)
+    for program in programs:
+        os.stat(program)
+
+
+def _write_object(path: Path, content: bytes) -> None:
+    """The assembler makes a new file, and so changes no other name of the old one."""
+    if path.is_file() and not path.is_symlink():
         path.unlink()
     path.write_bytes(content)

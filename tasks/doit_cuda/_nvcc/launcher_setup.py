@@ -6,7 +6,7 @@ import shlex
 import sys
 from typing import NamedTuple
 
-#: While this names the script, observer.c starts the script in place of any nvcc.
+#: While this names the script, observer.c starts the script in place of any nvcc. Below a launcher it is empty.
 SCRIPT_VARIABLE = "_DOIT_CUDA_LAUNCHER"
 #: Each compile works in a temporary folder whose name starts with this.
 SCRATCH_PREFIX = "doit-cuda-phases."
@@ -38,7 +38,8 @@ def make_script_line(setup: Setup) -> str:
 
 def find_callers_environment() -> dict[str, str]:
     """Returns the variables that nvcc would have had, without the script's changes and Python's."""
-    env = {name: value for name, value in os.environ.items() if name not in (SCRIPT_VARIABLE, "LD_LIBRARY_PATH")}
+    env = {name: value for name, value in os.environ.items() if name != "LD_LIBRARY_PATH"}
+    env[SCRIPT_VARIABLE] = ""
     if library_path := env.pop(_CALLERS_LIBRARY_PATH, ""):
         env["LD_LIBRARY_PATH"] = library_path
     with open("/proc/self/environ", "rb") as file:

@@ -9,7 +9,9 @@ from .unsupported import Unsupported
 
 _OPTIONS_FILE = ("--options-file", "-optf")
 # The word after one of these is its value, even if that looks like an option.
-_TAKES_VALUE = re.compile(r"-X\w+|--[\w-]+-options|-MT|-MF|-odir|--dependency-(target-name|output)|--output-directory")
+_TAKES_VALUE = re.compile(
+    r"-(X\w+|MT|MF|o|odir)|--([\w-]+-options|dependency-(target-name|output)|output-(file|directory))"
+)
 _MAKES_OBJECT = ("-c", "--compile", "-dc", "--device-c", "-dw", "--device-w")
 # With these, nvcc itself prints more, keeps or removes files, or compiles nothing.
 _UNSUPPORTED = (
@@ -65,5 +67,7 @@ def _pair_up(words: Iterable[str], depth: int = 0) -> Iterator[tuple[str, str]]:
             yield name, value
             continue
         for path in value.split(","):
+            if not os.path.isfile(path):  # a pipe can be read only once
+                raise ValueError(f"{path} is no regular file")
             with open(path, "rb") as file:
                 yield from _pair_up(shlex.split(os.fsdecode(file.read())), depth + 1)

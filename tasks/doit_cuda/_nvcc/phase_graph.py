@@ -6,7 +6,7 @@
 
 The first attempt takes two short cuts, and is made again without the one that does not hold. cicc starts beside
 cudafe++, with the module id of the last compile. And results are reused from when the code stood on other lines,
-which will do unless the host compiler then has to run.
+which will do unless the host compiler then has to run, or a message would name those lines.
 """
 
 import os
@@ -14,7 +14,6 @@ import re
 import threading
 import time
 import zlib
-from functools import cached_property
 from pathlib import Path
 
 from .dry_run import DryRun, Phase, Tool
@@ -54,6 +53,8 @@ class PhaseGraph:
         #: What each preprocessor wrote, by the file's path.
         self._texts: dict[str, Preprocessed] = {}
         self._results: dict[Phase, Finished | Exception] = {}
+        #: The phases that each phase waits for.
+        self._earlier: dict[Phase, list[Phase]] = {}
         self._with_old_lines: set[Phase] = set()
         self._expected_module_id = os.fsencode(notes.load_value(self._key_of_module_id) or "")
         self._needs_todays_lines = self.host.has_debug_information
@@ -85,7 +86,9 @@ class PhaseGraph:
 
     @property
     def texts(self) -> list[Preprocessed]:
-        return [self._texts[phase.outputs[0]] for phase in self._dry_run.list_phases(Tool.PREPROCESSOR)]
+        """What the preprocessors wrote, in nvcc's order. There is nothing if one of them has failed."""
+        paths = [phase.outputs[0] for phase in self._dry_run.list_phases(Tool.PREPROCESSOR)]
+        return [self._texts[path] for path in paths] if len(paths) == len(self._texts) else []
 
     def run(self) -> Finished:
         """Returns what nvcc would: the phases' messages in its order, up to the first phase that fails."""
@@ -155,10 +158,14 @@ class PhaseGraph:
         start = time.time()
         keys = self._make_keys(phase)
         finished = self._restore(phase, keys)
+        if phase.tool is Tool.HOST and (not finished or finished.messages or Scope.ANYWHERE not in keys.by_scope):
+            self._insist_on_todays_lines(phase)
         if finished:
             self.runner.timings.append(Timing(phase.name, start, time.time() - start, outcome="reused"))
         else:
             finished = self._run_and_keep(phase, keys)
+        if phase.tool is Tool.ASSEMBLER and finished.messages:
+            self._insist_on_todays_lines(phase)
         if phase.tool is Tool.CUDAFE and not finished.code:
             self._take_module_id()
         return finished
@@ -188,17 +195,27 @@ class PhaseGraph:
     def _restore(self, phase: Phase, keys: Keys) -> Finished | None:
         if not self._cache:
             return None
-        gives_host_lines = phase.tool in (Tool.CUDAFE, Tool.CICC) and phase in self._earlier[self._host_phase]
-        would_get_old_lines = phase.tool is Tool.HOST and self._with_old_lines.intersection(self._earlier[phase])
-        needs_todays_lines = gives_host_lines and self._needs_todays_lines
+        passes_lines_on = self._passes_lines_on(phase)
+        needs_todays_lines = passes_lines_on and self._needs_todays_lines
         reused = self._cache.restore(keys, list_results(phase), needs_todays_lines=needs_todays_lines)
-        holds_anywhere = reused and not reused.finished.messages and Scope.ANYWHERE in keys.by_scope
-        if would_get_old_lines and not holds_anywhere:
+        if not reused:
+            return None
+        if passes_lines_on and (reused.has_old_lines or self._gets_old_lines(phase)):
+            self._with_old_lines.add(phase)
+        return reused.finished
+
+    def _passes_lines_on(self, phase: Phase) -> bool:
+        """Whether the host compiler or the assembler reads line markers that this phase wrote."""
+        host = next(each for each in self._phases if each.tool is Tool.HOST)
+        return phase is host or (phase.tool in (Tool.CUDAFE, Tool.CICC) and phase in self._earlier[host])
+
+    def _gets_old_lines(self, phase: Phase) -> bool:
+        return bool(self._with_old_lines.intersection(self._earlier[phase]))
+
+    def _insist_on_todays_lines(self, phase: Phase) -> None:
+        if self._gets_old_lines(phase):
             self._needs_todays_lines = True
             raise _ShortCutFailed
-        if reused and reused.has_old_lines and gives_host_lines:
-            self._with_old_lines.add(phase)
-        return reused.finished if reused else None
 
     def _run_and_keep(self, phase: Phase, keys: Keys) -> Finished:
         finished = self.runner.run(phase, self._expect_chain_seconds(phase))
@@ -217,10 +234,6 @@ class PhaseGraph:
             self._expected_module_id = b""
             raise _ShortCutFailed
         Path(self._module_id_file).write_bytes(made)
-
-    @cached_property
-    def _host_phase(self) -> Phase:
-        return next(phase for phase in self._phases if phase.tool is Tool.HOST)
 
     @property
     def _mode_of_entries(self) -> int:

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._core import fs
-from .dry_run import DryRun, Phase, Tool
+from .dry_run import NAMES_THE_SOURCE, DryRun, Phase, Tool
 from .history import digest_program, list_libraries
 from .host_compiler import FATBIN, HostCompiler
-from .preprocessed import Preprocessed
+from .preprocessed import Preprocessed, unescape
 from .store import Store, make_key
 
 #: What the compilers read from the environment, other than to find files.
@@ -22,7 +22,7 @@ VARIABLES = (
 )
 _WORDING = ("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "GCC_COLORS", "GCC_URLS", "NOCOLOR")
 _RECORDS_LINES = ("--debug_mode", "-g", "-generate-line-info", "-lto", "-olto")
-_NAMES_THE_SOURCE = ("--orig_src_file_name", "--orig_src_path_name")
+_FILE_IN_PTX = re.compile(rb'\n\t\.file\t\d+ "(.*)"')
 _ASSEMBLER_INCLUDE = re.compile(rb"\.inc(?:lude|bin)\b(?!\s*\"%s\")" % FATBIN.encode(), re.I)
 _ASSEMBLER_INCLUDE_IN_SOURCE = re.compile(rb"[\"\s;nt]\.inc(lude|bin)\b")
 
@@ -66,13 +66,15 @@ class KeyMaker:
             self._digests[program] = [digest_program(self._notes, path) for path in files]
         return self._digests[program]
 
-    def _make_keys(self, loosest: Scope, code: object, path: object, words: Sequence[str], inputs: object) -> Keys:
-        """`code` is all that counts anywhere, and `path` what counts besides at one path."""
+    def _combine(
+        self, loosest: Scope, words: Sequence[str], code: list[str], path: list[str], lines: list[str]
+    ) -> Keys:
+        """`code` counts in every scope. `path` counts from SAME_PATH on, and `lines` and `words` for SAME_LINES."""
         env, scratch = self._dry_run.env, self._dry_run.scratch
         anywhere = make_key(code, [env.get(name) for name in VARIABLES])
         same_path = make_key(anywhere, path)
         place = [os.getcwd(), env.get("PWD"), [word.replace(scratch, "") for word in words]]
-        same_lines = make_key(same_path, place, inputs, [env.get(name) for name in _WORDING])
+        same_lines = make_key(same_path, place, lines, [env.get(name) for name in _WORDING])
         keys = {Scope.ANYWHERE: anywhere, Scope.SAME_PATH: same_path, Scope.SAME_LINES: same_lines}
         return Keys({scope: key for scope, key in keys.items() if scope >= loosest})
 
@@ -80,7 +82,7 @@ class KeyMaker:
         """Leaves out the names of files. Those in the scratch folder change with the list of architectures."""
         scratch = self._dry_run.scratch
         pairs = pairwise(phase.words)
-        return [word.partition(scratch)[0] for previous, word in pairs if previous not in _NAMES_THE_SOURCE]
+        return [word.partition(scratch)[0] for previous, word in pairs if previous not in NAMES_THE_SOURCE]
 
     def _asks_for_position(self, text: Preprocessed) -> bool:
         """clang names a lambda's type by its position."""
@@ -91,9 +93,11 @@ class KeyMaker:
         loosest = Scope.SAME_PATH if phase.tool is Tool.CUDAFE else Scope.ANYWHERE
         if self._asks_for_position(text) or any(word in _RECORDS_LINES for word in phase.words):
             loosest = Scope.SAME_LINES
-        code = [self._digest_program(phase.words[0]), self._list_options(phase), text.digest_without_positions]
-        path = [*map(phase.get_value, _NAMES_THE_SOURCE), module_id.hex()]
-        keys = self._make_keys(loosest, code, path, phase.words, fs.digest(text.text))
+        code = [*self._digest_program(phase.words[0]), *self._list_options(phase), text.digest_without_positions]
+        path = [*map(phase.get_value, NAMES_THE_SOURCE), module_id.hex()]
+        if phase.tool is Tool.CUDAFE:  # two objects of one source must not share an id that stands for a process
+            path.append(os.path.abspath(self._host.object_file))
+        keys = self._combine(loosest, phase.words, code, path, [fs.digest(text.text)])
         checksum_of_path = module_id[1:9]  # an id reads _CHECKSUM_LENGTH_FILE_SYMBOL
 
         def find_scope(outputs: Sequence[bytes]) -> Scope:
@@ -116,7 +120,10 @@ class KeyMaker:
             elif self._host.has_debug_information:
                 loosest = Scope.SAME_LINES
         program = self._digest_program(phase.words[0], with_libraries=is_assembler)
-        return self._make_keys(loosest, [program, options, list(map(fs.digest, contents))], "", phase.words, "")
+        code = [*program, *options, *map(fs.digest, contents)]
+        if phase.tool is Tool.PTXAS:
+            code += [_describe_for_debugger(unescape(name)) for name in _FILE_IN_PTX.findall(contents[0])]
+        return self._combine(loosest, phase.words, code, [], [])
 
     def for_host(self, phase: Phase, text: Preprocessed) -> Keys:
         """`text` lacks the bodies of kernels, which cudafe++ has put inside `#if 0`."""
@@ -130,6 +137,13 @@ class KeyMaker:
             loosest = Scope.NOWHERE
         program = self._digest_program(host.inner_command[0], with_libraries=True)
         name = os.path.basename(host.source)
-        code = [program, host.list_options_apart_from_paths(), name, text.digest_without_positions]
-        inputs = [fs.digest(content.replace(scratch, b"")) for content in exact]
-        return self._make_keys(loosest, code, "", host.inner_command, inputs)
+        code = [*program, *host.list_options_apart_from_paths(), name, text.digest_without_positions]
+        lines = [fs.digest(content.replace(scratch, b"")) for content in exact]
+        return self._combine(loosest, host.inner_command, code, [], lines)
+
+
+def _describe_for_debugger(source: bytes) -> str:
+    """ptxas writes the time and the size of each source into its line information."""
+    if not os.path.exists(source):
+        return "missing"
+    return f"{int(os.path.getmtime(source))} {os.path.getsize(source)}"

@@ -52,12 +52,22 @@ def choose_phases(rows: Mapping[str, Row], cpus: int, memory: int) -> list[str]:
     return chosen
 
 
+def _without_suspended(rows: Mapping[str, Row]) -> dict[str, Row]:
+    """A build that is stopped by Ctrl-Z must not hold up the others. A row's name ends in its owner's pid."""
+    suspended = set()
+    for pid in {name.rpartition("-")[2] for name in rows}:
+        with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
+            if file.read().rpartition(b") ")[2].startswith(b"T"):
+                suspended.add(pid)
+    return {name: row for name, row in rows.items() if name.rpartition("-")[2] not in suspended}
+
+
 class Place:
     """One row of the queue, for as long as the `with` block lasts."""
 
     def __init__(self, file: str, cpus: int, memory: int) -> None:
         self._file, self._cpus, self._memory = file, cpus, memory
-        self._name = f"doit-cuda-{os.urandom(8).hex()}"
+        self._name = f"doit-cuda-{os.urandom(8).hex()}-{os.getpid()}"
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._socket.bind(f"\0{self._name}")
         self._socket.settimeout(_SECONDS_BETWEEN_CHECKS)
@@ -91,12 +101,12 @@ class Place:
         ):
             fcntl.flock(file, fcntl.LOCK_EX)
             try:
-                saved = json.loads(file.readline())
-            except ValueError:  # the file is new
+                saved = {name: Row(*row) for name, row in json.loads(file.readline()).items()}
+            except (ValueError, TypeError, AttributeError):  # the file is new or damaged
                 saved = {}
-            rows = {name: Row(*row) for name, row in saved.items() if not messenger.connect_ex(f"\0{name}")}
+            rows = {name: row for name, row in saved.items() if not messenger.connect_ex(f"\0{name}")}
             yield rows
-            for name in choose_phases(rows, self._cpus, self._memory):
+            for name in choose_phases(_without_suspended(rows), self._cpus, self._memory):
                 rows[name] = rows[name]._replace(is_running=True)
                 with suppress(OSError):
                     messenger.sendto(b"!", socket.MSG_DONTWAIT, f"\0{name}")

@@ -1,4 +1,4 @@
-"""Gets one phase's result: from the cache, or else by running the phase when the queue admits it."""
+"""Runs one phase when the queue admits it, and again alone if it is killed."""
 
 import os
 import time

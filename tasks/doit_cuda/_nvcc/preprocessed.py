@@ -10,6 +10,11 @@ _RAW_STRING_START = re.compile(rb'R"(?=([^\s()\\]{0,16})\()')
 _ASKS_FOR_POSITION = re.compile(rb"builtin_(LINE|COLUMN|FILE|source_location)")
 
 
+def unescape(name: bytes) -> bytes:
+    """Line markers and PTX spell a file's name as a string of C."""
+    return name.decode("unicode_escape").encode("latin-1")
+
+
 class Preprocessed:
     def __init__(self, text: bytes) -> None:
         self.text = text
@@ -28,8 +33,7 @@ class Preprocessed:
         """The source and the headers that were read."""
         markers = zip(self._parts[1::3], self._parts[2::3], strict=True)
         entered = {path for path, flags in markers if flags.startswith(b" 1") and not path.startswith(b"<")}
-        # A marker spells a name as a string of C.
-        return {path.decode("unicode_escape").encode("latin-1") for path in (self.source, *entered)}
+        return set(map(unescape, (self.source, *entered)))
 
     @cached_property
     def asks_for_position(self) -> bool:
@@ -38,14 +42,15 @@ class Preprocessed:
     @cached_property
     def digest_without_positions(self) -> str:
         """Stays the same when lines move, or files get other names."""
-        pieces, was_system_header = [self._parts[0]], False
-        for flags, piece in zip(self._parts[2::3], self._parts[3::3], strict=True):
+        pieces, last_kind, depth = [self._parts[0]], b"", 0
+        for path, flags, piece in zip(self._parts[1::3], self._parts[2::3], self._parts[3::3], strict=True):
+            depth += flags.startswith(b" 1") - flags.startswith(b" 2")
             if not piece or piece.isspace():
                 continue
-            if (b"3" in flags) != was_system_header:  # compilers give no warnings for a system header's text
-                was_system_header = not was_system_header
-                pieces.append(b"\n#")
-            pieces.append(piece)
+            # Compilers give no warnings for a system header, and some only for the source itself.
+            kind = b"\n# %d %d %d" % (b"3" in flags, depth == 0, path == self.source)
+            pieces += [piece] if kind == last_kind else [kind, piece]
+            last_kind = kind
         lines = b"".join(pieces).split(b"\n")
         digest = hashlib.sha256(b"\n".join([line for line in lines if line and not line.isspace()]))
         # In a raw string, an empty line is data, and so is a line that looks like a marker.
