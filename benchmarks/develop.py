@@ -2,7 +2,7 @@
 
 Run it with a Python that has a CUDA torch, scikit-build-core and pybind11. Each way has its own environment and copy
 of the project, and has built it once. They take turns, and each figure is a median.
-The project's small .cu file gains the operators of cuda_project/. With a GPU, the edited kernel runs afterwards.
+The project's small .cu file gains two of the operators in cuda_project/. With a GPU, the edited kernel runs afterwards.
 NAME is a way or project to leave out. CUDAARCHS and TORCH_CUDA_ARCH_LIST choose other architectures than sm_90.
 """
 
@@ -59,7 +59,7 @@ ENV["CPLUS_INCLUDE_PATH"] = ":".join(map(str, Path(site.getsitepackages()[0]).gl
 def make_heavy(source, function):
     """torch's options forbid the conversions of half precision that the operators use."""
     lines = [f"#undef __CUDA_NO_{each}_CONVERSIONS__" for each in ("HALF", "BFLOAT16")]
-    lines += [f'#include "{path}"' for path in sorted(OPERATORS.glob("*.cu"))]
+    lines += [f'#include "{path}"' for path in (OPERATORS / "matmul.cu", OPERATORS / "normalize.cu")]
     lines += [line for line in source.read_text().splitlines() if not line.startswith(f"int {function}()")]
     source.write_text("\n".join(lines) + EDITED_KERNEL.replace("NAME", function))
 
@@ -80,7 +80,6 @@ class Way:
         next(top.glob("env/lib/*/site-packages")).joinpath("base.pth").write_text("".join(lines))
         self._env = ENV | {"DOIT_CUDA_BUILD_CACHE": str(top / "cache")}
         run([self._python, *first], self._folder, self._env)
-        self.seconds()
 
     def seconds(self):
         self._value += 1

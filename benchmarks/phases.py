@@ -25,7 +25,7 @@ ONE_MORE = ["75-real", "80-real", "86-real", "89-real", "90"]
 KERNEL = (r"(?<=/\*EDIT_KERNEL\*/ )\d+", lambda found: str(int(found[0]) + 1))
 HOST = (r"(?<=/\*EDIT_HOST\*/ )\d+", KERNEL[1])
 COMMENT = ("EDIT_HEADER", "EDIT_HEADER\n// One more line.")
-THREADS = "-DCMAKE_CUDA_FLAGS=--threads=0"
+THREADS = f"-DCMAKE_CUDA_FLAGS=--threads {len(os.sched_getaffinity(0))}"  # sccache takes 0 for no threads
 BY_HAND = {
     "Ninja": [],
     "--threads": [THREADS],

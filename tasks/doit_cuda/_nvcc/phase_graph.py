@@ -107,7 +107,7 @@ class PhaseGraph:
         Path(self._module_id_file).write_bytes(self._expected_module_id)
         self._earlier = {phase: self._list_earlier(phase) for phase in self._phases}
         threads: dict[Phase, threading.Thread] = {}
-        for phase in self._phases:
+        for phase in sorted(self._phases, key=self._expect_chain_seconds, reverse=True):  # the first to ask gets a CPU
             earlier = [threads[each] for each in self._earlier[phase]]
             threads[phase] = threading.Thread(target=self._work_on, args=[phase, earlier], daemon=True)
             threads[phase].start()
@@ -120,8 +120,8 @@ class PhaseGraph:
 
     def _gather(self, threads: dict[Phase, threading.Thread]) -> Finished:
         stdout, stderr = b"", self._dry_run.warnings
-        for phase, thread in threads.items():
-            thread.join()
+        for phase in self._phases:
+            threads[phase].join()
             result = self._results[phase]
             if isinstance(result, Exception):
                 raise result
