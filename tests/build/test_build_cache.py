@@ -36,6 +36,7 @@ def test_a_restore_over_a_finished_build_does_not_say_that_it_was_cut_off(pinned
     assert RESTORED in run.stdout and "did not finish" not in run.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["cmake", "make"])
 def test_a_build_is_restored_in_another_project_and_works_without_the_first(project, system):
     tests = "enable_testing()\nadd_test(greets hello)\n"
@@ -52,6 +53,7 @@ def test_a_build_is_restored_in_another_project_and_works_without_the_first(proj
     assert other.says() == "two plain 0"
 
 
+@pytest.mark.slow
 def test_a_build_with_other_inputs_is_not_restored_and_the_log_says_why(pinned):
     pinned.doit("build")
     for name, outside, variable, restored in (

@@ -14,6 +14,7 @@ from projects import CMAKE, HELLO, MAKEFILE, commit, git, write
 KERNEL = '#include <cstdio>\n__global__ void nothing(int* at) { *at = 1; }\nint main() { std::printf("cuda"); }\n'
 
 
+@pytest.mark.slow
 def test_make_builds_in_a_copy_and_follows_its_variables(project):
     project.with_make().recipe("hello", defines={"NUMBER": 7})
     before = sorted(os.listdir(project.root / "src"))
@@ -50,6 +51,7 @@ def test_a_file_that_comes_or_goes_reaches_a_makefile_with_a_wildcard(project):
     assert project.says() == "one plain 0"
 
 
+@pytest.mark.slow
 def test_what_someone_made_by_hand_in_the_source_is_not_taken_for_the_build(project):
     project.with_make().recipe("hello", defines={"NUMBER": 7})
     subprocess.run(["make"], cwd=project.root / "src", check=True, capture_output=True)
@@ -232,6 +234,7 @@ def test_a_project_may_change_its_build_system(project):
     assert project.says() == "one plain 0"
 
 
+@pytest.mark.slow
 def test_an_output_that_cmake_writes_into_the_source_can_be_named(project):
     lists = CMAKE + "set_target_properties(hello PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_SOURCE_DIR}/bin)\n"
     project.with_git(**{"CMakeLists.txt": lists}).recipe("hello", outputs=["bin/hello"])

@@ -36,6 +36,7 @@ def server(tmp_path):
         httpd.shutdown()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["gztar", "zip"])
 def test_an_archive_is_unpacked_patched_and_built_and_edits_are_kept(project, tmp_path, form):
     path = archive(tmp_path, FILES, form)

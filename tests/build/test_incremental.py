@@ -158,6 +158,7 @@ def test_recipes_build_side_by_side_within_one_budget_of_jobs(project):
     assert any(len(set(moment)) > 1 for moment in moments)
 
 
+@pytest.mark.slow
 def test_another_generator_is_honoured_and_counts_as_an_input(project):
     project.with_path().doit("build")
     project.env["CMAKE_GENERATOR"] = "Unix Makefiles"

@@ -50,6 +50,7 @@ def theirs(project):
     return after
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "saved"),
     [([], "with LF"), (["--no-prefix"], "with CRLF"), (["--no-prefix", "-U0"], "as it is"), (["-U0"], "with CR added")],

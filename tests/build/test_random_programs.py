@@ -21,9 +21,10 @@ BUILD_TOOLS_OWN = (
 )
 BUILD_TOOLS_OWN += (".ninja_log", ".ninja_deps")
 FIRST_SEED = int(os.environ.get("TEST_SEED", "0")) * 10_000
-PROGRAMS = int(os.environ.get("TEST_PROGRAMS", "12" if os.environ.get("TEST_SLOW") else "3"))
+PROGRAMS = int(os.environ.get("TEST_PROGRAMS", "12"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + PROGRAMS))
 def test_a_rerun_equals_a_build_from_nothing_and_leaves_the_source_alone(project, tmp_path, seed):
     random = Random(seed)

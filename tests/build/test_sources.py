@@ -74,6 +74,7 @@ def test_patches_apply_in_order_inside_another_repository_and_can_be_taken_back(
     assert git(tree(project, ""), "status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
@@ -125,6 +126,7 @@ def test_a_password_in_a_url_is_stored_and_shown_nowhere(project):
     assert not [path for path in project.root.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
 
 
+@pytest.mark.slow
 def test_the_users_edits_in_a_clone_are_built_and_never_lost(project):
     project.with_git().write({"fix.patch": patch_to("patched")})
     project.recipe("hello", patches=["fix.patch"])

@@ -32,6 +32,7 @@ def stalled_build(project):
     return process, int(wait_for(lambda: (project.root / "pid").exists() and (project.root / "pid").read_text()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_no_compiler_and_the_next_build_is_right(project, number):
     process, pid = stalled_build(project.with_path())

@@ -42,6 +42,7 @@ def test_a_lost_gpu_fails_though_another_is_in_use(project):
     assert [kind for _, kind, _ in found(record)] == ["lost GPU", "GPU in use"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("links", "guilty"),
     [

@@ -97,6 +97,7 @@ def test_it_says_what_it_could_not_read(project):
     assert found(health(project, code=2)) == [("unknown", "no GPU", [])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("field", "value", "kind"),
     [

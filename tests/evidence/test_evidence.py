@@ -93,6 +93,7 @@ def test_a_node_that_passed_alone_fails_once_its_like_are_measured(eight):
     assert sorted(each["verdict"] for each in eight.runs() if each["host"] == "g03") == ["fail", "pass"]
 
 
+@pytest.mark.slow
 def test_a_floor_for_other_nodes_is_not_saved_with_a_stored_run(eight):
     eight.doit("fleet", "nodes=g03")
     eight.doit("fleet", "nodes=g[01-02,04-07]", "floors=host_to_device_memcpy_ce:50")
@@ -131,6 +132,7 @@ def test_a_verdict_is_given_where_it_cannot_be_saved(eight):
     assert "Verdict: pass" in eight.doit("fleet", "nodes=g01", code=2).stdout
 
 
+@pytest.mark.slow
 def test_evidence_holds_a_nodes_runs_and_serials_and_none_of_anothers(eight, tmp_path):
     eight.env["DOIT_CUDA_OUTPUT_DIR"] = "kept"
     eight.doit("fleet", "nodes=g[01-07]", code=1)

@@ -88,6 +88,7 @@ def test_keep_days_removes_old_passes_and_nothing_else(project):
     assert list(runs.glob(f"{old_pass.stem}*")) == kept[-1:]
 
 
+@pytest.mark.slow
 def test_the_index_follows_the_records_and_can_be_lost(project):
     runs = project.root / "Outputs/runs"
     nodes.store(runs, h100s(), NOW - DAY)

@@ -25,6 +25,7 @@ def released(project):
     return project
 
 
+@pytest.mark.slow
 def test_a_dodo_py_written_for_it_still_runs(released):
     assert "hello world 1" in released.doit("who=world").stdout
     assert "listed" in released.doit("listed").steps
@@ -69,6 +70,7 @@ def test_each_record_of_the_second_release_opens_whole_and_is_translated_once(pa
     assert doit_cuda.judge(record.to_json().encode()) == [record]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", troubled_site.POLICIES)
 def test_the_second_releases_records_get_the_verdicts_and_findings_that_it_gave(project, policy):
     shutil.copytree(SECOND / "runs", project.root / "Outputs/runs")

@@ -135,6 +135,7 @@ def test_the_shim_follows_the_variable_then_torch_then_the_driver(
     assert probe._select.choose() == chosen
 
 
+@pytest.mark.slow
 @pytest.mark.interpreter
 def test_the_operator_passes_opcheck(operator, device):
     torch, _ = operator

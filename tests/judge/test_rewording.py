@@ -124,6 +124,7 @@ def test_the_scenarios_reach_every_rule_and_exit_code(sites):
     assert {run.code for run in original.runs} == {0, 1, 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [OTHER_WORDS, MISLEADING_WORDS], ids=["other", "misleading"])
 def test_other_words_in_stored_records_change_no_verdict(sites, tmp_path, words):
     def reword(table):

@@ -47,6 +47,7 @@ def test_each_output_parses_whole_and_gets_its_verdict(shared, pattern):
             assert sums == pytest.approx({text or json: float(value) for text, json, value in printed}, abs=0.15)
 
 
+@pytest.mark.slow
 def test_rented_machines_get_their_labels(shared):
     verdicts = [(machine, doit_cuda.judge(machine.log)[0].verdict) for machine in cloud.machines(shared)]
     assert [(machine.name, verdict) for machine, verdict in verdicts if verdict not in machine.verdicts] == []
@@ -58,6 +59,7 @@ def test_faults_in_their_own_figures_fail_exactly_the_right_gpus(shared):
     assert {is_right for machine in several for _, is_right in cloud.planted(machine)} == {True}
 
 
+@pytest.mark.slow
 def test_no_rented_machine_fails_against_its_like(project, shared):
     records = project.doit("judge", str(shared / "public/cloud"), "format=json", code=1).records
     failures = [each for record in records for each in record["findings"] if each["severity"] == "fail"]

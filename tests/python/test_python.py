@@ -11,6 +11,7 @@ from projects import write
 NUMBER = "import demo; print(demo.NUMBER)"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", [with_cmake, pytest.param(with_setuptools, marks=pytest.mark.slow)])
 def test_after_develop_a_py_file_shows_at_once_and_a_header_after_a_build(project, system):
     packages = own_environment(system(project))
@@ -118,6 +119,7 @@ def test_a_torch_for_another_cuda_is_refused_before_anything_compiles(project, t
     assert not [step for step in run.steps if step.startswith("build")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "message"),
     [

@@ -130,6 +130,7 @@ def test_the_errors_of_a_mig_instance_count_for_its_card():
     assert problems(judged(text)) == [("fail", "uncorrectable error", [0])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 @seed(26)
 @settings(max_examples=120, deadline=None, database=None)
@@ -149,6 +150,7 @@ def test_a_cut_or_lost_lines_never_turn_a_failure_into_a_pass(form, data):
         assert any(record.verdict != "pass" for record in records), damaged
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 @seed(26)
 @settings(max_examples=120, deadline=None, database=None)

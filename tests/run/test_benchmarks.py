@@ -33,6 +33,7 @@ def figures(record):
     return [(each["test"], each["row"], each["column"], each["value"]) for each in record["measurements"]]
 
 
+@pytest.mark.slow
 def test_the_example_is_built_measured_skipped_while_fresh_and_judged_again_after_an_edit(project):
     shutil.copytree(REPOSITORY / "examples/stream", project.root, dirs_exist_ok=True, ignore=lambda *_: [".work"])
     first = project.doit("bench", "format=json")
@@ -59,6 +60,7 @@ def test_each_match_is_a_measurement_on_either_stream_and_without_colours(projec
     assert figures(record) == [("speed", 0, 0, 11), ("speed", 0, 1, 15), ("errors", 0, 0, 0)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "code", "message", "runs"),
     [

@@ -171,6 +171,7 @@ def test_a_node_does_not_start_on_a_gpu_that_is_in_use(one_node, process, visibl
     assert visible == "1" or (run.code, "in use by train (pid 965)" in run.stdout) == (code, bool(code))
 
 
+@pytest.mark.slow
 def test_a_node_sends_what_its_driver_knows_before_and_after_a_run(one_node, tmp_path):
     replays = f"sed 's,<replay_counter>0,<replay_counter>'$(cat {tmp_path}/replays), {DATA}/nvidia-smi.xml"
     project = one_node(f"echo $(($(cat {tmp_path}/replays) + 600)) > {tmp_path}/replays; cat good", replays)

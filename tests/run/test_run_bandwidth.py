@@ -106,6 +106,7 @@ def test_it_retries_without_affinity_when_that_is_what_failed(fake):
     assert [line.split()[0] for line in calls(project)] == ["-t", "-d"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "message"),
     [

@@ -12,6 +12,7 @@ def problems(run):
     return [(each["severity"], each["kind"], each["gpus"]) for each in findings if each["severity"] != "note"]
 
 
+@pytest.mark.slow
 def test_bare_doit_takes_three_checks_and_gives_one_verdict(rack):
     host = rack.add("a")
     assert re.findall(r"(?m)^Verdict: .*", rack.on("a").stdout) == ["Verdict: pass (1 pass)"]

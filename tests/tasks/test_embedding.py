@@ -45,6 +45,7 @@ def script(project):
     return install
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", STARTS)
 def test_settings_exit_codes_and_state_hold(script, start):
     project = script(STARTS[start])

@@ -30,6 +30,7 @@ def checkup(project):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["-n", "3", "-P", "process"]])
 def test_a_reporter_sees_every_step_of_the_default_task_and_of_a_bundle(checkup, options):
     steps = [f"{step}:{name}" for step in STEPS for name in ("hello", "extension")]

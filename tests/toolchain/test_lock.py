@@ -56,6 +56,7 @@ def colleague(project, name="colleague"):
     return other
 
 
+@pytest.mark.slow
 def test_a_moved_branch_and_a_newer_package_change_nothing_until_the_lock_is_moved(locked, tmp_path):
     before = (locked.root / "doit-cuda.lock").read_text()
     assert str(tmp_path) not in before

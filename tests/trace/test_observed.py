@@ -64,6 +64,7 @@ def change(project, changes):
             os.utime(project.root / name, (1e9, 1e9))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "way", [pytest.param("configure", marks=pytest.mark.slow), pytest.param("ninja", marks=pytest.mark.slow), "make"]
 )
@@ -81,6 +82,7 @@ def test_an_input_that_no_build_tool_knows_of_counts(project, kind, way):
     assert project.made("word") == "two"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["cmake", "make"])
 def test_a_change_that_affects_nothing_compiles_nothing_and_one_source_compiles_one_file(project, system):
     globbing = CMAKE.replace(

@@ -87,6 +87,7 @@ def test_bad_usage_is_refused(project):
     project.doit("merge_wheels", code=3)
 
 
+@pytest.mark.slow
 @pytest.mark.interpreter
 def test_our_wheel_installs_and_runs_in_an_empty_environment(built, tmp_path, device):
     if not list(built.root.glob(".work/extension/build/python/*/cu*/_native*")):
