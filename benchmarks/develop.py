@@ -80,6 +80,7 @@ class Way:
         next(top.glob("env/lib/*/site-packages")).joinpath("base.pth").write_text("".join(lines))
         self._env = ENV | {"DOIT_CUDA_BUILD_CACHE": str(top / "cache")}
         run([self._python, *first], self._folder, self._env)
+        self.seconds()  # `build_ext --inplace` first compiles everything again
 
     def seconds(self):
         self._value += 1

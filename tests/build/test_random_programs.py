@@ -1,6 +1,6 @@
 """After any edit of any program, a rerun gives what a build by hand gives from nothing.
 
-TEST_PROGRAMS=200 makes a long run, and TEST_SEED another one. Each program is compared 12 times.
+With TEST_SLOW=1, TEST_PROGRAMS=200 makes a long run, and TEST_SEED another one. Each program is compared 12 times.
 """
 
 import os
