@@ -23,6 +23,7 @@ from .._trace.inputs import (
     paths_of,
     states_of,
 )
+from . import large_files
 from .plan import Build
 from .sources.private_repository import PrivateRepositories
 from .sources.users_files import is_compiled
@@ -44,6 +45,9 @@ class BuildFolder:
         self._copied_at = 0
         #: The files and folders of the original that are not in the copy.
         self.left_out: list[str] = []
+        #: The paths in the copy at which a link stands in for a large file, and those at which it must not.
+        self.stand_ins: set[str] = set()
+        self.needed_large_files: set[str] = set()
 
     def _list_entries(self, folder: Path) -> Iterator[os.DirEntry[str]]:
         """Yields each folder before what it holds."""
@@ -57,6 +61,9 @@ class BuildFolder:
 
     def _is_copied(self, entry: os.DirEntry[str]) -> bool:
         return True
+
+    def _gets_stand_in(self, entry: os.DirEntry[str], copy: str) -> bool:
+        return False
 
     def _choose_link_target(self, link: str) -> str:
         return os.readlink(link)
@@ -72,7 +79,7 @@ class BuildFolder:
     def copy_to(self, top: Path) -> dict[str, str]:
         """Makes a folder equal to the original. A file that is equal already is left where it is."""
         now = Snapshot(self._build.project)
-        self._copied_at, self.left_out = fs.next_tick(self._build.type_dir), []
+        self._copied_at, self.left_out, self.stand_ins = fs.next_tick(self._build.type_dir), [], set()
         self._original_states = now.states([Input(Kind.SOURCE_LISTING, str(self._original))])
         self._other_states = now.states([Input(Kind.LISTING, str(self._original))])
         entries = {entry.path.removeprefix(f"{self._original}/"): entry for entry in self._list_entries(self._original)}
@@ -90,6 +97,10 @@ class BuildFolder:
                 self._other_states |= now.states([Input(Kind.LISTING, entry.path)])
                 os.makedirs(copy, exist_ok=True)
                 os.chmod(copy, entry.stat().st_mode | stat.S_IRWXU)
+            elif entry.is_file() and self._gets_stand_in(entry, copy):
+                read = Input(Kind.EXISTENCE, entry.path)
+                os.symlink(large_files.STAND_IN, copy)
+                self.stand_ins.add(copy)
             elif entry.is_file():
                 read = Input(Kind.CONTENT, entry.path)
                 now.state(read)  # before the copy is made, so that an edit in between shows next time
@@ -161,6 +172,21 @@ class BuildFolder:
         return states | present_copies | states_then | self._original_states
 
 
+class EmptyFolder(BuildFolder):
+    """For a tool that builds apart from the source, and that configures as one of its jobs."""
+
+    def __init__(self, build: Build) -> None:
+        super().__init__(build, build.source)
+
+    def copy_to(self, top: Path) -> dict[str, str]:
+        fs.remove(top)
+        top.mkdir(parents=True)
+        return {}
+
+    def _list_originals(self, each: Input) -> list[Input]:
+        return []
+
+
 class SourceCopy(BuildFolder):
     """A private copy of the source, for the tools that build where their sources are. It shares nothing writable."""
 
@@ -186,6 +212,13 @@ class SourceCopy(BuildFolder):
         if is_litter(entry.name) or Path(entry) in self._build.project.own_folders or self._is_left_out(entry):
             return False
         return not (entry.is_dir(follow_symlinks=False) and fs.is_no_source(os.listdir(entry)))
+
+    def _gets_stand_in(self, entry: os.DirEntry[str], copy: str) -> bool:
+        """A file that an earlier build needed is still there, and stays."""
+        if not self._build.recipe.path or entry.stat().st_size < large_files.SMALLEST:
+            return False
+        is_needed = copy in self.needed_large_files or os.path.exists(copy) or entry.path in self._outputs
+        return not (is_needed or self.is_shipped(entry.path))
 
     def _choose_link_target(self, link: str) -> str:
         """A link must lead where it did, and never into the source, where the build could write through it."""

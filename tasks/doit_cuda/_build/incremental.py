@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from .._core.errors import Error
 from .._core.log import Log
-from .._trace.inputs import Kind, States, is_litter
+from .._core.text import list_briefly
+from .._trace.inputs import Kind, States, is_litter, states_of
 from .._trace.job_cache import JobCache
-from . import strays
+from . import compile_commands, large_files, strays
 from .build_folder import SourceCopy
 from .builders.builder import Builder
 from .nvcc_launcher import launching_nvcc
@@ -46,6 +47,7 @@ def _run_one_round(builder: Builder, run: ObservedRun, log: Log) -> None:
         jobs.save(run.files.list_edited(), is_whole_build=is_whole_build)
         run.remove_events()
         root = run.trace.root
+        compile_commands.write(build, root.compiles, run.env, is_whole_build=is_whole_build)
         users_files.note_end(lambda path: path in root.changed or bool(root.unobserved))
 
 
@@ -60,13 +62,31 @@ def _name_what_the_copy_lacks(builder: Builder, run: ObservedRun) -> tuple[str, 
     return ()
 
 
+def _copy_needed_files(builder: Builder, run: ObservedRun, log: Log) -> bool:
+    """Returns whether the last round lacked some large files, which the next round will have."""
+    folder = builder.folder
+    needed = large_files.find_needed(folder.stand_ins, run.trace) if folder.stand_ins else set()
+    if needed:
+        folder.needed_large_files |= needed
+        names = sorted(os.path.relpath(path, builder.build.build_dir) for path in needed)
+        log.say(f"it may read {list_briefly(names)}, so the build starts again with a copy")
+    return bool(needed)
+
+
 def build_incrementally(builder: Builder, log: Log) -> Built:
     build, folder = builder.build, builder.folder
     run = ObservedRun(build, build.configuration.system, "build", log)
     run.note_files_of_killed_run()
     while True:
-        with launching_nvcc(build, run.env, log):
-            _run_one_round(builder, run, log)
+        try:
+            with launching_nvcc(build, run.env, log):
+                _run_one_round(builder, run, log)
+        except Error:
+            if not _copy_needed_files(builder, run, log):
+                raise
+            continue
+        if _copy_needed_files(builder, run, log):
+            continue
         states = run.take_states(run.inputs)
         if edited := folder.find_edit(run.trace.root.inputs, run.outputs):
             run.note_edit(edited)
@@ -75,7 +95,7 @@ def build_incrementally(builder: Builder, log: Log) -> Built:
     if build.recipe.path and isinstance(folder, SourceCopy):
         for path in sorted(filter(run.is_in_source, run.outputs))[:1]:
             log.say(f"warning: it wrote {build.project.shown(path)}, as one of its files names the source's own path")
-    states |= run.take_output_states()
+    states |= run.take_output_states() | states_of(build.project, Kind.OUTPUT, [compile_commands.file_of(build)])
     states = {
         each: state
         for each, state in states.items()

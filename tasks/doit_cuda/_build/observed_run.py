@@ -39,6 +39,7 @@ from .plan import Build
 from .sources import edits
 from .sources.replaced_files import ReplacedFiles
 from .sources.users_files import SECONDS_TO_DIE
+from .users_paths import UsersPaths
 
 _MOST_ROUNDS = 4
 _LARGE_FILE = 4 << 20
@@ -55,6 +56,7 @@ class ObservedRun:
         self._edit_count = 0
         self._touched: States = {}
         self._still_the_users: set[str] = set()
+        self._users_paths = UsersPaths(build)
 
     def attempt(
         self, command: Command, cwd: Path, env: Mapping[str, str] | None = None, known_as: Command = ()
@@ -66,6 +68,7 @@ class ObservedRun:
         env = {**self.env, **(env or {})}
         token = f"D{os.urandom(6).hex()}"
         self.trace.expect_command(token)
+        self._log.name_files = self._name_users_files
         if not self._library:
             return self._log.attempt(command, cwd=cwd, env=env)
         succeeded = False
@@ -80,11 +83,19 @@ class ObservedRun:
             self._server.end_command(succeeded=succeeded)
         return result
 
-    def run(self, command: Command, cwd: Path, env: Mapping[str, str] | None = None, known_as: Command = ()) -> None:
-        """As `attempt`, but a failure ends the step with the command's own complaint."""
+    def run(
+        self, command: Command, cwd: Path, env: Mapping[str, str] | None = None, known_as: Command = (), verb: str = ""
+    ) -> None:
+        """As `attempt`, but a failure ends the step with "cannot VERB" and the command's own complaint."""
         result = self.attempt(command, cwd, env, known_as)
         if result.code:
-            raise self._log.make_error(command, result, f"cannot {self._step} {self._build.name}")
+            raise self._log.make_error(command, result, f"cannot {verb or self._step} {self._build.name}")
+
+    def _name_users_files(self, messages: str) -> str:
+        build = self._build
+        everywhere = {str(build.build_dir), *(process.folder for process in list(self.trace.processes.values()))}
+        folders = [*self._server.folders_of_failures, everywhere, [str(build.source_subdir)]]
+        return self._users_paths.rename_in_messages(messages, folders)
 
     def ignore_folder(self, folder: str | Path) -> None:
         """The files in a folder that we ourselves made for a command are neither inputs nor outputs."""

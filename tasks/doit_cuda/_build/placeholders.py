@@ -37,8 +37,15 @@ def _fill(build: Build, value: object) -> str:
     return _PLACEHOLDER.sub(replace, str(value))
 
 
+def count_jobs(build: Build) -> int:
+    """Returns the most jobs that a recipe may run at once. Its `env` may ask for fewer than the budget has."""
+    env = build.recipe.env or {}
+    limits = (str(env.get(name)) for name in ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"))
+    return min([build.plan.budget.jobs, *(max(int(limit), 1) for limit in limits if limit.isdecimal())])
+
+
 def fill_jobs(build: Build, text: str) -> str:
-    return text.replace(JOBS, str(build.plan.budget.jobs)) if JOBS in text else text
+    return text.replace(JOBS, str(count_jobs(build))) if JOBS in text else text
 
 
 def fill_defines(build: Build, *, true: str = "ON", false: str = "OFF", separator: str = ";") -> dict[str, str]:

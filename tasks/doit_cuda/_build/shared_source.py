@@ -1,4 +1,4 @@
-"""CMake builds a `path` in place, and may generate files there. So the builds that share such a path take turns."""
+"""CMake and Meson build a `path` in place, and may generate files there. So the builds that share it take turns."""
 
 from contextlib import AbstractContextManager, nullcontext
 
@@ -15,7 +15,9 @@ def _is_shared(build: Build) -> bool:
 
 
 def taking_turn(build: Build) -> AbstractContextManager[object]:
-    if build.is_pinned or build.source != build.origin or not _is_shared(build) or choose_system(build) != "cmake":
+    if build.is_pinned or build.source != build.origin or not _is_shared(build):
+        return nullcontext()
+    if choose_system(build) not in ("cmake", "meson"):
         return nullcontext()
     lock_file = build.project.work / ".cache" / f"{digest_of(str(build.source))}.lock"
     return Lock(lock_file, f"another build of {build.project.shown(build.source)}")

@@ -18,6 +18,7 @@ from .plan import Build
 from .sources import edits
 from .sources.request import clone_settings, why_clone_again
 from .stamps import Fields
+from .systems import leaves_cmake_to_backend
 
 
 class Step(NamedTuple):
@@ -89,6 +90,8 @@ class ConfigureSettings(NamedTuple):
     variables: dict[str, str]
     source_folder: str
     build_system: str | None
+    choice_of_builder: bool
+    preset: str | None
     build_type: str
     build_tools: list[str]
     python: list[str]
@@ -113,6 +116,8 @@ def _configure_settings(build: Build) -> ConfigureSettings:
         variables=_digest_values(variables | placeholders.fill_env(build)),
         source_folder=str(build.source_subdir),
         build_system=build.recipe.system,
+        choice_of_builder=leaves_cmake_to_backend(build.recipe, is_needed=build.is_needed),
+        preset=build.recipe.preset,
         build_type=build.type,
         build_tools=[programs.find("cmake"), programs.find("ninja")],
         python=[build.python or programs.running_python(), build.recipe.wheel or ""] if is_own else [],

@@ -71,6 +71,8 @@ class Console(NamedTuple):
     #: JSON, CSV and other output for programs goes here.
     records: Stream
     progress: Stream
+    #: The output of the build's tools is shown as it comes.
+    is_verbose: bool = False
 
 
 def open_console(*, text_to_stderr: bool = False) -> Console:
@@ -94,6 +96,10 @@ def using(console: Console) -> Iterator[None]:
 
 def _console() -> Console:
     return _current.get() or open_console()
+
+
+def is_verbose() -> bool:
+    return _console().is_verbose
 
 
 def say(text: str) -> None:

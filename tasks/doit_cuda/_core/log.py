@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from . import console, diagnoses, fs
@@ -13,10 +13,17 @@ from .process import Command, Result, shown, stream
 # A log keeps this many bytes from the start of a command's output, and from its end.
 _HEAD_SIZE, _TAIL_SIZE = 32 << 20, 64 << 10
 _MOST_WARNINGS = 5
+_LAST_LINES, _MOST_ERROR_LINES, _LONGEST_LINE = 15, 1000, 500
 # gcc, clang, nvcc, ptxas and the linker write their warnings like this. An indented line quotes the source.
 _WARNING = re.compile(r"(?![\s$\[])(\S+ |[^\"]*?: )warning( #\d+-D)? *: ")
 _IN_A_PACKAGE = re.compile(r"/\S*-packages/\S*/include/")  # such as torch's headers, which the user cannot mend
 _CAUSE = re.compile(r"\b(error|fatal)(\s*#?[\w-]*)?\s*:|undefined reference|cannot find -l|^E: |^CMake Error", re.I)
+# A compiler's or a linker's error, and the lines that belong to a message: quoted code, notes and chains of includes.
+_COMPILERS_ERROR = re.compile(
+    r"(:\d+|\(\d+\)): (\w+ )?error\b|^(ptxas|nvlink)\b.*\berror|undefined reference to|multiple definition of"
+)
+_LEADS_TO_MESSAGE = re.compile(r"In file included from | +from |.*: (In|in) \w+|.*:\d+: +required ")
+_FOLLOWS_MESSAGE = re.compile(r"\s|.*: note: ")
 _PROGRESS = re.compile(rb"^\[ *(\d+/\d+|\d+%)\]", re.M)
 
 
@@ -24,6 +31,10 @@ class Log:
     def __init__(self, path: Path, label: str) -> None:
         self.path = path
         self._label = label
+        #: Rewrites the names of files in a tool's messages, for the terminal. The log file has them as they were.
+        self.name_files: Callable[[str], str] = str
+        #: Where the output of the last command starts in the file.
+        self._start_of_output = 0
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(b"")
 
@@ -56,6 +67,8 @@ class Log:
                 lines = os.fsencode(redact(os.fsdecode(lines)))
             if size < _HEAD_SIZE:
                 file.write(lines)
+            if lines and console.is_verbose():
+                console.say(self.name_files(lines.decode(errors="replace").removesuffix("\n")))
             size += len(lines)
             tail.extend(lines)
             del tail[:-_TAIL_SIZE]
@@ -74,6 +87,7 @@ class Log:
             with open(self.path, "ab") as file:
                 file.write(os.fsencode(f"$ {shown(command)}\n"))
                 file.flush()
+                self._start_of_output = file.tell()
                 code, cut = stream(command, take_block, cwd, env, timeout, progress)
                 write(b"".join(unfinished_lines.values()))
                 if size > _HEAD_SIZE + _TAIL_SIZE:
@@ -91,16 +105,28 @@ class Log:
         if result.code:
             raise self.make_error(command, result, problem, advice)
 
+    def _read_whole_output(self, result: Result) -> str:
+        """A result holds only the end of a long output."""
+        if len(result.stdout) != _TAIL_SIZE:
+            return result.stdout.decode(errors="replace")
+        with open(self.path, "rb") as file:
+            file.seek(self._start_of_output)
+            return file.read().decode(errors="replace")
+
     def make_error(self, command: Command, result: Result, problem: str, advice: str = "") -> Error:
         """Describes a command that failed. The advice for a known cause replaces `advice`."""
-        output = result.stdout.decode(errors="replace")
-        lines = [line.rstrip() for line in output.splitlines() if line.strip()]
-        diagnosis = diagnoses.FULL_DISK if fs.is_full(self.path.parent) else diagnoses.diagnose(output)
+        output = self._read_whole_output(result)
+        lines = [line.rstrip()[:_LONGEST_LINE] for line in output.splitlines() if line.strip()]
+        errors = _select_errors(lines)
+        ending = [line for line in lines[-2:] if line not in errors] if errors else lines[-_LAST_LINES:]
+        lines = self.name_files("\n".join(errors + ending)).splitlines()
+        evidence = "\n".join([*lines, output[-_TAIL_SIZE:]])
+        diagnosis = diagnoses.FULL_DISK if fs.is_full(self.path.parent) else diagnoses.diagnose(evidence)
         cause = "" if result.cut else _find_cause(lines)
         return Error(
             f"{problem}: {cause or result.ending}",
             f"Command: {shown(command)}",
-            *(f"| {line[:240]}" for line in lines[-15:]),
+            *(f"| {line}" for line in lines),
             diagnosis.advice if diagnosis else advice,
             f"Full log: {os.path.relpath(self.path)}",
         )
@@ -111,9 +137,30 @@ class Log:
             lines = (line for line in file if "warning" in line and _WARNING.match(line[:1000]))
             warnings = list(dict.fromkeys(line.strip() for line in lines if not _IN_A_PACKAGE.match(line)))
         for line in warnings[:_MOST_WARNINGS]:
-            self.say(line.replace(f"{os.getcwd()}/", "")[:240])
+            self.say(self.name_files(line)[:240])
         if len(warnings) > _MOST_WARNINGS:
             self.say(f"{len(warnings) - _MOST_WARNINGS} more warnings are in {os.path.relpath(self.path)}")
+
+
+def _select_errors(lines: list[str]) -> list[str]:
+    """Returns each error of the compilers with the lines that explain it, and without the other files' output."""
+    chosen: list[str] = []
+    leading: list[str] = []
+    is_in_error = False
+    for line in lines:
+        if _COMPILERS_ERROR.search(line):
+            chosen += [*leading, line]
+            leading, is_in_error = [], True
+        elif _LEADS_TO_MESSAGE.match(line):
+            leading.append(line)
+        elif is_in_error and _FOLLOWS_MESSAGE.match(line):
+            chosen += [*leading, line]
+            leading = []
+        else:
+            leading, is_in_error = [], False
+    if len(chosen) > _MOST_ERROR_LINES:
+        return [*chosen[:_MOST_ERROR_LINES], f"[{len(chosen) - _MOST_ERROR_LINES} more lines of errors are in the log]"]
+    return chosen
 
 
 def _find_cause(lines: list[str]) -> str:

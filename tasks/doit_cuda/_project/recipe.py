@@ -93,23 +93,26 @@ class Recipe:
     )
     commit: str | None = key(None, _commit, "The full commit that `rev` must be, so that a moved tag is refused.")
     subdir: str = key(
-        ".", _subdir, "Where `CMakeLists.txt`, `pyproject.toml` or the Makefile is, or where the commands run."
+        ".", _subdir, "Where the build system's first file is, such as `CMakeLists.txt`, or where the commands run."
     )
     patches: Sequence[str] = key((), _words, "Unified diffs, applied in order.")
     #: A function is given the Toolkit.
     defines: Defines | Callable[[Any], Defines] | None = key(
         None,
         _defines,
-        "CMake's or make's variables, or a Python backend's config settings: text, numbers, booleans or lists.",
+        "CMake's or make's variables, Meson's or `configure`'s options, or a Python backend's config settings: "
+        "text, numbers, booleans or lists.",
     )
-    targets: Sequence[str] = key((), _words, "CMake's or make's targets; by default, all.")
+    targets: Sequence[str] = key((), _words, "CMake's, Ninja's or make's targets; by default, all.")
     outputs: Sequence[str] = key((), _outputs, "Files that the build must make, relative to the build folder.")
     packages: Sequence[str] = key((), _packages, "Build dependencies, supplied without root.")
     needs: Sequence[str] = key((), _words, "Other recipes, installed first and visible to `find_package`.")
     wheel: str | None = key(None, _word, "The CMake install component that holds a Python package, for `doit wheel`.")
     url: str | None = key(None, _word, "A tar or zip archive, instead of `git`: a URL or a file.")
     sha256: str | None = key(None, _sha256, "The checksum that the archive must have.")
-    system: str | None = key(None, _word, "`cmake`, `make`, `python` or `command`; by default, the first that fits.")
+    system: str | None = key(
+        None, _word, "`cmake`, `python`, `make`, `meson`, `autotools` or `command`; by default, the first that fits."
+    )
     commands: Sequence[Sequence[str]] = key((), _commands, "Argument lists, run in order, instead of CMake or make.")
     env: Mapping[str, str | int | float] | None = key(
         None,
@@ -122,6 +125,7 @@ class Recipe:
     imports: Sequence[str] = key(
         (), _imports, "The modules that prove a wheel; by default, its packages and compiled modules."
     )
+    preset: str | None = key(None, _word, "A configure preset from the project's `CMakePresets.json`.")
 
 
 def _check_source(recipe: Recipe) -> None:
@@ -138,6 +142,8 @@ def _check_source(recipe: Recipe) -> None:
 def _check_system(recipe: Recipe, systems: Collection[str]) -> None:
     if recipe.system and recipe.system not in systems:
         raise Invalid(("system",), f"system must be {parsers.alternatives(systems)}")
+    if recipe.preset and (recipe.commands or recipe.system not in (None, "cmake")):
+        raise Invalid(("preset",), 'a preset goes with system = "cmake"')
     if recipe.system == "python" and recipe.targets:
         raise Invalid(("targets",), "a Python project takes no targets; give its backend's settings in defines")
     if recipe.system and (recipe.system == "command") != bool(recipe.commands):

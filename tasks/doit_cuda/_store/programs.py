@@ -22,7 +22,7 @@ def running_python() -> str:
 
 @cache
 def find(name: str) -> str:
-    """Returns the path of cmake, ninja or patchelf. To import their packages takes longer than a whole idle run."""
+    """Returns the path of cmake, ninja, meson or patchelf. To import their packages takes longer than an idle run."""
     if name == "cmake":
         folders = [f"{package}/data/bin" for package in _package_folders("cmake")]
     else:

@@ -69,7 +69,7 @@ class Action(BaseAction):  # type: ignore[misc]
         shared = self._session.console
         text = _Tee(shared.text if out else None)
         errors = _Tee(shared.errors if err else None)
-        own = Console(text, errors, shared.records, progress=shared.progress if err else Stream(None))
+        own = Console(text, errors, shared.records, shared.progress if err else Stream(None), self._session.is_verbose)
         self._session.running_actions.add(self)
         try:
             with console.using(own), explained():

@@ -148,6 +148,7 @@ class Invocation:
     def _run_tasks(self, doits_execute: Callable[..., Any], options: dict[str, Any]) -> None:
         command, session = self._command, self.session
         session.always_execute, session.single = options["always"], options["single"]
+        session.is_verbose = options["verbosity"] == 2
         selection.refuse_unknown_first_task(command.sel_tasks, session.tasks)
         selected = command.sel_tasks = selection.expand_wildcards(command.sel_tasks, session.tasks)
         roles = roles_needed_by(selected, session.tasks)

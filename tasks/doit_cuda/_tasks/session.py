@@ -71,7 +71,7 @@ class Session:
         #: The words that follow a task that takes files.
         self.arguments: list[str] = []
         #: These are doit's options --always-execute and --single.
-        self.always_execute = self.single = False
+        self.always_execute = self.single = self.is_verbose = False
         self.tasks: Mapping[str, Task] = {}
         self.console = console.open_console()
         self.running = False

@@ -18,12 +18,13 @@ from typing import NamedTuple
 from .._core import fs
 from .._core.cache import FOLDER, MISSING, is_aged
 from .._project.project import Project
+from .compiles import Compile
 from .events import Action, Event
 from .inputs import Input, Kind, Snapshot, States, from_rows, paths_of, to_rows
 from .jobs import Job, Trace
 from .running_build import RunningBuild
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 class Output(NamedTuple):
@@ -47,6 +48,7 @@ class JobRecord:
     #: The files that it left outside the build folder. They are among its inputs, as we cannot put them back.
     left_outside: list[str]
     used_network: bool
+    compiles: list[Compile]
     #: The records of the jobs below this one, which are needed when this one has to run again.
     inner: list["JobRecord"] = field(default_factory=list)
 
@@ -78,6 +80,7 @@ class JobCache:
                         os.utime(path)
                     build.trace.note_change(outer, Event(Action.WRITE, path, was_found=True))
                 outer.used_network |= record.used_network
+                outer.compiles.update(record.compiles)
                 self._used[outer].append(record)
                 return True
         return False
@@ -133,7 +136,8 @@ class JobCache:
         left_outside = [
             path for path in paths_of(inputs, Kind.VERSION) & job.changed.keys() if not build.is_inside(path)
         ]
-        record = self._made[job] = JobRecord(key, inputs, outputs, left_outside, job.used_network, inner)
+        record = JobRecord(key, inputs, outputs, left_outside, job.used_network, sorted(job.compiles), inner)
+        self._made[job] = record
         self._used[job.parent].append(record)
 
     def _store_outputs(self, job: Job, build: RunningBuild) -> list[Output] | None:
@@ -200,7 +204,8 @@ class JobCache:
         for record in records:
             numbers = [number_of.setdefault(item, len(number_of)) for item in record.inputs.items()]
             inner = [position_of[each] for each in record.inner if each in position_of]
-            rows.append([record.key, numbers, record.outputs, record.left_outside, record.used_network, inner])
+            facts = [record.left_outside, record.used_network, record.compiles]
+            rows.append([record.key, numbers, record.outputs, *facts, inner])
         fs.save(self._index_file, [_FORMAT, str(self._folder), to_rows(number_of), rows])
 
     def _load(self) -> Iterable[JobRecord]:
@@ -208,10 +213,12 @@ class JobCache:
         if not saved or saved[:2] != [_FORMAT, str(self._folder)]:  # a project that was moved has other paths
             return []
         items, rows = from_rows(saved[2]), saved[3]
-        records = [
-            JobRecord(key, dict(map(items.__getitem__, numbers)), [Output(*each) for each in outputs], *rest)
-            for key, numbers, outputs, *rest, _ in rows
-        ]
+        records = []
+        for key, numbers, outputs, left_outside, used_network, calls, _ in rows:
+            inputs = dict(map(items.__getitem__, numbers))
+            compiles = [Compile(folder, tuple(words)) for folder, words in calls]
+            outputs = [Output(*each) for each in outputs]
+            records.append(JobRecord(key, inputs, outputs, left_outside, used_network, compiles))
         for record, (*_, inner) in zip(records, rows, strict=True):
             record.inner = [records[position] for position in inner]
         return records

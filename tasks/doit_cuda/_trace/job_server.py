@@ -58,6 +58,8 @@ class JobServer:
         self._plain_streams: dict[Job, set[str]] = {}
         self._command: list[str] = []
         self._error: Exception | None = None
+        #: For each job that has failed, the folders in which its programs ran.
+        self.folders_of_failures: list[set[str]] = []
 
     @contextmanager
     def serving(self, command: list[str]) -> Iterator[None]:
@@ -173,6 +175,8 @@ class JobServer:
     def _end(self, child: tuple[Process, str], *, succeeded: bool) -> None:
         started = self._started.pop(child, None)
         if started and started.job.is_running:
+            if not succeeded:
+                self.folders_of_failures.append({process.folder for process in started.job.processes})
             self._trace.end_job(started.job)
             if self._cache:
                 self._cache.keep(started.key, started.env, started.job, self._build, succeeded=succeeded)

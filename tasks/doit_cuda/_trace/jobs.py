@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from .._core.cache import MISSING
+from .compiles import Compile, find_compile
 from .event_filter import EventFilter
 from .events import (
     CHANGES,
@@ -51,6 +52,8 @@ class Job:
     #: The names of its programs that could not be observed.
     unobserved: set[str] = field(default_factory=set)
     used_network: bool = False
+    #: Its calls of compilers, and those of the jobs below it.
+    compiles: set[Compile] = field(default_factory=set)
     #: One of its processes was killed, or was still at work after the job had ended.
     is_distrusted: bool = False
     #: Its processes whose inputs are not yet in `inputs`.
@@ -280,6 +283,7 @@ class Trace:
                 looked_for = (event.path for event in process.events if asks or not event.was_found)
                 inputs.update(Input(Kind.VERSION, path) for path in job.folders.intersection(looked_for))
             job.inputs |= inputs
+            job.compiles.update(filter(None, [find_compile(process)]))
             if job is self.root or job.parent is self.root:
                 self.inputs_of[process] = inputs
         job.processes = set()
@@ -289,6 +293,7 @@ class Trace:
             job.parent.inputs |= {each for each in job.inputs if not self._is_temporary_file(each, job)}
             job.parent.unobserved |= job.unobserved
             job.parent.used_network |= job.used_network
+            job.parent.compiles |= job.compiles
 
     def _is_part_of(self, process: Process | None, job: Job) -> bool:
         return job is self.root or (process is not None and job in self._job_of[process].lineage())

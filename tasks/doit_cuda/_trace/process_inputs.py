@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from .events import NINJA, Action, Event, Process
@@ -29,6 +30,7 @@ _MACRO_WITH_PLACE = re.compile(r"\0-D\0?[^\0]*/\.work/")
 _NATIVE_OPTION = re.compile(r"-(march|mtune|mcpu|arch|-gpu-architecture)[= ]native")
 _CMAKE_MEASURES_FILES = re.compile(r"file\s*\(\s*(SIZE|TIMESTAMP)|IS_NEWER_THAN", re.I)
 _CMAKE_ASKS_HARDWARE = re.compile(r"cmake_host_system_information|ARCHITECTURES_NATIVE|/proc/", re.I)
+_MESON_MEASURES_FILES = re.compile(r"\.\s*size\s*\(")
 _CMAKES_OWN_MODULE = re.compile(r"/cmake-[\d.]+/Modules/")
 
 
@@ -74,6 +76,9 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
             inputs.add(Input(Kind.VARIABLE, "PATH"))
         inputs.update(Input(Kind.CONTENT, path) for path in _list_copies_up_to_date(events))
 
+    if _is_meson_setup(process) and not _MESON_MEASURES_FILES.search(_read_meson_scripts(files_read)):
+        kind_of[Action.STAT] = Kind.EXISTENCE
+
     searched = {each.path for each in given if each.kind is Kind.PATH_SEARCH}
     for event in events:
         folder, _, name = event.path.rpartition("/")
@@ -101,6 +106,15 @@ def _read_cmake_scripts(files: Iterable[str]) -> str:
     """Returns the text of the project's own scripts."""
     scripts = (path for path in files if path.endswith(("CMakeLists.txt", ".cmake")) and os.path.isfile(path))
     return "\n".join(Path(path).read_text(errors="replace") for path in scripts if not _CMAKES_OWN_MODULE.search(path))
+
+
+def _is_meson_setup(process: Process) -> bool:
+    return any(os.path.basename(word) == "meson" and after == "setup" for word, after in pairwise(process.arguments))
+
+
+def _read_meson_scripts(files: Iterable[str]) -> str:
+    scripts = (path for path in files if path.endswith("/meson.build") and os.path.isfile(path))
+    return "\n".join(Path(path).read_text(errors="replace") for path in scripts)
 
 
 def _list_tree(top: str) -> Iterator[Input]:

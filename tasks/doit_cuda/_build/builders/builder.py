@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from ..._core.log import Log
@@ -48,3 +49,14 @@ class Builder(ABC):
     @cached_property
     def folder(self) -> BuildFolder:
         return SourceCopy(self.build)
+
+
+class PrefixBuilder(Builder):
+    """For a system that fixes the prefix when it configures. Configuring and installing are jobs of `compile`."""
+
+    def __init__(self, build: Build, prefix: Path | None = None) -> None:
+        """With the user's `prefix`, the files are installed below the install folder, as with DESTDIR."""
+        super().__init__(build)
+        self.prefix = prefix or build.install_dir
+        self.destdir = str(build.install_dir) if prefix else ""
+        self.must_install = bool(prefix) or build.is_needed

@@ -13,9 +13,10 @@ from ..build_folder import BuildFolder
 from ..observed_run import ObservedRun
 from ..sources.reset import reset_source
 from ..sources.users_files import UsersFiles
-from . import cmake_fetch_content, cmake_options, cmake_submodules
+from . import cmake_fetch_content, cmake_options, cmake_presets, cmake_submodules
 from .builder import Builder, Configured
 from .cmake_detection import Detection
+from .drivers import run_ninja
 
 
 class CMake(Builder):
@@ -32,7 +33,8 @@ class CMake(Builder):
         return cmake_options.choose_defines(self.build)
 
     def describe(self) -> object:
-        return [self._generator, cmake_options.without_ccache(self._defines), self.build.recipe.targets]
+        recipe = self.build.recipe
+        return [self._generator, cmake_options.without_ccache(self._defines), recipe.targets, recipe.preset]
 
     def configure(self, log: Log) -> Configured:
         run = ObservedRun(self.build, "cmake", "configure", log)
@@ -58,6 +60,7 @@ class CMake(Builder):
         states |= cmake_fetch_content.take_patch_states(build)
         fs.write(cmake_options.toolchain_file(build), toolchain)
         self._warn_of_unused_defines(result, log)
+        cmake_presets.note_unused(build, log)
         BuildFolder(build, build.build_dir).copy_to(build.configured_dir)
         states |= {each: state for each, state in run.take_output_states().items() if not run.is_in_build_folder(each)}
         configured = (build.configured_dir / name for name in fs.walk(build.configured_dir) if "_deps/" not in name)
@@ -78,7 +81,7 @@ class CMake(Builder):
             if is_retry:
                 defines["DOIT_CUDA_PLAIN_DETECTION"] = "ON"
             command = [programs.find("cmake"), "-S", str(build.source_subdir), "-B", str(build.build_dir)]
-            command += ["-G", self._generator, *(f"-D{name}={value}" for name, value in defines.items())]
+            command += ["-G", self._generator, *cmake_presets.make_arguments(build, defines)]
             with strays.made_anew(build, "configure", run.list_changes_outside):
                 with build.plan.budget.claim(), run.observing():
                     result = run.attempt(command, build.build_dir)
@@ -101,13 +104,10 @@ class CMake(Builder):
         build, budget, targets = self.build, self.build.plan.budget, self.build.recipe.targets
         env = cmake_options.ccache_variables(build, run.env)
         if self._generator == "Ninja":
-            # observer.c shows this to Ninja alone, as its MAKEFLAGS.
-            env["_DOIT_CUDA_JOBSERVER"] = f"-j{budget.jobs} --jobserver-auth=fifo:{budget.fifo}"
-            with budget.claim():
-                run.run([programs.find("ninja"), "--", *targets], build.build_dir, env)
+            run_ninja(build, run, env)
             return
         command = [programs.find("cmake"), "--build", ".", "--config", build.type]
-        with budget.claim(most=budget.jobs) as jobs:
+        with budget.claim(most=placeholders.count_jobs(build)) as jobs:
             env["CMAKE_BUILD_PARALLEL_LEVEL"] = str(jobs)
             run.run([*command, "--target", *targets] if targets else command, build.build_dir, env)
 

@@ -46,7 +46,8 @@ class Detection:
             preamble = plain_preamble[1]
             defines = {name: value for name, value in defines.items() if name.startswith(("CMAKE_", "CUDA"))}
         gpus = cuda_driver.remembered(self._build.project.cache).architectures  # for CMAKE_CUDA_ARCHITECTURES_NATIVE
-        return ["detection", preamble, languages, defines, cmake_options.choose_generator(self._build), gpus]
+        generator = cmake_options.choose_generator(self._build)
+        return ["detection", preamble, languages, defines, generator, self._build.recipe.preset, gpus]
 
     def _read_record(self, start: str) -> list[str]:
         lines = self._record.read_text(errors="surrogateescape").splitlines()

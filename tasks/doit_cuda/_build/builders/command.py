@@ -16,6 +16,6 @@ class Commands(Builder):
         placeholders.note_single_architecture(self.build, log)
         for command in placeholders.fill_commands(self.build):
             is_parallel = any(JOBS in word for word in command)
-            with budget.claim(most=budget.jobs if is_parallel else 1) as jobs:
+            with budget.claim(most=placeholders.count_jobs(self.build) if is_parallel else 1) as jobs:
                 words = [word.replace(JOBS, str(jobs)) for word in command]
                 run.run(words, self.working_dir, known_as=command)

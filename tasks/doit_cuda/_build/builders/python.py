@@ -20,6 +20,7 @@ from .. import placeholders, python_setup
 from ..build_folder import SourceCopy
 from ..environment import python_tools, tool_environment
 from ..observed_run import ObservedRun
+from . import meson
 from .builder import Builder, Configured
 
 _EXTENSION_MODULE = re.compile(r"\.(cpython-[^/]*|abi3)\.so$")
@@ -32,7 +33,6 @@ tempfile._name_sequence = map(f"{sys.argv[1]}{{}}".format, itertools.count())
 os.register_at_fork(after_in_child=lambda: setattr(tempfile, "_name_sequence", None))
 del sys.argv[:2]
 runpy.run_path(sys.argv[0], run_name="__main__")"""
-_MESON_BUILD_TYPES = {"Debug": "debug", "RelWithDebInfo": "debugoptimized", "MinSizeRel": "minsize"}
 
 
 class Python(Builder):
@@ -70,7 +70,7 @@ class Python(Builder):
             if build.project.settings.build_type:
                 settings["cmake.build-type"] = build.type
         elif backend == "mesonpy":
-            build_type = _MESON_BUILD_TYPES.get(build.type)
+            build_type = meson.BUILD_TYPES.get(build.type)
             settings["build-dir"] = lasting_folder
             settings["setup-args"] = [f"-Dbuildtype={build_type}"] if build_type else []
         for name, value in placeholders.fill_defines(build, true="true", false="false", separator="\0").items():
@@ -87,6 +87,9 @@ class Python(Builder):
                 return log.attempt(command, cwd=copy / subdir, env={**env, **variables})
 
             self.folder.copy_to(copy)
+            for link in map(Path, self.folder.stand_ins):  # nothing observes this run, so it may read the originals
+                link.unlink()
+                link.symlink_to(build.source / link.relative_to(copy))
             with open_backend(python.path, copy, subdir, attempt, log, f"cannot configure {build.name}") as backend:
                 asked = backend.get_requires_for_build("wheel", self._make_config_settings())
         more = parse_requirements(sorted(asked), f"the backend of {build.name}")
@@ -97,7 +100,7 @@ class Python(Builder):
 
     def compile(self, run: ObservedRun, log: Log) -> None:
         build, budget = self.build, self.build.plan.budget
-        with budget.claim(most=budget.jobs) as jobs:
+        with budget.claim(most=placeholders.count_jobs(build)) as jobs:
 
             def attempt(command: Sequence[str], variables: Mapping[str, str]) -> Result:
                 run.ignore_folder(command[-1])  # the backend is called through files in this folder

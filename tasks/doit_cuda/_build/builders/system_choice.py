@@ -1,14 +1,19 @@
 """Tells which build system a recipe has, and loads its builder."""
 
+import re
 from importlib import import_module
 from pathlib import Path
 
 from ..._core.errors import Error
 from ..._project.parsers import alternatives
 from ..._project.pyproject import Pyproject
+from ..._trace.inputs import Kind, States, states_of
 from ..plan import Build
-from ..systems import SYSTEMS
+from ..systems import SYSTEMS, leaves_cmake_to_backend
 from .builder import Builder
+
+# A backend that needs one of these packages compiles the project. Many a C++ project has another, for its scripts.
+_COMPILES_THE_PROJECT = re.compile(r"(scikit.build|py.build.cmake|cmake|meson.?py)", re.I)
 
 
 def _is_mark(path: Path) -> bool:
@@ -17,30 +22,48 @@ def _is_mark(path: Path) -> bool:
     return path.is_file()
 
 
+def _has_compiling_backend(folder: Path) -> bool:
+    table = Pyproject(folder).document.get("build-system")
+    if not isinstance(table, dict):
+        return False
+    requires = table.get("requires")
+    names = [table.get("build-backend"), *(requires if isinstance(requires, list) else ())]
+    return any(_COMPILES_THE_PROJECT.match(str(name)) for name in names)
+
+
 def choose_system(build: Build) -> str:
     recipe, folder = build.recipe, build.source_subdir
     if recipe.commands:
         return "command"
     if recipe.system == "make":  # make has rules of its own, and may need no Makefile
         return "make"
-    for system in [recipe.system] if recipe.system else SYSTEMS:
+    if leaves_cmake_to_backend(recipe, is_needed=build.is_needed) and _has_compiling_backend(folder):
+        return "python"
+    named = recipe.system or ("cmake" if recipe.preset else None)
+    for system in [named] if named else SYSTEMS:
         if any(_is_mark(folder / name) for name in SYSTEMS[system]):
             return system
-    marks = SYSTEMS[recipe.system] if recipe.system else [name for names in SYSTEMS.values() for name in names]
+    marks = SYSTEMS[named] if named else [name for names in SYSTEMS.values() for name in names]
     lacking = alternatives(marks).replace("pyproject.toml", "pyproject.toml with a [build-system]")
-    advice = "Set subdir to the folder of one" + ("." if recipe.system else ", or give the recipe commands.")
+    advice = "Set subdir to the folder of one" + ("." if named else ", or give the recipe commands.")
     raise Error(f"recipe {build.name}: {build.project.shown(folder)} has no {lacking}.", advice)
 
 
-def list_marks_that_count(build: Build, chosen: str) -> list[Path]:
-    """Returns the files whose coming or going could change the choice of the system."""
-    if build.recipe.system or build.recipe.commands:
-        return []
+def take_states_of_choice(build: Build, chosen: str) -> States:
+    """Returns the states of the files that could change the choice of the system."""
+    recipe, folder = build.recipe, build.source_subdir
+    if recipe.system or recipe.commands:
+        return {}
     systems = list(SYSTEMS)
-    return [build.source_subdir / name for system in systems[: systems.index(chosen) + 1] for name in SYSTEMS[system]]
+    marks = [folder / name for system in systems[: systems.index(chosen) + 1] for name in SYSTEMS[system]]
+    states = states_of(build.project, Kind.EXISTENCE, marks)
+    if leaves_cmake_to_backend(recipe, is_needed=build.is_needed):
+        states |= states_of(build.project, Kind.CONTENT, [folder / "pyproject.toml"])
+    return states
 
 
 def load_builder(build: Build, system: str) -> Builder:
     module = import_module(f".{system}", __package__)
-    (builder,) = (each for each in Builder.__subclasses__() if each.__module__ == module.__name__)
+    own = (each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__)
+    (builder,) = (each for each in own if issubclass(each, Builder))
     return builder(build)

@@ -1,0 +1,49 @@
+"""A project with a `configure` script, or with the configure.ac from which autoconf makes that script."""
+
+import shutil
+
+from ..._core.errors import Error
+from ..._core.log import Log
+from .. import placeholders
+from ..observed_run import ObservedRun
+from .builder import PrefixBuilder
+from .drivers import link_with_run_path, run_make
+
+_BOOTSTRAP_SCRIPTS = ("autogen.sh", "bootstrap.sh", "bootstrap")
+_FLAGS = {"Debug": "-g -O0", "MinSizeRel": "-Os"}
+
+
+class Autotools(PrefixBuilder):
+    def _list_arguments(self) -> list[str]:
+        """A name in capitals is a variable, and any other is an option: with-cuda gives --with-cuda."""
+        build = self.build
+        flags = dict.fromkeys(("CFLAGS", "CXXFLAGS"), _FLAGS[build.type]) if build.type in _FLAGS else {}
+        arguments = []
+        for name, value in (flags | placeholders.fill_defines(build, true="yes", false="no", separator=" ")).items():
+            arguments.append(f"{name}={value}" if name[0].isupper() or "_cv_" in name else f"--{name}={value}")
+        return arguments
+
+    def describe(self) -> object:
+        return [self._list_arguments(), self.build.recipe.targets]
+
+    def compile(self, run: ObservedRun, log: Log) -> None:
+        build, variables = self.build, link_with_run_path(run.env)
+        placeholders.note_single_architecture(build, log)
+        with build.plan.budget.claim():
+            if not (self.working_dir / "configure").exists():
+                self._make_configure_script(run)
+            command = ["./configure", f"--prefix={self.prefix}", *self._list_arguments()]
+            run.run(command, self.working_dir, variables, verb="configure")
+        run_make(build, run, log, self.working_dir, build.recipe.targets)
+        if self.must_install:
+            run.run(["make", "install", f"DESTDIR={self.destdir}"], self.working_dir, verb="install")
+
+    def _make_configure_script(self, run: ObservedRun) -> None:
+        if not shutil.which("autoreconf", path=run.env["PATH"]):
+            raise Error(
+                f"recipe {self.build.name} has no configure script, and autoreconf, which makes that, was not found.",
+                'Add packages = ["conda:autoconf", "conda:automake", "conda:libtool"] to the recipe.',
+            )
+        scripts = [f"./{name}" for name in _BOOTSTRAP_SCRIPTS if shutil.which(self.working_dir / name)]
+        command = scripts[:1] or ["autoreconf", "--install", "--force"]
+        run.run(command, self.working_dir, {"NOCONFIGURE": "1"}, verb="configure")

@@ -1,0 +1,88 @@
+"""Which system builds a project, with which preset, and with how many jobs."""
+
+import json
+
+import pytest
+
+CMAKE = """\
+cmake_minimum_required(VERSION 3.24)
+project(hello NONE)
+file(WRITE ${CMAKE_BINARY_DIR}/chosen "${KERNELS} ${CMAKE_BUILD_TYPE} ${CMAKE_CUDA_ARCHITECTURES}")
+"""
+VARIABLES = {"KERNELS": "ON", "CMAKE_BUILD_TYPE": "MinSizeRel", "CMAKE_CUDA_ARCHITECTURES": "86"}
+PRESETS = {"version": 3, "configurePresets": [{"name": "gpu", "binaryDir": "out", "cacheVariables": VARIABLES}]}
+BACKEND = '[build-system]\nrequires = ["{}"]\nbuild-backend = "{}"\n[project]\nname = "hello"\nversion = "1"\n'
+
+
+@pytest.fixture
+def presets(project):
+    del project.env["DOIT_CUDA_ARCH"]
+    project.write({"src/CMakeLists.txt": CMAKE, "src/CMakePresets.json": json.dumps(PRESETS)})
+    project.recipe("hello", path="src", preset="gpu")
+    return project
+
+
+def test_a_preset_outranks_our_defaults_and_yields_to_what_the_user_asks_for(presets):
+    presets.doit("build")
+    assert presets.made("chosen") == "ON MinSizeRel 86"
+    assert not (presets.root / "src/out").exists()
+    presets.recipe("hello", defines={"KERNELS": False})
+    presets.doit("build", "arch=90-real")
+    assert presets.made("chosen") == "OFF MinSizeRel 90-real"
+
+
+def test_an_edit_of_the_preset_configures_again(presets):
+    presets.doit("build")
+    presets.write({"src/CMakePresets.json": json.dumps(PRESETS).replace('"ON"', '"SOME"')})
+    presets.doit("build")
+    assert presets.made("chosen").startswith("SOME")
+
+
+def test_presets_are_named_when_none_or_a_wrong_one_is_chosen(presets):
+    presets.recipe("hello", preset=None)
+    assert "none of its CMake presets is used (gpu)" in presets.doit("build").text
+    presets.recipe("hello", preset="gpus")
+    assert '"gpu"' in presets.doit("build", code=2).text
+    presets.recipe("hello", system="make")
+    assert 'a preset goes with system = "cmake"' in presets.doit("build", code=None).text
+
+
+@pytest.mark.slow
+def test_a_backend_that_runs_cmake_builds_the_project_unless_the_recipe_asks_for_cmakes_results(project):
+    pyproject = BACKEND.format("scikit-build-core", "scikit_build_core.build")
+    project.write({"src/CMakeLists.txt": CMAKE, "src/hello/__init__.py": ""})
+    project.recipe("hello", path="src")
+    project.doit("build")
+    wheels = project.root / ".work/hello/build/.doit-cuda/dist"
+    assert not wheels.exists()
+    project.write({"src/pyproject.toml": pyproject})
+    project.doit("build")
+    assert wheels.exists()
+    project.recipe("user", path="src", commands=[["true"]], needs=["hello"])
+    project.doit("build")
+    assert not wheels.exists()
+
+
+def test_a_cmake_project_with_a_backend_for_its_scripts_stays_a_cmake_project(project):
+    project.write({"src/CMakeLists.txt": CMAKE, "src/pyproject.toml": BACKEND.format("poetry-core", "poetry.core")})
+    project.recipe("hello", path="src")
+    project.doit("build")
+    assert "Release" in project.made("chosen")
+
+
+@pytest.mark.parametrize("variable", ["MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"])
+def test_a_recipe_may_ask_for_fewer_jobs(project, variable):
+    project.write({"src/Makefile": "all:\n\techo $(filter -j%,$(MAKEFLAGS)) > jobs\n"})
+    project.recipe("hello", path="src", env={variable: 3})
+    project.doit("build", "jobs=8")
+    assert project.made("jobs") == "-j3"
+
+
+def test_ninja_keeps_to_a_recipes_limit_of_jobs(project):
+    alone = 'add_custom_target({} ALL COMMAND sh -c "mkdir busy && sleep 0.2 && rmdir busy" VERBATIM)\n'
+    project.write({"src/CMakeLists.txt": CMAKE + "".join(map(alone.format, "abc"))})
+    project.recipe("hello", path="src", env={"MAX_JOBS": 1})
+    project.doit("build", "jobs=4")
+    project.recipe("hello", env={"MAX_JOBS": 4})
+    project.doit("clean")
+    assert "File exists" in project.doit("build", "jobs=4", code=2).text

@@ -1,0 +1,101 @@
+"""Meson and autotools projects build as they are."""
+
+import shutil
+
+import pytest
+
+from projects import HELLO, write
+
+MESON = """\
+project('hello', 'cpp')
+add_project_arguments('-DNUMBER=@0@'.format(get_option('number')), language: 'cpp')
+other = shared_library('other', 'other.cpp', install: true)
+install_headers('word.h')
+test('runs', executable('hello', 'main.cpp', link_with: other, install: true))
+"""
+CONFIGURE_AC = """\
+AC_INIT([hello], [1])
+AC_CONFIG_SRCDIR([main.cpp])
+AM_INIT_AUTOMAKE([foreign])
+AC_PROG_CXX
+AC_ARG_WITH([number], [], [], [with_number=0])
+AC_DEFINE_UNQUOTED([NUMBER], [$with_number], [A number.])
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+"""
+MAKEFILE_AM = """\
+bin_PROGRAMS = hello
+hello_SOURCES = main.cpp other.cpp
+include_HEADERS = word.h
+TESTS = hello
+"""
+FILES = {
+    "meson": {"meson.build": MESON, "meson_options.txt": "option('number', type: 'integer', value: 0)\n"},
+    "autotools": {"configure.ac": CONFIGURE_AC, "Makefile.am": MAKEFILE_AM},
+}
+OPTION = {"meson": "number", "autotools": "with-number"}
+SAYS_WHEN_IT_CONFIGURES = {"meson": "The Meson build system", "autotools": "checking for"}
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(params=FILES)
+def system(request, project):
+    if request.param == "autotools" and not shutil.which("automake"):
+        pytest.skip("automake is not installed")
+    write(project.root / "src", HELLO | FILES[request.param])
+    (project.root / "src/CMakeLists.txt").unlink()
+    project.recipe("hello", path="src", outputs=["hello"])
+    return request.param
+
+
+def test_an_edit_compiles_one_file_and_does_not_configure_again(project, system):
+    log = project.root / ".work/hello/build.log"
+    before = sorted(path.name for path in (project.root / "src").iterdir())
+    project.doit("build")
+    assert project.says() == "one plain 0"
+    assert SAYS_WHEN_IT_CONFIGURES[system] in log.read_text()
+    assert not project.doit("build").steps
+
+    project.write({"src/main.cpp": HELLO["main.cpp"].replace("%s %s", "%s-%s")})
+    (compiled,) = project.compiled()
+    assert compiled.startswith("main") and project.says() == "one-plain 0"
+    assert SAYS_WHEN_IT_CONFIGURES[system] not in log.read_text()
+    assert sorted(path.name for path in (project.root / "src").iterdir()) == before
+
+
+def test_a_define_is_an_option_and_leaves_nothing_behind_when_removed(project, system):
+    project.recipe("hello", defines={OPTION[system]: 7})
+    project.doit("build")
+    assert project.says() == "one plain 7"
+    project.recipe("hello", defines=None)
+    project.doit("build")
+    assert project.says() == "one plain 0"
+
+
+def test_another_recipe_finds_what_it_installs(project, system):
+    project.write({"user/use.c": "#include <word.h>\nWORD\n"})
+    project.recipe("user", path="user", needs=["hello"], commands=[["cc", "-E", "-P", "-o", "out", "use.c"]])
+    project.doit("build")
+    assert project.made("out", "user") == '"one"'
+    assert (project.root / ".work/hello/install/bin/hello").exists()
+
+
+def test_meson_compiles_cuda_for_the_architectures_asked_for(project):
+    kernel = (
+        '#if __CUDA_ARCH__ == 860\n#pragma message "for " "Ampere"\n#endif\n__global__ void k() {}\nint main() {}\n'
+    )
+    project.write({"src/k.cu": kernel, "src/meson.build": "project('k', 'cpp', 'cuda')\nexecutable('k', 'k.cu')\n"})
+    project.recipe("hello", path="src", outputs=["k"])
+    assert "of nvcc's 6 phases" in project.doit("build", "arch=86").text
+    assert "for Ampere" in (project.root / ".work/hello/build.log").read_text()
+
+
+def test_meson_configures_again_where_it_has_measured_the_edited_file(project):
+    script = "project('p')\nconfigure_file(output: 'size', configuration: {'SIZE': import('fs').size('data')})\n"
+    project.write({"src/meson.build": script, "src/data": "1"})
+    project.recipe("hello", path="src")
+    project.doit("build")
+    project.write({"src/data": "123"})
+    project.doit("build")
+    assert "SIZE 3" in project.made("size")
