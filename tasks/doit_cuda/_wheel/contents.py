@@ -54,6 +54,7 @@ def _unpack_backends_wheel(build: Build, tree: Path) -> None:
 
 def _install_cmake_component(build: Build, tree: Path, log: Log) -> States:
     component = build.recipe.wheel or ""
+    fs.remove(tree)
     states = CMake(build).install_to(tree, log, "--component", component)
     if not list_files(tree):
         raise Error(

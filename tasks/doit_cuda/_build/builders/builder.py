@@ -1,7 +1,9 @@
 """What a build system has to provide. No builder knows what a build read; the observer does."""
 
+import shutil
 from abc import ABC, abstractmethod
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from ..._core.log import Log
@@ -43,6 +45,13 @@ class Builder(ABC):
 
     def install(self, log: Log) -> States:
         """Fills the install folder for the recipes that need this one, which search a copied source too."""
+        return {}
+
+    def install_to(self, prefix: Path, log: Log) -> States:
+        """Installs in a folder of the user's, and removes nothing there. By default, the outputs are copied."""
+        for name, output in zip(self.build.recipe.outputs, self.build.outputs, strict=True):
+            (prefix / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(output, prefix / name)
         return {}
 
     @cached_property

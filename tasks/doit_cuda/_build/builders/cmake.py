@@ -117,8 +117,6 @@ class CMake(Builder):
     def install_to(self, prefix: Path, log: Log, *options: str) -> States:
         """Returns the states of what the install read and wrote outside the build folder."""
         build = self.build
-        if prefix != build.install_dir:  # the build has started with that one empty, and may have installed into it
-            fs.remove(prefix)
         prefix.mkdir(exist_ok=True)
         run = ObservedRun(build, "cmake", "install", log)
         with UsersFiles(build).left_in_place(), run.observing():
