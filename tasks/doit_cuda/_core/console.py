@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TextIO
+from typing import IO, Any, AnyStr, NamedTuple, TextIO
 
 from .credentials import redact
 
@@ -33,13 +33,22 @@ class Stream:
         return None if getattr(self.file, "closed", False) else self.file
 
     def write(self, text: str) -> None:
-        file = self._file_if_open()
+        encoding = getattr(self.file, "encoding", None) or "utf-8"
+        self._write(self._file_if_open(), text.encode(encoding, "backslashreplace").decode(encoding))
+
+    def write_bytes(self, content: bytes) -> None:
+        """Writes them as they are, whatever the locale, unless the stream takes only text."""
+        if buffer := getattr(self._file_if_open(), "buffer", None):
+            self._write(buffer, content)
+        else:
+            self.write(content.decode(errors="replace"))
+
+    def _write(self, file: IO[AnyStr] | None, content: AnyStr) -> None:
         if file is None:
             return
-        encoding = getattr(file, "encoding", None) or "utf-8"
         with _lock:
             try:
-                file.write(text.encode(encoding, "backslashreplace").decode(encoding))
+                file.write(content)
                 file.flush()
             except OSError as error:
                 self.error = None if error.errno in _NO_READER else error
