@@ -21,7 +21,7 @@ from .sources import edits
 from .sources.users_files import UsersFiles
 
 # These are the names that this release or an earlier one makes.
-_STEP = "(clone|patch|deps|configure|build|install|ctest|wheel|trial|develop|download|lock)"
+_STEP = "(clone|patch|deps|configure|build|install|ctest|diff|wheel|trial|develop|download|lock)"
 _HALF_WRITTEN = r"\.\w+\.partial"
 _OURS_IN_WORK = re.compile(
     rf"\.(cache|developed|made|moved|state)\.json|\.(cache|jobs|(moved\.)?lock|packages|passed)|{_HALF_WRITTEN}"
@@ -30,7 +30,7 @@ _OURS_IN_A_RECIPE = re.compile(
     rf"{_STEP}\.(stamp|names|receipt|inputs|fingerprint|digests|seen|quick|log|trace\.json|events(\.unchanged)?)|{_HALF_WRITTEN}"
     r"|(src|pristine|build|develop|wheel)(\.old|\.partial)?|deps|install|configured|jobs|tree|patching|python|trial|.*-linux_\w+\.whl"
     r"|\.clock|(tree|pristine)\.digests|(toolchain|headers)\.txt"
-    r"|(pin|written|generated|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
+    r"|(pin|written|generated|conflict|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
 )
 _TYPE_FOLDERS = [name.lower() for name in BUILD_TYPES]
 _SHARED_CACHES = (

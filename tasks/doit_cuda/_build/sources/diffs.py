@@ -35,6 +35,29 @@ class Section:
         name = self._field(b"rename from ") or self._field(b"copy from ")
         return os.fsdecode(name) if name else None
 
+    @property
+    def is_a_copy(self) -> bool:
+        return bool(self._field(b"copy from "))
+
+    @property
+    def makes_file(self) -> bool:
+        return (self._field(b"--- ") or b"").startswith(_NO_FILE)
+
+    @property
+    def removes_file(self) -> bool:
+        return (self._field(b"+++ ") or b"").startswith(_NO_FILE)
+
+    @property
+    def makes_executable(self) -> bool | None:
+        """None if the section leaves the mode as it is."""
+        mode = self._field(b"new mode ") or self._field(b"new file mode ")
+        return mode == b"100755" if mode else None
+
+    @property
+    def old_blob(self) -> str:
+        """The start of git's id for the file that the section was made from, or ""."""
+        return os.fsdecode(self._field(b"index ") or b"").partition("..")[0]
+
     def has_prefix(self, source_tree: Path) -> bool:
         """Whether its names start with a folder that is no part of the source, as in a/ and b/."""
         if names := self._field(b"diff --git "):
@@ -66,6 +89,12 @@ class Section:
 
 def _has_end(lines: list[bytes], index: int) -> bool:
     return index + 1 == len(lines) or not lines[index + 1].startswith(b"\\")
+
+
+def read_description(text: bytes) -> bytes:
+    """Returns what the author wrote before the first diff, less git's count of the changed lines."""
+    end = re.search(rb"^(diff |Index: |--- |---\r?$)", text, re.M)
+    return text[: end.start()] if end else b""
 
 
 def read_diff(text: bytes) -> list[Section]:

@@ -13,6 +13,7 @@ from ..._core.log import Log
 from ..._core.text import list_briefly
 from ..._trace.inputs import is_litter
 from ..plan import Build
+from . import conflict
 from .repository import Repository
 
 BACKUP_PREFIX = "edited-"
@@ -20,7 +21,7 @@ LINK_PREFIX = "link to "
 _COPY_MARKER = ".git/copied-by-doit-cuda"
 _PIN, _WRITTEN, _GENERATED = "pin.json", "written.json", "generated.json"
 #: As long as the tree is kept, these files beside it are needed to tell its edits.
-RECORDS = (_PIN, _WRITTEN, _GENERATED)
+RECORDS = (_PIN, _WRITTEN, _GENERATED, conflict.RECORD)
 
 
 class Pin(NamedTuple):
@@ -154,7 +155,11 @@ def find_edits_of_leader(build: Build) -> dict[str, Path]:
         return {}
     if pin := load_pin(leader):
         repository = Repository(leader.source)
-        names = _list_edited(leader, repository.list_changed()) + repository.list_changed_in_git(pin.commit)
+        written = load_written(leader)
+        names = _list_edited(leader, repository.list_changed())
+        for name in repository.list_changed_in_git(pin.commit):  # the patches are in the index too
+            if version_of(leader, leader.source / name) not in written.get(name, ()):
+                names.append(name)
     else:
         names = _list_edited(leader, fs.walk(leader.source))
     return {name: leader.source / name for name in names if not (is_litter(name) or (leader.source / name).is_dir())}
@@ -174,5 +179,5 @@ def discard_tree(build: Build, log: Log) -> None:
         log.say(f"the old tree holds {list_briefly(edits)}, so it was moved to {build.project.shown(backup)}")
     elif os.path.lexists(tree):
         tree.rename(old)  # in one step, so that no half-removed tree is ever taken for a checkout
-    for name in (_WRITTEN, _GENERATED, _PIN, old.name):
+    for name in (conflict.RECORD, _WRITTEN, _GENERATED, _PIN, old.name):
         fs.remove(build.folder / name)

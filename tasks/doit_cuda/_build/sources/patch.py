@@ -16,10 +16,12 @@ from ..._store.folders import scratch_folder
 from ..._trace.inputs import Input, Kind, Snapshot, States, is_litter, states_of
 from ..plan import Build
 from ..stamps import Outcome, Patched
-from . import edits
+from . import conflict, edits
+from .conflict import Conflict
 from .edits import LINK_PREFIX
 from .patched_files import PatchedFiles
 from .private_repository import PrivateRepositories
+from .repository import Repository
 
 
 def run(build: Build, log: Log) -> Outcome:
@@ -30,20 +32,63 @@ def run(build: Build, log: Log) -> Outcome:
     states |= states_of(build.project, Kind.CONTENT, patches)
     with scratch_folder(build.folder / "patching") as scratch:
         files = PatchedFiles(build, scratch, log)
-        for patch in patches:
-            files.apply(patch)
-        changed = {name: files.tree / name for name in files.names} | edits.find_edits_of_leader(build)
+        unsettled, merged = _apply_patches(build, files)
+        changed = {name: files.tree / name for name in files.names} | merged | edits.find_edits_of_leader(build)
         patched = sorted(changed)
         wanted = {name: build.origin / name for name in copied} | changed
-        for name in edits.load_written(build).keys() - wanted.keys():  # patched or copied before, but no longer
+        written = edits.load_written(build)
+        for name in (written.keys() | merged.keys()) - files.names - set(copied):  # no patch changes it any longer
             files.add_pristine(name, may_be_link=True)
-            wanted[name] = files.tree / name
-        versions = _update_tree(build, wanted, files, log)
-    if not build.recipe.git:
-        states |= _copy_folders(build)
+            wanted.setdefault(name, files.tree / name)
+        if unsettled and unsettled == conflict.load(build):  # the user may be half way through
+            wanted = {name: path for name, path in wanted.items() if name not in merged}
+        versions = (unsettled.versions if unsettled else {}) | _update_tree(build, wanted, files, log)
+        if build.recipe.git:
+            _stage_in_clone(build, files, written, versions)
+        else:
+            states |= _copy_folders(build)
+            _stage_in_copied_repository(build, files)
     edits.save_written(build, {name: [versions[name]] for name in (*copied, *patched)})
+    if unsettled:
+        conflict.save(build, unsettled)
+        raise conflict.explain(build, unsettled)
+    conflict.forget(build)
     states |= _take_states(build, (build.source / name for name in (*copied, *patched)))
     return Outcome(Patched({name: versions[name] for name in patched}), states, patched)
+
+
+def _apply_patches(build: Build, files: PatchedFiles) -> tuple[Conflict | None, dict[str, Path]]:
+    """Stops at a patch that conflicts, and then returns the conflict and the files of the unfinished merge."""
+    for patch in build.recipe.patches:
+        path = build.project.root / patch
+        merge = files.apply(path)
+        if not merge:
+            continue
+        if build.is_portable or build.recipe.name not in build.plan.own:
+            raise conflict.explain_elsewhere(build, patch, merge.unfinished)
+        merged = {name: merge.tree / name for name in merge.names}
+        versions = {name: _version_in_tree(build, name, path) for name, path in merged.items()}
+        return Conflict(patch, os.fsdecode(path.read_bytes()), merge.unfinished, versions), merged
+    return None, {}
+
+
+def _stage_in_clone(build: Build, files: PatchedFiles, written: dict[str, list[str]], versions: dict[str, str]) -> None:
+    """With the patches in the index, `git diff` shows only the user's edits. What the user has staged since stays."""
+    names = files.names | written.keys()
+    if names:
+        repository = Repository(build.source)
+        staged = repository.list_changed_in_git(build.checkout.commit)
+        unchanged = {name for name in staged if name in written and written[name][-1] == versions.get(name)}
+        repository.stage(names - unchanged, files.tree)
+
+
+def _stage_in_copied_repository(build: Build, files: PatchedFiles) -> None:
+    """The same for our copy of a `path` source's repository, in which that source's own changes are no edits either."""
+    if build.recipe.path and (build.origin / ".git").exists() and edits.holds_unchanged_copy(build.source):
+        repository = Repository(build.source)
+        uncommitted = set(repository.list_unstaged()) - files.names
+        repository.stage(uncommitted, build.origin)
+        repository.stage(files.names, files.tree)
 
 
 def _copy_folders(build: Build) -> States:
@@ -101,6 +146,8 @@ def _update_tree(build: Build, wanted: dict[str, Path], files: PatchedFiles, log
 
     def is_users_edit(name: str, current: str) -> bool:
         if current in (MISSING, FOLDER, *written.get(name, ())) or (tree / name).is_symlink():
+            return False
+        if (name, current) in files.stages:  # the edit has become a patch
             return False
         pristine = files.read_pristine(name)
         return pristine is None or current != fs.digest(pristine)

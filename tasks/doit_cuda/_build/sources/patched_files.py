@@ -1,6 +1,7 @@
 """Applies patches to pristine files in a scratch folder, so that no patch is ever applied twice."""
 
 import os
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -10,19 +11,24 @@ from ..._core.log import Log
 from ..._project.recipe import leaves
 from ..plan import Build
 from .diffs import Section, read_diff
-from .repository import KEEP_LINE_ENDS, Repository, git_environment
+from .merging import APPLY, Change, Merge, copy_file, read_plain_file
+from .repository import PastFile, Repository, git_environment
 
 
 class PatchedFiles:
     """A tree with only the files that the patches name."""
 
-    def __init__(self, build: Build, scratch: Path, log: Log) -> None:
+    def __init__(self, build: Build, scratch: Path, log: Log, *, is_quiet: bool = False) -> None:
         self._build, self._scratch, self._log = build, scratch, log
+        self._say = log.note if is_quiet else log.say
         self._unpatched = build.source if build.recipe.git else build.origin
         self.tree = scratch / "tree"
         self.tree.mkdir()
         #: The files that a patch has changed, made or removed.
         self.names: set[str] = set()
+        #: Each file's name with its digest, after each patch that changed it.
+        self.stages: set[tuple[str, str]] = set()
+        self._applied: list[Change] = []
 
     @cached_property
     def _repository(self) -> Repository:
@@ -45,8 +51,23 @@ class PatchedFiles:
             return self._repository.read_mode(name, self._build.checkout.commit) == "100755"
         return os.access(self._unpatched / name, os.X_OK)
 
+    def _list_past(self, name: str, blob: str) -> Iterable[PastFile]:
+        if self._build.recipe.git:
+            return self._repository.list_past(name, blob, self._build.checkout.commit)
+        has_history = self._build.recipe.path and (self._unpatched / ".git").exists()
+        return Repository(self._unpatched).list_past(name, blob, "HEAD") if has_history else ()
+
+    def copy_current(self, name: str, tree: Path) -> None:
+        """Puts a file into another tree, as the patches so far leave it."""
+        if name in self.names:
+            copy_file(self.tree / name, tree / name)
+        else:
+            self._copy_pristine(name, tree / name, may_be_link=True)
+
     def add_pristine(self, name: str, *, may_be_link: bool) -> None:
-        path = self.tree / name
+        self._copy_pristine(name, self.tree / name, may_be_link=may_be_link)
+
+    def _copy_pristine(self, name: str, path: Path, *, may_be_link: bool) -> None:
         link_target = self._read_pristine_link(name) if may_be_link else None
         if link_target:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -58,7 +79,8 @@ class PatchedFiles:
             if self._was_executable(name):
                 path.chmod(0o755)
 
-    def apply(self, patch: Path) -> None:
+    def apply(self, patch: Path) -> Merge | None:
+        """If the patch conflicts with the source, the tree stays as it was, and the unfinished merge is returned."""
         shown = self._build.project.shown(patch)
         try:
             sections = read_diff(patch.read_bytes())
@@ -66,46 +88,83 @@ class PatchedFiles:
             advice = f"Correct patches in recipe {self._build.name}."
             raise Error(f"cannot read the patch {shown}: {error.strerror}.", advice) from None
         if not sections:
-            raise Error(f"the patch {shown} holds no unified diff.", "Make it with `git diff` or `diff -u`.")
+            advice = f"Make it with `doit diff:{self._build.recipe.name}`, `git diff` or `diff -u`"
+            raise Error(f"the patch {shown} holds no unified diff.", f"{advice}, or take it out of the recipe.")
         if sections[0].is_padded:
             advice = "Save it to a file, rather than pasting it."
             raise Error(f"each line of the patch {shown} ends in a space.", advice)
         has_prefix = any(section.has_prefix(self._unpatched) for section in sections)
         likely, unlikely = ("-p1", "-p0") if has_prefix else ("-p0", "-p1")
-        failure = self._try_to_apply(patch, sections, likely)
-        if failure and self._try_to_apply(patch, sections, unlikely):
+        changes = self._list_changes(patch, sections, likely)
+        failure = self._try_to_apply(patch, changes, sections, likely)
+        if not failure or not self._try_to_apply(
+            patch, self._list_changes(patch, sections, unlikely), sections, unlikely
+        ):
+            return None
+        merge = Merge(self._scratch / "merge", self.copy_current, self._list_past, self._applied)
+        for change in changes if len(changes) == len(sections) else ():
+            merge.add(change)
+        if not merge.has_found_files:  # the patch is damaged, or is for another project
             raise failure
+        if merge.unfinished:
+            return merge
+        self._accept(merge, shown)
+        self._note_applied(changes, merge.names)
+        return None
 
-    def _try_to_apply(self, patch: Path, sections: list[Section], strip_option: str) -> Error | None:
-        shown, tidy_patch = self._build.project.shown(patch), self._scratch / f"{patch.stem}.patch"
+    def _accept(self, merge: Merge, shown: str) -> None:
+        before = self._scratch / "merge/before"
+        for name in merge.names:
+            self.copy_current(name, before)
+            copy_file(merge.tree / name, self.tree / name)
+        if any(read_plain_file(before / name) != read_plain_file(self.tree / name) for name in merge.names):
+            self._say(f"note: the source has changed around the patch {shown}, which was merged three ways")
+        else:
+            self._say(f"note: the source already has what the patch {shown} does")
+
+    def _note_applied(self, changes: list[Change], names: set[str]) -> None:
+        self.names |= names
+        self.stages |= {(name, fs.digest(read_plain_file(self.tree / name))) for name in names}
+        self._applied += changes
+
+    def _list_changes(self, patch: Path, sections: list[Section], strip_option: str) -> list[Change]:
+        """git tells the names of the files. It tells none if it cannot read the patch."""
+        tidy_patch = self._scratch / "whole.patch"
         tidy_patch.write_bytes(b"".join(section.fitted_to(b"") for section in sections))
         # This runs outside any repository: inside one, `git apply` skips files in silence.
-        env = git_environment(self.tree)
-        command = ["git", "-c", KEEP_LINE_ENDS, "apply", "--unidiff-zero", "--whitespace=nowarn", strip_option]
-        command.append(str(tidy_patch))
-        listing = process.capture([*command, "--numstat", "-z"], cwd=self.tree, env=env).text
+        command = [*APPLY, strip_option, "--numstat", "-z", str(tidy_patch)]
+        listing = process.capture(command, cwd=self.tree, env=git_environment(self.tree)).text
         targets = [entry.split("\t", 2)[2] for entry in listing.split("\0") if entry]
-        sources = [section.source_of_a_copy or name for section, name in zip(sections, targets, strict=False)]
-        outside = [name for name in (*targets, *sources) if leaves(name) or ".git" in Path(name).parts]
-        if outside:
-            raise Error(f"the patch {shown} changes {outside[0]}, which is outside the source.", "Correct the patch.")
-        # A file that is only renamed has no hunks, and git does not give its mode.
-        links = {name for each, name in zip(sections, sources, strict=False) if each.is_of_a_link or not each.hunks}
-        new_names = {*targets, *sources} - self.names
-        for name in new_names:
-            self.add_pristine(name, may_be_link=name in links)
-        if len(targets) == len(sections):
-            fitted = (section.fitted_to(self._read(name)) for section, name in zip(sections, sources, strict=True))
-            tidy_patch.write_bytes(b"".join(fitted))
-        result = self._log.attempt(command, cwd=self.tree, env=env)
-        if not result.code:
-            self.names |= new_names
-            return None
-        for name in new_names:
-            (self.tree / name).unlink(missing_ok=True)
-        problem = f"the patch {shown} does not apply"
-        return self._log.make_error(command, result, problem, "Make it again against this source.")
+        sections = sections + [Section()] * (len(targets) - len(sections))
+        changes = [
+            Change(section, section.source_of_a_copy or target, target, strip_option)
+            for section, target in zip(sections, targets, strict=False)
+        ]
+        for name in (name for change in changes for name in (change.target, change.source)):
+            if leaves(name) or ".git" in Path(name).parts:
+                problem = f"the patch {self._build.project.shown(patch)} changes {name}, which is outside the source."
+                raise Error(problem, "Correct the patch.")
+        return changes
 
-    def _read(self, name: str) -> bytes:
-        path = self.tree / name
-        return path.read_bytes() if path.is_file() and not path.is_symlink() else b""
+    def _try_to_apply(
+        self, patch: Path, changes: list[Change], sections: list[Section], strip_option: str
+    ) -> Error | None:
+        # A file that is only renamed has no hunks, and git does not give its mode.
+        links = {each.source for each in changes if each.section.is_of_a_link or not each.section.hunks}
+        names = {name for each in changes for name in (each.source, each.target)}
+        for name in names - self.names:
+            self.add_pristine(name, may_be_link=name in links)
+        contents = [b""] * len(sections)
+        if len(changes) == len(sections):
+            contents = [read_plain_file(self.tree / each.source) for each in changes]
+        tidy_patch = self._scratch / f"{patch.stem}.patch"
+        tidy_patch.write_bytes(b"".join(map(Section.fitted_to, sections, contents)))
+        command = [*APPLY, strip_option, str(tidy_patch)]
+        result = self._log.attempt(command, cwd=self.tree, env=git_environment(self.tree))
+        if not result.code:
+            self._note_applied(changes, names)
+            return None
+        for name in names - self.names:
+            fs.remove_unless_filled(self.tree / name)
+        problem = f"the patch {self._build.project.shown(patch)} does not apply"
+        return self._log.make_error(command, result, problem, "Make it again against this source.")

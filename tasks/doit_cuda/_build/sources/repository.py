@@ -1,10 +1,12 @@
 """A git checkout, driven through GitPython. GitPython is slow to load, so it is imported where it is needed."""
 
 import os
+import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._core import fs, process
 from ..._core.errors import Error
@@ -14,6 +16,13 @@ from ..environment import GIT_LOCATIONS
 
 KEEP_LINE_ENDS = "core.autocrlf=false"
 _SUBMODULE_MODE = "160000 "
+_MOST_PAST_VERSIONS = 200
+
+
+class PastFile(NamedTuple):
+    content: bytes
+    #: Gives the name that the file has in the checked-out commit, which is the old one unless it was renamed.
+    find_new_name: Callable[[], str]
 
 
 def git_environment(tree: Path) -> dict[str, str]:
@@ -122,6 +131,39 @@ class Repository:
         owner, inner_name = self.find_owner(name)
         revision = commit if owner is self else "HEAD"
         return str(owner.git.cat_file("blob", f"{revision}:{inner_name}").text)
+
+    def list_past(self, name: str, blob: str, commit: str) -> Iterator[PastFile]:
+        """Yields a file's versions upstream: first the one whose id starts with `blob`, and then the newest."""
+        owner, inner_name = self.find_owner(name)
+        revision, folder = commit if owner is self else "HEAD", name.removesuffix(inner_name)
+        options = ["--format=%H", "--raw", "--no-abbrev", "--no-renames", "--root", "-m", "--full-history"]
+        log = owner.git.log(*options, revision, "--remotes", "--tags", "--", f":(literal){inner_name}").text
+        commits = {each: its_commit for its_commit, each in re.findall(r"(?m)^(\w+)\n+:\d+ 100\d+ \w+ (\w+) ", log)}
+
+        def find_new_name(old_commit: str) -> str:
+            renames = owner.git.diff_tree("-r", "-z", "-M", "--name-status", "--diff-filter=R", old_commit, revision)
+            fields = renames.text.split("\0")
+            return folder + str(dict(zip(fields[1::3], fields[2::3], strict=True)).get(inner_name, inner_name))
+
+        for each in sorted(commits, key=lambda each: not each.startswith(blob))[:_MOST_PAST_VERSIONS]:
+            content = owner.git(c=KEEP_LINE_ENDS).cat_file("--filters", f"{commits[each]}:{inner_name}").stdout
+            yield PastFile(content, partial(find_new_name, commits[each]))
+
+    def stage(self, names: Iterable[str], tree: Path) -> None:
+        """Puts files into the index as another tree has them, and takes out those that it lacks."""
+        owners: dict[Path, list[str]] = {}
+        for owner, inner_name in map(self.find_owner, sorted(names)):
+            owners.setdefault(owner.tree, []).append(inner_name)
+        for top, inner_names in owners.items():
+            owner, work_tree = Repository(top, self._log), tree / top.relative_to(self.tree)
+            work_tree.mkdir(parents=True, exist_ok=True)
+            git = owner.git(c=[KEEP_LINE_ENDS, "core.safecrlf=false"], work_tree=str(work_tree))
+            result = git.update_index("--add", "--remove", "--replace", "--", *inner_names)
+            owner.require(result, "cannot stage the patched files")
+            owner.git.update_index("-q", "--refresh")
+
+    def list_unstaged(self) -> list[str]:
+        return str(self.git.diff_files("--name-only", "--ignore-submodules", "-z").text).split("\0")[:-1]
 
     def restore(self, names: Iterable[str]) -> None:
         for name in names:

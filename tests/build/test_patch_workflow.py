@@ -1,0 +1,224 @@
+"""From an edit to a patch, and a patch from one revision to the next."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from projects import commit, git, write
+
+pytestmark = pytest.mark.slow
+
+
+def numbers(**words):
+    """The lines 1 to 30, of which `n10="ten"` replaces one."""
+    return "".join(f"{words.get(f'n{number}', number)}\n" for number in range(1, 31))
+
+
+FILES = {"n.txt": numbers(), "gone.txt": "gone\n", "tool": "run\n", "dos.txt": "a\r\nb\r\n", ".gitignore": "*.log\n"}
+
+
+def contents(root):
+    paths = (path for path in root.rglob("*") if ".git" not in path.parts and (path.is_symlink() or path.is_file()))
+    return {
+        str(path.relative_to(root)): os.readlink(path)
+        if path.is_symlink()
+        else (path.read_bytes(), os.access(path, os.X_OK))
+        for path in paths
+    }
+
+
+class App:
+    def __init__(self, project, kind="git"):
+        self.project, self.src, self.upstream = (
+            project,
+            project.root / ".work/app/src",
+            project.root.parent / "upstream",
+        )
+        self.kind, self.patches = kind, []
+        if kind == "path":  # only a patched folder is copied
+            project.write({"0.patch": "--- /dev/null\n+++ b/zero\n@@ -0,0 +1 @@\n+0\n"})
+            self.patches.append("0.patch")
+        project.recipe("app", commands=[["true"]], patches=self.patches)
+        self.release("v1", FILES)
+        project.doit("patch")
+
+    def release(self, tag, files):
+        commit(self.upstream, files, tag)
+        if self.kind == "url":
+            archive = Path(self.project.root.parent / f"{tag}.tar")
+            git(self.upstream, "archive", "--prefix=app/", "-o", archive, tag)
+            self.project.recipe("app", url=archive, sha256=hashlib.sha256(archive.read_bytes()).hexdigest())
+        else:
+            self.project.recipe("app", **{self.kind: self.upstream}, rev=tag if self.kind == "git" else None)
+
+    def diff_to(self, name, code=0):
+        with open(self.project.root / name, "wb") as file:
+            process = self.project.start("diff:app", stdout=file)
+            errors = process.communicate()[1]
+        assert process.returncode == code, errors
+        return errors
+
+    def add_patch(self, name, files=None):
+        write(self.src, files or {})
+        self.diff_to(name)
+        self.patches.append(name)
+        self.project.recipe("app", patches=self.patches)
+        return self.project.doit("patch")
+
+    def from_nothing(self):
+        shutil.rmtree(self.project.root / ".work")
+        self.project.doit("patch")
+        return contents(self.src)
+
+    def follow_advice(self, error):
+        (command,) = (line.strip() for line in error.splitlines() if line.strip().startswith("doit diff:"))
+        command = command.replace("doit", " ".join(self.project.command), 1)
+        subprocess.run(command, shell=True, cwd=self.project.root, env=os.environ | self.project.env, check=True)
+
+
+@pytest.mark.parametrize("kind", ["git", "url", "path"])
+def test_every_kind_of_edit_becomes_the_next_patch(project, kind):
+    app = App(project, kind)
+    assert project.doit("diff:app").stdout == ""
+    app.add_patch("1.patch", {"n.txt": numbers(n2="two"), "made.txt": "made\n"})
+    new = {"new dir/é.bin": bytes(range(256)), "latin": b"caf\xe9 https://me:secret@host/\n", "empty": ""}
+    write(app.src, new | {"n.txt": numbers(n2="two", n3="three"), "dos.txt": "a\r\nc\r\nb\r\n"})
+    for name in ("gone.txt", "made.txt"):
+        (app.src / name).unlink()
+    (app.src / "tool").chmod(0o755)
+    (app.src / "link").symlink_to("tool")
+    edited = contents(app.src)
+    write(app.src, {"notes.log": "ignored"})
+    assert "left out notes.log" in project.doit("diff").stderr
+    (app.src / "notes.log").unlink()
+    app.add_patch("2.patch")
+    assert not list(app.src.parent.glob("edited-*"))
+    assert project.doit("diff:app").stdout == ""
+    assert app.from_nothing() == edited
+
+
+@pytest.mark.parametrize("kind", ["git", "path"])
+def test_git_diff_gives_just_the_new_edit(project, kind):
+    app = App(project, kind)
+    app.add_patch("1.patch", {"n.txt": numbers(n2="two"), "made.txt": "made\n"})
+    if kind == "path":
+        write(app.upstream, {"tool": "not committed\n"})
+        project.doit("patch")
+        assert git(app.upstream, "status", "--porcelain") == "M tool"
+    assert git(app.src, "diff") == ""
+    write(app.src, {"n.txt": numbers(n2="two", n25="new"), "made.txt": "more\n"})
+    project.doit("build")
+    assert git(app.src, "diff", "--numstat").splitlines() == ["1\t1\tmade.txt", "1\t1\tn.txt"]
+
+
+def test_commits_and_edits_in_a_submodule_are_in_the_patch(project):
+    app = App(project)
+    commit(project.root.parent / "inner", {"inner.txt": numbers()})
+    git(app.upstream, "submodule", "add", "../inner", "inner")
+    app.release("v2", {})
+    project.doit("patch")
+    commit(app.src, {"tool": "committed\n"})
+    app.add_patch("1.patch", {"inner/inner.txt": numbers(n1="one")})
+    assert git(app.src / "inner", "diff") == ""
+    edited = contents(app.src)
+    assert app.from_nothing() == edited
+
+
+def test_the_last_patch_is_made_anew_by_writing_to_it(project):
+    app = App(project)
+    app.add_patch("1.patch", {"n.txt": numbers(n2="two"), "made.txt": "made\n"})
+    write(app.src, {"tool": "better\n"})
+    edited = contents(app.src)
+    app.diff_to("1.patch")
+    assert app.from_nothing() == edited
+
+
+def test_diff_runs_no_step_and_says_when_there_is_nothing_to_compare(project):
+    app = App(project)
+    write(app.src, {"tool": "mine\n"})
+    app.release("v2", {"tool": "theirs\n"})
+    assert "-run\n+mine\n" in project.doit("diff:app").stdout
+    project.with_path().recipe("other", git=app.upstream)
+    assert "src itself is built" in project.doit("diff:hello", code=3).stderr
+    assert "doit patch:other" in project.doit("diff:other", code=2).stderr
+    assert "`doit diff:app` or `doit diff:other`" in project.doit("diff", code=3).stderr
+
+
+def test_a_patch_never_takes_back_a_change_of_a_path_source(project):
+    app = App(project, "path")
+    write(app.src, {"n.txt": numbers(n2="two")})
+    write(app.upstream, {"n.txt": numbers(n20="twenty")})
+    assert "has changed since it was copied" in project.doit("diff:app", code=2).stderr
+
+
+@pytest.mark.parametrize("is_renamed", [False, True])
+def test_patches_are_merged_with_a_new_revision_in_any_checkout(project, is_renamed):
+    app = App(project)
+    app.add_patch("1.patch", {"n.txt": numbers(n10="ten")})
+    app.add_patch("2.patch", {"n.txt": numbers(n10="ten", n11="eleven")})
+    plain = [line for line in (project.root / "1.patch").read_text().splitlines(True) if line[0] not in "di"]
+    project.write({"1.patch": "".join(plain)})  # as `diff -u` writes it, with no id of the file
+    name = "renamed.txt" if is_renamed else "n.txt"
+    (app.upstream / "n.txt").unlink()
+    app.release("v2", {name: numbers(n13="thirteen")})
+    assert "merged three ways" in project.doit("patch").stdout
+    assert (app.src / name).read_text() == numbers(n10="ten", n11="eleven", n13="thirteen")
+    merged = contents(app.src)
+    assert app.from_nothing() == merged
+
+
+def test_a_patch_that_upstream_has_taken_is_named(project):
+    app = App(project)
+    app.add_patch("1.patch", {"n.txt": numbers(n10="ten"), "made.txt": "made\n"})
+    app.release("v2", {"n.txt": numbers(n10="ten"), "made.txt": "made\n"})
+    assert "already has what the patch 1.patch does" in project.doit("patch").stdout
+    assert git(app.src, "status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("kind", ["git", "url", "path"])
+def test_a_conflict_is_finished_in_the_source_as_the_error_says(project, kind):
+    app = App(project, kind)
+    app.add_patch("1.patch", {"tool": "first\n"})
+    app.add_patch("2.patch", {"n.txt": numbers(n10="ten", n25="kept"), "made.txt": "made\n"})
+    app.add_patch("3.patch", {"n.txt": numbers(n1="third", n10="ten", n25="kept")})
+    original = "Why this is needed.\n\n" + (project.root / "2.patch").read_text()
+    project.write({"2.patch": original})
+    app.release("v2", {"n.txt": numbers(n10="TEN")})
+    error = project.doit("build", code=2).stderr
+    assert ".work/app/src/n.txt" in error
+    assert "kept" in (app.src / "n.txt").read_text()
+
+    assert "n.txt" in app.diff_to("2.patch", code=2)
+    assert (project.root / "2.patch").read_text() == original
+    write(app.src, {"n.txt": numbers(n10="TEN and ten", n25="kept")})
+    (app.src / "n.txt.rej").unlink(missing_ok=kind != "url")
+    project.doit("clean")
+    error = project.doit("build", code=2).stderr
+    app.follow_advice(error)
+    project.doit("build")
+    assert (app.src / "n.txt").read_text() == numbers(n1="third", n10="TEN and ten", n25="kept")
+    assert (project.root / "2.patch").read_text().startswith("Why this is needed.\n\ndiff")
+    assert not list(app.src.parent.glob("edited-*"))
+    finished = contents(app.src)
+    assert {"made.txt", "tool"} < finished.keys()
+    assert app.from_nothing() == finished
+
+
+def test_a_file_that_upstream_removed_and_a_binary_that_it_changed_are_conflicts(project):
+    app = App(project)
+    app.release("v2", {"blob": b"\0one"})
+    project.doit("patch")
+    app.add_patch("1.patch", {"gone.txt": "still needed\n", "blob": b"\0mine", "tool": "fine\n"})
+    (app.upstream / "gone.txt").unlink()
+    app.release("v3", {"blob": b"\0theirs"})
+    error = project.doit("patch", code=2).stderr
+    assert "still needed" in (app.src / "gone.txt").read_text()
+    for name in ("gone.txt", "blob.rej"):
+        assert name in error
+        (app.src / name).unlink()
+    app.follow_advice(project.doit("patch", code=2).stderr)
+    assert app.from_nothing() == contents(app.upstream) | {"tool": (b"fine\n", False)}
