@@ -49,6 +49,11 @@ class Result(NamedTuple):
         return lines[-1][:300] if lines else self.ending
 
 
+def untranslated(env: Mapping[str, str]) -> dict[str, str]:
+    """LANGUAGE outranks even LC_ALL for messages, and leaves the character set as it is."""
+    return {**env, "LANGUAGE": "C"}
+
+
 def stream(
     command: Command,
     take: Callable[[bool, bytes], bool],
@@ -59,6 +64,7 @@ def stream(
 ) -> tuple[int, Cut | None]:
     """Runs a command, and returns its exit code and the reason if we ended it.
 
+    With no `env`, it gets our own, and writes its messages in English, in which we know them.
     Each block of output goes to `take(is_stderr, block)`, which returns False to end the process.
     """
     signals.pause(0)
@@ -67,7 +73,7 @@ def stream(
     child = subprocess.Popen(
         [*_REGISTER_AND_EXEC, *map(str, command)],
         cwd=cwd,
-        env=env,
+        env=untranslated(os.environ) if env is None else env,
         stdin=watchdog_input,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
