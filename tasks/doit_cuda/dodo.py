@@ -1,7 +1,7 @@
 """Every task, and what each waits for. A project's dodo.py needs one line: from doit_cuda.dodo import *
 
     clone ─ patch ─┬─ configure ─ build ─┬─ run_bandwidth, probe, bench, checkup
-             deps ─┘                     ├─ ctest
+             deps ─┘                     ├─ ctest, install
                                          ├─ develop, wheel
                                          └─ bundle ─ fleet
 
@@ -39,6 +39,16 @@ def task_patch() -> Iterator[Task]:
     return _step_tasks.steps(_adapter.attach(), "patch")
 
 
+def task_diff() -> Iterator[Task]:
+    session = _adapter.attach()
+
+    def describe(recipes: list[str]) -> _Spec:
+        return _graph.command(session, partial(_building.diff, recipes=recipes), _Role(owns_stdout=True))
+
+    doc = "Print the edits in .work/{}/src as the recipe's next patch."
+    return _graph.for_each_recipe(session, "diff", describe, doc.format("NAME"), doc)
+
+
 def task_deps() -> Iterator[Task]:
     return _step_tasks.steps(_adapter.attach(), "deps")
 
@@ -59,9 +69,18 @@ def task_ctest() -> Iterator[Task]:
         return _graph.command(session, partial(_building.ctest, recipes=recipes), after=stamps)
 
     doc = "Build, and run each CMake recipe's tests."
-    yield Task("ctest", **describe(session.plan.default), has_subtask=True, doc=doc)
-    for name in session.plan.recipes:
-        yield Task(f"ctest:{name}", **describe([name]), subtask_of="ctest", doc=f"Build {name}, and run its tests.")
+    return _graph.for_each_recipe(session, "ctest", describe, doc, "Build {}, and run its tests.")
+
+
+def task_install() -> Iterator[Task]:
+    session = _adapter.attach()
+
+    def describe(recipes: list[str]) -> _Spec:
+        stamps = _building.install_stamps(session, recipes)
+        return _graph.command(session, partial(_building.install, recipes=recipes), after=stamps)
+
+    doc = "Build each recipe, and install it in prefix=FOLDER."
+    return _graph.for_each_recipe(session, "install", describe, doc, "Build {}, and install it in prefix=FOLDER.")
 
 
 def task_checkup() -> _Spec:

@@ -15,6 +15,7 @@ from .waivers import Waiver
 from .waivers import parse as parse_waivers
 
 PREFIX = "DOIT_CUDA_"
+COMMAND_LINE = "the command line"
 # Read by the probe's wheel, not by us.
 _OTHER_VARIABLES = {"DOIT_CUDA_PROBE_CUDA"}
 BUILD_TYPES = ("Release", "Debug", "RelWithDebInfo", "MinSizeRel")
@@ -114,8 +115,15 @@ class Settings:
         "`.work/NAME/debug/`.",
         "`Release`",
     )
-    source: str | None = key(None, parsers.no_option, "nvbandwidth's git URL, local clone or git bundle.", "upstream")
-    rev: str | None = key(None, parsers.no_option, "nvbandwidth's tag, branch or commit.", "v0.8")
+    source: str | None = key(
+        None, parsers.no_option, "The built-in nvbandwidth's git URL, local clone or git bundle.", "upstream"
+    )
+    rev: str | None = key(
+        None,
+        parsers.no_option,
+        "The built-in nvbandwidth's tag, branch or commit. Your own recipe has the keys `git` and `rev`.",
+        "v0.8",
+    )
     update: bool = key(
         False, parsers.flag, "Move recipes that follow a branch to its newest commit, and `doit-cuda.lock` with them."
     )
@@ -152,6 +160,7 @@ class Settings:
         "For `wheel`: versions such as `3.10,3.12`, found or downloaded; or interpreters.",
         "the running one",
     )
+    prefix: str | None = key(None, parsers.path, "For `install`: the folder to install in.")
     benchmark: tuple[str, ...] = key(
         (),
         _benchmarks,
@@ -159,7 +168,12 @@ class Settings:
         "For `judge`, `compare` and `report`, the one whose patterns read the logs.",
         "the project's own",
     )
-    tests: tuple[str, ...] = key(DEFAULT_TESTS, _tests, "Test names, or `all`.", "the three default tests")
+    tests: tuple[str, ...] = key(
+        DEFAULT_TESTS,
+        _tests,
+        "nvbandwidth's or the probe's tests, or `all`. On `ctest`'s command line: its tests, by name or wildcard.",
+        "the three default tests",
+    )
     burn: float = key(0, parsers.seconds, "Seconds of sustained, checked load on the GPUs in the probe.")
     num_runs: int = key(1, parsers.count, "How many times to measure.")
     interval: float = key(5, parsers.seconds, "Seconds between those runs.")
@@ -216,6 +230,7 @@ TABLE = keys_of(Settings)
 YIELDING = frozenset(
     {"benchmark", "build_type", "build_cache", "build_cache_size", "model", "compiler", "python", "burn"}
     | {"gpus", "strict", "waivers", "output_dir", "keep_days", "probe_binary", "gpu", "reason", "nvcc_phases"}
+    | {"prefix"}
 )
 
 
@@ -234,7 +249,7 @@ def _layers(root: Path, pyproject: Pyproject, arguments: Mapping[str, object]) -
         if variable.startswith(PREFIX) and text and variable not in _OTHER_VARIABLES:
             yield variable.removeprefix(PREFIX).lower(), text, variable
     for name, value in arguments.items():
-        yield name, value, "the command line"
+        yield name, value, COMMAND_LINE
 
 
 def resolve(root: Path, pyproject: Pyproject, arguments: Mapping[str, object]) -> tuple[Settings, dict[str, str]]:

@@ -1,8 +1,11 @@
-"""The commands around a build: ctest, lock, env, download, merge_wheels and doctor."""
+"""The commands around a build: diff, ctest, install, lock, env, download, merge_wheels and doctor."""
 
+import os
 from pathlib import Path
 
 from .._core import console
+from .._core.errors import UsageError
+from .._project import parsers
 from .session import Session
 
 
@@ -14,10 +17,43 @@ def announce(session: Session, path: Path) -> None:
     console.say(session.project.shown(path))
 
 
+def diff(session: Session, recipes: list[str]) -> None:
+    from .._build.sources import next_patch
+
+    builds = [session.plan.build(name) for name in recipes]
+    copied = [build for build in builds if build.source != build.origin] or builds[:1]
+    if len(copied) > 1:
+        choices = parsers.alternatives([f"`doit diff:{build.name}`" for build in copied])
+        raise UsageError("a patch is for one recipe.", f"Run {choices}.")
+    session.console.records.write_bytes(next_patch.make(copied[0]))
+
+
 def ctest(session: Session, recipes: list[str]) -> None:
+    """Only the command line chooses: tests in a file or a variable is for the benchmarks."""
     from .._build.ctest import run_tests
 
-    run_tests([session.plan.build(name) for name in recipes])
+    typed = session.get_typed("tests")
+    words = typed if isinstance(typed, list | tuple) else str("all" if typed is None else typed).split(",")
+    patterns = [str(word).strip() for word in words]
+    run_tests([session.plan.build(name) for name in recipes], [] if patterns == ["all"] else patterns)
+
+
+def install_stamps(session: Session, recipes: list[str]) -> list[Path]:
+    """With no prefix, nothing is built before the error."""
+    return [session.plan.build(name).stamp("build") for name in recipes if session.project.settings.prefix]
+
+
+def install(session: Session, recipes: list[str]) -> None:
+    from .._build import installing
+
+    project = session.project
+    if not project.settings.prefix:
+        raise UsageError("doit install needs a folder to install in.", "Run `doit install prefix=FOLDER`.")
+    prefix = Path(os.path.normpath(project.root / project.settings.prefix))
+    if prefix.resolve().is_relative_to(project.work.resolve()):
+        problem = f"prefix={project.settings.prefix} is inside .work, which builds and `doit clean` empty."
+        raise UsageError(problem, "Name a folder outside it.")
+    installing.install([session.plan.build(name) for name in recipes], prefix)
 
 
 def lock_gate(session: Session) -> list[Path]:

@@ -10,7 +10,7 @@ from doit.cmd_base import subtasks_iter, tasks_and_deps_iter
 from doit.task import Task
 
 from .._build.clean import clean
-from . import explain, selection
+from . import explain, selection, unused_settings
 from .reporter import Reporter, Supervisor
 from .role import is_ours, role_of, roles_needed_by
 from .session import Session
@@ -42,6 +42,7 @@ def execute(session: Session, command: Any, options: Options, proceed: Proceed) 
 def _clean(session: Session, dep_manager: Any, options: Options, proceed: Proceed) -> None:
     """Cleans every build if no task is named. doit would clean only what the default tasks are known to need."""
     project, dry_run = session.project, options["dryrun"]
+    unused_settings.check_clean(session, options["pos_args"])
     if project.work.is_dir() or (options["cleanforget"] and not dry_run):
         session.lock()
     if options["pos_args"] and not options["cleanall"]:

@@ -12,15 +12,16 @@ from .role import needed_by, role_of
 
 class _Topic(NamedTuple):
     text: str
+    #: The task refuses any other setting on its command line, but for a few that every task takes.
     settings: str
     example: str
 
 
 _SOURCE = "source rev update offline"
 _TOOLKIT = "cuda compiler offline package_dir cache_dir"
-_BUILD = f"arch jobs build_type build_cache build_cache_size torch cxx11_abi {_SOURCE} {_TOOLKIT}"
+_BUILD = f"arch jobs build_type build_cache build_cache_size nvcc_phases torch cxx11_abi {_SOURCE} {_TOOLKIT}"
 _RUN = "num_runs interval timeout floors gpus strict waivers format prometheus output_dir keep_days lock_file"
-_TOPICS = {
+TOPICS = {
     "clone": _Topic(
         "Fetches a recipe's git revision or archive for .work/NAME/src. A branch is resolved once. "
         "Your edits there are kept.",
@@ -28,14 +29,21 @@ _TOPICS = {
         "doit clone:nvbandwidth rev=v0.7",
     ),
     "patch": _Topic(
-        "Applies a recipe's patches, in order, to pristine files, so that none is ever applied twice.",
+        "Applies a recipe's patches, in order, to pristine files, so that none is ever applied twice. "
+        "If the source has changed around a patch, the patch is merged, or left in .work/NAME/src for you to finish.",
         _SOURCE,
         "doit patch:nvbandwidth",
+    ),
+    "diff": _Topic(
+        "Prints your edits in .work/NAME/src as the patch that follows the recipe's patches. It builds nothing. "
+        "Sent to the recipe's last patch, or to one that conflicts, the output is that patch made anew.",
+        "",
+        "doit diff:solver > patches/02-faster.patch",
     ),
     "deps": _Topic(
         "Finds or downloads a CUDA toolkit and a compiler that works with it, "
         "and unpacks the packages that a recipe needs and the machine lacks.",
-        _TOOLKIT,
+        f"arch update {_TOOLKIT}",
         "doit deps:nvbandwidth cuda=12",
     ),
     "configure": _Topic(
@@ -52,37 +60,43 @@ _TOPICS = {
     ),
     "ctest": _Topic(
         "Builds each CMake recipe, or the one named, and runs its tests. Exits 2 if one fails, or if there are none.",
-        _BUILD,
-        "doit ctest:saxpy build_type=Debug",
+        f"tests {_BUILD}",
+        "doit ctest:saxpy tests='host_*' build_type=Debug",
+    ),
+    "install": _Topic(
+        "Builds each recipe, or the one named, and installs it with the recipes that it needs. The programs find "
+        "their libraries without .work/. Nothing in the folder is removed, by this task or by `doit clean`.",
+        f"prefix {_BUILD}",
+        "doit install prefix=~/.local",
     ),
     "checkup": _Topic(
         "Builds the recipes, and takes health, the probe and nvbandwidth, with one verdict. With no GPU, the probe "
         "measures host memory. What is left out is said, and with strict=true it is no pass.",
-        f"benchmark device binary probe_binary tests burn max_age {_RUN} {_BUILD}",
+        f"benchmark device binary probe_binary tests burn max_age machine {_RUN} {_BUILD}",
         "doit",
     ),
     "run_bandwidth": _Topic(
         "Builds and runs nvbandwidth on idle GPUs, keeps the evidence in Outputs/, and judges the links. "
         "Exits 1 for fail and 2 for unknown.",
-        f"tests binary max_age machine {_RUN} source rev cuda arch",
+        f"tests binary max_age machine {_RUN} {_BUILD}",
         "doit run_bandwidth tests=all num_runs=3",
     ),
     "probe": _Topic(
         "Builds and runs the probe, which checks the links, memory and SMs of idle GPUs in about a second, "
         "and judges them together with the driver's counters.",
-        f"tests burn device probe_binary {_RUN} cuda arch",
+        f"tests burn device probe_binary max_age {_RUN} {_BUILD}",
         "doit probe burn=60",
     ),
     "health": _Topic(
         "Judges the driver's counters and states, and the Xids in the kernel log. It builds nothing, "
         "starts no GPU work and waits for no measurement. Exits 1 for fail and 2 for unknown.",
-        "gpus strict waivers format prometheus output_dir keep_days",
+        "timeout max_age floors gpus strict waivers format prometheus output_dir keep_days lock_file",
         "doit health format=json",
     ),
     "bench": _Topic(
         "Builds and runs each benchmark that the project declares, keeps the evidence in Outputs/, "
         "and holds each figure against its limits.",
-        f"benchmark max_age machine {_RUN} cuda arch",
+        f"benchmark tests device binary probe_binary burn max_age machine {_RUN} {_BUILD}",
         """\
 [tool.doit-cuda.benchmarks.stream]    # in pyproject.toml
 recipe = "stream"
@@ -101,7 +115,7 @@ doit bench:stream""",
     "compare": _Topic(
         "Names each figure that differs between two runs, or two folders of runs, by more than noise. "
         "For fleets, it gives a line for each test, and names the nodes that differ from the rest.",
-        "benchmark model floors format",
+        "benchmark model floors gpus strict waivers format",
         "doit compare before/ after/",
     ),
     "report": _Topic(
@@ -112,7 +126,7 @@ doit bench:stream""",
     "evidence": _Topic(
         "Packs a node's stored runs with a summary, its serials, a report and a CSV file. "
         "Without nodes=, it takes this machine.",
-        "nodes output_dir",
+        "nodes floors gpus strict waivers output_dir",
         "doit evidence nodes='gpu[017,042]'",
     ),
     "faults": _Topic(
@@ -124,7 +138,7 @@ doit bench:stream""",
     "resolve": _Topic(
         "Closes the open faults of some nodes, or of one GPU. Without nodes=, it takes this machine. "
         "The faults stay in the node's history, with the reason and your name.",
-        "nodes gpu reason prometheus output_dir",
+        "nodes gpu reason floors gpus strict waivers prometheus output_dir keep_days",
         "doit resolve nodes=gpu017 gpu=3 reason='reseated the card'",
     ),
     "doctor": _Topic(
@@ -135,18 +149,18 @@ doit bench:stream""",
     "lock": _Topic(
         "Writes doit-cuda.lock, or adds what it lacks. While that file exists, builds take exactly the commits, "
         "toolkit, compiler and packages that it names. update=true moves it.",
-        "update cuda compiler",
+        f"python arch {_SOURCE} {_TOOLKIT}",
         "doit lock update=true",
     ),
     "env": _Topic(
         "Prints export lines that give a shell or an IDE the toolkit, compiler and packages of the build.",
-        f"arch {_TOOLKIT}",
+        _BUILD,
         'eval "$(doit env)"',
     ),
     "download": _Topic(
         "Downloads each recipe's packages, archive and FetchContent files into a folder, with the supplied compiler "
         "unless compiler=system, and a toolkit if cuda is a version or the lock names one.",
-        "package_dir cuda compiler cache_dir",
+        f"package_dir python {_BUILD}",
         "doit download package_dir=carry cuda=13",
     ),
     "develop": _Topic(
@@ -158,7 +172,7 @@ doit bench:stream""",
     "wheel": _Topic(
         "Builds each recipe that is a Python project or has a `wheel` key, or else the probe, for all common GPUs. "
         "The wheel is repaired by auditwheel, imported in an empty environment, and written to dist/.",
-        f"python arch jobs torch cxx11_abi {_TOOLKIT}",
+        f"python {_BUILD}",
         "doit wheel cuda=12,13 python=3.10,3.12",
     ),
     "merge_wheels": _Topic(
@@ -168,13 +182,13 @@ doit bench:stream""",
     ),
     "bundle": _Topic(
         "Writes one archive to dist/ with the project's own benchmarks or, if it has none, nvbandwidth and the probe.",
-        f"benchmark device binary {_BUILD}",
+        f"benchmark device binary probe_binary {_BUILD}",
         "doit bundle cuda=12",
     ),
     "fleet": _Topic(
         "Sends the bundle to each node, runs the project's own benchmarks there or else nvbandwidth, "
         "judges the nodes, and writes Outputs/report.html.",
-        f"nodes via fanout benchmark bundle node_dir device tests max_age {_RUN}",
+        f"nodes via fanout benchmark bundle node_dir device tests burn binary probe_binary max_age {_RUN} {_BUILD}",
         "doit fleet nodes='gpu[001-500]' via=slurm",
     ),
 }
@@ -186,7 +200,7 @@ def _wrapped(text: str, first: str = "", rest: str = "") -> str:
 
 def help(task: Task) -> str:
     parts = [f"{task.name}  {task.doc}"]
-    if topic := _TOPICS.get(task.name.partition(":")[0]):
+    if topic := TOPICS.get(task.name.partition(":")[0]):
         parts.append(_wrapped(topic.text))
         lines = [
             _wrapped(f"{settings.TABLE[name].meaning} Default: {settings.default(name)}.", f"  {name:18}", " " * 20)

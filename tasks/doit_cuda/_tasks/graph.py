@@ -1,6 +1,6 @@
 """Describes our work to doit as tasks, and merges those tasks with the user's."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,15 @@ def command(
         "verbosity": 2,
         "meta": role.meta,
     }
+
+
+def for_each_recipe(
+    session: Session, name: str, describe: Callable[[list[str]], Spec], doc: str, doc_of_one: str
+) -> Iterator[Task]:
+    """Yields `name` for the recipes that are built by default, and `name:RECIPE` for each recipe."""
+    yield Task(name, **describe(session.plan.default), has_subtask=True, doc=doc)
+    for recipe in session.plan.recipes:
+        yield Task(f"{name}:{recipe}", **describe([recipe]), subtask_of=name, doc=doc_of_one.format(recipe))
 
 
 def create_gate(

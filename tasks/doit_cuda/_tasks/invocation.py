@@ -54,6 +54,7 @@ class Invocation:
         self._result: Any = None
         self._outer_session = sessions.process.session
         self.session = sessions.process.session = Session(variables)
+        self.session.names_ctest = selection.names_ctest(command_line)
 
     def execute(self, doits_execute: Callable[..., Any], options: dict[str, Any]) -> Any:
         """Takes the place of the command's `_execute`, which is `doits_execute`, and returns the exit code."""
@@ -89,6 +90,7 @@ class Invocation:
     def _prepare_and_execute(self, doits_execute: Callable[..., Any], options: dict[str, Any]) -> None:
         command, session = self._command, self.session
         selection.take_api_options(session, getattr(command.loader, "task_opts", None) or {}, self._creators)
+        session.names_ctest |= selection.names_ctest(command.sel_tasks or [])
         self._add_our_tasks()
         self._open_console()
         if command.execute_tasks:
@@ -139,7 +141,7 @@ class Invocation:
         variables = self.session.variables
         unknown = [name for name in variables if name not in settings.TABLE and not variables.belongs_to_user(name)]
         if unknown:
-            raise settings.unknown(min(unknown), "the command line")
+            raise settings.unknown(min(unknown), settings.COMMAND_LINE)
         if via := self.session.project.settings.via:
             from .._run import launchers
 
@@ -150,6 +152,10 @@ class Invocation:
         session.always_execute, session.single = options["always"], options["single"]
         selection.refuse_unknown_first_task(command.sel_tasks, session.tasks)
         selected = command.sel_tasks = selection.expand_wildcards(command.sel_tasks, session.tasks)
+        if settings.COMMAND_LINE in session.project.places.values():
+            from . import unused_settings
+
+            unused_settings.check(session, selected)
         roles = roles_needed_by(selected, session.tasks)
         session.project.downloading = any(role.fills_package_dir for role in roles)
         session.project.lock.is_being_made = any(role.writes_lockfile for role in roles)

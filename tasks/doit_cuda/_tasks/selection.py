@@ -33,6 +33,10 @@ def take_api_options(
     session.arguments = [os.fspath(file) for file in files]
 
 
+def names_ctest(words: list[str]) -> bool:
+    return any(word.partition(":")[0] == "ctest" for word in words)
+
+
 def find_task_before_help(words: list[str], tasks: Mapping[str, Task]) -> Task | None:
     """Returns the task that --help follows, if that task is ours."""
     task = None

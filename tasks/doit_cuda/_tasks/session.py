@@ -68,6 +68,8 @@ class Session:
         self.variables = variables
         #: The settings that came through doit's API rather than as name=value.
         self.api_settings: Mapping[str, object] = {}
+        #: Whether the command line names ctest, whose tests have other names than nvbandwidth's.
+        self.names_ctest = False
         #: The words that follow a task that takes files.
         self.arguments: list[str] = []
         #: These are doit's options --always-execute and --single.
@@ -117,7 +119,14 @@ class Session:
             # While the user's tasks are still loading, one of them may yet ask for a value that we cannot read.
             if self.variables.belongs_to_user(name) or (still_loading and not settings.fits(name, typed[name])):
                 del typed[name]
-        return Project(Path.cwd(), {**self.api_settings, **typed})
+        arguments = {**self.api_settings, **typed}
+        if self.names_ctest and not settings.fits("tests", arguments.get("tests")):
+            arguments.pop("tests", None)
+        return Project(Path.cwd(), arguments)
+
+    def get_typed(self, name: str) -> object:
+        """Returns a setting as the command line or doit's API gave it, or None."""
+        return self.variables[name] if name in self.variables else self.api_settings.get(name)
 
     def path(self, argument: str) -> str:
         """Returns the path of a file that the user named. doit has moved to dodo.py's folder since they typed it."""

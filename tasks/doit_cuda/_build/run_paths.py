@@ -1,0 +1,110 @@
+"""Gives installed programs and libraries the run paths by which they find their libraries, outside .work/."""
+
+import os
+import re
+import shutil
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from .._core import fs
+from .._core.libraries import locate_libraries
+from .._core.log import Log
+from .._core.process import capture
+from .._store import programs
+from .environment import all_dependencies
+from .plan import Build
+
+# These come with the machine's driver. What a build links in their place is a stub.
+_DRIVER_LIBRARY = re.compile(r"libcuda\.so|libnvidia-")
+_CARRIED = "doit-cuda"
+_SHARED_LIBRARY = re.compile(r".*\.so(\.\d+)*")
+
+
+@contextmanager
+def writable(path: Path) -> Iterator[None]:
+    mode = stat.S_IMODE(path.stat().st_mode)
+    path.chmod(mode | stat.S_IWUSR)
+    try:
+        yield
+    finally:
+        path.chmod(mode)
+
+
+def _read_run_path(path: Path) -> list[str] | None:
+    """Returns None for a file that is not linked dynamically."""
+    with open(path, "rb") as file:
+        if file.read(4) != b"\x7fELF":
+            return None
+    result = capture([programs.find("patchelf"), "--print-rpath", path])
+    return None if result.code else list(filter(None, result.text.strip("\n").split(":")))
+
+
+class RunPaths:
+    """A library in the prefix is found relative to the binary, and the toolkit and the packages where they are."""
+
+    def __init__(self, build: Build, prefix: Path, installed: Sequence[Path], log: Log) -> None:
+        self._build, self._prefix, self._log = build, prefix, log
+        self._installed = {path.name: path for path in installed if _SHARED_LIBRARY.fullmatch(path.name)}
+        built = (each.build_dir / name for each in (build, *build.needs) for name in fs.walk(each.build_dir))
+        folders = [str(path.parent) for path in built if _SHARED_LIBRARY.fullmatch(path.name)]
+        folders += all_dependencies(build).libs
+        if build.compilers.supplied_folder:
+            folders.append(f"{build.compilers.supplied_folder}/lib")
+        if not build.toolkit.lib.is_relative_to("/usr/lib"):
+            folders.append(str(build.toolkit.lib))
+        folders += (str(path.parent) for path in self._installed.values())  # last, as they hold the user's files too
+        self._search_path = list(dict.fromkeys(folders))
+
+    def mend(self, files: Sequence[Path]) -> None:
+        run_paths = {path: run_path for path in files if (run_path := _read_run_path(path)) is not None}
+        for path, run_path in run_paths.items():
+            self._mend(path, run_path)
+        for path in run_paths:
+            if not _SHARED_LIBRARY.fullmatch(path.name):  # a module may count on what its program has loaded
+                self._check_program(path)
+
+    def _check_program(self, program: Path) -> None:
+        result = capture(["env", "-u", "LD_LIBRARY_PATH", "ldd", program])
+        missing = [name for name in re.findall(r"(\S+) => not found", result.text) if not _DRIVER_LIBRARY.match(name)]
+        if missing:
+            fact = f"{self._build.project.shown(program)} does not find {', '.join(missing)}"
+            self._log.say(f"warning: {fact}; add its package to the recipe, or its folder to LD_LIBRARY_PATH")
+
+    def _is_in_work(self, path: str) -> bool:
+        return Path(os.path.realpath(path)).is_relative_to(self._build.project.work.resolve())
+
+    def _mend(self, binary: Path, old: list[str]) -> None:
+        in_prefix, elsewhere = [], []
+        for name, path in locate_libraries([binary], self._search_path).items():
+            if _DRIVER_LIBRARY.match(name):
+                continue
+            if name not in self._installed and self._is_in_work(path):
+                self._carry(name, path)
+            if name in self._installed:
+                folder = os.path.relpath(self._installed[name].parent.resolve(), binary.parent.resolve())
+                in_prefix.append("$ORIGIN" if folder == "." else f"$ORIGIN/{folder}")
+            elif os.path.dirname(path) in self._search_path:
+                elsewhere.append(os.path.dirname(path))
+        kept = [folder for folder in old if not (folder.startswith("/") and self._is_in_work(folder))]
+        in_prefix.sort(key=lambda folder: _CARRIED not in folder)
+        new = list(dict.fromkeys([*in_prefix, *kept, *elsewhere]))
+        if new != old:
+            # The older kind of run path also serves the libraries that our libraries load.
+            command = [
+                programs.find("patchelf"),
+                "--force-rpath",
+                "--set-rpath",
+                ":".join(new) or "$ORIGIN",
+                str(binary),
+            ]
+            with writable(binary):
+                self._log.run(command, f"cannot set the run path of {binary}")
+
+    def _carry(self, name: str, path: str) -> None:
+        """Copies a library that no rule installs, to a folder in which it replaces none of the user's."""
+        copy = self._installed[name] = self._prefix / "lib" / _CARRIED / self._build.name / name
+        with fs.replacing(copy) as scratch:
+            shutil.copy(path, scratch)
+        self.mend([copy])

@@ -1,0 +1,106 @@
+"""`doit install`, and choosing among ctest's tests."""
+
+import subprocess
+
+import pytest
+
+from projects import commit
+
+HEAD = "cmake_minimum_required(VERSION 3.24)\n"
+LIBRARY = {
+    "base/CMakeLists.txt": f"""{HEAD}project(base CXX)
+add_library(base SHARED base.cpp)
+set_target_properties(base PROPERTIES VERSION 1.2 SOVERSION 1)
+install(TARGETS base)
+file(WRITE ${{CMAKE_BINARY_DIR}}/base.pc "prefix=${{CMAKE_INSTALL_PREFIX}}")
+install(FILES ${{CMAKE_BINARY_DIR}}/base.pc DESTINATION ${{CMAKE_INSTALL_PREFIX}}/lib/pkgconfig)
+""",
+    "base/base.cpp": "int base() { return 40; }\n",
+}
+PROGRAM = {
+    "app/CMakeLists.txt": f"""{HEAD}project(app CXX)
+find_package(CUDAToolkit REQUIRED)
+find_library(BASE base REQUIRED)
+add_library(helper SHARED helper.cpp)
+add_executable(app main.cpp)
+target_link_libraries(app helper ${{BASE}} CUDA::cudart)
+install(TARGETS app)
+""",
+    "app/helper.cpp": "int helper() { return 2; }\n",
+    "app/main.cpp": "#include <cstdio>\n#include <cuda_runtime_api.h>\nint base(), helper();\n"
+    'int main() { int version; cudaRuntimeGetVersion(&version); std::printf("%d", base() + helper()); }\n',
+}
+
+
+def output_of(program):
+    return subprocess.run([program], capture_output=True, text=True, env={}, check=True).stdout
+
+
+@pytest.mark.slow
+def test_an_installed_program_starts_after_a_clean_and_the_prefix_loses_nothing(project, tmp_path):
+    prefix = tmp_path / "my prefix"
+    project.write(LIBRARY | PROGRAM)
+    project.recipe("base", path="base")
+    project.recipe("app", path="app", needs=["base"])
+    (prefix / "lib").mkdir(parents=True)
+    (prefix / "lib/libhelper.so").write_text("the user's own")
+    project.doit("install:app", f"prefix={prefix}")
+    assert output_of(prefix / "bin/app") == "42"
+    project.write({"app/helper.cpp": "int helper() { return 3; }\n"})
+    project.doit("install", f"prefix={prefix}")
+    assert project.doit("build").steps == set()
+    project.doit("clean")
+    assert not (project.root / ".work").exists()
+    assert (prefix / "lib/libhelper.so").read_text() == "the user's own"
+    assert (prefix / "lib/pkgconfig/base.pc").read_text() == f"prefix={prefix}"
+    assert output_of(prefix.rename(tmp_path / "moved") / "bin/app") == "43"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["with_path", "with_make"])
+def test_a_project_with_no_rule_to_install_gives_its_outputs(project, kind):
+    getattr(project, kind)().doit("install", "prefix=out")
+    project.doit("clean")
+    (program,) = (project.root / "out").rglob("hello")
+    assert output_of(program) == "one plain 0"
+
+
+@pytest.mark.slow
+def test_a_build_from_the_build_cache_installs_too(project):
+    project.with_git()
+    commit(
+        project.upstream,
+        {"CMakeLists.txt": (project.upstream / "CMakeLists.txt").read_text() + "install(TARGETS hello)"},
+        "v2",
+    )
+    project.recipe("hello", rev="v2")
+    project.doit("build")
+    other = project.beside("other")
+    assert "restored" in other.doit("install", "prefix=out").stdout
+    assert output_of(other.root / "out/bin/hello") == "one plain 0"
+
+
+@pytest.mark.slow
+def test_a_wrong_prefix_or_nothing_to_install_is_an_error(project):
+    project.write({"app/file": ""})
+    project.recipe("app", path="app", commands=[["true"]])
+    run = project.doit("install", code=3)
+    assert ("prefix=FOLDER" in run.stderr, run.steps) == (True, set())
+    assert "inside .work" in project.doit("install", "prefix=.work/app/build", code=3).stderr
+    assert "cannot install in" in project.doit("install", "prefix=app/file", code=2).stderr
+    assert "installed nothing" in project.doit("install", "prefix=out", code=2).stderr
+
+
+@pytest.mark.slow
+def test_the_command_line_chooses_ctests_tests(project):
+    tests = {"host": "true", "host_fails": "false", "Suite/0.a-b[1]": "true", "Suite/1.c": "true"}
+    lines = "".join(f'add_test(NAME "{name}" COMMAND {command})\n' for name, command in tests.items())
+    project.write({"a/CMakeLists.txt": f"{HEAD}project(a NONE)\nenable_testing()\n{lines}"})
+    project.write({"b/CMakeLists.txt": f"{HEAD}project(b NONE)\nenable_testing()\nadd_test(NAME b COMMAND false)\n"})
+    project.recipe("a", path="a")
+    project.recipe("b", path="b")
+    assert "1 passed" in project.doit("ctest", "tests=host").stdout
+    assert "1 passed" in project.doit("ctest:a", "tests=Suite/0.a-b[1]").stdout
+    assert "3 passed" in project.doit("ctest", "tests=host,Suite/*").stdout
+    assert "Did you mean host?" in project.doit("ctest", "tests=hots", code=3).stderr
+    assert "host_fails" in project.doit("ctest:a", env={"DOIT_CUDA_TESTS": "host"}, code=2).stderr
