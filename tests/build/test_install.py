@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from projects import commit
+from projects import CMAKE, MAKEFILE, commit
 
 HEAD = "cmake_minimum_required(VERSION 3.24)\n"
 LIBRARY = {
@@ -104,3 +104,32 @@ def test_the_command_line_chooses_ctests_tests(project):
     assert "3 passed" in project.doit("ctest", "tests=host,Suite/*").stdout
     assert "Did you mean host?" in project.doit("ctest", "tests=hots", code=3).stderr
     assert "host_fails" in project.doit("ctest:a", env={"DOIT_CUDA_TESTS": "host"}, code=2).stderr
+
+
+@pytest.mark.slow
+def test_a_cmake_project_that_compiles_its_prefix_in_is_built_for_the_users(project):
+    rules = 'target_compile_definitions(hello PRIVATE DATA="${CMAKE_INSTALL_PREFIX}/share")\ninstall(TARGETS hello)\n'
+    project.with_path(**{"CMakeLists.txt": CMAKE + rules, "other.cpp": "const char* other() { return DATA; }\n"})
+    assert "warning" not in project.doit("install", "prefix=out").text
+    assert output_of(project.root / "out/bin/hello") == f"one {project.root}/out/share 0"
+    project.doit("build")
+    assert project.says() == f"one {project.root}/.work/hello/install/share 0"
+
+
+@pytest.mark.slow
+def test_what_a_makefile_puts_in_its_prefix_is_installed(project):
+    project.with_make(Makefile=MAKEFILE + "install: hello\n\tinstall -D hello $(PREFIX)/bin/hello\n")
+    project.recipe("hello", targets=["install"], defines={"PREFIX": "{prefix}"})
+    project.doit("install", "prefix=out")
+    assert [path.name for path in (project.root / "out").iterdir()] == ["bin"]
+    assert output_of(project.root / "out/bin/hello") == "one plain 0"
+
+
+@pytest.mark.slow
+def test_a_python_package_is_installed_as_pip_would(project):
+    project.write({"src/setup.py": "import setuptools\nsetuptools.setup(name='small', py_modules=['small'])\n"})
+    project.write({"src/small.py": "ANSWER = 42\n"})
+    project.recipe("small", path="src")
+    project.doit("install", "prefix=out")
+    (module,) = (project.root / "out").glob("lib/python*/site-packages/small.py")
+    assert module.read_text() == "ANSWER = 42\n"

@@ -1,6 +1,7 @@
 """Meson and autotools projects build as they are."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -99,3 +100,25 @@ def test_meson_configures_again_where_it_has_measured_the_edited_file(project):
     project.write({"src/data": "123"})
     project.doit("build")
     assert "SIZE 3" in project.made("size")
+
+
+def test_ctest_runs_the_projects_own_tests(project, system):
+    assert "1 passed, 0 skipped" in project.doit("ctest").text
+    project.doit("ctest", "tests=ru*", code=0 if system == "meson" else 3)
+    project.write({"src/main.cpp": "int main() { return 1; }\n"})
+    name = "runs" if system == "meson" else "hello"
+    assert name in project.doit("ctest", code=2).text.partition("the tests of hello failed:")[2]
+
+
+def test_an_installed_program_has_the_users_prefix_compiled_in(project, system):
+    defines = {
+        "meson": {"src/meson.build": MESON.replace("get_option('number')", "'\"' + get_option('prefix') + '\"'")},
+        "autotools": {"src/configure.ac": CONFIGURE_AC.replace("[$with_number]", '["$prefix"]')},
+    }
+    project.write({**defines[system], "src/main.cpp": HELLO["main.cpp"].replace("%d", "%s")})
+    project.doit("install", "prefix=out")
+    assert project.says() == f"one plain {project.root}/.work/hello/install"
+    project.doit("clean")
+    installed = subprocess.run([project.root / "out/bin/hello"], capture_output=True, text=True)
+    assert installed.stdout == f"one plain {project.root}/out"
+    assert (project.root / "out/include/word.h").exists()

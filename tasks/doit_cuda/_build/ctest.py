@@ -1,6 +1,5 @@
-"""Runs the tests of a CMake recipe."""
+"""`doit ctest`: runs the tests of CMake, Meson and autotools recipes."""
 
-import json
 import os
 import re
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from .._core.errors import Error, UsageError, nearest
 from .._core.log import Log
 from .._core.process import capture
 from .._core.text import list_briefly
-from .._store import programs
+from .ctest_runners import find_runner
 from .environment import BUILDING, WITHHELD, tool_environment
 from .plan import Build
 from .sources.users_files import UsersFiles
@@ -35,28 +34,28 @@ def run_tests(builds: list[Build], patterns: Sequence[str]) -> None:
         )
 
 
-def _make_command(build: Build) -> tuple[list[str], dict[str, str]]:
-    """Returns ctest's command and its environment."""
-    ctest = os.path.join(os.path.dirname(os.path.realpath(programs.find("cmake"))), "ctest")
+def _make_environment(build: Build) -> dict[str, str]:
     terminal = {name: value for name, value in os.environ.items() if WITHHELD.fullmatch(name)}
-    return [ctest, "--build-config", build.type], tool_environment(build, "cmake") | terminal | {BUILDING: ""}
+    return tool_environment(build, build.configuration.system) | terminal | {BUILDING: ""}
 
 
 def _list_tests(build: Build) -> list[str]:
-    """Returns the names, in the order of ctest's numbers."""
-    if build.configuration.system != "cmake":
+    runner = find_runner(build)
+    if not runner:
         return []
-    command, env = _make_command(build)
-    with UsersFiles(build).shared_with_tests():  # a project may run its programs to learn their tests
-        result = capture([*command, "--show-only=json-v1"], cwd=build.build_dir, env=env, timeout=None)
-    if result.code:
-        raise Error(f"cannot list the tests of {build.name}: {result.complaint}")
-    listing = result.text[result.text.rfind("\n{") + 1 :]  # the project's scripts may have printed before it
-    return [test["name"] for test in json.loads(listing).get("tests", ())]
+
+    def ask(command: Sequence[str]) -> str:
+        with UsersFiles(build).shared_with_tests():  # a project may run its programs to learn their tests
+            result = capture(command, cwd=runner.folder, env=_make_environment(build), timeout=None)
+        if result.code:
+            raise Error(f"cannot list the tests of {build.name}: {result.complaint}")
+        return result.text
+
+    return runner.list_tests(ask)
 
 
-def _choose_tests(builds: list[Build], patterns: Sequence[str]) -> dict[str, list[int]]:
-    """Returns the numbers of the chosen tests for each recipe. A pattern is a test's name, or else a wildcard."""
+def _choose_tests(builds: list[Build], patterns: Sequence[str]) -> dict[str, dict[int, str]]:
+    """Returns each recipe's chosen tests by their numbers. A pattern is a test's name, or else a wildcard."""
     tests = {build.name: _list_tests(build) for build in builds}
     known = list(dict.fromkeys(name for names in tests.values() for name in names))
     chosen = set()
@@ -67,36 +66,30 @@ def _choose_tests(builds: list[Build], patterns: Sequence[str]) -> dict[str, lis
             raise UsageError(f"tests= names {pattern!r}, which is no test.", nearest(pattern, known), advice)
         chosen |= set(matches)
     return {
-        recipe: [number for number, name in enumerate(names, 1) if name in chosen] for recipe, names in tests.items()
+        recipe: {number: name for number, name in enumerate(names, 1) if name in chosen}
+        for recipe, names in tests.items()
     }
 
 
-def _run_tests_of(build: Build, numbers: list[int] | None) -> int:
-    """Runs the tests with these numbers, or with None all, and returns how many there were."""
-    log = Log(build.log("ctest"), f"ctest:{build.name}")
-    if build.configuration.system != "cmake":
-        log.say("it is no CMake project")
+def _run_tests_of(build: Build, chosen: dict[int, str] | None) -> int:
+    """Runs the chosen tests, or with None all, and returns how many there were."""
+    log, runner = Log(build.log("ctest"), f"ctest:{build.name}"), find_runner(build)
+    if not runner:
+        log.say("it is no CMake, Meson or autotools project")
         return 0
-    if numbers == []:
+    if chosen == {}:
         log.say("none of its tests is chosen")
         return 0
-    command, env = _make_command(build)
-    command.append("--output-on-failure")
-    if numbers:  # an empty range, and then single tests
-        command += ["--tests-information", ",".join(map(str, [0, 0, 0, *numbers]))]
     with UsersFiles(build).shared_with_tests():
-        result = log.attempt(command, cwd=build.build_dir, env=env)
+        result = log.attempt(runner.make_command(chosen or {}), cwd=runner.folder, env=_make_environment(build))
     output = log.path.read_text(errors="replace")
+    total, skipped, failed = runner.summarize(output)
     if result.code:
-        failed = re.findall(r"^\s+\d+ - (.+? \([\w ]+\))", output.rpartition("The following tests FAILED:")[2], re.M)
         lines = [line for line in output.splitlines()[2:] if not re.search(r"Start +\d+:|\. +Passed ", line)]
         console.warn("\n".join(lines[-200:]))
         raise Error(
             f"the tests of {build.name} failed: {', '.join(failed[:10]) or result.complaint}.",
             f"Full log: {build.project.shown(log.path)}",
         )
-    summary = re.search(r"tests passed.* out of (\d+)", output)
-    total = int(summary[1]) if summary else 0
-    skipped = len(re.findall(r"^\s+\d+ - .+ \(Skipped\)", output, re.M))
     log.say(f"{total - skipped} passed, {skipped} skipped" if total else "it has no tests")
     return total

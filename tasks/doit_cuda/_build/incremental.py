@@ -44,7 +44,8 @@ def _run_one_round(builder: Builder, run: ObservedRun, log: Log) -> None:
         error.args += _name_what_the_copy_lacks(builder, run)
         raise
     finally:  # the jobs that finished before an error or a Ctrl-C are kept
-        jobs.save(run.files.list_edited(), is_whole_build=is_whole_build)
+        # The ordinary build follows one for a prefix of the user's, and needs its own jobs again.
+        jobs.save(run.files.list_edited(), is_whole_build=is_whole_build and not builder.destdir)
         run.remove_events()
         root = run.trace.root
         compile_commands.write(build, root.compiles, run.env, is_whole_build=is_whole_build)

@@ -10,10 +10,13 @@ from .._core import fs
 from .._core.errors import Error
 from .._core.log import Log
 from .._core.text import list_briefly
+from . import shared_source
 from .builders.builder import Builder
 from .builders.system_choice import load_builder
+from .incremental import build_incrementally
 from .plan import Build
 from .run_paths import RunPaths, writable
+from .sources.users_files import UsersFiles
 
 
 def install(builds: Sequence[Build], prefix: Path) -> None:
@@ -23,11 +26,15 @@ def install(builds: Sequence[Build], prefix: Path) -> None:
     installed: list[Path] = []
     for build in sorted(wanted.values(), key=lambda build: len(build.needs)):
         log = Log(build.log("install"), f"install:{build.name}")
-        paths = _run_builder(build, prefix, log)
+        builder = load_builder(build, build.configuration.system)
+        paths = [] if builder.installs_as_a_job else _install_files(builder, prefix, installed, log)
+        has_wrong_prefix = build.configuration.system == "cmake" and _find_compiled_in(build.install_dir, paths)
+        if builder.installs_as_a_job or has_wrong_prefix:
+            builder = _build_again(build, prefix, log)
+            paths = _install_files(builder, prefix, installed, log)
+            _build_again(build, None, log)
+        _rename_install_dirs(build, prefix, paths, log)
         installed += paths
-        files = [path for path in paths if not path.is_symlink()]
-        RunPaths(build, prefix, installed, log).mend(files)
-        _rename_install_dirs(build, prefix, files, log)
         if paths:
             log.say(
                 f"{list_briefly([str(path.relative_to(prefix)) for path in paths])} in {build.project.shown(prefix)}"
@@ -48,9 +55,21 @@ def _make_prefix(prefix: Path) -> None:
         raise Error(f"cannot install in {prefix}: {error.strerror}.", "Name a folder that you can write to.") from None
 
 
-def _run_builder(build: Build, prefix: Path, log: Log) -> list[Path]:
+def _build_again(build: Build, users_prefix: Path | None, log: Log) -> Builder:
+    """Configures and builds for a prefix, which the project may compile in. Only the jobs that differ run."""
+    builder = load_builder(build, build.configuration.system, users_prefix)
+    with shared_source.taking_turn(build):
+        with UsersFiles(build).saved_first(log):
+            builder.configure(log)
+        build_incrementally(builder, log)
+        if build.is_needed and not users_prefix:
+            builder.install(log)
+    return builder
+
+
+def _install_files(builder: Builder, prefix: Path, installed_before: Sequence[Path], log: Log) -> list[Path]:
     """Returns the files and links that were installed."""
-    builder = load_builder(build, build.configuration.system)
+    build = builder.build
     start = fs.next_tick(build.type_dir)
     builder.install_to(prefix, log)
     # A rule may name the prefix that the project was configured with.
@@ -60,8 +79,11 @@ def _run_builder(build: Build, prefix: Path, log: Log) -> list[Path]:
     skip = (build.project.work, build.project.shared_cache)
     paths = _list_written(prefix, start, skip)
     if not paths and build.outputs:  # it has no rules to install
-        Builder.install_to(builder, prefix, log)
-        paths = _list_written(prefix, start, skip)
+        paths = [prefix / name for name in build.recipe.outputs]
+        for output, path in zip(build.outputs, paths, strict=True):
+            with fs.replacing(path) as copy:
+                shutil.copy(output, copy)
+    RunPaths(build, prefix, [*installed_before, *paths], log).mend([path for path in paths if not path.is_symlink()])
     return paths
 
 
@@ -72,20 +94,23 @@ def _list_written(top: Path, since: int, skip: Sequence[Path] = ()) -> list[Path
 
 
 def _holds(path: Path, text: bytes) -> bool:
-    if not path.is_file() or not path.stat().st_size:
+    if path.is_symlink() or not path.is_file() or not path.stat().st_size:
         return False
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return content.find(text) >= 0
 
 
-def _rename_install_dirs(build: Build, prefix: Path, files: list[Path], log: Log) -> None:
-    """A project is configured with its install folder in .work/, and writes that into files such as NAME.pc."""
+def _find_compiled_in(folder: Path, paths: Sequence[Path]) -> list[Path]:
+    return [path for path in paths if _holds(path, os.fsencode(folder)) and _holds(path, b"\0")]
+
+
+def _rename_install_dirs(build: Build, prefix: Path, paths: Sequence[Path], log: Log) -> None:
+    """A project writes its own install folder in .work/, and those of its needs, into files such as NAME.pc."""
     for each in (build, *build.needs):
-        old = os.fsencode(each.install_dir)
-        for path in (path for path in files if _holds(path, old)):
-            if _holds(path, b"\0"):
-                fact = f"{build.project.shown(path)} has {build.project.shown(each.install_dir)} compiled in"
-                log.say(f"warning: {fact}; give the recipe's defines the prefix, as CMAKE_INSTALL_PREFIX")
-                continue
+        binaries, old = _find_compiled_in(each.install_dir, paths), os.fsencode(each.install_dir)
+        for path in binaries:
+            fact = f"{build.project.shown(path)} has {build.project.shown(each.install_dir)} compiled in"
+            log.say(f"warning: {fact}; give the project your prefix in the recipe's defines")
+        for path in (path for path in paths if path not in binaries and _holds(path, old)):
             with writable(path):
                 path.write_bytes(path.read_bytes().replace(old, os.fsencode(prefix)))

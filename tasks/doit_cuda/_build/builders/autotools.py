@@ -6,14 +6,16 @@ from ..._core.errors import Error
 from ..._core.log import Log
 from .. import placeholders
 from ..observed_run import ObservedRun
-from .builder import PrefixBuilder
+from .builder import Builder
 from .drivers import link_with_run_path, run_make
 
 _BOOTSTRAP_SCRIPTS = ("autogen.sh", "bootstrap.sh", "bootstrap")
 _FLAGS = {"Debug": "-g -O0", "MinSizeRel": "-Os"}
 
 
-class Autotools(PrefixBuilder):
+class Autotools(Builder):
+    installs_as_a_job = True
+
     def _list_arguments(self) -> list[str]:
         """A name in capitals is a variable, and any other is an option: with-cuda gives --with-cuda."""
         build = self.build

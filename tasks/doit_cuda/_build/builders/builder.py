@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._core import fs
 from ..._core.log import Log
 from ..._trace.inputs import States
 from ..build_folder import BuildFolder, SourceCopy
@@ -27,8 +28,15 @@ class Configured(NamedTuple):
 class Builder(ABC):
     """A builder must have `describe` and `compile`. By default it builds in a private copy of the source."""
 
-    def __init__(self, build: Build) -> None:
+    #: The system installs only as a job of `compile`, and so builds again for a prefix of the user's.
+    installs_as_a_job = False
+
+    def __init__(self, build: Build, users_prefix: Path | None = None) -> None:
+        """With `users_prefix`, the project is configured for that prefix, but installs below the install folder."""
         self.build = build
+        self.prefix = users_prefix or build.install_dir
+        self.destdir = str(build.install_dir) if users_prefix else ""
+        self.must_install = bool(users_prefix) or build.is_needed
         #: The recipe's subdir within the build folder.
         self.working_dir = build.build_dir / build.recipe.subdir
 
@@ -48,23 +56,13 @@ class Builder(ABC):
         return {}
 
     def install_to(self, prefix: Path, log: Log) -> States:
-        """Installs in a folder of the user's, and removes nothing there. By default, the outputs are copied."""
-        for name, output in zip(self.build.recipe.outputs, self.build.outputs, strict=True):
-            (prefix / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(output, prefix / name)
+        """Installs in a folder of the user's, and removes nothing there. By default, the install folder is copied."""
+        staged = Path(f"{self.destdir}/{self.prefix}")
+        for name in fs.walk(staged):
+            with fs.replacing(prefix / name) as copy:
+                shutil.copy2(staged / name, copy, follow_symlinks=False)
         return {}
 
     @cached_property
     def folder(self) -> BuildFolder:
         return SourceCopy(self.build)
-
-
-class PrefixBuilder(Builder):
-    """For a system that fixes the prefix when it configures. Configuring and installing are jobs of `compile`."""
-
-    def __init__(self, build: Build, prefix: Path | None = None) -> None:
-        """With the user's `prefix`, the files are installed below the install folder, as with DESTDIR."""
-        super().__init__(build)
-        self.prefix = prefix or build.install_dir
-        self.destdir = str(build.install_dir) if prefix else ""
-        self.must_install = bool(prefix) or build.is_needed

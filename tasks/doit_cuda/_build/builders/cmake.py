@@ -30,7 +30,8 @@ class CMake(Builder):
 
     @cached_property
     def _defines(self) -> dict[str, str]:
-        return cmake_options.choose_defines(self.build)
+        defines = cmake_options.choose_defines(self.build)
+        return defines | {"CMAKE_INSTALL_PREFIX": str(self.prefix)} if self.destdir else defines
 
     def describe(self) -> object:
         recipe = self.build.recipe

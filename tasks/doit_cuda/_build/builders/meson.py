@@ -14,7 +14,7 @@ from ..build_folder import BuildFolder, EmptyFolder
 from ..environment import all_dependencies
 from ..observed_run import ObservedRun
 from ..plan import Build
-from .builder import Configured, PrefixBuilder
+from .builder import Builder, Configured
 from .drivers import link_with_run_path, run_ninja
 
 BUILD_TYPES = {"Debug": "debug", "RelWithDebInfo": "debugoptimized", "MinSizeRel": "minsize"}
@@ -26,7 +26,9 @@ def find_meson(build: Build) -> str:
     return shutil.which("meson", path=folders) or programs.find("meson")
 
 
-class Meson(PrefixBuilder):
+class Meson(Builder):
+    installs_as_a_job = True
+
     @cached_property
     def folder(self) -> BuildFolder:
         return EmptyFolder(self.build)

@@ -13,8 +13,10 @@ from ..._project.pyproject import Pyproject
 from ..._python.backend import open_backend
 from ..._python.interpreter import examine_python
 from ..._python.requirements import parse_requirements
+from ..._store import programs
 from ..._store.folders import scratch_folder
 from ..._store.keys import digest_of
+from ..._trace.inputs import States
 from ..._trace.job_server import PYTHON_BACKEND
 from .. import placeholders, python_setup
 from ..build_folder import SourceCopy
@@ -115,6 +117,20 @@ class Python(Builder):
             with open_backend(python, build.build_dir, build.recipe.subdir, attempt, log, problem) as backend:
                 backend.build("wheel", self._wheel_dir, settings)
         self._warn_of_modules_left_out(log)
+
+    def install_to(self, prefix: Path, log: Log) -> States:
+        """Without --ignore-installed, pip would take the package out of the Python's own environment."""
+        command = [
+            programs.running_python(),
+            "-m",
+            "pip",
+            "--isolated",
+            "--python",
+            python_tools(self.build).interpreter,
+        ]
+        command += ["install", "--no-index", "--no-deps", "--no-compile", "--ignore-installed", "--prefix", str(prefix)]
+        log.run([*command, self.wheel], f"cannot install {self.build.name}")
+        return {}
 
     def _warn_of_modules_left_out(self, log: Log) -> None:
         with zipfile.ZipFile(self.wheel) as wheel:

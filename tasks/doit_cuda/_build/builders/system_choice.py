@@ -62,8 +62,7 @@ def take_states_of_choice(build: Build, chosen: str) -> States:
     return states
 
 
-def load_builder(build: Build, system: str) -> Builder:
+def load_builder(build: Build, system: str, users_prefix: Path | None = None) -> Builder:
     module = import_module(f".{system}", __package__)
-    own = (each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__)
-    (builder,) = (each for each in own if issubclass(each, Builder))
-    return builder(build)
+    (builder,) = (each for each in Builder.__subclasses__() if each.__module__ == module.__name__)
+    return builder(build, users_prefix)
