@@ -199,6 +199,7 @@ def test_a_conflict_is_finished_in_the_source_as_the_error_says(project, kind):
     project.doit("clean")
     error = project.doit("build", code=2).stderr
     app.follow_advice(error)
+    assert project.doit("diff:app", code=None).stdout == ""  # the third patch is still to come, and is no edit
     project.doit("build")
     assert (app.src / "n.txt").read_text() == numbers(n1="third", n10="TEN and ten", n25="kept")
     assert (project.root / "2.patch").read_text().startswith("Why this is needed.\n\ndiff")

@@ -55,4 +55,5 @@ def task_plain():
 """
     project.with_git().write({"dodo.py": f"from doit_cuda.dodo import *\n{task}"})
     assert "mine there" in project.doit("show", "rev=mine", "prefix=there").stdout
+    assert "DOIT_CUDA_PREFIX" in project.doit("install", "prefix=there", code=3).stderr
     assert "does not use source=" in project.doit("plain", "source=x", code=3).stderr

@@ -48,7 +48,10 @@ def install(session: Session, recipes: list[str]) -> None:
 
     project = session.project
     if not project.settings.prefix:
-        raise UsageError("doit install needs a folder to install in.", "Run `doit install prefix=FOLDER`.")
+        advice = "Run `doit install prefix=FOLDER`."
+        if session.variables.belongs_to_user("prefix"):
+            advice = "prefix= is a variable of your own tasks here, so run `DOIT_CUDA_PREFIX=FOLDER doit install`."
+        raise UsageError("doit install needs a folder to install in.", advice)
     prefix = Path(os.path.normpath(project.root / project.settings.prefix))
     if prefix.resolve().is_relative_to(project.work.resolve()):
         problem = f"prefix={project.settings.prefix} is inside .work, which builds and `doit clean` empty."

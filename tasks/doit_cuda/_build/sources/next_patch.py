@@ -44,6 +44,8 @@ def make(build: Build) -> bytes:
         else:
             names |= _list_patched(build) if remade else set()
             _require_same_origin(build, names)
+        if not remade:
+            names = _leave_out_saved_edits(build, files, names, log)
         before, after = scratch / "before", scratch / "after"
         for name in names:
             files.copy_current(name, before)
@@ -117,6 +119,20 @@ def _list_edited(build: Build, files: PatchedFiles, git: "_ScratchRepository", l
     if ignored := git.list_ignored(tree, names - known):
         log.say(f"left out {list_briefly(ignored)}, which a .gitignore names")
     return names.difference(ignored)
+
+
+def _leave_out_saved_edits(build: Build, files: PatchedFiles, names: set[str], log: Log) -> set[str]:
+    """The recipe may have gained patches since they were last applied, and some of those were made from these edits."""
+    written, saved = edits.load_written(build), set()
+    for name in sorted(names & files.names):
+        patched, current = (edits.version_of(build, tree / name) for tree in (files.tree, build.source))
+        if patched == current or patched in written.get(name, ()):
+            continue
+        if (name, current) in files.stages:
+            saved.add(name)
+        else:
+            log.say(f"note: the patches of {name} have changed; this patch takes back any part that your copy lacks")
+    return names - saved
 
 
 def _require_same_origin(build: Build, names: Collection[str]) -> None:
