@@ -10,7 +10,7 @@ from .._core import console
 from .._core.errors import Error
 from .._project import lockfile
 from .._project.project import Project
-from . import compiler, supplied_compiler
+from . import compiler, manylinux, supplied_compiler
 from .compiler import Compiler, examine_compiler
 from .supplied_compiler import GCC
 from .toolkit import NotInstalled, Toolkit
@@ -43,6 +43,12 @@ class CompilerChoice:
 
     def choose(self, *, portable: bool) -> Compilers:
         """`portable` is for a wheel or a bundle, which must run on other machines."""
+        compilers = self._choose(portable=portable)
+        if portable and compilers.supplied_folder:
+            return self._link_for_manylinux(Path(compilers.supplied_folder))
+        return compilers
+
+    def _choose(self, *, portable: bool) -> Compilers:
         if self._project.lock.in_force:
             return self._take_locked()
         if self._mode == "supplied":
@@ -138,6 +144,11 @@ class CompilerChoice:
         programs = {path.name: str(path) for path in sorted((folder / supplied_compiler.PROGRAMS).iterdir())}
         cxx = examine_compiler(programs["g++"], self._project.cache)
         return Compilers(cxx, cxx, programs, str(folder))
+
+    def _link_for_manylinux(self, supplied_folder: Path) -> Compilers:
+        get_folder = manylinux.install if self._download else manylinux.find
+        wrappers = self._supplied_in(get_folder(self._project, supplied_folder))
+        return wrappers._replace(supplied_folder=str(supplied_folder))
 
     def _take_machines(self, *, must_pass_trial: bool = False) -> Compilers:
         default = self._find_default()

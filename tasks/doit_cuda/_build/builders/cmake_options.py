@@ -1,6 +1,7 @@
 """What we tell CMake."""
 
 import os
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from ..._core.process import capture
 from ..._store import programs
 from ..._toolchain.architecture_choice import arch_variable
 from .. import placeholders
-from ..environment import all_dependencies, find_ccache, linker_dir, python_tools
+from ..environment import find_ccache, has_static_programs, linker_dir, python_tools
 from ..plan import Build
 
 _STATIC_RUNTIME = "-static-libstdc++ -static-libgcc"
@@ -93,11 +94,10 @@ def _choose_linking(build: Build) -> dict[str, str]:
         defines["CMAKE_BUILD_RPATH_USE_ORIGIN"] = "ON"
     if not build.is_portable and not build.toolkit.lib.is_relative_to("/usr/lib"):
         defines["CMAKE_BUILD_RPATH"] = str(build.toolkit.lib)
-    if build.is_portable and not all_dependencies(build).libs and _has_static_runtime(build):
+    if has_static_programs(build) and _has_static_runtime(build):
         defines["CMAKE_EXE_LINKER_FLAGS_INIT"] = _STATIC_RUNTIME
-        if build.compilers.supplied_folder:  # its C++ library is newer than the systems that it builds for
-            hidden = f"{_STATIC_RUNTIME} -Wl,--exclude-libs,libstdc++.a:libgcc_eh.a"
-            defines["CMAKE_SHARED_LINKER_FLAGS_INIT"] = defines["CMAKE_MODULE_LINKER_FLAGS_INIT"] = hidden
+        if build.compilers.supplied_folder:  # a bundle packs the C++ library to which the run path leads
+            defines["CMAKE_SHARED_LINKER_FLAGS_INIT"] = shlex.quote(f"-Wl,-rpath,{build.compilers.supplied_folder}/lib")
     return defines
 
 
