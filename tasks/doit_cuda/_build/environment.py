@@ -32,6 +32,8 @@ WITHHELD = re.compile(
 )
 #: While this is set, Python does not import what `doit develop` installed from this project.
 BUILDING = "_DOIT_CUDA_BUILDING"
+# Debian's bison and flex have these paths compiled in, below /usr. A conda package has no such folder.
+_PATHS_IN_DEBIANS_PROGRAMS = {"BISON_PKGDATADIR": "usr/share/bison", "M4": "usr/bin/m4"}
 _NVCC_DEBUG_FLAGS = {"Debug": "-g -G", "RelWithDebInfo": "-g -lineinfo"}
 _HOST_DEBUG_FLAGS = "-g -O0 -UNDEBUG"
 
@@ -77,6 +79,11 @@ def linker_dir(build: Build) -> Path:
     return build.deps_dir / "link"
 
 
+def programs_dir(build: Build) -> Path:
+    """Holds a script for each program of the recipe's packages."""
+    return build.deps_dir / "programs"
+
+
 def all_dependencies(build: Build, others: Sequence[Build] = ()) -> Dependencies:
     """Returns this recipe's packages together with those of the recipes that it needs, and those of `others`."""
     every = [each.deps for each in (build, *build.needs, *others)]
@@ -86,6 +93,11 @@ def all_dependencies(build: Build, others: Sequence[Build] = ()) -> Dependencies
         includes=[folder for each in every for folder in each.includes],
         libs=[folder for each in every for folder in each.libs],
     )
+
+
+def has_static_programs(build: Build) -> bool:
+    """Whether CMake's programs are to carry their C++ library. A library never does, as it shares its process."""
+    return build.is_portable and not all_dependencies(build).libs
 
 
 class Environment(dict[str, str]):
@@ -160,6 +172,7 @@ def add_search_paths(env: Environment, build: Build, system: str, others: Sequen
     needed = [folder for need in build.needs for folder in need.prefixes]
     env.setdefault("PATH", os.defpath)
     env.append_path("PATH", *(os.path.dirname(programs.find(name)) for name in ("cmake", "ninja")))
+    _add_programs_of_packages(env, [build, *build.needs, *others], packages)
     if toolkit.root != Path("/usr"):
         env.prepend_path("PATH", toolkit.nvcc.parent)
     if compilers.programs:
@@ -168,11 +181,15 @@ def add_search_paths(env: Environment, build: Build, system: str, others: Sequen
     env.prepend_path("LIBRARY_PATH", linker_dir(build), toolkit.lib)  # CMake keeps these folders out of the run path
     env.prepend_path("CPATH", *packages.includes)
     env.prepend_path("CMAKE_INCLUDE_PATH", *packages.includes)
+    env.prepend_path("PKG_CONFIG_PATH", *_find_in_packages(packages, "share/pkgconfig"))
     env.prepend_path("PKG_CONFIG_PATH", *(f"{folder}/pkgconfig" for folder in packages.libs))
     env.prepend_path("CMAKE_PREFIX_PATH", *needed, *packages.prefixes)
+    if (toolkit.include / "cccl").is_dir():
+        # CUDA 13 moved Thrust, CUB and libcu++ there, and only nvcc knows. A project's own copy of them comes first.
+        env.append_path("CPLUS_INCLUDE_PATH", toolkit.include / "cccl")
 
     # What the supplied compiler builds needs its C++ library, unless that is linked in.
-    links_libstdcxx_in = build.is_portable and system in ("cmake", "python") and not packages.libs
+    links_libstdcxx_in = system == "cmake" and has_static_programs(build)
     runtime = [f"{compilers.supplied_folder}/lib"] if compilers.supplied_folder and not links_libstdcxx_in else []
     if system == "cmake":
         flags = [flag for folder in packages.libs for flag in (f"-L{folder}", f"-Wl,-rpath,{folder}")]
@@ -180,12 +197,26 @@ def add_search_paths(env: Environment, build: Build, system: str, others: Sequen
         env.append_flags("LDFLAGS", shlex.join(flags))
         env.append_flags("LDFLAGS", f'-Xlinker "-rpath-link={linker_dir(build)}/indirect"')  # quoted alike everywhere
         return
-    if system == "python" and links_libstdcxx_in and compilers.supplied_folder:
-        env.append_flags("LDFLAGS", "-static-libstdc++ -Wl,--exclude-libs,libstdc++.a")
     if system == "python" and build.type == "Debug":  # setuptools takes Python's own flags, -O3 among them
         env.append_flags("CFLAGS", _HOST_DEBUG_FLAGS)
         env.append_flags("CXXFLAGS", _HOST_DEBUG_FLAGS)
     _add_compilers_own_variables(env, build, needed, packages, runtime)
+
+
+def _find_in_packages(packages: Dependencies, name: str) -> list[str]:
+    return [f"{prefix}/{name}" for prefix in packages.prefixes if os.path.exists(f"{prefix}/{name}")]
+
+
+def _add_programs_of_packages(env: Environment, builds: Sequence[Build], packages: Dependencies) -> None:
+    """A package's own programs come first. Those that merely came with it, such as a Python, hide no others."""
+    env.prepend_path("PATH", *(programs_dir(build) for build in builds if programs_dir(build).is_dir()))
+    env.append_path("PATH", *_find_in_packages(packages, "bin"))
+    for variable, name in _PATHS_IN_DEBIANS_PROGRAMS.items():
+        for path in _find_in_packages(packages, name)[:1]:
+            env[variable] = path
+    if macros := _find_in_packages(packages, "share/aclocal"):
+        env.prepend_path("ACLOCAL_PATH", *macros)
+        env.append_path("ACLOCAL_PATH", "/usr/share/aclocal")  # a package's aclocal would miss pkg-config's macros
 
 
 def _add_compilers_own_variables(

@@ -11,7 +11,7 @@ from ..environment import compilers_dir, sentinel_dir
 from ..plan import Build
 from ..stamps import Dependencies, Outcome
 from ..steps import deps_settings
-from . import linker_folder, supply
+from . import linker_folder, package_programs, supply
 
 
 def run(build: Build, log: Log) -> Outcome:
@@ -27,13 +27,14 @@ def run(build: Build, log: Log) -> Outcome:
     packages = [supply.supply_package(name, build, log) for name in build.recipe.packages]
     includes = [folder for package in packages for folder in package.includes]
     links = linker_folder.fill(build, includes, log)
+    programs = package_programs.write_scripts(build, [path for package in packages for path in package.programs])
     result = Dependencies(
         id=digest_of([deps_settings(build)._replace(lock=""), packages]),
         prefixes=[prefix for package in packages for prefix in package.prefixes],
         includes=includes,
         libs=[folder for package in packages for folder in package.libs],
     )
-    present = [sentinel_dir(build), *compilers_dir(build).iterdir(), *links]
+    present = [sentinel_dir(build), *compilers_dir(build).iterdir(), *links, *programs]
     key_files = [path for package in packages for path in package.key_files]
     return Outcome(result, states_of(build.project, Kind.EXISTENCE, [*present, *key_files]))
 

@@ -9,6 +9,7 @@ from ..._core import fs, process
 from ..._core.errors import Error
 from ..plan import Build
 from .package_names import BOOST_HEADER, NVML, Package
+from .package_programs import list_programs
 
 
 class PackageFiles(NamedTuple):
@@ -17,6 +18,7 @@ class PackageFiles(NamedTuple):
     prefixes: tuple[str, ...] = ()
     includes: tuple[str, ...] = ()
     libs: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
 
 
 def find_installed(package: Package, build: Build) -> PackageFiles | None:
@@ -71,7 +73,8 @@ def find_unpacked(package: Package, folder: Path, build: Build) -> PackageFiles:
     # Debian's packages, NVIDIA's conda packages and NVIDIA's wheels each have their files one level further down.
     prefixes = [str(path) for pattern in ("usr", "targets/*", "nvidia/*") for path in folder.glob(pattern)]
     prefixes.append(str(folder))
-    includes = tuple(f"{prefix}/include" for prefix in prefixes if os.path.isdir(f"{prefix}/include"))
+    patterns = ("include", "include/*-linux-gnu")  # Debian keeps the headers that depend on the CPU apart
+    includes = tuple(str(path) for prefix in prefixes for pattern in patterns for path in Path(prefix).glob(pattern))
     required = []
     for pattern in package.required_files:
         paths = [path for include in includes for path in glob.glob(f"{glob.escape(include)}/{pattern}")]
@@ -86,17 +89,5 @@ def find_unpacked(package: Package, folder: Path, build: Build) -> PackageFiles:
     if BOOST_HEADER in package.required_files:
         return _describe_boost(required[0].removesuffix(f"/include/{BOOST_HEADER}"), key_files, build)
     libraries = [path for prefix in prefixes for path in _glob_in_libs(prefix, "lib*.[as]*")]
-    for library in libraries:
-        if not os.path.exists(library):
-            _mend_link(library, folder)
-    return PackageFiles(key_files, tuple(prefixes), includes, tuple(sorted(set(map(os.path.dirname, libraries)))))
-
-
-def _mend_link(link: str, folder: Path) -> None:
-    """A -dev package links libfoo.so to a file of the runtime package, which may be installed already."""
-    target = os.path.join(os.path.dirname(link), os.readlink(link))
-    for candidate in (f"{folder}{target}", target.removeprefix(str(folder))):
-        if os.path.exists(candidate):
-            os.unlink(link)
-            os.symlink(candidate, link)
-            return
+    libs = tuple(sorted(set(map(os.path.dirname, libraries))))
+    return PackageFiles(key_files, tuple(prefixes), includes, libs, list_programs(package, folder))

@@ -11,11 +11,13 @@ from ..._store import conda, downloads
 from ..._store.folders import make_shared
 from ..._store.keys import digest_of
 from ..plan import Build
-from . import package_download
+from . import debian_relocation, package_download
 from .package_files import PackageFiles, find_installed, find_unpacked
 from .package_names import NVML, Package, look_up
 
 _ARCHIVE_ENDINGS = (".deb", ".whl", *conda.ENDINGS)
+# Raise it when unpacking leaves other files: each package is then unpacked again, in a new folder.
+_FORMAT = 2
 
 
 def supply_package(name: str, build: Build, log: Log) -> PackageFiles:
@@ -30,7 +32,7 @@ def supply_package(name: str, build: Build, log: Log) -> PackageFiles:
     else:
         archives = _find_archives(package, build)
         archives = archives or package_download.fetch_newest(package, _download_dir(package, build), build, log)
-    return find_unpacked(package, _unpack(package, archives, project), build)
+    return find_unpacked(package, _unpack(package, archives, project, log), build)
 
 
 def needs_download(name: str, build: Build) -> bool:
@@ -83,12 +85,14 @@ def _find_archives(package: Package, build: Build) -> list[Path]:
     return next(filter(None, (_archives_in(folder, package) for folder in folders)), [])
 
 
-def _unpack(package: Package, archives: list[Path], project: Project) -> Path:
+def _unpack(package: Package, archives: list[Path], project: Project, log: Log) -> Path:
     """A package is unpacked in one place for all projects, so that a build against it can be restored anywhere."""
 
     def fill(folder: Path) -> None:
         advice = "Remove it and run again, or fill package_dir again with `doit download`."
         downloads.unpack(archives, folder, advice=advice)
+        if debs := [path for path in archives if path.suffix == ".deb"]:
+            debian_relocation.relocate(folder, debs, log)
         fs.save(folder / ".files.json", [str(folder), fs.folders(folder)])
 
     def is_intact(folder: Path) -> bool:
@@ -100,5 +104,5 @@ def _unpack(package: Package, archives: list[Path], project: Project) -> Path:
             return False
         return has_all_files and path == str(folder)
 
-    digest = digest_of(sorted(project.cache.digests(archives).values()))
+    digest = digest_of([_FORMAT, sorted(project.cache.digests(archives).values())])
     return make_shared(project, "packages", f"{package.name}-{digest[:16]}", fill, is_intact)
