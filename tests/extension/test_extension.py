@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 import doit_cuda
-from doit_cuda._build import inspection
+from doit_cuda._build.device_code import device_code
 from projects import write
 
 
@@ -220,5 +220,5 @@ def test_a_torch_for_another_cuda_is_reported_before_anything_compiles(project, 
 @pytest.mark.slow
 def test_the_probe_holds_code_for_each_architecture_that_was_asked_for(project):
     project.doit("build:extension", "arch=90-real,75-real,80-real,89")
-    found = inspection.device_code(str(project.root / ".work/extension/build/bin/doit-cuda-probe"))
+    found = device_code(str(project.root / ".work/extension/build/bin/doit-cuda-probe"))
     assert set(map(str, found)) == {"sm_75", "sm_80", "sm_89", "sm_90", "compute_75"}

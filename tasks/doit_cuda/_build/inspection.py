@@ -1,56 +1,27 @@
 """After a build: whether the compilers that ran, and the device code that they made, are those that were asked for."""
 
-import mmap
 import os
-import struct
+import re
+import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import NamedTuple
 
 from .._core import cuda_driver
 from .._core.log import Log
 from .._trace.inputs import Kind, States, paths_of
+from .device_code import LOOSE_ENDINGS, Code, device_code, find_code
 from .plan import Build
 
-# A fat binary starts with this number and version 1, then the sizes of its header and of its entries.
-_MAGIC = struct.pack("<IH", 0xBA55ED50, 1)
-_HEADER = struct.Struct("<6xHQ")
-# An entry: 1 for PTX or 2 for machine code, the sizes of its header and of its code, and its architecture.
-_ENTRY = struct.Struct("<H2xIQ12xI")
-
-
-class Code(NamedTuple):
-    architecture: int
-    is_ptx: bool
-
-    def __str__(self) -> str:
-        return f"{'compute' if self.is_ptx else 'sm'}_{self.architecture}"
-
-    def runs_on(self, gpu: int) -> bool:
-        return self.architecture <= gpu and (self.is_ptx or self.architecture // 10 == gpu // 10)
-
-
-def device_code(path: str) -> set[Code]:
-    found = set()
-    with (
-        suppress(OSError, ValueError, struct.error),  # an empty file cannot be mapped
-        open(path, "rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
-    ):
-        start = 0
-        while (start := content.find(_MAGIC, start)) >= 0:
-            header, size = _HEADER.unpack_from(content, start)
-            entry, start = start + header, start + max(header + size, 1)
-            while entry < start:
-                kind, header, size, architecture = _ENTRY.unpack_from(content, entry)
-                if kind in (1, 2):
-                    found.add(Code(architecture, is_ptx=kind == 1))
-                entry += max(header + size, _ENTRY.size)
-    return found
+# CMake and Meson compile in these folders to try nvcc, with the architectures that we gave them.
+_COMPILER_TEST = re.compile(r"/(CompilerIdCUDA|CMakeScratch|CMakeTmp|meson-private)/")
 
 
 def warn_of_surprises(build: Build, states: States, log: Log) -> None:
-    for problem in (*_check_compilers(build, states), *_check_architectures(build, states)):
+    found = _find_built_code(build, states)
+    for problem in (
+        *_check_compilers(build, states),
+        *_check_architectures(build, found),
+        *_check_kernels(build, found),
+    ):
         log.say(f"warning: {problem}")
 
 
@@ -79,16 +50,49 @@ def _collect_code(paths: Iterable[str]) -> set[Code]:
     return {code for path in paths for code in device_code(path)}
 
 
-def _check_architectures(build: Build, states: States) -> Iterator[str]:
+def _read_backends_wheel(build: Build) -> Iterator[tuple[str, bytes]]:
+    for path in build.backend_dir.glob("dist/*.whl"):
+        with zipfile.ZipFile(path) as wheel:
+            yield from ((name, wheel.read(name)) for name in wheel.namelist())
+
+
+def _find_built_code(build: Build, states: States) -> set[Code]:
+    """Objects come first, as a program also holds the code of the static libraries in it."""
+    outputs = paths_of(states, Kind.OUTPUT)
+    found = _collect_code(path for path in outputs if path.endswith(".o") and not _COMPILER_TEST.search(path))
+    found = found or _collect_code(map(str, build.outputs))
+    return found or {code for _, content in _read_backends_wheel(build) for code in find_code(content)}
+
+
+def _check_kernels(build: Build, found: set[Code]) -> Iterator[str]:
+    """Many a setup.py quietly builds for the CPU alone where it finds no GPU."""
+    if found or build.configuration.system != "python":
+        return
+    folder = build.source_subdir
+    # A needed recipe, whose source lies inside this one's, compiles its own kernels.
+    of_needs = tuple(f"{need.source_subdir}/" for need in build.needs if not folder.is_relative_to(need.source_subdir))
+    sources = [name for name in build.listing(folder) if name.endswith(".cu")]
+    kernels = [name for name in sources if not f"{folder}/{name}".startswith(of_needs)]
+    if kernels and not any(name.endswith(LOOSE_ENDINGS) for name, _ in _read_backends_wheel(build)):
+        problem = f"it compiled none of its kernels, such as {kernels[0]}, so it has no device code"
+        yield f"{problem}; {advise_on_device_code(build)}"
+
+
+def advise_on_device_code(build: Build) -> str:
+    setup_py = build.source_subdir / "setup.py"
+    asks_for_gpu = setup_py.is_file() and b"cuda.is_available()" in setup_py.read_bytes()
+    if asks_for_gpu and not cuda_driver.remembered(build.project.cache).gpus:
+        return "its setup.py asks whether this machine has a GPU, so patch that out, or build where there is one"
+    return "check that its .cu files are built, and turn on its option for CUDA with env or defines in the recipe"
+
+
+def _check_architectures(build: Build, found: set[Code]) -> Iterator[str]:
     project = build.project
     if not (project.settings.arch or build.is_portable or cuda_driver.remembered(project.cache).gpus):
         return
-    # Objects come first, as a program also holds the code of the static libraries in it.
-    objects = (path for path in paths_of(states, Kind.OUTPUT) if path.endswith(".o"))
-    found = _collect_code(objects) or _collect_code(map(str, build.outputs))
 
     def has_code_for(number: int) -> bool:
-        return Code(number, is_ptx=True) in found or any(code.runs_on(number) for code in found if not code.is_ptx)
+        return any(code.architecture == number if code.is_ptx else code.runs_on(number) for code in found)
 
     lacking = sorted({each.number for each in build.architectures if not has_code_for(each.number)})
     if found and lacking:
