@@ -34,13 +34,6 @@ LIBRARY = {
 }
 
 
-@pytest.fixture
-def downloading(project, tmp_path_factory):
-    """Its toolkits, compilers and torches are downloaded once for all tests."""
-    project.env["DOIT_CUDA_CACHE_DIR"] = str(tmp_path_factory.getbasetemp().parent / "downloads")
-    return project
-
-
 def is_fit_to_publish(project):
     for wheel in project.root.glob("dist/*.whl"):
         subprocess.run([sys.executable, "-m", "auditwheel", "show", wheel], check=True, capture_output=True)

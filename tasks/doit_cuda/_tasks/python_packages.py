@@ -1,7 +1,8 @@
 """The commands for a project's Python packages: develop and wheel.
 
 Only a recipe's source can tell whether the recipe is a package. So each command has two gates: the first has the
-sources fetched, and the second names the builds.
+sources fetched, and the second names the builds. `wheel` has one more gate for each further Python, because the wheel
+for an older Python may serve that one too.
 """
 
 from pathlib import Path
@@ -68,14 +69,13 @@ def _first_variant(plan: Plan, name: str) -> Build:
     return plan.build(name, plan.portable_for[0], plan.pythons(name)[0])
 
 
-def _list_wheel_builds(plan: Plan) -> list[list[Build]]:
-    """Returns, for each wheel, the builds of its variants."""
-    names = [name for name in _list_possible_packages(plan) if _is_package(_first_variant(plan, name))]
-    return [
-        [plan.build(name, cuda, python) for cuda in plan.portable_for]
-        for name in names or [_PROBE]
-        for python in plan.pythons(name)
-    ]
+def _list_wheel_recipes(plan: Plan) -> list[str]:
+    return [name for name in _list_possible_packages(plan) if _is_package(_first_variant(plan, name))] or [_PROBE]
+
+
+def name_wheel_gates(session: Session) -> list[str]:
+    """Each of these gates comes after the one before it, and the command waits for the last."""
+    return ["wheel", *(f"wheel{turn}" for turn in range(2, len(session.project.settings.python) + 1))]
 
 
 def wheel_sources_gate(session: Session) -> list[Path]:
@@ -88,7 +88,12 @@ def wheel_gate(session: Session) -> list[Path]:
     from .._wheel.contents import check_recipe
 
     plan = session.plan
-    builds = [build for variants in _list_wheel_builds(plan) for build in variants]
+    builds = [
+        plan.build(name, cuda, python)
+        for name in _list_wheel_recipes(plan)
+        for python in plan.pythons(name)
+        for cuda in plan.portable_for
+    ]
     own_builds = [build for build in builds if build.recipe.name in plan.own]
     if plan.own and not own_builds:
         console.warn(
@@ -108,15 +113,25 @@ def wheel_gate(session: Session) -> list[Path]:
         # Choosing the Python and the torch fails if they do not fit the recipe or the toolkit.
         log = Log(build.log("download"), f"wheel:{build.name}")
         choose_python(build, system, first.source_subdir, log)
-    return [build.stamp("wheel") for build in builds]
+    return python_gate(1, session)
+
+
+def python_gate(turns: int, session: Session) -> list[Path]:
+    """Names the variants for the oldest `turns` Pythons."""
+    from .._wheel.python_choice import plan_wheels
+
+    wheels = [wheel for name in _list_wheel_recipes(session.plan) for wheel in plan_wheels(session.plan, name, turns)]
+    return [build.stamp("wheel") for wheel in wheels for build in wheel.builds]
 
 
 def wheel(session: Session) -> None:
     from .._wheel.assemble import update_wheel
+    from .._wheel.python_choice import plan_wheels
 
     written: list[Path] = []
-    for builds in _list_wheel_builds(session.plan):
-        path = update_wheel(builds, written)
-        if path not in written:
-            written.append(path)
-            announce(session, path)
+    for name in _list_wheel_recipes(session.plan):
+        for planned in plan_wheels(session.plan, name):
+            path = update_wheel(planned, written)
+            if path not in written:
+                written.append(path)
+                announce(session, path)

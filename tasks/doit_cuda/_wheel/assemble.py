@@ -18,10 +18,11 @@ from .._core.errors import Error
 from .._core.log import Log
 from .._store.folders import scratch_folder
 from .._trace.inputs import Kind, paths_of
-from . import selector
+from . import selector, torch_release
 from .built_variant import BuiltVariant
-from .import_check import check_imports
+from .import_check import check_imports, list_pythons_to_try
 from .merge import merge_variants
+from .python_choice import PlannedWheel
 from .wheel_file import Wheel
 from .wheel_warnings import PYPI_SIZE_LIMIT, list_warnings
 
@@ -36,15 +37,16 @@ class _Assembled(NamedTuple):
     warnings: list[str]
 
 
-def update_wheel(builds: Sequence[Build], written: Sequence[Path]) -> Path:
-    """Brings a recipe's wheel in dist/ up to date, and returns its path. `builds` has a build for each toolkit.
+def update_wheel(planned: PlannedWheel, written: Sequence[Path]) -> Path:
+    """Brings a recipe's wheel in dist/ up to date, and returns its path.
 
     `written` are the wheels that this run has given so far. The new wheel may require them, and never replaces them:
     the builds for several Pythons may give wheels of the same name.
     """
+    builds = planned.builds
     project = builds[0].project
     record = builds[0].type_dir / "merged.json"
-    key = [[fs.load(build.stamp("wheel")) for build in builds], list(builds[0].recipe.imports)]
+    key = [[fs.load(build.stamp("wheel")) for build in builds], list(builds[0].recipe.imports), planned.other_pythons]
 
     def is_current(assembled: _Assembled) -> bool:
         path = project.dist / assembled.name
@@ -53,7 +55,7 @@ def update_wheel(builds: Sequence[Build], written: Sequence[Path]) -> Path:
     saved = fs.load(record)
     assembled = _Assembled(**saved) if saved else None
     if not assembled or not is_current(assembled):
-        earlier, assembled = assembled, _assemble_wheel(builds, key, written)
+        earlier, assembled = assembled, _assemble_wheel(planned, key, written)
         if earlier and project.dist / earlier.name not in written:
             _remove_if_superseded(project.dist, earlier, assembled.name)
         fs.save(record, assembled._asdict())
@@ -69,21 +71,16 @@ def _remove_if_superseded(dist: Path, earlier: _Assembled, name: str) -> None:
         (dist / earlier.name).unlink()
 
 
-def _assemble_wheel(builds: Sequence[Build], key: list[Any], written: Sequence[Path]) -> _Assembled:
-    first = builds[0]
+def _assemble_wheel(planned: PlannedWheel, key: list[Any], written: Sequence[Path]) -> _Assembled:
+    first = planned.builds[0]
     _check_that_builds_are_apart(first)
-    variants = [BuiltVariant(build) for build in builds]
+    variants = [BuiltVariant(build) for build in planned.builds]
     stem = _choose_stem(variants)
     tag = _choose_tag(variants)
     warnings = [warning for variant in variants for warning in list_warnings(variant)]
     for variant in variants:
         _relabel_variant(variant, stem, tag, is_alone=len(variants) == 1)
-    for name in _find_conflicting_requirements(variants):
-        warnings.append(f"the halves require different versions of {name}, so the wheel accepts any")
-        # The first group has the package's name and extras. The specifier follows, up to the marker.
-        requirement = rf"(?m)^(Requires-Dist: *{re.escape(name)}(?![\w.-])(\[.*?\])?)[^;\n]*"
-        for variant in variants:
-            variant.wheel.put_info("METADATA", re.sub(requirement, r"\1", variant.wheel.read_info("METADATA")))
+    warnings += _reconcile_requirements(variants)
     if any(variant.old_names for variant in variants):
         selector.add_selectors(variants)
     if any(variant.binaries for variant in variants):
@@ -99,7 +96,8 @@ def _assemble_wheel(builds: Sequence[Build], key: list[Any], written: Sequence[P
             warnings.append("the wheel is larger than the 100 MB that PyPI takes by default")
         log = Log(first.log("trial"), f"wheel:{first.recipe.name}")
         for variant in variants:
-            check_imports(variant, draft, written, selector.find_selecting_packages(variants), log)
+            for python in list_pythons_to_try(variant, planned.other_pythons, log):
+                check_imports(variant, python, draft, written, selector.find_selecting_packages(variants), log)
         if target not in written:
             with fs.replacing(target) as copy:
                 shutil.copyfile(draft, copy)
@@ -166,6 +164,22 @@ def _relabel_variant(variant: BuiltVariant, stem: str, tag: str, *, is_alone: bo
             name = name.replace(".dist-info/sboms/", f".dist-info/sboms/{variant.name}/")
         renamed[name] = entry
     variant.wheel = renamed
+
+
+def _reconcile_requirements(variants: Sequence[BuiltVariant]) -> list[str]:
+    """Gives the variants requirements that all of them can live with, and returns warnings."""
+    conflicting = _find_conflicting_requirements(variants)
+    for name in conflicting:
+        # The first group has the package's name and extras. The specifier follows, up to the marker.
+        requirement = rf"(?m)^(Requires-Dist: *{re.escape(name)}(?![\w.-])(\[.*?\])?)[^;\n]*"
+        for variant in variants:
+            variant.wheel.put_info("METADATA", re.sub(requirement, r"\1", variant.wheel.read_info("METADATA")))
+    releases = {variant.torch_release for variant in variants}
+    if all(releases):
+        for variant in variants:
+            torch_release.require(variant.wheel, releases)
+        conflicting = [name for name in conflicting if name != "torch"]
+    return [f"the halves require different versions of {name}, so the wheel accepts any" for name in conflicting]
 
 
 def _find_conflicting_requirements(variants: Sequence[BuiltVariant]) -> list[str]:

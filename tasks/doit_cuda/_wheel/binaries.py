@@ -1,9 +1,10 @@
 """Reads and changes the ELF files of a package: which libraries each needs, and where it looks for them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._core.log import Log
 from .._store import programs
@@ -47,6 +48,25 @@ def _read_binary(path: Path) -> Binary | None:
     needs = [getattr(tag, "needed", "") for tag in tags]
     run_path = ":".join(getattr(tag, "runpath", "") or getattr(tag, "rpath", "") for tag in tags).split(":")
     return Binary(list(filter(None, needs)), list(filter(None, run_path)), is_module, is_program)
+
+
+def list_undefined_symbols(path: Path) -> list[str]:
+    with _open_section(path, ".dynsym") as table:
+        return [symbol.name for symbol in table.iter_symbols() if symbol["st_shndx"] == "SHN_UNDEF"] if table else []
+
+
+def list_needed_versions(path: Path) -> list[str]:
+    """Returns the symbol versions, such as GLIBC_2.28, that a binary asks of its libraries."""
+    with _open_section(path, ".gnu.version_r") as needs:
+        return [version.name for _, versions in needs.iter_versions() for version in versions] if needs else []
+
+
+@contextmanager
+def _open_section(path: Path, name: str) -> Iterator[Any]:
+    from elftools.elf.elffile import ELFFile
+
+    with open(path, "rb") as file:
+        yield ELFFile(file).get_section_by_name(name)
 
 
 def run_patchelf(path: Path, options: list[str], log: Log) -> None:

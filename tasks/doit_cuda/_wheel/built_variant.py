@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 
 from .._build.plan import Build
 from .._core import fs
-from . import external_libraries, layout
+from . import external_libraries, layout, torch_release
 from .binaries import find_binaries
 from .wheel_file import read_tree
 
@@ -25,6 +25,8 @@ class BuiltVariant:
         self.wheel.pop(layout.OLD_NAMES, None)
         self.requirements = self.wheel.requirements
         self.links_torch = external_libraries.links_torch(self.binaries.values())
+        #: The release of torch, such as 2.9, outside which the binaries do not load, or "".
+        self.torch_release = torch_release.find_needed(build, (self.tree / name for name in self.binaries))
         #: The modules whose import shows that the variant works.
         self.modules = list(build.recipe.imports or self._find_modules())
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from .._build.environment import linker_dir, python_tools
+from .._build.python_setup import choose_python
 from .._core import cuda_driver
 from .._core.errors import Error
 from .._core.log import Log
@@ -17,17 +18,34 @@ from .._python.pip import pip_install_command
 from .._store.folders import scratch_folder
 from . import built_with, selector
 from .built_variant import BuiltVariant
+from .torch_release import name_release
 
 _IMPORT_ALL = "import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)"
 _INHERITED_VARIABLES = ("HOME", "PATH", "LANG", "TMPDIR", "LD_LIBRARY_PATH")
 
 
+def list_pythons_to_try(variant: BuiltVariant, other_pythons: Sequence[str], log: Log) -> Iterator[Interpreter]:
+    """Yields the Python that built the variant, and those for the other values of `python` that its wheel serves."""
+    build = variant.build
+    yield built_with.find_python(build)
+    for value in other_pythons:
+        other = build.plan.build(build.recipe.name, build.portable_for, value)
+        python, torch = choose_python(other, build.configuration.system, build.source_subdir, log)
+        # The wheel's requirements keep it from any other torch.
+        if not variant.torch_release or (torch and name_release(torch.version) == variant.torch_release):
+            yield python
+
+
 def check_imports(
-    variant: BuiltVariant, wheel: Path, siblings: Sequence[Path], selecting_packages: Sequence[str], log: Log
+    variant: BuiltVariant,
+    python: Interpreter,
+    wheel: Path,
+    siblings: Sequence[Path],
+    selecting_packages: Sequence[str],
+    log: Log,
 ) -> None:
     """Raises an error if the variant does not import. `siblings` are the project's other wheels in dist/."""
     project = variant.build.project
-    python = built_with.find_python(variant.build)
     pins, external = _list_dependencies(variant, siblings, python)
     _check_torch(variant, external, python)
     python = venvs.add_missing(project, python, external, log)
@@ -42,8 +60,8 @@ def check_imports(
         result = log.attempt([empty.path, "-IB", "-c", _IMPORT_ALL, *variant.modules], cwd=folder, env=env, timeout=600)
     if result.code:
         raise Error(
-            f"the CUDA {variant.cuda_major} half of {wheel.name} does not import in an empty environment: "
-            f"{result.complaint}",
+            f"the CUDA {variant.cuda_major} half of {wheel.name} does not import in an empty environment "
+            f"of Python {python.release}: {result.complaint}",
             "Declare what it lacks among the project's dependencies. If a module cannot be imported on this machine, "
             "name those that can in the recipe's imports.",
             f"Full log: {project.shown(log.path)}",

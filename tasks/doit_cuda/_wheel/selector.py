@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
 
+from .._build.device_code import device_code
 from .._project.project import data
 from . import external_libraries, layout
 from .built_variant import BuiltVariant
@@ -39,10 +40,12 @@ def add_selectors(variants: Sequence[BuiltVariant]) -> None:
     packages = find_selecting_packages(variants)
     needs_torch = any(variant.links_torch for variant in variants)
     libraries = {variant.cuda_major: _list_nvidia_libraries(variant) for variant in variants}
+    gpus = {variant.cuda_major: ranges for variant in variants if (ranges := _list_gpu_ranges(variant))}
+    torches = {variant.cuda_major: variant.torch_release for variant in variants if variant.torch_release}
     for package in packages:
         variables = list(dict.fromkeys(map(name_variable, (package, *packages))))
         module = '__import__(__name__ + "._cuda_import", fromlist=["Variants"])'
-        selector = f"{module}.Variants({variables!a}, {needs_torch}, {libraries!a})"
+        selector = f"{module}.Variants({variables!a}, {needs_torch}, {libraries!a}, {gpus!a}, {torches!a})"
         init = f"{package}/__init__.py"
         shared = _list_shared_files(variants, package)
         differing = {name for name in shared if _differs(variants, name)}
@@ -78,6 +81,15 @@ def _list_nvidia_libraries(variant: BuiltVariant) -> list[str]:
         if package := external_libraries.find_nvidia_package(library, variant.cuda_major):
             paths.append(f"{package.folder}/{library}")
     return paths
+
+
+def _list_gpu_ranges(variant: BuiltVariant) -> list[tuple[int, int]]:
+    """Returns the oldest and the newest GPU for each kind of device code, other than that in NVIDIA's libraries."""
+    major = variant.cuda_major
+    own = [
+        name for name in variant.binaries if not external_libraries.find_nvidia_package(os.path.basename(name), major)
+    ]
+    return sorted({(code.architecture, code.newest_gpu) for name in own for code in device_code(variant.tree / name)})
 
 
 def _list_shared_files(variants: Sequence[BuiltVariant], package: str) -> dict[str, Entry]:

@@ -19,7 +19,7 @@ from .._store.keys import digest_of
 from .._trace.inputs import Kind, states_of, to_rows
 from . import built_with, contents, external_libraries, layout
 from .binaries import find_binaries, run_patchelf, set_run_path
-from .wheel_file import list_files, read_tree, unzip_wheel
+from .wheel_file import Wheel, list_files, read_tree, unzip_wheel
 
 _START_OF_1980 = "315532800"
 
@@ -92,6 +92,15 @@ def _follow_run_path(name: str, entry: str, old_names: Mapping[str, str]) -> str
     return folder
 
 
+def _choose_python_tag(wheel: Wheel) -> str:
+    """A project may claim abi3 or any Python, and yet hold a module that only one Python would look at."""
+    versions = {version for name in wheel for version in re.findall(r"\.cpython-(\d+)(t?)-[\w-]+\.so$", name)}
+    if len(versions) == 1:
+        version, free_threaded = versions.pop()
+        return f"cp{version}-cp{version}{free_threaded}"
+    return wheel.tags[0].rpartition("-")[0]
+
+
 def _repair(build: Build, libs_suffix: str, search_path: list[str], excluded: Iterable[str], log: Log) -> None:
     """Has auditwheel find the manylinux tag, and pack all libraries but the `excluded` in NAME`libs_suffix`."""
     tree = layout.locate_tree(build)
@@ -100,7 +109,7 @@ def _repair(build: Build, libs_suffix: str, search_path: list[str], excluded: It
     placeholder = f"{wheel.project_name}.libs/.placeholder"
     wheel.put(placeholder, b"")
     # setuptools takes a package for pure Python if its libraries come as data.
-    tag = f"{wheel.tags[0].rpartition('-')[0]}-{built_with.PLATFORM}"
+    tag = f"{_choose_python_tag(wheel)}-{built_with.PLATFORM}"
     wheel.retag(tag)
     env = os.environ | {
         "PATH": f"{os.path.dirname(programs.find('patchelf'))}:{os.environ.get('PATH', os.defpath)}",

@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterator
 
 from .._build import inspection, python_setup, relocation
-from .._build.plan import Build
-from .._core import cuda_driver
+from .._build.device_code import LOOSE_ENDINGS, device_code
+from .._toolchain import manylinux
 from . import built_with, external_libraries
+from .binaries import list_needed_versions
 from .built_variant import BuiltVariant
 from .wheel_file import is_importable
 
@@ -17,25 +18,27 @@ def list_warnings(variant: BuiltVariant) -> Iterator[str]:
     has_python_files = any(is_importable(name) and name.endswith(".py") for name in variant.wheel)
     if not has_python_files and not variant.modules:
         yield "the wheel holds NO PYTHON PACKAGE, so nothing in it can be imported; install its .py files too"
-    if not _has_device_code(variant):
-        yield f"the wheel holds NO DEVICE CODE for CUDA {variant.cuda_major}; {_advise_on_device_code(variant.build)}"
+    if not any(name.endswith(LOOSE_ENDINGS) or device_code(variant.tree / name) for name in variant.wheel):
+        advice = inspection.advise_on_device_code(variant.build)
+        yield f"the wheel holds NO DEVICE CODE for CUDA {variant.cuda_major}; {advice}"
     if variant.has_undeclared_torch:
         yield "the wheel links torch, and does not declare it; add torch to the project's dependencies"
+    yield from _warn_of_newer_system(variant)
     yield from _warn_of_large_libraries(variant)
     yield from _warn_of_local_paths(variant)
 
 
-def _has_device_code(variant: BuiltVariant) -> bool:
-    paths = (str(variant.tree / name) for name in variant.wheel)
-    return any(path.endswith((".cubin", ".ptx")) or inspection.device_code(path) for path in paths)
-
-
-def _advise_on_device_code(build: Build) -> str:
-    setup_py = build.source / build.recipe.subdir / "setup.py"
-    asks_for_gpu = setup_py.is_file() and b"cuda.is_available()" in setup_py.read_bytes()
-    if asks_for_gpu and not cuda_driver.remembered(build.project.cache).gpus:
-        return "its setup.py asks whether this machine has a GPU, so patch that out, or build where there is one"
-    return "check that its .cu files are built"
+def _warn_of_newer_system(variant: BuiltVariant) -> Iterator[str]:
+    """What the supplied compiler builds fits its tag, so the cause is a library that was built elsewhere."""
+    if not variant.build.compilers.supplied_folder:
+        return
+    for name in variant.binaries:
+        versions = list(filter(manylinux.is_too_new, list_needed_versions(variant.tree / name)))
+        if versions:
+            yield (
+                f"the wheel is not {manylinux.TAG}, as {name} needs {', '.join(sorted(versions))}; "
+                "build that library from source, as a recipe in needs, or take an older build of it"
+            )
 
 
 def _warn_of_large_libraries(variant: BuiltVariant) -> Iterator[str]:

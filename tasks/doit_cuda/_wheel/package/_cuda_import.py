@@ -16,8 +16,19 @@ _PACKAGE = __name__.rpartition(".")[0]
 class Variants:
     """The folders cu12/ and cu13/ of a package. The package's __init__.py calls `redirect` or `replace`."""
 
-    def __init__(self, variables: Sequence[str], needs_torch: bool, libraries: Mapping[int, Sequence[str]]) -> None:
-        """`libraries` are the paths that each CUDA version takes from NVIDIA's packages."""
+    def __init__(
+        self,
+        variables: Sequence[str],
+        needs_torch: bool,
+        libraries: Mapping[int, Sequence[str]],
+        gpus: Mapping[int, Sequence[tuple[int, int]]],
+        torches: Mapping[int, str],
+    ) -> None:
+        """The mappings give, for each CUDA version, the paths that it takes from NVIDIA's packages, the ranges of GPUs
+        that it has code for, and the release of torch that it needs.
+        """
+        self._gpus = gpus
+        self._torches = torches
         self._variables = variables
         self._needs_torch = needs_torch
         self._libraries = libraries
@@ -26,11 +37,12 @@ class Variants:
 
     @cached_property
     def _folder(self) -> Path:
-        if self._needs_torch:  # the binaries must be for torch's CUDA version
+        if self._needs_torch or self._torches:  # the binaries must be for torch's CUDA version
             import_module("torch")
         site = Path(__file__).parents[_PACKAGE.count(".") + 1]
         lacking = [major for major, names in self._libraries.items() if not all((site / n).exists() for n in names)]
-        return Path(__file__).with_name(f"cu{self._choose(self._variables, lacking)}")
+        major = self._choose(self._variables, lacking, self._gpus, self._needs_torch, self._torches)
+        return Path(__file__).with_name(f"cu{major}")
 
     def redirect(self, modules: Sequence[str]) -> None:
         """Makes these modules come from the variant's folder, which is chosen when the first is imported."""
