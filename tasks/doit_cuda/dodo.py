@@ -11,6 +11,7 @@ name in `task__cuda`.
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 
 from doit.task import Task
 
@@ -157,7 +158,8 @@ def task_develop() -> _Spec:
 def task_wheel() -> Iterator[Task]:
     session = _adapter.attach()
     doc = "Build each Python package's wheel; cuda=12,13 gives one wheel for both."
-    yield Task("wheel", **_graph.command(session, _packages.wheel, gate="wheel"), has_subtask=True, doc=doc)
+    last_gate = _packages.name_wheel_gates(session)[-1]
+    yield Task("wheel", **_graph.command(session, _packages.wheel, gate=last_gate), has_subtask=True, doc=doc)
     yield from _step_tasks.wheel_steps(session)
 
 
@@ -192,6 +194,9 @@ def task__cuda() -> Iterator[Task]:
     yield gate("develop", "Name the builds that are Python packages.", _packages.develop_gate, after="packages")
     yield gate("variants", "Have the sources fetched that may give a wheel.", _packages.wheel_sources_gate)
     yield gate("wheel", "Check the toolkits and torch, and name the variants.", _packages.wheel_gate, after="variants")
+    for turn, (earlier, name) in enumerate(pairwise(_packages.name_wheel_gates(session)), start=2):
+        doc = "Name the next Python's variants, unless an earlier wheel serves it."
+        yield gate(name, doc, partial(_packages.python_gate, turn), after=earlier)
     yield gate("bundle", "Name the builds that the bundle holds.", _fleet.bundle_gate)
     yield gate("fleet", "Check the nodes, and ask for the bundle.", _fleet.fleet_gate)
     yield from _checkup.create_hidden_tasks(session)

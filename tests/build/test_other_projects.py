@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import doit_cuda
-from doit_cuda._build.inspection import Code, device_code
+from doit_cuda._build.device_code import Code, device_code
 from doit_cuda._core import cuda_driver, diagnoses
 from doit_cuda._project import architectures
 from doit_cuda._project.project import Project as Settings

@@ -17,6 +17,7 @@ from .dependency_file import make_dependency_file
 from .dry_run import DryRun, Tool
 from .history import Costs
 from .launcher_setup import SCRATCH_PREFIX, Setup, find_callers_environment
+from .libnvvm import choose_nvcc
 from .nvcc_options import Options
 from .phase_graph import PhaseGraph
 from .phase_keys import VARIABLES
@@ -59,6 +60,8 @@ class Launcher:
         source = "a source"
         try:
             options = Options(self._command[1:], self._env)
+            nvcc = choose_nvcc(self._command[0], options, f"{self._setup.notes}-toolkits")
+            self._command = [nvcc, *self._command[1:]]
             source = options.find_cuda_source()
             if not source:
                 self._become_nvcc()

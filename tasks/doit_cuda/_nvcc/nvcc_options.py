@@ -37,13 +37,17 @@ class Options:
         """Returns the last value that the option was given, or ""."""
         return next((value for name, value in reversed(self._pairs) if name in names), "")
 
+    @property
+    def only_compiles(self) -> bool:
+        return self.has(*_MAKES_OBJECT)
+
     def check_support(self) -> None:
         for name, _ in self._pairs:
             if name in _UNSUPPORTED:
                 raise Unsupported(f"it was given {name}")
             if name == "-":
                 raise Unsupported("it reads standard input")
-        if not self.has(*_MAKES_OBJECT):
+        if not self.only_compiles:
             raise Unsupported("it was not given -c")
 
     def find_cuda_source(self) -> str:
