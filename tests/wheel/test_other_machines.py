@@ -48,6 +48,15 @@ def compile_library(path, source):
     subprocess.run(command, input=source, text=True, check=True)
 
 
+def load_old_libstdcxx(project):
+    """Returns Python code that loads the libstdc++ of GCC 8, as RHEL 8 has it."""
+    write(project.root, {"old/file": ""})
+    project.recipe("old", path="old", commands=[["true"]], packages=["conda:libstdcxx-ng 8.*"])
+    project.doit("deps:old")
+    (library,) = Path(project.env["DOIT_CUDA_CACHE_DIR"]).glob("packages/*/lib/libstdc++.so.6.0.25")
+    return f"import ctypes; ctypes.CDLL('{library}')"
+
+
 def glibc_minor(run):
     return int(re.search(r"-manylinux_2_(\d+)_\w+\.whl$", run.stdout)[1])
 
@@ -65,18 +74,33 @@ def test_with_a_cxx_package_a_wheel_runs_on_an_old_libstdcxx_and_shares_its_exce
     run = downloading.doit("wheel", "compiler=supplied")
     assert glibc_minor(run) <= 28 and "is not manylinux" not in run.stderr
     compile_library(tmp_path / "thrower.so", 'extern "C" void fail() { throw 1; }')
-    write(downloading.root, {"old/file": ""})
-    downloading.recipe("old", path="old", commands=[["true"]], packages=["conda:libstdcxx-ng 8.*"])
-    downloading.doit("deps:old")
-    (old,) = Path(downloading.env["DOIT_CUDA_CACHE_DIR"]).glob("packages/*/lib/libstdc++.so.6.0.25")
-    code = f"import ctypes; ctypes.CDLL('{old}'); import demo; fail = ctypes.CDLL('{tmp_path}/thrower.so').fail\n"
+    code = f"{load_old_libstdcxx(downloading)}; import demo; fail = ctypes.CDLL('{tmp_path}/thrower.so').fail\n"
     code += "print('', demo.NUMBER, ctypes.CDLL(demo._core.__file__).uncaught_after(fail))"
     assert prints(downloading, code, unpacked(downloading, run)) == "1.5b 1 0"
 
 
 @pytest.mark.downloads
+@pytest.mark.parametrize("toolkits", [(), ("cuda=12,13",)])
+def test_libraries_from_conda_forge_that_ask_for_a_new_libstdcxx_run_on_an_old_one(downloading, toolkits):
+    lists = "find_package(yaml-cpp)\nfind_package(spdlog)\n"
+    lists += "target_link_libraries(_core PRIVATE yaml-cpp::yaml-cpp spdlog::spdlog)\n"
+    source = """#include <spdlog/spdlog.h>\n#include <yaml-cpp/yaml.h>
+    int number() {
+        spdlog::set_level(spdlog::level::off);
+        try { YAML::Load("[1"); } catch (const std::exception&) { return YAML::Load("[4, 2]")[1].as<int>(); }
+        return 0;
+    }"""
+    with_cmake(downloading, **{"number.cpp": source, "CMakeLists.txt": LISTS + lists})
+    downloading.recipe("demo", packages=["conda:yaml-cpp", "conda:spdlog"])
+    run = downloading.doit("wheel", "compiler=supplied", *toolkits)
+    assert glibc_minor(run) <= 28
+    code = f"{load_old_libstdcxx(downloading)}; import demo; print(demo.NUMBER)"
+    assert prints(downloading, code, unpacked(downloading, run)) == "2"
+
+
+@pytest.mark.downloads
 def test_a_library_that_rules_out_old_systems_is_named(downloading, tmp_path):
-    source = "#include <exception>\nstd::exception_ptr kept;\nint base() { kept = nullptr; return 1; }\n"
+    source = "#include <unistd.h>\nint base() { return gettid(); }\n"
     compile_library(tmp_path / "libbase.so", source)
     files = {
         "number.cpp": "int base();\nint number() { return base(); }\n",
@@ -85,7 +109,7 @@ def test_a_library_that_rules_out_old_systems_is_named(downloading, tmp_path):
     }
     run = with_cmake(downloading, **files).doit("wheel", "compiler=supplied")
     assert glibc_minor(run) > 28
-    assert re.search(r"is not manylinux_2_28, as demo.libs/libbase\S* needs CXXABI_1.3.13", run.stderr)
+    assert re.search(r"is not manylinux_2_28, as demo.libs/libbase\S* needs GLIBC_2.30", run.stderr)
 
 
 @pytest.mark.downloads

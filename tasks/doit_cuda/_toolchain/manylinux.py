@@ -9,6 +9,7 @@ import io
 import os
 import re
 import shlex
+import shutil
 import struct
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -24,13 +25,16 @@ from .supplied_compiler import GLIBC, PROGRAMS
 TAG = f"manylinux_{GLIBC.replace('.', '_')}"
 # These are the newest symbol versions that auditwheel's policy allows for the tag.
 _NEWEST_VERSIONS = {"GLIBC": GLIBC, "GLIBCXX": "3.4.24", "CXXABI": "1.3.11", "GCC": "7.0.0", "ZLIB": "1.2.9"}
+_EXPORTING_ARCHIVE = "libstdc++_exported.a"
+#: With these options, a library can export the new symbols for others. Otherwise each binary keeps its own hidden.
+EXPORTING_LIBRARIES = ("-l:libstdc++.so.6", f"-l:{_EXPORTING_ARCHIVE}")
 _DRIVERS = ("gcc", "cc", "g++", "c++")
 # From GCC 13 on, <iostream> names this symbol and leaves it to the library to construct std::cout. An old one does not.
 _STREAMS_SYMBOL = "_ZSt21ios_base_library_initv"
 _STREAMS_SOURCE = f"""\
 #include <ios>
 static std::ios_base::Init streams __attribute__((init_priority(101)));
-extern "C" __attribute__((visibility("hidden"))) void {_STREAMS_SYMBOL}() {{}}
+extern "C" void {_STREAMS_SYMBOL}() {{}}
 """
 
 # An Elf64_Sym after its name: binding and type, visibility, section, value and size.
@@ -70,6 +74,11 @@ def install(project: Project, compiler_folder: Path) -> Path:
     return make_shared(project, "compilers", _name_folder(compiler_folder), fill)
 
 
+def list_new_symbols(compiler: str) -> set[str]:
+    """Returns the symbols that the g++ from `install` can add to an old libstdc++."""
+    return {name for name, _ in _list_definitions(Path(compiler).parent.parent / "lib" / _EXPORTING_ARCHIVE)}
+
+
 def _write_programs(compiler_folder: Path, folder: Path) -> None:
     """Only a wrapper comes before every -L of a build, and a conda package has a libstdc++.so in its folder."""
     (folder / PROGRAMS).mkdir()
@@ -101,6 +110,8 @@ def _write_libraries(compiler_folder: Path, lib: Path) -> None:
         _run([programs / "g++", "-O2", "-fPIC", "-c", scratch / "streams.cpp", "-o", scratch / "streams.o"])
         _run([programs / "ar", "q", archive, scratch / "streams.o"])
     _run([programs / "ranlib", archive])
+    shutil.copyfile(archive, lib / _EXPORTING_ARCHIVE)
+    _hide_definitions(archive)
     (lib / "libstdc++.so").write_text(f"GROUP ( {libstdcxx.name} {archive.name} )\n")
     (lib / "libgcc_s.so").write_text(f"GROUP ( {libgcc_s.name} -lgcc )\n")
 
@@ -124,18 +135,24 @@ def _withdraw_new_symbols(library: Path, archive: Path) -> None:
 
 
 def _drop_definitions(archive: Path, names: Collection[str]) -> None:
-    """Turns the definitions of these symbols into references, and hides all others from the dynamic loader.
+    """Turns the definitions of these symbols into references.
 
     The linker takes a member whole. A member that it takes for a new function would otherwise bring a second copy of
     old state, such as the id of a locale's facet.
     """
     content = bytearray(archive.read_bytes())
     for name, offset in _list_definitions(archive):
-        kind, _, *place = _SYMBOL.unpack_from(content, offset)
         if name in names:
+            kind = _SYMBOL.unpack_from(content, offset)[0]
             _SYMBOL.pack_into(content, offset, _GLOBAL_BINDING | (kind & _TYPE_MASK), 0, 0, 0, 0)
-        else:
-            _SYMBOL.pack_into(content, offset, kind, _HIDDEN, *place)
+    archive.write_bytes(content)
+
+
+def _hide_definitions(archive: Path) -> None:
+    content = bytearray(archive.read_bytes())
+    for _, offset in _list_definitions(archive):
+        kind, _, *place = _SYMBOL.unpack_from(content, offset)
+        _SYMBOL.pack_into(content, offset, kind, _HIDDEN, *place)
     archive.write_bytes(content)
 
 

@@ -59,9 +59,13 @@ def update_wheel(planned: PlannedWheel, written: Sequence[Path]) -> Path:
         if earlier and project.dist / earlier.name not in written:
             _remove_if_superseded(project.dist, earlier, assembled.name)
         fs.save(record, assembled._asdict())
-    for warning in assembled.warnings:
-        console.warn(f"warning: {warning}.")
+    _show_warnings(assembled.warnings)
     return project.dist / assembled.name
+
+
+def _show_warnings(warnings: Sequence[str]) -> None:
+    for warning in dict.fromkeys(warnings):
+        console.warn(f"warning: {warning}.")
 
 
 def _remove_if_superseded(dist: Path, earlier: _Assembled, name: str) -> None:
@@ -95,13 +99,17 @@ def _assemble_wheel(planned: PlannedWheel, key: list[Any], written: Sequence[Pat
         if draft.stat().st_size > PYPI_SIZE_LIMIT:
             warnings.append("the wheel is larger than the 100 MB that PyPI takes by default")
         log = Log(first.log("trial"), f"wheel:{first.recipe.name}")
-        for variant in variants:
-            for python in list_pythons_to_try(variant, planned.other_pythons, log):
-                check_imports(variant, python, draft, written, selector.find_selecting_packages(variants), log)
+        try:
+            for variant in variants:
+                for python in list_pythons_to_try(variant, planned.other_pythons, log):
+                    check_imports(variant, python, draft, written, selector.find_selecting_packages(variants), log)
+        except Error:
+            _show_warnings(warnings)  # one may name the cause
+            raise
         if target not in written:
             with fs.replacing(target) as copy:
                 shutil.copyfile(draft, copy)
-        return _Assembled(key, draft.name, first.project.cache.digest(str(draft)), list(dict.fromkeys(warnings)))
+        return _Assembled(key, draft.name, first.project.cache.digest(str(draft)), warnings)
 
 
 def _check_that_builds_are_apart(one: Build) -> None:

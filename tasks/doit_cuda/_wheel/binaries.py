@@ -20,6 +20,17 @@ class Binary(NamedTuple):
     is_program: bool
 
 
+class NeededVersion(NamedTuple):
+    """A symbol version, such as GLIBC_2.28, that a binary asks of a library."""
+
+    library: str
+    name: str
+    #: The binary's symbols refer to the version by this.
+    number: int
+    #: Where its entry is in the file.
+    offset: int
+
+
 def find_binaries(tree: Path) -> dict[str, Binary]:
     """Returns the dynamically linked files by name. Object files and cubins are not among them."""
     binaries = {name: _read_binary(tree / name) for name in list_files(tree)}
@@ -51,18 +62,23 @@ def _read_binary(path: Path) -> Binary | None:
 
 
 def list_undefined_symbols(path: Path) -> list[str]:
-    with _open_section(path, ".dynsym") as table:
+    with open_section(path, ".dynsym") as table:
         return [symbol.name for symbol in table.iter_symbols() if symbol["st_shndx"] == "SHN_UNDEF"] if table else []
 
 
-def list_needed_versions(path: Path) -> list[str]:
-    """Returns the symbol versions, such as GLIBC_2.28, that a binary asks of its libraries."""
-    with _open_section(path, ".gnu.version_r") as needs:
-        return [version.name for _, versions in needs.iter_versions() for version in versions] if needs else []
+def list_needed_versions(path: Path) -> Iterator[NeededVersion]:
+    with open_section(path, ".gnu.version_r") as section:
+        start = section["sh_offset"] if section else 0
+        for library, versions in section.iter_versions() if section else ():
+            offset = start + library["vn_aux"]
+            for version in versions:
+                yield NeededVersion(library.name, version.name, version["vna_other"], offset)
+                offset += version["vna_next"]
+            start += library["vn_next"]
 
 
 @contextmanager
-def _open_section(path: Path, name: str) -> Iterator[Any]:
+def open_section(path: Path, name: str) -> Iterator[Any]:
     from elftools.elf.elffile import ELFFile
 
     with open(path, "rb") as file:

@@ -18,6 +18,7 @@ from .._store.folders import scratch_folder
 from .._store.keys import digest_of
 from .._trace.inputs import Kind, states_of, to_rows
 from . import built_with, contents, external_libraries, layout
+from .backport import backport
 from .binaries import find_binaries, run_patchelf, set_run_path
 from .wheel_file import Wheel, list_files, read_tree, unzip_wheel
 
@@ -54,7 +55,12 @@ def _make_portable(build: Build, tree: Path, log: Log) -> list[str]:
     own = {os.path.basename(name): os.path.dirname(name) for name in find_binaries(tree)}
     _link_libraries(tree, own, old_names, log)
     external = external_libraries.locate_in_dependencies(build, tree, search_path)
-    _repair(build, libs_suffix, search_path, [*external_libraries.DRIVER_PATTERNS, *external], log)
+    excluded = [*external_libraries.DRIVER_PATTERNS, *external]
+    _repair(build, libs_suffix, search_path, excluded, log)
+    libs_folder = read_tree(tree).project_name + libs_suffix
+    if library := backport(build, tree, libs_folder, log):
+        _link_libraries(tree, {library: libs_folder}, {}, log)
+        _repair(build, libs_suffix, search_path, excluded, log)  # for the tag, which is now older
     _link_libraries(tree, external, {}, log)
     # auditwheel names its copy of libx.so.1 libx-DIGEST.so.1.
     packed = {re.sub(r"-[0-9a-f]{8}$", "", os.path.basename(name).partition(".")[0]) for name in list_files(tree)}
@@ -68,6 +74,8 @@ def _link_libraries(tree: Path, library_folders: Mapping[str, str], old_names: M
         run_path = [entry for entry in binary.run_path if entry.startswith(("$ORIGIN", "${ORIGIN}"))]
         if name in old_names:
             run_path = [_point_to_folder(name, _follow_run_path(name, entry, old_names)) for entry in run_path]
+        if binary.is_module and not binary.needs:  # auditwheel refuses a module that names no C library
+            run_patchelf(tree / name, ["--add-needed", "libc.so.6"], log)
         for needed in binary.needs:
             library = os.path.basename(needed)
             if library != needed:

@@ -33,7 +33,7 @@ def _warn_of_newer_system(variant: BuiltVariant) -> Iterator[str]:
     if not variant.build.compilers.supplied_folder:
         return
     for name in variant.binaries:
-        versions = list(filter(manylinux.is_too_new, list_needed_versions(variant.tree / name)))
+        versions = [each.name for each in list_needed_versions(variant.tree / name) if manylinux.is_too_new(each.name)]
         if versions:
             yield (
                 f"the wheel is not {manylinux.TAG}, as {name} needs {', '.join(sorted(versions))}; "
