@@ -1,9 +1,10 @@
 """Reads and changes the ELF files of a package: which libraries each needs, and where it looks for them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._core.log import Log
 from .._store import programs
@@ -17,6 +18,17 @@ class Binary(NamedTuple):
     #: Whether Python can import the file.
     is_module: bool
     is_program: bool
+
+
+class NeededVersion(NamedTuple):
+    """A symbol version, such as GLIBC_2.28, that a binary asks of a library."""
+
+    library: str
+    name: str
+    #: The binary's symbols refer to the version by this.
+    number: int
+    #: Where its entry is in the file.
+    offset: int
 
 
 def find_binaries(tree: Path) -> dict[str, Binary]:
@@ -47,6 +59,30 @@ def _read_binary(path: Path) -> Binary | None:
     needs = [getattr(tag, "needed", "") for tag in tags]
     run_path = ":".join(getattr(tag, "runpath", "") or getattr(tag, "rpath", "") for tag in tags).split(":")
     return Binary(list(filter(None, needs)), list(filter(None, run_path)), is_module, is_program)
+
+
+def list_undefined_symbols(path: Path) -> list[str]:
+    with open_section(path, ".dynsym") as table:
+        return [symbol.name for symbol in table.iter_symbols() if symbol["st_shndx"] == "SHN_UNDEF"] if table else []
+
+
+def list_needed_versions(path: Path) -> Iterator[NeededVersion]:
+    with open_section(path, ".gnu.version_r") as section:
+        start = section["sh_offset"] if section else 0
+        for library, versions in section.iter_versions() if section else ():
+            offset = start + library["vn_aux"]
+            for version in versions:
+                yield NeededVersion(library.name, version.name, version["vna_other"], offset)
+                offset += version["vna_next"]
+            start += library["vn_next"]
+
+
+@contextmanager
+def open_section(path: Path, name: str) -> Iterator[Any]:
+    from elftools.elf.elffile import ELFFile
+
+    with open(path, "rb") as file:
+        yield ELFFile(file).get_section_by_name(name)
 
 
 def run_patchelf(path: Path, options: list[str], log: Log) -> None:
