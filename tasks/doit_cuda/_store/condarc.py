@@ -1,31 +1,59 @@
 """Reads the site's mirror and proxy for conda-forge from the files in which conda and mamba keep them."""
 
 import os
+from collections.abc import Iterator
+from pathlib import Path
+from string import Template
 from typing import Any
 
 from .._core.errors import Error
 
 _CHANNEL = "conda-forge"
-# A later file wins over an earlier one.
-_FILES = (
-    *("/etc/conda/.condarc", "/etc/conda/condarc", "$CONDA_ROOT/.condarc", "~/.config/conda/.condarc"),
-    *("~/.conda/.condarc", "~/.condarc", "~/.mambarc", "$CONDA_PREFIX/.condarc", "$CONDARC"),
+_NAMES = (".condarc", "condarc", "condarc.d")
+# This is conda's SEARCH_PATH, with mamba's additions. A later place wins over an earlier one.
+_PLACES = (
+    *(f"{folder}/{name}" for folder in ("/etc/conda", "/var/lib/conda") for name in (*_NAMES, ".mambarc")),
+    *(f"{folder}/{name}" for folder in ("$CONDA_ROOT", "$MAMBA_ROOT_PREFIX") for name in (*_NAMES, ".mambarc")),
+    *(f"{folder}/{name}" for folder in ("$XDG_CONFIG_HOME/conda", "~/.config/conda", "~/.conda") for name in _NAMES),
+    *("~/.condarc", "~/.mambarc", *(f"$CONDA_PREFIX/{name}" for name in _NAMES), "$CONDARC", "$MAMBARC"),
 )
 
 
-def _read_settings() -> dict[str, Any]:
+def _list_files() -> Iterator[Path]:
+    variables = {name: value for name, value in os.environ.items() if value}
+    if "CONDA_EXE" in variables:  # conda knows its own root, and a shell knows only ROOT/bin/conda
+        variables.setdefault("CONDA_ROOT", str(Path(variables["CONDA_EXE"]).parent.parent))
+    for place in _PLACES:
+        path = Path(os.path.expanduser(Template(place).safe_substitute(variables)))
+        if os.path.isdir(path):
+            yield from sorted(each for each in path.glob("*") if each.suffix in (".yml", ".yaml") and each.is_file())
+        elif os.path.isfile(path):
+            yield path
+
+
+def _read_file(path: Path) -> dict[str, Any]:
     import yaml  # slow to load
 
+    try:
+        return dict(yaml.safe_load(path.read_bytes()) or {})
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)  # the error's own text may quote a password
+        line = f", at line {mark.line + 1}" if mark else ""
+        raise Error(f"{path} is not conda's YAML{line}.", "Correct it.") from None
+
+
+def _read_settings() -> dict[str, Any]:
+    """As in conda, the tables and the lists of all files are merged."""
     settings: dict[str, Any] = {}
-    paths = [os.path.expanduser(os.path.expandvars(name)) for name in _FILES]
-    for path in filter(os.path.isfile, paths):
-        try:
-            with open(path, "rb") as file:
-                settings |= yaml.safe_load(file) or {}
-        except (yaml.YAMLError, TypeError, ValueError) as error:
-            mark = getattr(error, "problem_mark", None)  # the error's own text may quote a password
-            line = f", at line {mark.line + 1}" if mark else ""
-            raise Error(f"{path} is not conda's YAML{line}.", "Correct it.") from None
+    for path in _list_files():
+        for name, value in _read_file(path).items():
+            earlier = settings.get(name)
+            if isinstance(value, dict) and isinstance(earlier, dict):
+                settings[name] = earlier | value
+            elif isinstance(value, list) and isinstance(earlier, list):
+                settings[name] = value + earlier
+            else:
+                settings[name] = value
     return settings
 
 
