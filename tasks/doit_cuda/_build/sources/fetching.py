@@ -16,13 +16,17 @@ from .request import source_url
 _CHECKOUT_CONFIG = [KEEP_LINE_ENDS, "advice.detachedHead=false"]
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
+_INHERITED = ("GIT_CONFIG", "GIT_ALLOW_PROTOCOL", "GIT_LFS_SKIP_SMUDGE")
+_SUBMODULE_ADVICE = (
+    "Check their addresses in .gitmodules. Offline, name a local clone that was made with --recurse-submodules."
+)
 
 
 class Fetcher:
     def __init__(self, tree: Path, build: Build, log: Log) -> None:
         self.repository = Repository(tree, log)
         self._git, self._env = self.repository.git, self.repository.env
-        self._tree, self._build, self._url = tree, build, source_url(build)
+        self._tree, self._build, self._url, self._log = tree, build, source_url(build), log
         self._is_local = self._url.startswith(("/", "file://"))
         self._is_offline = build.project.settings.offline
         if self._is_offline:
@@ -72,14 +76,15 @@ class Fetcher:
 
     def _trust(self, url: str) -> None:
         """The user asked to build this clone's code, so the clone may belong to another account."""
-        path = unquote(url.removeprefix("file://")) if url.startswith("file://") else url
+        path = _local_path(url)
         if not os.path.isdir(path):
             return
         config = self._tree / ".git/trusted"
         if not config.exists():
             for users_config in (self._env.get("GIT_CONFIG_GLOBAL"), "~/.config/git/config", "~/.gitconfig"):
                 self._git.config("--file", config, "--add", "include.path", users_config or os.devnull)
-        for folder in (path, f"{path}/.git", os.path.realpath(path), os.path.realpath(f"{path}/.git")):
+        git_dir = self._git.rev_parse("--resolve-git-dir", f"{path}/.git").text.strip() or path  # a submodule's is apart
+        for folder in {path, f"{path}/.git", *map(os.path.realpath, (path, git_dir))}:
             self._git.config("--file", config, "--add", "safe.directory", folder)
         self._env["GIT_CONFIG_GLOBAL"] = str(config)
 
@@ -113,12 +118,38 @@ class Fetcher:
             config.append(f"url.{_server_of(self._url)}.insteadOf={_server_of(plain_url)}")
         if self._is_local:  # its submodules are the same code, and may belong to the same account
             self._git.submodule("init")
+            self._take_submodules_from(Path(_local_path(self._url)), self.repository)
             for line in self._git.config("--get-regexp", r"^submodule\..*\.url$").text.splitlines():
                 self._trust(line.partition(".url ")[2])
         result = self._git(c=config).submodule(
             "update", "--init", "--recursive", "--force", "--jobs=4", with_stdout=False
         )
-        self.repository.require(result, "cannot fetch the submodules", "Check their addresses in .gitmodules.")
+        self.repository.require(result, "cannot fetch the submodules", _SUBMODULE_ADVICE)
+
+    def _take_submodules_from(self, clone: Path, parent: Repository) -> None:
+        """Checks out those submodules of `parent` whose commits the user's clone of it holds, at any depth."""
+        paths = parent.git.config("--file=.gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$").text
+        for line in paths.split("\0")[:-1]:
+            key, _, path = line.partition("\n")
+            name = key.removeprefix("submodule.").removesuffix(".path")
+            url = parent.git.config(f"submodule.{name}.url").text.strip()
+            commit = parent.git.rev_parse("--verify", "--quiet", f"HEAD:{path}").text.strip()
+            places = (clone / path, clone / ".git/modules" / name, clone / "modules" / name)
+            held = next((place for place in places if commit and self._holds(place, commit)), None)
+            if not (held and url) or parent.git.config(f"submodule.{name}.update").text.strip() == "none":
+                continue
+            self._trust(str(held))
+            parent.env |= {name: value for name, value in self._env.items() if name.startswith(_INHERITED)}
+            config = [*_CHECKOUT_CONFIG, "protocol.file.allow=always", f"submodule.{name}.url={held}"]
+            result = parent.git(c=config).submodule("update", "--force", "--", path, with_stdout=False)
+            parent.require(result, f"cannot take the submodule {path} from {held}")
+            inner = Repository(parent.tree / path, self._log)
+            inner.git(c=f"remote.origin.url={url}").submodule("init")  # relative addresses start from the real one
+            self._take_submodules_from(held, inner)
+
+    def _holds(self, clone: Path, commit: str) -> bool:
+        git_dir = clone / ".git" if (clone / ".git").exists() else clone
+        return not self._git(git_dir=git_dir).cat_file("-e", f"{commit}^{{commit}}").code
 
     def _fetch_large_files(self, owner: Repository) -> None:
         owner.env.pop("GIT_LFS_SKIP_SMUDGE", None)
@@ -142,6 +173,10 @@ class Fetcher:
         unfetched = list(filter(_is_lfs_pointer, pointers))
         if unfetched:
             raise owner.make_error(result, f"cannot fetch {unfetched[0].relative_to(self._tree)} from Git LFS", advice)
+
+
+def _local_path(url: str) -> str:
+    return unquote(url.removeprefix("file://")) if url.startswith("file://") else url
 
 
 def _server_of(url: str) -> str:
