@@ -15,12 +15,13 @@ from packaging.utils import canonicalize_name
 from .._core import fs
 from .._core.errors import Error
 from .._core.log import Log
-from .._python import requirements, venvs
+from .._python import requirements, torch_architectures, venvs
 from .._python.installed_torch import Torch
 from .._python.interpreter import Interpreter, find_python
 from .._python.requirements import read_requirements
 from .._python.torch_choice import choose_torch
 from .._store import programs
+from .._toolchain.architecture_choice import Architecture, arch_variable
 from .._trace.inputs import Kind, States, states_of
 from . import placeholders
 from .environment import PythonTools, python_tools_file
@@ -89,7 +90,7 @@ def prepare(build: Build, system: str, log: Log, more: Sequence[Requirement] = (
         appended["PATH"].append(os.path.dirname(python.path))
         appended["CMAKE_PREFIX_PATH"] += filter(None, map(python.find_package, ("torch", "pybind11", "nanobind")))
     if torch or has_backend:
-        variables["TORCH_CUDA_ARCH_LIST"] = ";".join(architecture.for_torch for architecture in build.architectures)
+        variables["TORCH_CUDA_ARCH_LIST"] = ";".join(each.for_torch for each in _choose_for_torch(build, torch))
         variables["FORCE_CUDA"] = "1"
     if torch:
         variables["TORCH_NO_COMPILER_WRAPPER"] = "1"  # it would call ccache in a way that misses changes in a .cu file
@@ -111,6 +112,14 @@ def prepare(build: Build, system: str, log: Log, more: Sequence[Requirement] = (
         present += map(_find_dist_info, installed)
     states = states_of(build.project, Kind.OUTPUT, [python_tools_file(build), *(folder / "bin").iterdir()])
     return states | states_of(build.project, Kind.CONTENT, read) | states_of(build.project, Kind.EXISTENCE, present)
+
+
+def _choose_for_torch(build: Build, torch: Torch | None) -> list[Architecture]:
+    """What the user has asked for by arch= is not ours to change."""
+    is_asked_for = set(build.project.settings.arch) - {"native", "all", "all-major"} and not arch_variable(build.project)
+    if not torch or is_asked_for:
+        return build.architectures
+    return torch_architectures.fit(build.architectures, torch, build.toolkit.architectures)
 
 
 def _find_dist_info(distribution: Distribution) -> str:
