@@ -5,13 +5,11 @@ import io
 import os
 import shutil
 import tarfile
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
 from projects import HELLO, commit, git, patch_to, write
+from servers import serving
 
 COPY = [["sh", "-c", "./tool > word"]]
 FILES = {"tool": "#!/bin/sh\ncat other.cpp\n", "other.cpp": HELLO["other.cpp"], "döc.txt": ""}
@@ -28,12 +26,8 @@ def archive(folder, files, form="gztar"):
 
 @pytest.fixture
 def server(tmp_path):
-    """Serves tmp_path on this machine."""
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as httpd:
-        threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
-        httpd.url = f"http://127.0.0.1:{httpd.server_port}"
+    with serving(tmp_path) as httpd:
         yield httpd
-        httpd.shutdown()
 
 
 @pytest.mark.slow
@@ -86,7 +80,7 @@ def test_archives_and_fetch_content_are_carried_to_a_machine_with_no_network(pro
     project.recipe("hello", url=f"{server.url}/{path.name}", sha256=checksum(path))
     # nvbandwidth's packages, which would be downloaded too.
     project.write({"carried/libboost.deb": "", "carried/nvidia_nvml_dev.whl": ""})
-    assert "took words from FetchContent" in project.doit("download", "package_dir=carried").stdout
+    assert f"carrying {server.url}/words/" in project.doit("download", "package_dir=carried").stdout
     other = project.beside("offline")
     other.env |= {"DOIT_CUDA_OFFLINE": "true", "DOIT_CUDA_CACHE_DIR": "empty"}
     path.unlink()
@@ -97,7 +91,21 @@ def test_archives_and_fetch_content_are_carried_to_a_machine_with_no_network(pro
     other.doit("build", "package_dir=carried")
     assert other.made("word") == "fetched"
     other.write({".work/hello/src/CMakeLists.txt": lists.replace("/words/", "/newer/")})
-    assert "downloaded for another declaration" in other.doit("build", "package_dir=carried", code=2).stderr
+    assert f"It needs {server.url}/newer/" in other.doit("build", "package_dir=carried", code=2).stderr
+
+
+@pytest.mark.slow
+def test_a_local_clone_gives_the_submodules_that_it_holds(project, tmp_path):
+    commit(tmp_path / "server/deep", {"word": "deep"})
+    for outer, inner in (("middle", "deep"), ("top", "middle")):
+        commit(tmp_path / "server" / outer, {"README": ""})
+        git(tmp_path / "server" / outer, "submodule", "add", f"../{inner}", f"extern/{inner}")
+        commit(tmp_path / "server" / outer, {})
+    git(project.root, "clone", "--recurse-submodules", tmp_path / "server/top", "carry/top")
+    shutil.rmtree(tmp_path / "server")
+    project.recipe("hello", git="carry/top", commands=[["cp", "extern/middle/extern/deep/word", "."]])
+    project.doit("build", "offline=true")
+    assert project.made("word") == "deep"
 
 
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")

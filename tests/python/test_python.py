@@ -111,6 +111,18 @@ def test_cmake_finds_our_python_and_its_packages_and_torch_gets_the_architecture
     assert "the python changed" in project.doit("build", "arch=80-real,90a").stdout
 
 
+@pytest.mark.slow
+def test_an_older_torch_gets_only_the_architectures_that_it_knows_unless_they_are_asked_for(project):
+    fake_torch(packages := own_environment(project), None)
+    write(packages, {"torch/utils/cpp_extension.py": "supported_arches = ['7.5', '8.0',\n '9.0', '9.0a']\n"})
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(it NONE)\nfind_package(Torch REQUIRED)\n"
+    project.with_path(**{"CMakeLists.txt": lists}).recipe("hello", outputs=None)
+    project.doit("build", env={"DOIT_CUDA_ARCH": None, "CUDA_VISIBLE_DEVICES": ""})
+    assert project.made("arch").endswith("7.5;8.0;9.0+PTX")
+    project.doit("build", "arch=100-real")
+    assert project.made("arch") == "10.0"
+
+
 @pytest.mark.parametrize("task", ["build", "wheel"])
 def test_a_torch_for_another_cuda_is_refused_before_anything_compiles(project, task):
     fake_torch(own_environment(with_setuptools(project, **{"setup.py": f"import torch\n{SETUP}"})), "11.8")

@@ -1,4 +1,4 @@
-"""Keeps whole builds of pinned sources in the build cache, and restores them."""
+"""Keeps whole builds in the build cache, and restores them."""
 
 import os
 import re
@@ -14,6 +14,7 @@ from .build_folder import remove_build
 from .builders.builder import Builder
 from .builders.cmake_options import toolchain_file
 from .environment import python_tools_file, tool_environment
+from .fetches import pins
 from .plan import Build
 from .relocation import PLAIN_PATH
 from .sources import edits
@@ -30,11 +31,13 @@ def _make_key(builder: Builder, system: str) -> object:
     pin = edits.load_pin(build)
     revision = [pin.commit, pin.version, Repository(build.source).list_tags()] if pin else build.recipe.sha256
     recipe = [build.recipe.subdir, placeholders.fill_env(build), build.recipe.outputs, build.is_needed, build.type]
-    return [system, builder.describe(), revision, fs.load(build.stamp("patch")), recipe]
+    return [system, builder.describe(), revision, fs.load(build.stamp("patch")), recipe, pins.describe(build)]
 
 
-def _uses_cache(build: Build) -> bool:
-    return bool(build.project.build_cache) and build.is_pinned
+def _uses_cache(build: Build, system: str) -> bool:
+    """Edits to a `path` are served better by replayed jobs. A locked project's first build is what CI repeats."""
+    is_first_locked = system == "cmake" and build.project.lock.in_force and not build.stamp("build").exists()
+    return bool(build.project.build_cache) and (build.is_pinned or is_first_locked)
 
 
 def _is_as_pinned(build: Build) -> bool:
@@ -47,7 +50,7 @@ def _is_as_pinned(build: Build) -> bool:
 def restore(builder: Builder, system: str, log: Log) -> States | None:
     """Returns the states of what the restored build rests on and of its files, or None if no entry fits."""
     build = builder.build
-    if not _uses_cache(build):
+    if not _uses_cache(build, system) or pins.is_being_recorded(build):
         return None
 
     def make_room() -> bool:
@@ -83,7 +86,7 @@ def restore(builder: Builder, system: str, log: Log) -> States | None:
 def store(builder: Builder, states: States, log: Log) -> None:
     """`states` are those of both the configure step and the build step."""
     build, system = builder.build, builder.build.configuration.system
-    if not _uses_cache(build) or not _is_as_pinned(build):
+    if not _uses_cache(build, system) or not _is_as_pinned(build):
         return
     made = set(map(Path, paths_of(states, Kind.OUTPUT)))
     if not all(path.is_relative_to(build.folder) for path in made):  # we could not put back what it wrote elsewhere
@@ -104,7 +107,7 @@ def store(builder: Builder, states: States, log: Log) -> None:
         build.configured_dir,
         toolchain_file(build),
         python_tools_file(build),
-        build.source / ".git",
+        *([] if build.recipe.path else [build.source / ".git"]),
     ]
     own_prefixes = tuple(f"{path}/" for path in own)
     inputs = {

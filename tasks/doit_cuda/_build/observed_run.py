@@ -35,6 +35,7 @@ from .._trace.jobs import Trace
 from .._trace.running_build import RunningBuild
 from . import strays
 from .environment import sentinel_dir, tool_environment
+from .fetches.step_fetches import StepFetches
 from .plan import Build
 from .sources import edits
 from .sources.replaced_files import ReplacedFiles
@@ -52,6 +53,7 @@ class ObservedRun:
         self.env = tool_environment(build, system)
         self._library = observer.compile_library(build.project)
         self._events_file = build.type_dir / f"{step}.events"
+        self.fetches = StepFetches(build, step, log)
         self._edit_count = 0
         self._touched: States = {}
         self._still_the_users: set[str] = set()
@@ -68,16 +70,16 @@ class ObservedRun:
         self.trace.expect_command(token)
         if not self._library:
             return self._log.attempt(command, cwd=cwd, env=env)
+        env |= self.fetches.list_variables(env)
+        env |= observer.preloading(self._build.project, self._library, env, token, self._server, self._events_file)
         succeeded = False
         try:
-            with (
-                observer.preloading(self._library, token, self._server, self._events_file, env) as variables,
-                self._server.serving(list(map(str, known_as or command))),
-            ):
-                result = self._log.attempt(command, cwd=cwd, env=env | variables)
+            with self._server.serving(list(map(str, known_as or command))):
+                result = self._log.attempt(command, cwd=cwd, env=env)
             succeeded = not result.code
         finally:
             self._server.end_command(succeeded=succeeded)
+        self.fetches.check(succeeded=succeeded)
         return result
 
     def run(self, command: Command, cwd: Path, env: Mapping[str, str] | None = None, known_as: Command = ()) -> None:
@@ -110,12 +112,17 @@ class ObservedRun:
         with open(self._events_file, "rb") as file, Place(budget.queue, budget.jobs, budget.memory) as place:
             self.trace = Trace(LogReader(file), self._make_filter(), versions or {})
             self.files = RunningBuild(build.project, self.trace, build.own_folders, fs.next_tick(build.type_dir))
-            self._server = JobServer(self.files, jobs, replaced_files.save, place.set_jobs)
+            self._server = JobServer(self.files, jobs, replaced_files.save, self.fetches.before_git, place.set_jobs)
             try:
-                yield
+                with self.fetches.following(self.trace):
+                    yield
+            except Error as error:
+                error.args += self.fetches.explain_failure()
+                raise
             finally:
                 self.trace.catch_up()
                 self.trace.end_job(self.trace.root)
+                self.fetches.settle_network_use()
                 self._still_the_users = replaced_files.drop_needless_copies(self._log)
                 generated = {path.removeprefix(f"{build.source}/") for path in self.outputs if self.is_in_source(path)}
                 edits.note_generated(build, generated - users_edits)

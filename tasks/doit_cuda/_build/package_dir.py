@@ -1,24 +1,23 @@
 """`doit download`: fills package_dir with the tools, packages and sources for a machine with no network."""
 
-import re
 from itertools import product
 from pathlib import Path
 
-from .._core import console
-from .._core.errors import UsageError
+from .._core.errors import Error, UsageError
 from .._core.log import Log
+from .._project.pyproject import Pyproject
+from .._python.interpreter import carry_python, find_python
+from .._python.package_set import PackageSet
+from .._python.requirements import parse_requirements
 from .._toolchain import supplied_compiler, toolkit_choice, toolkit_download
 from .._toolchain.compiler_choice import CompilerChoice
 from .._toolchain.supplied_compiler import GCC
-from .builders import cmake_fetch_content
 from .packages import supply
 from .plan import Build, Plan
 from .sources import clone
 
-_FETCH_CONTENT = re.compile(rb"FetchContent_|CPM(Add|Find)Package", re.I)
 
-
-def _require_package_dir(plan: Plan) -> Path:
+def require_package_dir(plan: Plan) -> Path:
     project = plan.project
     if not project.settings.package_dir:
         raise UsageError("doit download needs a folder to fill.", "Run `doit download package_dir=FOLDER`.")
@@ -27,25 +26,9 @@ def _require_package_dir(plan: Plan) -> Path:
     return project.root / project.settings.package_dir
 
 
-def builds_that_may_be_cmake(plan: Plan) -> list[Build]:
-    _require_package_dir(plan)
-    builds = map(plan.build, plan.own)
-    return [build for build in builds if build.recipe.system in (None, "cmake") and not build.recipe.commands]
-
-
-def builds_with_fetch_content(plan: Plan) -> list[Build]:
-    """Their downloads show only when CMake runs. The sources must be there already."""
-
-    def uses_fetch_content(build: Build) -> bool:
-        names = (name for name in build.listing(build.source) if name.endswith(("CMakeLists.txt", ".cmake")))
-        scripts = filter(Path.is_file, (build.source / name for name in names))
-        return any(_FETCH_CONTENT.search(script.read_bytes()) for script in scripts)
-
-    return list(filter(uses_fetch_content, builds_that_may_be_cmake(plan)))
-
-
 def fill(plan: Plan) -> Path:
-    folder = _require_package_dir(plan)
+    """The builds that fetch_discovery.py names have carried their own fetches and Python packages by now."""
+    folder = require_package_dir(plan)
     folder.mkdir(parents=True, exist_ok=True)
     _carry_toolkit(plan, folder)
     kinds_of_compiler = _carry_compiler(plan, folder)
@@ -55,10 +38,28 @@ def fill(plan: Plan) -> Path:
             supply.carry(name, build, folder, log, has_sysroot=has_sysroot)
         if build.recipe.url:
             clone.carry_archive(build, folder, log)
-    for build in builds_with_fetch_content(plan):
-        if names := cmake_fetch_content.carry(build):
-            console.say(f"   download:{build.name}: took {', '.join(names)} from FetchContent")
+    for requested in plan.project.settings.python or ():
+        carry_python(plan.project, requested, folder)
+    for name in plan.may_be_packages:
+        _carry_dependencies(plan.build(name))
     return folder
+
+
+def _carry_dependencies(build: Build) -> None:
+    """`doit develop` installs what a package needs at run time, and `doit wheel` imports the package with that."""
+    project, log = build.project, Log(build.folder / "download.log", f"download:{build.name}")
+    texts = Pyproject(build.source_subdir).document.get("project", {}).get("dependencies", ())
+    for requested in build.plan.pythons(build.name) if texts else ():
+        python = find_python(project, requested)
+        for each in parse_requirements(texts, f"{build.source_subdir}/pyproject.toml"):
+            if each.name == "torch" or not python.needs(each):  # the build has chosen its torch
+                continue
+            try:
+                PackageSet([str(each)]).carry(project, python.path, log)
+            except Error:  # it may be another recipe's package, and no build needs it
+                log.say(
+                    f"warning: {each.name} is not carried, as pip cannot download it; see {project.shown(log.path)}"
+                )
 
 
 def _carry_toolkit(plan: Plan, folder: Path) -> None:

@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from .._core import fs
 from .._core.errors import Error
 from .._core.log import Log
-from .._python import requirements, torch_architectures, venvs
+from .._python import build_packages, requirements, torch_architectures
 from .._python.installed_torch import Torch
 from .._python.interpreter import Interpreter, find_python
 from .._python.requirements import read_requirements
@@ -50,10 +50,11 @@ def choose_python(
         wanted = declared.torch or Requirement("torch")
         python, torch = choose_torch(build.project, build.recipe, build.toolkit, python, wanted, log)
     # A CMake project may bring pybind11 itself, or do without; the user's own environment is then all that it sees.
-    if has_backend or python.path != programs.running_python():
+    project, name = build.project, build.recipe.name
+    if has_backend or python.path != programs.running_python() or build_packages.is_locked(project, name):
         own = _find_wheels_of_needs(build)
         wanted_packages = [each for each in (*declared.packages, *more) if canonicalize_name(each.name) not in own]
-        python = venvs.add_missing(build.project, python, wanted_packages, log)
+        python = build_packages.supply(project, name, python, wanted_packages, log)
     return python, torch
 
 
@@ -116,7 +117,9 @@ def prepare(build: Build, system: str, log: Log, more: Sequence[Requirement] = (
 
 def _choose_for_torch(build: Build, torch: Torch | None) -> list[Architecture]:
     """What the user has asked for by arch= is not ours to change."""
-    is_asked_for = set(build.project.settings.arch) - {"native", "all", "all-major"} and not arch_variable(build.project)
+    is_asked_for = set(build.project.settings.arch) - {"native", "all", "all-major"} and not arch_variable(
+        build.project
+    )
     if not torch or is_asked_for:
         return build.architectures
     return torch_architectures.fit(build.architectures, torch, build.toolkit.architectures)

@@ -1,4 +1,4 @@
-"""doit-cuda.lock: the commits, toolkits, compilers and packages that builds must take."""
+"""doit-cuda.lock: the commits, toolkits, compilers, packages and downloads that builds must take."""
 
 import json
 import os
@@ -15,7 +15,9 @@ from .._core.locks import Lock
 
 NAME = "doit-cuda.lock"
 _FORMAT = 1
-Section = Literal["commits", "toolkits", "compilers", "packages"]
+Section = Literal["commits", "toolkits", "compilers", "packages", "python", "fetched"]
+# A lock has these sections only if it names something there. Their keys start with a recipe's name.
+_OPTIONAL: tuple[Section, ...] = ("python", "fetched")
 _Table = dict[str, Any]
 
 
@@ -36,7 +38,7 @@ class Archive(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """What the lock fixes for one recipe, toolkit, compiler or package."""
+    """What the lock fixes for one recipe, toolkit, compiler or package, or for what one step fetches."""
 
     rev: str | None = None
     commit: str = ""
@@ -45,6 +47,20 @@ class Entry(NamedTuple):
     system: str = ""
     #: A toolkit or compiler that the user provides has no archives.
     archives: Sequence[Archive] = ()
+    #: The SHA-256 of each file that a step downloads, by its address.
+    files: Mapping[str, str] = {}
+    #: For each repository that a step clones, the commits by the names of their branches and tags.
+    repositories: Mapping[str, Mapping[str, str]] = {}
+
+    def joined(self, other: "Entry") -> "Entry":
+        """Returns the files and the repositories of both entries."""
+        names = sorted({*self.repositories, *other.repositories})
+        return Entry(
+            files=dict(sorted({**self.files, **other.files}.items())),
+            repositories={
+                name: {**self.repositories.get(name, {}), **other.repositories.get(name, {})} for name in names
+            },
+        )
 
 
 def toolkit_key(requested: str) -> str:
@@ -57,6 +73,14 @@ def compiler_key(cuda_release: str) -> str:
 
 def package_key(package: str, cuda_release: str) -> str:
     return f"{package} for CUDA {cuda_release}"
+
+
+def python_key(recipe: str, requirements: str, target: str) -> str:
+    return f"{recipe}: {requirements} for {target}"
+
+
+def fetch_key(recipe: str, step: str) -> str:
+    return f"{recipe}: {step}"
 
 
 class Lockfile:
@@ -80,6 +104,16 @@ class Lockfile:
     def in_force(self) -> bool:
         return self.is_being_made or self._existed
 
+    @property
+    def may_grow(self) -> bool:
+        """Whether this run adds what the lock lacks."""
+        return self.in_force and (self.is_being_made or self._update)
+
+    def list_tables_of(self, recipe: str, sections: Sequence[Section] = _OPTIONAL) -> list[tuple[str, _Table]]:
+        """Returns all that the lock holds of a recipe's Python packages and fetches."""
+        tables = (item for section in sections if self.in_force for item in self._read()[section].items())
+        return [(key, table) for key, table in tables if key.startswith(f"{recipe}: ")]
+
     def get(self, section: Section, key: str) -> Entry | None:
         """Returns None if there is no such entry, or if update=true has yet to move the entry in this run."""
         if not self.in_force or (self._update and [section, key] not in self._written_in_this_run()):
@@ -89,8 +123,9 @@ class Lockfile:
 
     def require(self, section: Section, key: str) -> None:
         """Raises an error if the lock lacks an entry that this run may not add."""
-        if self.in_force and not (self.is_being_made or self._update or self.get(section, key)):
-            raise Error(f"{NAME} does not name {key} among its {section}.", "Run `doit lock` with the same settings.")
+        if self.in_force and not (self.may_grow or self.get(section, key)):
+            among = "Python packages" if section == "python" else section
+            raise Error(f"{NAME} does not name {key} among its {among}.", "Run `doit lock` with the same settings.")
 
     def get_or_add(self, section: Section, key: str, resolve: Callable[[], Entry]) -> Entry:
         self.require(section, key)
@@ -98,6 +133,10 @@ class Lockfile:
 
     def put(self, section: Section, key: str, entry: Entry) -> None:
         self._write(section, key, lambda: entry)
+
+    def extend(self, section: Section, key: str, entry: Entry) -> None:
+        """Builds with other settings may fetch other things, so what the entry has is kept."""
+        self._write(section, key, lambda: (self.get(section, key) or Entry()).joined(entry))
 
     def _read(self) -> Mapping[Section, dict[str, _Table]]:
         return _parse(self.path.read_bytes()) if self.path.exists() else {name: {} for name in get_args(Section)}
@@ -111,6 +150,7 @@ class Lockfile:
             sections = self._read()
             tables = sections[section] | {key: _to_table(entry)}
             document: dict[Any, object] = {"format": _FORMAT, **sections, section: dict(sorted(tables.items()))}
+            document = {name: value for name, value in document.items() if value or name not in _OPTIONAL}
             fs.write(self.path, json.dumps(document, indent=2) + "\n")
             fs.save(self._written_file, {self._run_id: [*self._written_in_this_run(), [section, key]]})
         return entry
@@ -138,7 +178,7 @@ def _parse(content: bytes) -> Mapping[Section, dict[str, _Table]]:
         document = json.loads(content)
         if document["format"] > _FORMAT:
             raise Error(f"{NAME} is in format {document['format']}, which needs a newer doit-cuda.")
-        sections = {name: document[name] for name in get_args(Section)}
+        sections = {name: document.get(name, {}) if name in _OPTIONAL else document[name] for name in get_args(Section)}
         for section, tables in sections.items():
             for key, table in tables.items():
                 _check_entry(section, table, f"among its {section}, {key}")
@@ -158,7 +198,19 @@ def _check_entry(section: Section, table: _Table, title: str) -> None:
         check(table, commit="[0-9a-fA-F]{7,64}")
     elif is_systems_compiler:
         check(table, system=".+")
-    elif section != "packages":
+    elif section == "fetched":
+        for checksum in table.get("files", {}).values():
+            check({"sha256": checksum}, sha256="[0-9a-f]{64}")
+        for references in table.get("repositories", {}).values():
+            for reference, commit in references.items():
+                check(
+                    {"commit": commit, "reference": reference},
+                    commit="[0-9a-f]{40,64}",
+                    reference=r"refs/\S+|[0-9a-f]+",
+                )
+    elif section == "python" and "archives" not in table:
+        check(table, version=r"\d[\w.+!]*")
+    elif section not in ("packages", "python"):
         check(table, version=r"\d[\w.]*")
     if "archives" in table or section == "packages" or (section == "compilers" and not is_systems_compiler):
         if not table.get("archives"):

@@ -91,6 +91,12 @@ def _list_candidates(project: Project, release: str) -> Iterator[str]:
     yield from sorted(glob.glob(f"{glob.escape(pyenv)}/versions/{release}.*/bin/python{release}"), reverse=True)
 
 
+def carry_python(project: Project, requested: str, package_dir: Path) -> None:
+    """Puts the archives of a version into package_dir, unless the running Python serves for it."""
+    if re.fullmatch(r"3\.\d+", requested) and find_python(project, requested).path != running_python():
+        _CONDA_PYTHON.carry(project, _CONDA_PYTHON.solve(project, requested), package_dir)
+
+
 def find_python(project: Project, requested: str) -> Interpreter:
     """`requested` is a value of the python setting, or "". A version that the machine lacks is downloaded."""
     if not requested:

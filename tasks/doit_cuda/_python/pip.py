@@ -8,20 +8,38 @@ from typing import NamedTuple
 
 from .._core import console, fs
 from .._core.log import Log
+from .._core.process import Command
 from .._project.project import Project
+from .._trace import observer
+
+#: The folder in package_dir that holds Python packages.
+WHEELS = "wheels"
 
 
 def pip_command(python: str) -> list[str]:
     return [sys.executable, "-m", "pip", "--python", python, "--disable-pip-version-check", "--no-input"]
 
 
+def run_pip(
+    project: Project, python: str, action: str, arguments: Command, log: Log, problem: str, advice: str = ""
+) -> None:
+    """Runs `pip install` or `pip download` for a Python, with package_dir and, if offline=true, with no network."""
+    command = [*pip_command(python), action, *_list_sources(project), *arguments]
+    result = log.attempt(command, env=observer.kept_offline(project, os.environ))
+    if result.code:
+        raise log.make_error(command, result, problem, advice)
+
+
 def pip_install_command(project: Project, python: str) -> list[str]:
-    command = [*pip_command(python), "install"]
-    if project.settings.offline:
-        command.append("--no-index")
-    if project.settings.package_dir:
-        command.append(f"--find-links={project.root / project.settings.package_dir}")
-    return command
+    return [*pip_command(python), "install", *_list_sources(project)]
+
+
+def _list_sources(project: Project) -> list[str]:
+    options = ["--no-index", "--retries=0"] if project.settings.offline else []
+    if project.settings.package_dir and not project.downloading:
+        folder = project.root / project.settings.package_dir
+        options += [f"--find-links={each}" for each in (folder, folder / WHEELS) if each.is_dir()]
+    return options
 
 
 class EditableInstall(NamedTuple):

@@ -23,7 +23,9 @@ def fit(chosen: Sequence[Architecture], torch: Torch, buildable: Collection[int]
     known = _read_known(torch)
     fitted = {each.name: each for each in chosen if each.name in known}
     for each in chosen:
-        older = [number for number in buildable if number <= each.number and str(number) in known and number not in TEGRA]
+        older = [
+            number for number in buildable if number <= each.number and str(number) in known and number not in TEGRA
+        ]
         if not older:
             fitted.setdefault(each.name, each)
         elif each.name not in known:

@@ -4,15 +4,18 @@ from collections.abc import Mapping
 
 from packaging.requirements import Requirement
 
+from .._core.credentials import redact
 from .._core.errors import Error
 from .._core.log import Log
+from .._project import lockfile
 from .._project.project import Project
 from .._project.recipe import Recipe
 from .._store.programs import running_python
 from .._toolchain.toolkit import Toolkit
-from . import venvs
+from . import build_packages, venvs
 from .installed_torch import Torch, examine_torch, find_own_torch
 from .interpreter import Interpreter
+from .package_set import PackageSet
 from .requirements import parse_requirements
 
 
@@ -47,13 +50,36 @@ def choose_torch(
     """Returns `python` with its torch if that fits, or else a private environment with nothing but a torch."""
     named, index = _read_recipes_choice(recipe, toolkit.major)
     wanted = named or declared
-    torch = _find_torch(project, python) if python.has(wanted) else None
-    # The version that the recipe names may be installed, and yet be the build for another CUDA or from another index.
-    is_other_build = named and torch and torch.cuda_major != toolkit.major and (index or torch.cuda)
-    if not torch or is_other_build:
-        if not named and python.path != running_python():
-            wanted = _pin_to_own_torch(project, declared, toolkit.major)
-        python = venvs.create_shared(project, python, [str(wanted)], log, sees_base=False, index=index)
+
+    def find_fitting(requirement: Requirement) -> Torch | None:
+        torch = _find_torch(project, python) if python.has(requirement) else None
+        # The version that the recipe names may be installed, and yet be the build for another CUDA or another index.
+        is_other_build = named and torch and torch.cuda_major != toolkit.major and (index or torch.cuda)
+        return None if is_other_build else torch
+
+    def resolve() -> lockfile.Entry:
+        installed = python.find_distribution("torch") if find_fitting(wanted) else None
+        if installed:
+            return lockfile.Entry(version=installed.version.partition("+")[0])
+        (archive,) = PackageSet([str(to_install)], index).resolve(project, python.path, log, "--no-deps")
+        return lockfile.Entry(version=archive.version)
+
+    to_install = wanted
+    if not named and python.path != running_python():
+        to_install = _pin_to_own_torch(project, declared, toolkit.major)
+    if build_packages.is_locked(project, recipe.name):
+        key = lockfile.python_key(recipe.name, redact(str(wanted)), f"CUDA {toolkit.major}")
+        wanted = to_install = Requirement(f"torch=={project.lock.get_or_add('python', key, resolve).version}")
+    elif project.lock.in_force:
+        log.say(f"warning: {lockfile.NAME} does not name torch; run `doit lock`")
+    torch = find_fitting(wanted)
+    if torch and project.downloading:
+        log.say(f"note: torch {torch.version} is not carried, as it is this Python's own; install it there too")
+    if not torch:
+        packages = PackageSet([str(to_install)], index)
+        if project.downloading:
+            packages.carry(project, python.path, log)
+        python = venvs.create_shared(project, python, packages, log, sees_base=False)
         torch = _find_torch(project, python)
     if not torch or torch.problem:
         raise Error(f"recipe {recipe.name} needs torch, which does not import: {torch and torch.problem}")

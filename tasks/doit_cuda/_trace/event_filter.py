@@ -49,6 +49,8 @@ class EventFilter:
         """Returns the event with its path normalized, or the input that it stands for, or None if it says nothing."""
         if event.action is Action.GET_VARIABLE:
             return variable_asked_for(event.path)
+        if event.action is Action.BE_REFUSED:
+            return Input(Kind.OFFLINE, event.path)
         if event.action in (Action.CONNECT, Action.FIND_CHILD_KILLED):
             return event
         if redact(event.path) != event.path and not event.was_found:  # git first takes a URL for a local path

@@ -33,6 +33,8 @@ class Action(str, Enum):
     MAKE_FOLDER = "D"
     GET_VARIABLE = "V"
     CONNECT = "N"
+    #: Offline, it was kept from a host.
+    BE_REFUSED = "U"
     FIND_CHILD_KILLED = "Z"
 
 
@@ -44,7 +46,7 @@ class Event:
     """Processes that did the same thing share one Event, so events are compared by identity, which is quick."""
 
     action: Action
-    #: For GET_VARIABLE, this is the name.
+    #: For GET_VARIABLE and BE_REFUSED, this is the name.
     path: str
     was_found: bool
     #: A start of the path, as the program gave it, that leads through a link and is resolved in `path`.

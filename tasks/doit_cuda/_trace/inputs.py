@@ -52,6 +52,8 @@ class Kind(str, Enum):
     KERNEL = "kernel"
     #: Where the project is.
     PLACE = "place"
+    #: Whether offline=true keeps the build from a host or an address.
+    OFFLINE = "offline"
 
 
 FILE_KINDS = (Kind.CONTENT, Kind.EXISTENCE)
@@ -179,6 +181,8 @@ class Snapshot:
             return f"LD_LIBRARY_PATH leads to another {each.path}"
         if each.kind is Kind.PLACE:
             return "its code may hold the path of another project"
+        if each.kind is Kind.OFFLINE:
+            return f"it could not reach {each.path} last time"
         if each.kind is Kind.KERNEL:
             return "it was built for another kernel"
         if each.kind is Kind.HARDWARE:
@@ -229,6 +233,8 @@ class Snapshot:
                 return self._relocate(self._resolve(path))
             case Kind.PLACE:
                 return digest_of(str(self.project.root))
+            case Kind.OFFLINE:
+                return str(self.project.settings.offline)
             case Kind.KERNEL:
                 return os.uname().release
             case Kind.HARDWARE:

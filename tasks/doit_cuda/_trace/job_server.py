@@ -42,14 +42,16 @@ class JobServer:
         build: RunningBuild,
         cache: JobCache | None,
         before_change: Callable[[str], None],
+        before_git: Callable[[Process], None],
         announce_jobs: Callable[[int], None],
     ) -> None:
         """`before_change` gets the path of each file that is older than the build, and is about to be changed.
 
+        `before_git` gets each git that may be about to clone, which waits meanwhile.
         `announce_jobs` gets the number of jobs at work, when that has changed.
         """
         self._announce_jobs, self._announced = announce_jobs, 0
-        self._before_change, self.start = before_change, build.start
+        self._before_change, self._before_git, self.start = before_change, before_git, build.start
         self._build, self._trace, self._cache = build, build.trace, cache
         self.address = f"doit-cuda-{os.urandom(8).hex()}"
         #: The running jobs, by their driver and their pid.
@@ -123,6 +125,8 @@ class JobServer:
                 answer = self._start(process, pid) if words[0].startswith(_IS_JOB) else _RUN
                 if answer == _RUN and process.name.rpartition("-")[2] == "ar":
                     self._remove_old_archive(process)
+                if answer == _RUN and process.name == "git":
+                    self._before_git(process)
                 return answer
         except Exception as error:  # the build must not go on with half of a job's outputs
             self._error = self._error or error

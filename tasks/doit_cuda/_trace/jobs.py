@@ -104,6 +104,9 @@ class Trace:
         self.inputs_of: dict[Process, set[Input]] = {}
         #: The paths that were only ever appended to, and that nothing had looked at before.
         self.appended: set[str] = set()
+        #: The names of the programs that have used the network, and the hosts that offline=true has kept them from.
+        self.network_users: set[str] = set()
+        self.refused_hosts: set[str] = set()
         self._job_of: dict[Process, Job] = {}
         self._running: set[Job] = set()
         self._starts: dict[str, _Start] = {}
@@ -185,8 +188,11 @@ class Trace:
             meaning = Event(Action.ACCESS if meaning.was_found else Action.WRITE, meaning.path, meaning.was_found)
         if isinstance(meaning, Input):
             self._other_inputs.setdefault(process, set()).add(meaning)
+            if meaning.kind is Kind.OFFLINE:
+                self.refused_hosts.add(meaning.path)
         elif meaning.action is Action.CONNECT:
             job.used_network = True
+            self.network_users.add(process.name)
         elif meaning.action is Action.FIND_CHILD_KILLED:  # a script may take that for a probe's answer, and go on
             job.is_distrusted = True
         elif process.name == "ccache" and not self._is_named_to_ccache(process, meaning.path):

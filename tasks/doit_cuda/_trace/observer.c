@@ -9,6 +9,9 @@
 // While a variable names nvcc's launcher, nvcc starts that in its own place. The launcher's reads and writes are those
 // of a cache, so they are not logged until it calls doit_cuda_resume_observing. The programs that it starts are observed.
 //
+// Offline, no program may connect to a network address or look up a host. While a variable names our folder for fetches,
+// `git clone` waits for the server, which leads it to a mirror, and CMake's file(DOWNLOAD) goes through download.cmake.
+//
 // An event is its process's token, a letter, and fields, each ended by a NUL, and then \036 and a NUL.
 // Nothing here allocates memory: these functions are called from inside allocators, and after vfork.
 #define _GNU_SOURCE
@@ -34,8 +37,10 @@ extern char** environ;
 extern const ElfW(Ehdr) __ehdr_start;
 long syscall(long, ...);
 
-#define VARIABLE "_DOIT_CUDA_OBSERVER="  // TOKEN:SOCKET:LIBRARY:START:LOG
+#define VARIABLE "_DOIT_CUDA_OBSERVER="  // TOKEN:SOCKET:LIBRARY:START:OFFLINE:LOG
 #define LAUNCHER "_DOIT_CUDA_LAUNCHER"
+#define FETCHES "_DOIT_CUDA_FETCHES"
+#define DOWNLOAD_SCRIPT "_DOIT_CUDA_DOWNLOAD_SCRIPT"
 #define PRELOAD "LD_PRELOAD="
 // AddressSanitizer would refuse to start behind another preloaded library.
 #define SANITIZER "ASAN_OPTIONS=verify_asan_link_order=0:"
@@ -46,6 +51,7 @@ long syscall(long, ...);
 
 enum {
     PROCESS = 'P', STARTING = 'X', NOT_STARTED = 'x', VARIABLE_ASKED = 'V', NETWORK = 'N', LINK_TARGET = 'Y', CHILD_KILLED = 'Z',
+    REFUSED = 'U',
     // A small letter means that the path was not there before.
     READ = 'R', LOAD = 'O', STAT = 'S', ACCESS = 'A', LINK = 'K', RESOLVE = 'Q', LIST = 'L', WALK = 'T', GLOB = 'G',
     WRITE = 'W', APPEND = 'B', RENAMED = 'M', MAKE_FOLDER = 'D',
@@ -55,7 +61,7 @@ enum { IS_JOB = 'J', IS_DRIVER = 'D', IS_LAUNCHER = 'L', IS_PART = '-', REPLAYED
 enum { FIRST_FD = 900, MOST_FIELDS = 256, TOKEN_SIZE = 64, X_OK = 1, R_OK = 4 };
 
 static int state;  // 0 before `start`, then 1 if we observe, or -1
-static int log_fd = -1, is_driver, is_ninja, is_ccache, is_launcher;
+static int log_fd = -1, is_driver, is_ninja, is_ccache, is_cmake, is_sccache, is_launcher, is_offline;
 static uint64_t start_time;  // of the build, in nanoseconds
 static char token[2 * TOKEN_SIZE], settings[2 * PATH_MAX], library[PATH_MAX];
 static const char* log_path;
@@ -125,7 +131,9 @@ static void start(void) {
     memcpy(server.name + 1, settings + 1, second - settings - 1);
     memcpy(library, second + 1, third - second - 1);
     for (log_path = third + 1; *log_path && *log_path != ':'; ++log_path) start_time = 10 * start_time + *log_path - '0';
-    log_path += !!*log_path;
+    if (strlen(log_path) < 3) return;
+    is_offline = log_path[1] == '1';
+    log_path += 3;
     remove_variable(ours);
     if (*environ && STARTS(*environ, SANITIZER)) remove_variable(environ);
     char** preload = find_variable(environ, PRELOAD, sizeof PRELOAD - 2);
@@ -221,6 +229,12 @@ static int note_library(struct dl_phdr_info* loaded, size_t size, void* unused) 
 }
 
 int execve(const char* path, char* const* arguments, char* const* env);
+char* getenv(const char* name);
+
+static int has_word(char** words, const char* word) {
+    while (*words && strcmp(*words, word)) ++words;
+    return !!*words;
+}
 
 // Returns only if there is no launcher.
 static void start_launcher(const char* nvcc, int count, char** arguments) {
@@ -251,11 +265,14 @@ __attribute__((constructor)) static void begin(int count, char** arguments) {
     send(PROCESS, fields, with_arguments(fields, 6, arguments));
     const char* name = strrchr(program, '/') ?: "";
     int is_archiver = !strcmp(name, "/ar") || !strcmp(strrchr(name, '-') ?: "", "-ar");
-    char answer = *token == IS_JOB || is_archiver ? tell_server(token) : 0;
+    int is_clone = !strcmp(name, "/git") && has_word(arguments, "clone") && getenv(FETCHES);
+    char answer = *token == IS_JOB || is_archiver || is_clone ? tell_server(token) : 0;
     if (answer == REPLAYED || answer == FAILED) syscall(SYS_exit_group, answer == FAILED);
     if (count && *arguments[0] == '/') noted(READ, AT_FDCWD, *arguments, syscall(SYS_faccessat, AT_FDCWD, *arguments, 0));  // a script's #! line
     dl_iterate_phdr(note_library, 0);
     is_ccache = !strcmp(name, "/ccache");
+    is_cmake = !strcmp(name, "/cmake");
+    is_sccache = !strcmp(name, "/sccache");
     is_ninja = !strcmp(name, "/ninja") || !strcmp(name, "/ninja-build");
     is_driver = is_ninja || !strcmp(name, "/make") || !strcmp(name, "/gmake") || *token == IS_DRIVER || answer == IS_DRIVER;
     if (!strcmp(name, "/nvcc")) start_launcher(called, count, arguments);
@@ -301,9 +318,42 @@ char* getenv(const char* name) {
 char* secure_getenv(const char* name) { return getauxval(AT_SECURE) ? 0 : getenv(name); }
 
 int connect(int socket, const unsigned short* family, unsigned size) {
-    if (family && (*family == 2 || *family == 10)) note_text(NETWORK, "");  // IPv4 and IPv6
+    if (family && (*family == 2 || *family == 10) && observing()) {  // IPv4 and IPv6
+        char host[64] = "";
+        const char* address = (const char*)family + (*family == 2 ? 4 : 8);
+        NEXT("inet_ntop", char*, int, const void*, char*, unsigned)(*family, address, host, sizeof host);
+        // Another server on this machine may be a proxy. The C library's own look-ups do not come here.
+        if (is_offline && !(is_sccache && STARTS(host, "127."))) {
+            note_text(REFUSED, host);
+            errno = ENETUNREACH;
+            return -1;
+        }
+        note_text(NETWORK, "");
+    }
     return NEXT("connect", int, int, const void*, unsigned)(socket, family, size);
 }
+
+// To look up a host is a request too, unless it is this machine or is given by its number.
+static int is_look_up_refused(const char* host) {
+    if (!host || !observing() || !is_offline) return 0;
+    char names[6][65];  // a struct utsname
+    syscall(SYS_uname, names);
+    int is_number = strchr(host, ':') || !host[strspn(host, "0123456789.")];
+    if (is_number || !strcmp(host, "localhost") || !strcmp(host, names[1])) return 0;
+    note_text(REFUSED, host);
+    return 1;
+}
+
+#define LOOKS_UP(type, name, parameters, arguments, failure)                                                \
+    type name parameters {                                                                                  \
+        return is_look_up_refused(host) ? failure : ((type(*) parameters)dlsym(RTLD_NEXT, #name))arguments; \
+    }
+
+LOOKS_UP(int, getaddrinfo, (const char* host, void* service, void* hints, void* to), (host, service, hints, to), -2)  // EAI_NONAME
+LOOKS_UP(void*, gethostbyname, (const char* host), (host), 0)
+LOOKS_UP(void*, gethostbyname2, (const char* host, int family), (host, family), 0)
+LOOKS_UP(int, gethostbyname_r, (const char* host, void* entry, char* room, size_t size, void** to, int* error),
+         (host, entry, room, size, to, error), (*to = 0, *error = 1, ENOENT))  // HOST_NOT_FOUND
 
 // ---- Changes
 
@@ -424,7 +474,75 @@ static void* open_stream(const char* path, const char* mode, void* reopened) {
     return stream;
 }
 
-void* fopen(const char* path, const char* mode) { return open_stream(path, mode, 0); }
+static const char* skip_back(const char* start, const char* end, const char* characters) {
+    while (end > start && end[-1] && strchr(characters, end[-1])) --end;
+    return end;
+}
+
+// Returns where the command starts, if this word is the DOWNLOAD of a file(DOWNLOAD that starts a line.
+static const char* find_download_command(const char* text, const char* word) {
+    const char* place = skip_back(text, word, " \t\r\n");
+    if (place == text || *--place != '(') return 0;
+    place = skip_back(text, place, " \t");
+    if (place - text < 4 || strncasecmp(place -= 4, "file", 4)) return 0;
+    const char* line = skip_back(text, place, " \t");
+    return line == text || line[-1] == '\n' ? place : 0;
+}
+
+static void append(int file, const char* text, size_t size) { syscall(SYS_write, file, text, size); }
+
+// CMake has no hook for a download, and many come before project(), where no script of ours can run.
+// So this returns a file in memory, in which each such command is ours, or else -1.
+static int rewrite_downloads(int original) {
+    struct stat status;
+    if (syscall(SYS_fstat, original, &status) || !status.st_size) return -1;
+    const char* text = mmap(0, status.st_size, PROT_READ, MAP_PRIVATE, original, 0);
+    if (text == MAP_FAILED) return -1;
+    const char *end = text + status.st_size, *done = text, *script;
+    int copy = -1;
+    for (const char* word = text; (word = memmem(word, end - word, "DOWNLOAD", 8)); word += 8) {
+        const char* command = find_download_command(text, word);
+        if (!command || !getenv(FETCHES) || !(script = getenv(DOWNLOAD_SCRIPT))) continue;
+        if (copy < 0 && (copy = syscall(SYS_memfd_create, "script", 1)) < 0) break;  // MFD_CLOEXEC
+        const char* parenthesis = memchr(command, '(', word - command);
+        const char* parts[] = {"include([=====[", script, "]=====])\n_doit_cuda_download"};
+        append(copy, done, command - done);
+        for (int index = 0; index < 3; ++index) append(copy, parts[index], strlen(parts[index]));
+        append(copy, parenthesis, word - parenthesis);
+        done = word + 8;
+    }
+    if (copy >= 0) append(copy, done, end - done);
+    munmap((void*)text, status.st_size);
+    return copy;
+}
+
+static void* unread_script;  // the stream that CMake opened last, if that is of a script
+
+void* fopen(const char* path, const char* mode) {
+    void* stream = open_stream(path, mode, 0);
+    if (stream && is_cmake) {
+        int is_script = !strcmp(strrchr(path, '.') ?: "", ".cmake") || strstr(path, "CMakeLists.txt");
+        unread_script = is_script && !strcmp(mode, "rb") ? stream : 0;
+    }
+    return stream;
+}
+
+// Only CMake's parser reads a script with this. To copy, read or hash a file, CMake takes a C++ stream, which calls read.
+size_t fread(void* to, size_t size, size_t count, void* stream) {
+    static size_t (*next)(void*, size_t, size_t, void*);
+    if (!next) next = NEXT("fread", size_t, void*, size_t, size_t, void*);
+    if (stream && stream == unread_script) {
+        unread_script = 0;
+        int file = NEXT("fileno", int, void*)(stream), copy = rewrite_downloads(file);
+        if (copy >= 0) {
+            syscall(SYS_lseek, copy, 0, 0);
+            syscall(SYS_dup3, copy, file, 0);
+            syscall(SYS_close, copy);
+        }
+    }
+    return next(to, size, count, stream);
+}
+
 void* freopen(const char* path, const char* mode, void* stream) { return open_stream(path, mode, stream); }
 ALSO_AS(fopen64, fopen);
 ALSO_AS(freopen64, freopen);

@@ -4,8 +4,9 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from .._core import fs
@@ -37,16 +38,27 @@ def compile_library(project: Project) -> Path | None:
     return library
 
 
-@contextmanager
+@cache
+def _name_for_loader(library: Path) -> str:
+    """LD_PRELOAD cannot hold some characters. For such a path, the library stays open as long as we run."""
+    if not re.search(r"[\s:$]", str(library)):
+        return str(library)
+    return f"/proc/{os.getpid()}/fd/{os.open(library, os.O_RDONLY)}"
+
+
 def preloading(
-    library: Path, token: str, server: JobServer, log: Path, env: Mapping[str, str]
-) -> Iterator[dict[str, str]]:
-    """Yields the variables that put the library into a command."""
-    with open(library, "rb") as opened:
-        path = str(library)
-        if re.search(r"[\s:$]", path):  # LD_PRELOAD cannot hold these characters
-            path = f"/proc/{os.getpid()}/fd/{opened.fileno()}"
-        yield {
-            "LD_PRELOAD": ":".join(filter(None, [env.get("LD_PRELOAD"), path])),
-            "_DOIT_CUDA_OBSERVER": f"{token}:{server.address}:{path}:{server.start}:{log}",
-        }
+    project: Project, library: Path, env: Mapping[str, str], token: str, server: JobServer | None, log: Path
+) -> dict[str, str]:
+    """Returns the variables that put the library into a command."""
+    path = _name_for_loader(library)
+    address, start = (server.address, server.start) if server else ("none", 0)
+    return {
+        "LD_PRELOAD": ":".join(filter(None, [env.get("LD_PRELOAD"), path])),
+        "_DOIT_CUDA_OBSERVER": f"{token}:{address}:{path}:{start}:{project.settings.offline:d}:{log}",
+    }
+
+
+def kept_offline(project: Project, env: Mapping[str, str]) -> dict[str, str]:
+    """Returns `env` for a command that is not observed, and that offline=true must still keep from the network."""
+    library = compile_library(project) if project.settings.offline else None
+    return {**env, **(preloading(project, library, env, "-", None, Path(os.devnull)) if library else {})}

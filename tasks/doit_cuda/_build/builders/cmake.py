@@ -63,7 +63,8 @@ class CMake(Builder):
         configured = (build.configured_dir / name for name in fs.walk(build.configured_dir) if "_deps/" not in name)
         states |= states_of(build.project, Kind.CONTENT, [cmake_options.toolchain_file(build), *configured])
         unobserved = bool(run.trace.root.unobserved)
-        return Configured(states, toolchain, unobserved, not cmake_fetch_content.came_by_network(build, run.trace))
+        is_complete = not cmake_fetch_content.came_by_network(build, run.fetches, run.trace)
+        return Configured(states, toolchain, unobserved, is_complete)
 
     def _run_cmake(self, run: ObservedRun, detection: Detection, log: Log) -> Result:
         """first.cmake shortens the detection of the compilers. If CMake fails in that, it runs again without."""
@@ -74,7 +75,7 @@ class CMake(Builder):
                 fs.remove(folder)
             build.build_dir.mkdir()
             defines = {"CMAKE_PROJECT_TOP_LEVEL_INCLUDES": str(Path(__file__).with_name("first.cmake"))}
-            defines |= self._defines | cmake_fetch_content.restore(build) | detection.restore()
+            defines |= self._defines | cmake_fetch_content.restore(build, run.fetches) | detection.restore()
             if is_retry:
                 defines["DOIT_CUDA_PLAIN_DETECTION"] = "ON"
             command = [programs.find("cmake"), "-S", str(build.source_subdir), "-B", str(build.build_dir)]
@@ -83,13 +84,15 @@ class CMake(Builder):
                 with build.plan.budget.claim(), run.observing():
                     result = run.attempt(command, build.build_dir)
                 cmake_submodules.check_not_moved(build, run.outputs, log)
-            cmake_fetch_content.check(build, run.trace)
+            cmake_fetch_content.check(build, run.fetches, run.trace)
             if not result.code:
                 return result
             cmake_fetch_content.set_aside(build)
             if not (build.build_dir / ".detecting").exists():
                 break
-        raise log.make_error(command, result, f"cannot configure {build.name}")
+        error = log.make_error(command, result, f"cannot configure {build.name}")
+        error.args += run.fetches.explain_failure()
+        raise error
 
     def _warn_of_unused_defines(self, result: Result, log: Log) -> None:
         unused = result.text.partition("Manually-specified variables were not used")[2].split()

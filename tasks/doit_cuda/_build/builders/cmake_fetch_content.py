@@ -1,16 +1,15 @@
-"""What CMake's FetchContent downloads: kept from one configuration to the next, and carried to offline machines."""
+"""What CMake's FetchContent downloads: kept from one configuration to the next, unless fetches/ supplies it."""
 
 import os
 import re
-import shutil
 from pathlib import Path
 
 from ..._core import fs
 from ..._core.errors import Error
-from ..._store.folders import scratch_folder
 from ..._trace.events import Action
 from ..._trace.inputs import Kind, States, states_of
 from ..._trace.jobs import Trace
+from ..fetches.step_fetches import StepFetches
 from ..plan import Build
 
 # The digests of the source's files that were read to patch the downloads.
@@ -22,17 +21,9 @@ _NETWORK_MARKER = "_deps/came-by-network"
 _SERVER = re.compile(rb"(?m)^[^#\n]*?((https?|ftps?|ssh|git)://|@[^/\s]+:)")
 
 
-def _folder_in_package_dir(build: Build) -> Path:
-    return build.project.root / (build.project.settings.package_dir or "") / "fetched" / build.recipe.name
-
-
-def _is_carried(build: Build) -> bool:
-    project = build.project
-    return bool(project.settings.package_dir) and not project.downloading and _folder_in_package_dir(build).is_dir()
-
-
-def _is_disconnected(build: Build) -> bool:
-    return _is_carried(build) or build.project.settings.offline
+def _is_disconnected(build: Build, fetches: StepFetches) -> bool:
+    """Offline with nothing locked or carried, the last configuration's downloads are all that there is."""
+    return build.project.settings.offline and not fetches.starts_afresh
 
 
 def _move_downloads(old: Path, new: Path) -> None:
@@ -53,30 +44,29 @@ def set_aside(build: Build) -> None:
     _move_downloads(build.build_dir, build.configured_dir)
 
 
-def restore(build: Build) -> dict[str, str]:
+def restore(build: Build, fetches: StepFetches) -> dict[str, str]:
     """Puts the downloads that we have in the empty build folder, and returns the defines that go with them."""
+    if fetches.starts_afresh:
+        return {}
     # What came from this machine is fetched again, so that we see what it came from.
-    if _is_disconnected(build) or (build.configured_dir / _NETWORK_MARKER).exists():
+    if _is_disconnected(build, fetches) or (build.configured_dir / _NETWORK_MARKER).exists():
         _move_downloads(build.configured_dir, build.build_dir)
-    for marker in () if _is_disconnected(build) else list(build.build_dir.glob("_deps/*-changed")):
+    for marker in () if _is_disconnected(build, fetches) else list(build.build_dir.glob("_deps/*-changed")):
         name = marker.name.removesuffix("-changed")
         for path in (*build.build_dir.glob(f"CMakeFiles/fc-*/{name}"), *_list_parts(build, name)):
             fs.remove(path)
     for cache in build.build_dir.glob("_deps/*-subbuild/CMakeCache.txt"):  # the project may have moved
         cache.unlink()
-    if _is_carried(build):
-        fs.remove(build.build_dir / "_deps")
-        shutil.copytree(_folder_in_package_dir(build), build.build_dir / "_deps", symlinks=True)
     digests = fs.load(build.build_dir / _PATCHES) or {}
     if any(build.project.cache.digest(str(build.source / name)) != digest for name, digest in digests.items()):
         for name in ("_deps", "CMakeFiles"):  # a patch cannot be taken back, so all is downloaded again
             fs.remove(build.build_dir / name)
-    return {"FETCHCONTENT_FULLY_DISCONNECTED": "ON"} if _is_disconnected(build) else {}
+    return {"FETCHCONTENT_FULLY_DISCONNECTED": "ON"} if _is_disconnected(build, fetches) else {}
 
 
-def came_by_network(build: Build, trace: Trace) -> bool:
+def came_by_network(build: Build, fetches: StepFetches, trace: Trace) -> bool:
     """Whether the configuration rests on anything that is not among its inputs."""
-    sign = "_deps/*-src" if _is_disconnected(build) else _NETWORK_MARKER
+    sign = "_deps/*-src" if _is_disconnected(build, fetches) else _NETWORK_MARKER
     return trace.root.used_network or any(build.build_dir.glob(sign))
 
 
@@ -112,13 +102,13 @@ def take_patch_states(build: Build) -> States:
     return states_of(build.project, Kind.CONTENT, (build.source / name for name in names))
 
 
-def check(build: Build, trace: Trace) -> None:
+def check(build: Build, fetches: StepFetches, trace: Trace) -> None:
     """Offline, CMake goes on without a download that it lacks, or fails for some later reason."""
     _note_patches(build, trace)
     _note_downloads_to_repeat(build, trace)
-    if trace.root.used_network and (build.build_dir / "_deps").is_dir():
+    if trace.root.used_network and not fetches.starts_afresh and (build.build_dir / "_deps").is_dir():
         (build.build_dir / _NETWORK_MARKER).touch()
-    if not _is_disconnected(build):
+    if not _is_disconnected(build, fetches):
         return
     download = re.compile(rf"{re.escape(str(build.build_dir))}/_deps/([^/]+)-src(/CMakeLists.txt)?")
     names = {match[1] for match in map(download.fullmatch, trace.paths_looked_up(found=False)) if match}
@@ -128,21 +118,3 @@ def check(build: Build, trace: Trace) -> None:
             f"{build.name} needs {', '.join(missing)} from FetchContent, which has not been downloaded.",
             "Run `doit download package_dir=FOLDER` where there is a network, and build with that package_dir.",
         )
-
-
-def carry(build: Build) -> list[str]:
-    """Copies the downloads into package_dir, and returns their names."""
-    folder = _folder_in_package_dir(build)
-    paths = [path for pattern in _DOWNLOADS for path in build.build_dir.glob(pattern)]
-    if not paths:
-        fs.remove(folder)
-        return []
-    with scratch_folder(folder.with_name(f".{folder.name}.partial")) as scratch:
-        for path in paths:
-            if path.is_dir():
-                shutil.copytree(path, scratch / path.name, symlinks=True)
-            else:
-                shutil.copy(path, scratch)
-        fs.remove(folder)
-        scratch.rename(folder)
-    return sorted(path.name.removesuffix("-src") for path in paths if path.is_dir())
