@@ -134,7 +134,7 @@ def task_doctor() -> _Spec:
 
 
 def task_lock() -> _Spec:
-    """Write doit-cuda.lock, which fixes the commits, toolkit, compiler and packages."""
+    """Write doit-cuda.lock, which fixes the commits, toolkit, compiler, packages and downloads."""
     return _graph.command(_adapter.attach(), _building.lock, _Role(writes_lockfile=True), gate="lock")
 
 
@@ -183,11 +183,10 @@ def task__cuda() -> Iterator[Task]:
     gate = partial(_graph.create_gate, session)
     yield _graph.group(_graph.HIDDEN, [], "The tasks behind doit-cuda's own.")
     yield gate("gpus", "Have nvbandwidth built only if there is a GPU.", _measuring.gpus_gate)
-    yield gate("sources", "Have the sources fetched that may use FetchContent.", _building.sources_gate)
-    yield gate(
-        "download", "Have the recipes configured that use FetchContent.", _building.download_gate, after="sources"
-    )
-    yield gate("lock", "Have the branches resolved.", _building.lock_gate)
+    yield gate("sources", "Have the sources fetched, whose builds may download.", _building.sources_gate)
+    yield gate("configured", "Have those configured that download.", _building.configured_gate, after="sources")
+    yield gate("download", "Have those built that download as they build.", _building.download_gate, after="configured")
+    yield gate("lock", "Have the branches resolved.", _building.lock_gate, after="download")
     yield gate("packages", "Have the sources fetched that may be Python packages.", _packages.develop_sources_gate)
     yield gate("develop", "Name the builds that are Python packages.", _packages.develop_gate, after="packages")
     yield gate("variants", "Have the sources fetched that may give a wheel.", _packages.wheel_sources_gate)

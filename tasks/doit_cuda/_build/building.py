@@ -94,7 +94,7 @@ def _compile_and_install(build: Build, log: Log) -> Outcome:
     log.show_warnings()
     install_states = builder.install(log) if build.is_needed else {}
     states, installed = _check_results(build, built.states | install_states, log)
-    if configuration.complete and build.is_pinned and not (built.unobserved or built.used_network):
+    if configuration.complete and not (built.unobserved or built.used_network):
         cached_builds.store(builder, _states_of_configure(build) | states, log)
     return Outcome(_digest_outputs(states), states, installed, built.unobserved)
 

@@ -35,7 +35,7 @@ _OURS_IN_A_RECIPE = re.compile(
 _TYPE_FOLDERS = [name.lower() for name in BUILD_TYPES]
 _SHARED_CACHES = (
     *("builds", "compilers", "environments", "launchers", "machines", "observer", "packages", "pythons"),
-    *("repodata", "sources", "strays", "toolkits"),
+    *("repodata", "repositories", "sources", "strays", "toolkits"),
 )
 
 

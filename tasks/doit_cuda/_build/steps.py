@@ -14,6 +14,7 @@ from .._store import programs
 from .._store.keys import digest_of
 from . import placeholders
 from .environment import VARIABLES, find_ccache
+from .fetches import pins
 from .plan import Build
 from .sources import edits
 from .sources.request import clone_settings, why_clone_again
@@ -97,6 +98,7 @@ class ConfigureSettings(NamedTuple):
     defines: dict[str, str]
     commands: str
     compiler_cache: str | None
+    list_of_locked_downloads: str
     #: Set only if the configure step may restore the whole build.
     list_of_things_to_build: BuildSettings | None
 
@@ -109,6 +111,7 @@ def _digest_values(texts: Mapping[str, str]) -> dict[str, str]:
 def _configure_settings(build: Build) -> ConfigureSettings:
     variables = {name: os.environ[name] for name in VARIABLES if os.environ.get(name)}
     is_own = build.recipe.name in build.plan.own
+    may_be_restored = build.is_pinned or build.project.lock.in_force
     return ConfigureSettings(
         variables=_digest_values(variables | placeholders.fill_env(build)),
         source_folder=str(build.source_subdir),
@@ -121,7 +124,8 @@ def _configure_settings(build: Build) -> ConfigureSettings:
         defines=_digest_values(placeholders.fill_defines(build)),
         commands=digest_of(placeholders.fill_commands(build)),
         compiler_cache=find_ccache(),
-        list_of_things_to_build=_build_settings(build)._replace(need_to_develop=False) if build.is_pinned else None,
+        list_of_locked_downloads=pins.describe(build),
+        list_of_things_to_build=_build_settings(build)._replace(need_to_develop=False) if may_be_restored else None,
     )
 
 
@@ -165,6 +169,7 @@ CONFIGURE = Step(
     "Configure {}, or restore it from the build cache.",
     after=_before_configure,
     settings=_configure_settings,
+    other_reason=lambda build: "what it downloads is being noted" if pins.is_being_recorded(build) else "",
 )
 BUILD = Step(
     "build",

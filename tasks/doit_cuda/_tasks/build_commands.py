@@ -44,15 +44,23 @@ def env(session: Session) -> None:
 
 
 def sources_gate(session: Session) -> list[Path]:
-    from .._build import package_dir
+    from .._build import fetch_discovery, package_dir
 
-    return [build.stamp("patch") for build in package_dir.builds_that_may_be_cmake(session.plan)]
+    if session.project.downloading:
+        package_dir.require_package_dir(session.plan)
+    return [build.stamp("patch") for build in fetch_discovery.list_sources(session.plan)]
+
+
+def configured_gate(session: Session) -> list[Path]:
+    from .._build import fetch_discovery
+
+    return [build.stamp("configure") for build in fetch_discovery.list_to_configure(session.plan)]
 
 
 def download_gate(session: Session) -> list[Path]:
-    from .._build import package_dir
+    from .._build import fetch_discovery
 
-    return [build.stamp("configure") for build in package_dir.builds_with_fetch_content(session.plan)]
+    return [build.stamp("build") for build in fetch_discovery.list_to_build(session.plan)]
 
 
 def download(session: Session) -> None:

@@ -134,7 +134,7 @@ doit bench:stream""",
     ),
     "lock": _Topic(
         "Writes doit-cuda.lock, or adds what it lacks. While that file exists, builds take exactly the commits, "
-        "toolkit, compiler and packages that it names. update=true moves it.",
+        "toolkit, compiler, packages and downloads that it names. update=true moves it.",
         "update cuda compiler",
         "doit lock update=true",
     ),
@@ -144,8 +144,8 @@ doit bench:stream""",
         'eval "$(doit env)"',
     ),
     "download": _Topic(
-        "Downloads each recipe's packages, archive and FetchContent files into a folder, with the supplied compiler "
-        "unless compiler=system, and a toolkit if cuda is a version or the lock names one.",
+        "Downloads each recipe's packages and archive, and what its build fetches, into a folder, with the supplied "
+        "compiler unless compiler=system, and a toolkit if cuda is a version or the lock names one.",
         "package_dir cuda compiler cache_dir",
         "doit download package_dir=carry cuda=13",
     ),

@@ -9,6 +9,7 @@ import re
 import shutil
 import sys
 import sysconfig
+from functools import partial
 from pathlib import Path
 
 from .._build.plan import Build
@@ -16,7 +17,7 @@ from .._build.sources.users_files import UsersFiles
 from .._core import console, fs
 from .._core.libraries import locate_libraries
 from .._core.log import Log
-from .._python.pip import EditableInstall, load_installs, pip_install_command, save_installs
+from .._python.pip import EditableInstall, load_installs, run_pip, save_installs
 from .._store.folders import scratch_folder
 from .._store.programs import running_python
 from .._trace.inputs import Kind, States, states_of
@@ -110,10 +111,15 @@ def install_package(build: Build) -> None:
                 installs[key].uninstall(log)
             # The install is listed as unfinished first, so that `doit clean` undoes an interrupted install too.
             save_installs(project, installs | {key: install._replace(content="")})
-            pip = [*pip_install_command(project, running_python()), "--no-user"]
+            pip = partial(run_pip, project, running_python(), "install")
             advice = "Run doit from a virtual environment that you can write to."
-            log.run([*pip, "--no-deps", "--force-reinstall", path], f"cannot install {name} in {sys.prefix}", advice)
+            pip(
+                ["--no-user", "--no-deps", "--force-reinstall", path],
+                log,
+                f"cannot install {name} in {sys.prefix}",
+                advice,
+            )
             if metadata["Requires-Dist"]:
-                log.run([*pip, path], f"cannot install the dependencies of {name}")
+                pip(["--no-user", path], log, f"cannot install the dependencies of {name}")
             save_installs(project, installs | {key: install})
     console.say(f"{name} is installed in {project.shown(sys.prefix)}: import {', '.join(top_level)}")

@@ -15,6 +15,7 @@ from ..._python.interpreter import examine_python
 from ..._python.requirements import parse_requirements
 from ..._store.folders import scratch_folder
 from ..._store.keys import digest_of
+from ..._trace import observer
 from ..._trace.job_server import PYTHON_BACKEND
 from .. import placeholders, python_setup
 from ..build_folder import SourceCopy
@@ -84,13 +85,16 @@ class Python(Builder):
         with scratch_folder(build.type_dir / "build.old") as copy:
 
             def attempt(command: Sequence[str], variables: Mapping[str, str]) -> Result:
-                return log.attempt(command, cwd=copy / subdir, env={**env, **variables})
+                return log.attempt(
+                    command, cwd=copy / subdir, env=observer.kept_offline(build.project, {**env, **variables})
+                )
 
             self.folder.copy_to(copy)
             with open_backend(python.path, copy, subdir, attempt, log, f"cannot configure {build.name}") as backend:
                 asked = backend.get_requires_for_build("wheel", self._make_config_settings())
         more = parse_requirements(sorted(asked), f"the backend of {build.name}")
-        is_lacking = any(python.needs(each) and not python.has(each) for each in more)
+        takes_installed = not (build.project.lock.in_force or build.project.downloading)
+        is_lacking = any(python.needs(each) and not (takes_installed and python.has(each)) for each in more)
         states = python_setup.prepare(build, "python", log, more) if is_lacking else {}
         # What setup.py makes of this machine is not all observed, so the build cache keeps no such build.
         return Configured(states, complete=False)
