@@ -10,7 +10,7 @@ import pytest
 
 import doit_cuda
 from packages import fake_torch, own_environment
-from projects import commit, git, write
+from projects import CMAKE, commit, git, write
 from servers import serving
 
 pytestmark = pytest.mark.slow
@@ -288,8 +288,10 @@ def test_another_machine_gets_the_locked_torch(app, tmp_path):
     assert "2.10.0" in other.made("word")
 
 
-def test_a_new_checkout_of_a_locked_project_is_restored_and_follows_edits(app):
-    app.with_path()
+def test_a_new_checkout_of_a_locked_project_is_restored_and_follows_edits(app, tmp_path):
+    release_commit(tmp_path, "one")
+    fetch = CLONES["a branch"].replace("<GIT>", f"file://{tmp_path}/part")
+    app.with_path(**{"CMakeLists.txt": CMAKE + "include(FetchContent)\n" + fetch})
     app.doit("lock")
     app.doit("build:hello")
     checkout = app.beside("checkout")

@@ -38,7 +38,7 @@ class StepFetches:
         #: The step is to fetch everything through us, and must not be given an earlier run's downloads.
         self.starts_afresh = bool(locked or carried) or self._is_recording
         self._is_active = self.starts_afresh or project.lock.in_force or project.settings.offline
-        self._folder = project.work / ".cache" / f"{step}-{digest_of(str(build.type_dir))[:12]}"
+        self._folder = build.type_dir / ".fetches.partial"
         self._files, self._mirrors = files.Files(project, self._folder), Mirrors(project, self._folder, log)
         self._clones: list[Clone] = []
         self._missing: set[str] = set()
