@@ -292,9 +292,11 @@ def test_a_new_checkout_of_a_locked_project_is_restored_and_follows_edits(app, t
     release_commit(tmp_path, "one")
     fetch = CLONES["a branch"].replace("<GIT>", f"file://{tmp_path}/part")
     app.with_path(**{"CMakeLists.txt": CMAKE + "include(FetchContent)\n" + fetch})
+    app.env |= {"CCACHE_DISABLE": None, "CCACHE_DIR": str(tmp_path / "ccache"), "RUN_ID": "1"}
     app.doit("lock")
     app.doit("build:hello")
     checkout = app.beside("checkout")
+    checkout.env["RUN_ID"] = "2"
     assert "restored from the build cache" in checkout.doit("build:hello").stdout
     assert (checkout.says(), checkout.doit("build:hello").steps) == ("one plain 0", set())
     checkout.write({"src/word.h": '#define WORD "two"\n'})

@@ -51,7 +51,9 @@ def list_variables(process: Process, files_read: Iterable[str], libraries: Itera
         # A shell that has no script of its own takes its commands from a pipe or the like, where we cannot read them.
         has_script = any(not word.startswith("-") for word in arguments) and "-s" not in arguments
         text = "\n".join([*arguments, *map(_read_script, files_read)])
-        if not has_script or _SHELL_REACHES_ANY.search(text):
+        # FetchContent runs git-submodule after each clone. git's scripts use eval only on their own options.
+        is_gits_own = has_script and "/git-core/git-" in arguments[0]
+        if not has_script or (_SHELL_REACHES_ANY.search(text) and not is_gits_own):
             return {ALL_VARIABLES}
         names.update(_READ_BY_A_SHELL, _SHELL_EXPANSION.findall(text))
     elif not _only_hands_environment_on(process):
