@@ -11,7 +11,7 @@ for word; do
     case $word in -fprofile-* | -fauto-profile*) exit 1 ;; esac # only ccache would be seen to read the profile
     previous=$word
 done
-"$@" >"$text" && ! grep -qE '\.(include|incbin)([[:space:]]|\\t)*\\?"' "$output" || exit
+"$@" >"$text" && ! grep -qE '\.(include|incbin)(\s|\\t)*\\?"' "$output" || exit
 # Debug information and warnings rest on the columns and the comments of the sources, which the preprocessor drops.
 sum=$(sed -n 's/^# [0-9]* "\([^<].*[^/]\)".*/\1/p' "$output" | sort -u | xargs -r -d '\n' cat -- 2>/dev/null | cksum)
 echo "/* $sum */" >>"$output"
