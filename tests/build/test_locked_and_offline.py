@@ -138,6 +138,31 @@ def test_a_download_is_carried_and_is_named_where_it_is_missing(app, tmp_path, s
     assert (other.made("word"), server.requests) == ("one", [])
 
 
+def test_a_download_with_its_own_checksum_is_carried_to_a_folder_with_an_odd_name(app, tmp_path, server):
+    release_files(tmp_path, "one")
+    checksum = hashlib.sha256(b"one").hexdigest()
+    fetch = f"file(DOWNLOAD {server.url}/word ${{CMAKE_BINARY_DIR}}/word EXPECTED_HASH SHA256={checksum})\n"
+    app.write({"src/CMakeLists.txt": START + fetch + PROJECT})
+    assert f"It needs {server.url}/word" in app.doit("build:hello", "offline=true", code=2).stderr
+    app.doit("download", "package_dir=100% there")
+    other = other_machine(app)
+    other.doit("build:hello", "offline=true", "package_dir=100% there")
+    assert (other.made("word"), server.requests) == ("one", ["/word"])
+
+
+def test_a_python_backends_cmake_is_locked_too(app, tmp_path):
+    release_commit(tmp_path, "one")
+    table = '[build-system]\nrequires = []\nbuild-backend = "scikit_build_core.build"\n'
+    lists = START + PROJECT + CLONES["a branch"].replace("<GIT>", f"file://{tmp_path}/part")
+    app.write({"src/pyproject.toml": table + '[project]\nname = "demo"\nversion = "1"\n', "src/CMakeLists.txt": lists})
+    app.recipe("hello", system="python")
+    app.doit("lock")
+    release_commit(tmp_path, "two")
+    other = other_machine(app)
+    other.doit("build:hello")
+    assert other.made(".doit-cuda/build/word") == "one"
+
+
 def test_a_clone_is_carried_with_its_submodules_and_without_its_token(app, tmp_path, server):
     commit(tmp_path / "inner", {"word": "deep"})
     git(tmp_path / "inner", "update-server-info")

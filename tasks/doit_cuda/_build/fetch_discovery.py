@@ -21,7 +21,7 @@ def list_sources(plan: Plan) -> list[Build]:
 
 
 def _list_with_systems(plan: Plan) -> Iterator[tuple[Build, str]]:
-    """With python= or several toolkits, a package's builds are those of its wheels."""
+    """With python= or several toolkits, the builds of the wheels count too."""
     is_for_wheels = bool(plan.project.settings.python) or len(plan.portable_for) > 1
     for build in list_sources(plan):
         name = build.recipe.name
@@ -32,7 +32,7 @@ def _list_with_systems(plan: Plan) -> Iterator[tuple[Build, str]]:
         pythons = plan.pythons(name) if system == "python" or build.recipe.wheel else ("",)
         if is_for_wheels:
             yield from ((plan.build(name, cuda, each), system) for cuda in plan.portable_for for each in pythons)
-        else:
+        if len(plan.portable_for) == 1:
             yield build, system
 
 

@@ -40,6 +40,7 @@ function(_doit_cuda_download _url)
         elseif(_doit_cuda_offline) # CMake would wait for minutes on a server that it cannot reach
             set(_url "file:///dev/null/offline")
             set(_is_missing TRUE)
+            file(APPEND "${_folder}/downloads" "missing ${_name}\n") # a file that is in place already is noted after this
         endif()
     endif()
 
@@ -66,10 +67,7 @@ function(_doit_cuda_download _url)
         elseif(NOT DEFINED _doit_cuda_copy_${_id}) # the project may change or remove its own copy
             execute_process(COMMAND "${CMAKE_COMMAND}" -E copy "${_path}" "${_folder}/${_checksum}")
         endif()
-    elseif(_is_missing)
-        file(APPEND "${_folder}/downloads" "missing ${_name}\n")
-        if(NOT DEFINED _given_STATUS) # the project would go on with an empty file
-            message(FATAL_ERROR "offline=true forbids downloading ${_name}.")
-        endif()
+    elseif(_is_missing AND NOT DEFINED _given_STATUS) # the project would go on with an empty file
+        message(FATAL_ERROR "offline=true forbids downloading ${_name}.")
     endif()
 endfunction()
