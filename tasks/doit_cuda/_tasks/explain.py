@@ -148,8 +148,8 @@ doit bench:stream""",
     ),
     "lock": _Topic(
         "Writes doit-cuda.lock, or adds what it lacks. While that file exists, builds take exactly the commits, "
-        "toolkit, compiler and packages that it names. update=true moves it.",
-        f"python arch {_SOURCE} {_TOOLKIT}",
+        "toolkit, compiler, packages and downloads that it names. update=true moves it.",
+        f"python {_BUILD}",
         "doit lock update=true",
     ),
     "env": _Topic(
@@ -158,8 +158,8 @@ doit bench:stream""",
         'eval "$(doit env)"',
     ),
     "download": _Topic(
-        "Downloads each recipe's packages, archive and FetchContent files into a folder, with the supplied compiler "
-        "unless compiler=system, and a toolkit if cuda is a version or the lock names one.",
+        "Downloads each recipe's packages and archive, and what its build fetches, into a folder, with the supplied "
+        "compiler unless compiler=system, and a toolkit if cuda is a version or the lock names one.",
         f"package_dir python {_BUILD}",
         "doit download package_dir=carry cuda=13",
     ),

@@ -1,0 +1,73 @@
+# observer.c has each file(DOWNLOAD) of a CMake script call _doit_cuda_download instead. That takes a file that we have
+# from this machine, holds any other to its checksum, and notes what it did. files.py is the other side.
+include_guard(GLOBAL)
+cmake_policy(VERSION 3.18...3.28)
+
+# The name of an address leaves out its account and its query, as each may be a token.
+function(_doit_cuda_name_address url result)
+    string(REGEX REPLACE "://[^/?]*@" "://" name "${url}")
+    if(name MATCHES "^([^?]*)\\?(.*)$")
+        string(SHA256 query "${CMAKE_MATCH_2}")
+        string(SUBSTRING "${query}" 0 12 query)
+        set(name "${CMAKE_MATCH_1} (query ${query})")
+    endif()
+    set(${result} "${name}" PARENT_SCOPE)
+endfunction()
+
+function(_doit_cuda_download _url)
+    cmake_parse_arguments(PARSE_ARGV 1 _given "SHOW_PROGRESS" "STATUS;LOG;RANGE_START;RANGE_END" "")
+    string(REGEX REPLACE "^[^:]*:" "" _folder "$ENV{_DOIT_CUDA_FETCHES}")
+    # The code names each argument by its variable, so that an empty one or a list stays one argument.
+    set(_arguments "")
+    foreach(_index RANGE 1 ${ARGC})
+        if(_index GREATER 0 AND _index LESS ARGC)
+            string(APPEND _arguments " \"\${ARGV${_index}}\"")
+        endif()
+    endforeach()
+
+    set(_name "")
+    set(_is_saved_whole FALSE)
+    if(ARGC GREATER 1 AND NOT ARGV1 MATCHES "^[A-Z_]*$" AND NOT DEFINED _given_RANGE_START AND NOT DEFINED _given_RANGE_END)
+        set(_is_saved_whole TRUE)
+    endif()
+    if(_is_saved_whole AND NOT _url MATCHES "^file://" AND EXISTS "${_folder}/pins.cmake")
+        _doit_cuda_name_address("${_url}" _name)
+        string(SHA256 _id "${_name}")
+        include("${_folder}/pins.cmake")
+        set(_is_missing FALSE)
+        if(DEFINED _doit_cuda_copy_${_id})
+            set(_url "${_doit_cuda_copy_${_id}}")
+        elseif(_doit_cuda_offline) # CMake would wait for minutes on a server that it cannot reach
+            set(_url "file:///dev/null/offline")
+            set(_is_missing TRUE)
+            file(APPEND "${_folder}/downloads" "missing ${_name}\n") # a file that is in place already is noted after this
+        endif()
+    endif()
+
+    cmake_language(EVAL CODE "file(DOWNLOAD \"\${_url}\" ${_arguments} STATUS _status)")
+    if(DEFINED _given_LOG)
+        set(${_given_LOG} "${${_given_LOG}}" PARENT_SCOPE)
+    endif()
+    if(DEFINED _given_STATUS)
+        set(${_given_STATUS} "${_status}" PARENT_SCOPE)
+    endif()
+    if(_name STREQUAL "")
+        return()
+    endif()
+
+    list(GET _status 0 _code)
+    if(_code EQUAL 0)
+        get_filename_component(_path "${ARGV1}" ABSOLUTE BASE_DIR "${CMAKE_CURRENT_BINARY_DIR}")
+        file(SHA256 "${_path}" _checksum)
+        file(APPEND "${_folder}/downloads" "${_checksum} ${_name}\n")
+        if(DEFINED _doit_cuda_checksum_${_id} AND NOT _checksum STREQUAL "${_doit_cuda_checksum_${_id}}")
+            message(FATAL_ERROR "${_name} is not the file that was locked.")
+        elseif(NOT DEFINED _doit_cuda_checksum_${_id} AND _doit_cuda_strict)
+            message(FATAL_ERROR "${_name} is not in the lock.")
+        elseif(NOT DEFINED _doit_cuda_copy_${_id}) # the project may change or remove its own copy
+            execute_process(COMMAND "${CMAKE_COMMAND}" -E copy "${_path}" "${_folder}/${_checksum}")
+        endif()
+    elseif(_is_missing AND NOT DEFINED _given_STATUS) # the project would go on with an empty file
+        message(FATAL_ERROR "offline=true forbids downloading ${_name}.")
+    endif()
+endfunction()
