@@ -321,3 +321,23 @@ def test_a_folder_that_a_restore_put_into_the_source_is_taken_back(project):
     other.recipe("hello", defines={"NUMBER": 2})
     other.doit("build")
     assert other.made("hello") == "2"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("flags", "text", "is_restored"),
+    [
+        ("-arch=sm_80", '"no path"', True),
+        ("-arch=sm_80 -Xfatbin -compress-all", "__FILE__", False),
+        ("-arch=sm_80 -rdc=true", "__FILE__", False),
+        ("-gencode arch=compute_80,code=compute_80", "__FILE__", False),
+        ("-ptx", "__FILE__", False),
+    ],
+)
+def test_device_code_that_may_hide_its_path_is_restored_only_there(project, flags, text, is_restored):
+    kernel = f"#include <cstdio>\n__global__ void say() {{ printf({text}); }}\n"
+    commit(project.root.with_name("upstream"), {"say.cu": kernel})
+    command = ["{nvcc}", *([] if flags == "-ptx" else ["-c"]), "-o", "say.o", "{source}/say.cu"]
+    project.recipe("say", git=project.root.with_name("upstream"), commands=[command], env={"NVCC_APPEND_FLAGS": flags})
+    project.doit("build")
+    assert ("restored from the build cache" in project.beside("other").doit("build").text) == is_restored

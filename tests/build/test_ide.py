@@ -1,6 +1,7 @@
 """What an editor gets from a build: compile_commands.json, and messages that name the user's files."""
 
 import json
+import os
 import shutil
 import subprocess
 
@@ -139,3 +140,19 @@ def test_a_warning_names_the_users_file_and_verbosity_streams_the_tools(project)
     project.write({"src/other.cpp": HELLO["other.cpp"] + "#warning and this\n"})
     text = project.doit("--verbosity", "2", "build").text
     assert "-c other.cpp" in text and "\nsrc/other.cpp:2:2: warning: #warning and this" in text
+
+
+def test_a_shell_gets_the_tools_that_the_build_used(project):
+    project.write({f"other/{name}": "#!/bin/sh\necho another\n" for name in ("cmake", "ninja", "meson")})
+    project.env["PATH"] = f"{project.root}/other:{os.environ['PATH']}"
+    project.with_path().recipe("hello", env={"WORD": "$(it's) {build_type}", "DIFFERS": 1})
+    project.recipe("second", path="src", env={"DIFFERS": 2})
+    project.doit("configure:hello")
+    run = project.doit("env")
+    assert "DIFFERS is left out" in run.stderr
+    script = run.stdout + 'echo "$WORD$DIFFERS"; for name in cmake ninja; do realpath "$(command -v $name)"; done'
+    shell = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True)
+    word, cmake, ninja = shell.stdout.splitlines()
+    cache = project.made("CMakeCache.txt")
+    assert word == "$(it's) Release"
+    assert f"CMAKE_COMMAND:INTERNAL={cmake}\n" in cache and f"={ninja}\n" in cache

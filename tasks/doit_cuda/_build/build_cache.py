@@ -20,6 +20,7 @@ from .._core import fs
 from .._core.cache_folder import trim, unique_name_in
 from .._project.recipe import leaves
 from .._trace.inputs import LISTING_KINDS, PATH_KINDS, Input, Kind, Snapshot, States, from_rows, paths_of, to_rows
+from .device_code import may_hide_texts
 from .plan import Build
 from .relocation import (
     MOVABLE_ROOTS,
@@ -177,6 +178,8 @@ class BuildCache:
             fixed_roots |= named - MOVABLE_ROOTS if is_cmakes_own(str(path), content) else named
             if may_hold_in_pieces(content, self.roots):
                 fixed_roots.add("<recipe>")
+            if may_hide_texts(content):
+                fixed_roots |= {"<recipe>", "<source>"}
             member = zipfile.ZipInfo(f"files/{path.relative_to(top)}")
             member.external_attr = mode << 16
             archive.writestr(member, content)

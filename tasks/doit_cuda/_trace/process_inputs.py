@@ -22,10 +22,6 @@ _KIND_OF = {
     Action.GLOB: Kind.GLOB,
 }
 _ASKS_HARDWARE = ("nvidia-smi", "__nvcc_device_query")
-# With these, nvcc compresses the device code or spells its texts in numbers, and no search would find a path there.
-_HIDES_PATHS = re.compile(
-    r"-G|--device-(debug|c)|-lineinfo|--generate-line-info|-dc|--?ptx|-(rdc|-relocatable-device-code)(=true)?|.*-compress-.*"
-)
 _MACRO_WITH_PLACE = re.compile(r"\0-D\0?[^\0]*/\.work/")
 _NATIVE_OPTION = re.compile(r"-(march|mtune|mcpu|arch|-gpu-architecture)[= ]native")
 _CMAKE_MEASURES_FILES = re.compile(r"file\s*\(\s*(SIZE|TIMESTAMP)|IS_NEWER_THAN", re.I)
@@ -53,10 +49,6 @@ def list_inputs(process: Process, events: Collection[Event], given: set[Input], 
         inputs.add(Input(Kind.KERNEL))
     if process.name == "nvcc":  # it only adds to this variable, for the programs that it starts
         inputs.discard(Input(Kind.VARIABLE, "LD_LIBRARY_PATH"))
-        codes = [word for word in process.arguments if "arch=compute_" in word]
-        is_only_ptx = codes and not any("sm_" in word for word in codes)
-        if is_only_ptx or any(map(_HIDES_PATHS.fullmatch, process.arguments)):
-            inputs.add(Input(Kind.PLACE))
 
     if process.name.startswith(("cc1", "clang")) and _MACRO_WITH_PLACE.search("\0".join(process.arguments)):
         inputs.add(Input(Kind.PLACE))  # a compiler may store the macro's text in pieces that no search finds

@@ -11,7 +11,7 @@ from ..._store import programs
 from ..._trace.inputs import Kind, states_of
 from .. import placeholders
 from ..build_folder import BuildFolder, EmptyFolder
-from ..environment import all_dependencies
+from ..environment import programs_dir
 from ..observed_run import ObservedRun
 from ..plan import Build
 from .builder import Builder, Configured
@@ -22,8 +22,7 @@ BUILD_TYPES = {"Debug": "debug", "RelWithDebInfo": "debugoptimized", "MinSizeRel
 
 def find_meson(build: Build) -> str:
     """The recipe's own choice in `packages` comes before ours."""
-    folders = ":".join(f"{prefix}/bin" for prefix in all_dependencies(build).prefixes)
-    return shutil.which("meson", path=folders) or programs.find("meson")
+    return shutil.which("meson", path=programs_dir(build)) or programs.find("meson")
 
 
 class Meson(Builder):
