@@ -99,7 +99,7 @@ def wheel_gate(session: Session) -> list[Path]:
         console.warn(
             "note: no recipe of this project is a Python project or has a `wheel` key, "
             "so this is the wheel of doit-cuda's probe. "
-            'A Python project with a CMakeLists.txt needs system = "python".'
+            'If a recipe was taken for a CMake project, give it system = "python".'
         )
     majors = [plan.toolkit(cuda, download=True).major for cuda in plan.portable_for]
     if len(set(majors)) < len(majors):
