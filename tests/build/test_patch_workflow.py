@@ -223,3 +223,15 @@ def test_a_file_that_upstream_removed_and_a_binary_that_it_changed_are_conflicts
         (app.src / name).unlink()
     app.follow_advice(project.doit("patch", code=2).stderr)
     assert app.from_nothing() == contents(app.upstream) | {"tool": (b"fine\n", False)}
+
+
+def test_a_build_for_a_wheel_follows_the_patches_and_the_edits(project):
+    app = App(project)
+    app.add_patch("1.patch", {"n.txt": numbers(n2="two"), "made.txt": "made\n"})
+    write(app.src, {"tool": "edited\n"})
+    project.doit("patch:app@portable")
+    assert contents(project.root / ".work/app@portable/src") == contents(app.src)
+    assert project.doit("patch:app@portable").steps == set()
+    project.recipe("app", patches=[])
+    project.doit("patch:app@portable")
+    assert git(project.root / ".work/app@portable/src", "status", "--porcelain") == "M tool"
