@@ -32,7 +32,8 @@ The highest layer wins:
 A wrong name or value exits 3. Paths are relative to the folder of `dodo.py`.
 `doit doctor` shows each value and its source.
 
-A setting on the command line that the chosen tasks would not use exits 3 too; `doit help TASK` lists those of a task.
+A setting on the command line that the chosen tasks do not use gets a warning; `doit help TASK` lists a task's.
+`rev=` and `source=` are for nvbandwidth alone, and exit 3 where only other recipes are built.
 Every task takes `offline`, `jobs`, `format`, `output_dir`, `cache_dir`, `build_cache` and `package_dir`.
 A variable or a file may hold any setting, as it serves many commands.
 

@@ -74,6 +74,14 @@ def test_a_define_is_an_option_and_leaves_nothing_behind_when_removed(project, s
     assert project.says() == "one plain 0"
 
 
+@pytest.mark.parametrize("system", ["autotools"], indirect=True)
+def test_a_define_in_small_letters_can_be_a_variable_of_configure(project, system):
+    project.write({"src/configure.ac": CONFIGURE_AC.replace("[$with_number]", "[$gpu_arch]")})
+    project.recipe("hello", defines={"gpu_arch": "{arch}"})
+    project.doit("build", "arch=86")
+    assert project.says() == "one plain 86"
+
+
 def test_another_recipe_finds_what_it_installs(project, system):
     project.write({"user/use.c": "#include <word.h>\nWORD\n"})
     project.recipe("user", path="user", needs=["hello"], commands=[["cc", "-E", "-P", "-o", "out", "use.c"]])

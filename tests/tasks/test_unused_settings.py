@@ -1,4 +1,4 @@
-"""A setting on the command line takes effect, or is refused."""
+"""A setting on the command line takes effect, or the command says that it does not."""
 
 import pytest
 
@@ -15,26 +15,31 @@ def test_each_task_lists_its_settings_and_each_setting_has_a_task():
 @pytest.mark.parametrize(
     ("command", "advice"),
     [
-        ("build rev=v1", "Set rev in the recipe hello"),
-        ("clone:hello source=elsewhere", "Set git in the recipe hello"),
-        ("build torch=false", "built-in recipe extension"),
-        ("build prefix=out", "It is for install"),
-        ("build python=3.12", "wheel"),
-        ("build tests=all", "ctest"),
+        ("configure torch=false", "built-in recipe extension"),
+        ("clone prefix=out", "It is for install"),
+        ("clone python=3.12", "wheel"),
+        ("clone tests=all", "ctest"),
         ("patch arch=90", "build"),
         ("health nodes=a", "fleet"),
-        ("run_bandwidth burn=5", "probe"),
+        ("run_bandwidth binary=own burn=5", "probe"),
         ("run_bandwidth binary=own rev=v0.7", "built-in recipe nvbandwidth"),
         ("run_bandwidth binary=own arch=90", "builds nothing"),
         ("bench:health binary=own", "nvbandwidth"),
-        ("probe device=cpu burn=5", "device=cpu"),
+        ("probe probe_binary=own device=cpu burn=5", "device=cpu"),
         ("clean build_type=Debug", "all build types"),
     ],
 )
-def test_a_setting_that_the_command_would_ignore_is_refused_before_any_work(project, command, advice):
-    error = project.with_git().doit(*command.split(), code=3).stderr
-    assert f"does not use {command.split()[-1].partition('=')[0]}=" in error
-    assert advice in error
+def test_a_setting_that_the_command_does_not_use_is_named(project, command, advice):
+    run = project.with_git().doit(*command.split(), code=None)
+    (warning,) = (line for line in run.stderr.splitlines() if line.startswith("warning:"))
+    assert f"does not use {command.split()[-1].partition('=')[0]}=" in warning
+    assert advice in warning
+    assert run.code != 3
+
+
+@pytest.mark.parametrize(("setting", "key"), [("rev=v1", "rev"), ("source=elsewhere", "git")])
+def test_another_source_for_a_recipe_of_ones_own_is_refused_before_any_work(project, setting, key):
+    assert f"Set {key} in the recipe hello" in project.with_git().doit("build", setting, code=3).stderr
     assert not (project.root / ".work/hello").exists()
 
 

@@ -1,12 +1,14 @@
-"""Refuses a setting on the command line that the chosen tasks would ignore.
+"""Says so when the chosen tasks do not use a setting on the command line.
 
-A setting from the environment or from a file serves many commands, and is never refused.
+Scripts pass the same settings to several commands, so most only get a warning. A setting from the environment or from
+a file serves many commands, and gets none.
 """
 
 from collections.abc import Collection, Iterable, Sequence
 
 from doit.task import Task
 
+from .._core import console
 from .._core.errors import UsageError
 from .._project.benchmark import Benchmark
 from .._project.parsers import alternatives
@@ -26,6 +28,8 @@ _OF_BENCHMARKS = {
     "device": ["probe"],
     "tests": ["nvbandwidth", "probe"],
 }
+#: To go on without these would build another source than the one that was asked for.
+_REFUSED = ("source", "rev")
 _RECIPE_KEYS = {"source": "git", "rev": "rev", "torch": "torch"}
 #: These tasks read the settings of every recipe.
 _FOR_ALL_RECIPES = ("lock", "download")
@@ -43,7 +47,7 @@ def _command_of(task: Task) -> str:
 def check_clean(session: Session, named_tasks: Sequence[str]) -> None:
     for name in _list_typed(session):
         if not named_tasks or name not in ("cuda", "python"):  # those two are part of some tasks' names
-            raise UsageError(f"doit clean does not use {name}=.", "It cleans all build types and toolkits alike.")
+            console.warn(f"warning: doit clean does not use {name}=. It cleans all build types and toolkits alike.")
 
 
 def check(session: Session, selected: Sequence[str]) -> None:
@@ -53,8 +57,11 @@ def check(session: Session, selected: Sequence[str]) -> None:
         return
     use, command = _Use(session, needed), f"doit {' '.join(selected)}"
     for name in typed:
-        if reason := use.why_unused(name):
+        reason = use.why_unused(name)
+        if reason and name in _REFUSED and use.builds_something:
             raise UsageError(f"`{command}` does not use {name}=.", reason)
+        if reason:
+            console.warn(f"warning: `{command}` does not use {name}=. {reason}")
 
 
 class _Use:
@@ -70,6 +77,10 @@ class _Use:
         self._settings = {name for command in self._commands for name in TOPICS[command].settings.split()}
         if any(role_of(task).portable for task in ours):
             self._settings |= {"cuda", "python"}
+
+    @property
+    def builds_something(self) -> bool:
+        return bool(self._recipes)
 
     def _list_benchmarks(self, task: Task) -> Iterable[Benchmark]:
         suite, role = self._session.suite, role_of(task)
@@ -100,7 +111,7 @@ class _Use:
         """Returns "" if the setting is used."""
         if "doctor" in self._commands:  # it shows every setting
             return ""
-        if self._has_users_actions and name not in ("source", "rev"):  # they may call doit_cuda.toolkit() and its like
+        if self._has_users_actions and name not in _REFUSED:  # they may call doit_cuda.toolkit() and its like
             return ""
         if name == "binary" and not self._session.plan.own and "extension" in self._recipes and not self._benchmarks:
             return ""  # it keeps nvbandwidth out of what is built by default

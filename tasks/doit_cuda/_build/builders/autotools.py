@@ -1,5 +1,6 @@
 """A project with a `configure` script, or with the configure.ac from which autoconf makes that script."""
 
+import re
 import shutil
 
 from ..._core.errors import Error
@@ -10,6 +11,8 @@ from .builder import Builder
 from .drivers import link_with_run_path, run_make
 
 _BOOTSTRAP_SCRIPTS = ("autogen.sh", "bootstrap.sh", "bootstrap")
+# Any other name is a variable.
+_IS_AN_OPTION = re.compile(r".*-.*|[a-z]+dir|build|host|target")
 _FLAGS = {"Debug": "-g -O0", "MinSizeRel": "-Os"}
 
 
@@ -17,12 +20,11 @@ class Autotools(Builder):
     installs_as_a_job = True
 
     def _list_arguments(self) -> list[str]:
-        """A name in capitals is a variable, and any other is an option: with-cuda gives --with-cuda."""
         build = self.build
         flags = dict.fromkeys(("CFLAGS", "CXXFLAGS"), _FLAGS[build.type]) if build.type in _FLAGS else {}
         arguments = []
         for name, value in (flags | placeholders.fill_defines(build, true="yes", false="no", separator=" ")).items():
-            arguments.append(f"{name}={value}" if name[0].isupper() or "_cv_" in name else f"--{name}={value}")
+            arguments.append(f"--{name}={value}" if _IS_AN_OPTION.fullmatch(name) else f"{name}={value}")
         return arguments
 
     def describe(self) -> object:
