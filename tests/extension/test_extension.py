@@ -221,4 +221,4 @@ def test_a_torch_for_another_cuda_is_reported_before_anything_compiles(project, 
 def test_the_probe_holds_code_for_each_architecture_that_was_asked_for(project):
     project.doit("build:extension", "arch=90-real,75-real,80-real,89")
     found = device_code(str(project.root / ".work/extension/build/bin/doit-cuda-probe"))
-    assert set(map(str, found)) == {"sm_75", "sm_80", "sm_89", "sm_90", "compute_75"}
+    assert set(map(str, found)) == {"sm_75", "sm_80", "sm_89", "sm_90", "sm_90a", "compute_75"}

@@ -38,7 +38,7 @@ def require(wheel: Wheel, releases: Collection[str]) -> None:
 
     def narrow(line: re.Match[str]) -> str:
         requirement = Requirement(line[1])
-        if canonicalize_name(requirement.name) != "torch":
+        if canonicalize_name(requirement.name) != "torch" or requirement.url:  # an address names one build already
             return line[0]
         requirement.specifier &= specifier
         return f"Requires-Dist: {requirement}"
