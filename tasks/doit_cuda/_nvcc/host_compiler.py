@@ -20,7 +20,7 @@ from .unsupported import Unsupported
 _WITH_VALUE = ("-I", "-D", "-U", "-isystem", "-iquote", "-idirafter", "-isysroot", "-B", "-o", "-x", "-dumpdir")
 # With these options the compiler reads no other file, writes no other file, and records no position.
 _PLAIN_OPTION = re.compile(
-    r"-(c|w|pthread|pedantic(-errors)?|g0|O\w*|std=.*|stdlib=.*|[IDUB].+|W(?![ap],).*|m(?!llvm)[\w.=+-]+|shared(-libgcc)?)"
+    r"-(c|w|pthread|pedantic(-errors)?|g0|O\w*|std=.*|stdlib=.*|[IDUBL].+|W(?![ap],).*|m(?!llvm)[\w.=+-]+|shared(-libgcc)?)"
     r"|-(rdynamic|no-pie|pie|static.*|-sysroot=.*|-driver-mode=.*|-target=.*|-gcc-toolchain=.*|###|frecord-command-line)"
     r"|-(-param=.*|Qunused-arguments|f(ext-numeric-literals|merge-constants|vect-cost-model=.*|error-limit=.*))"
     r"|-f(no-.*|pic|PIC|pie|PIE|exceptions|rtti|permissive|wrapv|common|(un)?signed-char|openmp(-simd|=\w+)?"
