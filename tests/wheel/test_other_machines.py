@@ -230,7 +230,8 @@ def test_a_gpu_gets_the_half_that_has_code_for_it(downloading, tmp_path):
     lists += 'else()\nset(codes 90a)\nendif()\nset_target_properties(_core PROPERTIES CUDA_ARCHITECTURES "${codes}")\n'
     kernel = "__global__ void kernel() {}\nint number() { return __CUDACC_VER_MAJOR__; }\n"
     with_cmake(downloading, **{"CMakeLists.txt": lists, "number.cu": kernel})
-    folder = unpacked(downloading, downloading.doit("wheel", "cuda=12,13", "compiler=auto"))
-    code = "import demo; print(demo.NUMBER)"
+    run = downloading.doit("wheel", "cuda=12,13", "compiler=auto")
+    assert "of nvcc's" in run.stdout and "in one piece" not in run.stdout
+    code, folder = "import demo; print(demo.NUMBER)", unpacked(downloading, run)
     halves = [prints(downloading, code, folder, install_driver(tmp_path, [gpu])) for gpu in (70, 86, 90)]
     assert halves == ["12", "12", "13"]
