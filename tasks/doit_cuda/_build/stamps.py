@@ -15,7 +15,7 @@ from .._core import fs
 from .._trace.inputs import States, from_rows, to_rows
 
 # Raise it when a step stores something else: every step then simply runs again.
-_FORMAT = 5
+_FORMAT = 6
 
 
 class Fields(Protocol):
