@@ -16,7 +16,7 @@ def weights(project):
 
 
 def list_copies(project):
-    return [path.name for path in (project.root / ".work").rglob("*.bin") if path.is_file()]
+    return [path.name for path in (project.root / ".work").rglob("*.bin") if not path.is_symlink()]
 
 
 def test_a_file_that_no_build_reads_is_not_copied_and_is_no_input(weights):
@@ -25,6 +25,11 @@ def test_a_file_that_no_build_reads_is_not_copied_and_is_no_input(weights):
     assert not list_copies(weights)
     weights.write({"src/data/model.bin": bytes(SIZE + 1)})
     assert not weights.doit("build").steps
+    assert len(weights.made("data/model.bin")) == SIZE + 1  # for a program that is run in the build folder
+    weights.write({"src/Makefile": "all:\n\techo again > out\n"})
+    assert "warning" not in weights.doit("build").text
+    assert "your" not in weights.doit("clean").text
+    assert (weights.root / "src/data/model.bin").exists()
 
 
 @pytest.mark.parametrize(

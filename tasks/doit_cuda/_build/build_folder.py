@@ -114,6 +114,13 @@ class BuildFolder:
                 os.utime(f"{top}/{name}", ns=(entry.stat().st_atime_ns, min(entry.stat().st_mtime_ns, time.time_ns())))
         return versions
 
+    def lead_stand_ins_to_originals(self, top: Path) -> None:
+        """Programs that nothing observes, such as tests, then read the large files where they are."""
+        for link in map(Path, self.stand_ins):
+            if link.is_symlink() and os.readlink(link) == large_files.STAND_IN:
+                link.unlink()
+                link.symlink_to(self._original / link.relative_to(top))
+
     def _copy_file(self, original: str, copy: str) -> str:
         digest, status = self._build.project.cache.digest, os.stat(original)
         content = digest(original, status)

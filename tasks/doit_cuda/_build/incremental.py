@@ -49,7 +49,9 @@ def _run_one_round(builder: Builder, run: ObservedRun, log: Log) -> None:
         run.remove_events()
         root = run.trace.root
         compile_commands.write(build, root.compiles, run.env, is_whole_build=is_whole_build)
-        users_files.note_end(lambda path: path in root.changed or bool(root.unobserved))
+        builder.folder.lead_stand_ins_to_originals(build.build_dir)
+        ours = root.changed.keys() | builder.folder.stand_ins
+        users_files.note_end(lambda path: path in ours or bool(root.unobserved))
 
 
 def _name_what_the_copy_lacks(builder: Builder, run: ObservedRun) -> tuple[str, ...]:

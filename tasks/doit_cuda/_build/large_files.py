@@ -1,7 +1,7 @@
 """Large files that git does not track, such as a model's weights, are copied only for a build that needs them.
 
-Until then a link to nowhere stands in for each, so that the folder lists the same names. If a program does any more
-than list that name, the build starts again with real copies.
+While a build runs, a link to nowhere stands in for each, so that the folder lists the same names. If a program does
+any more than list that name, the build starts again with real copies.
 """
 
 import os

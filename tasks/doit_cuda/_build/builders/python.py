@@ -92,9 +92,7 @@ class Python(Builder):
                 )
 
             self.folder.copy_to(copy)
-            for link in map(Path, self.folder.stand_ins):  # nothing observes this run, so it may read the originals
-                link.unlink()
-                link.symlink_to(build.source / link.relative_to(copy))
+            self.folder.lead_stand_ins_to_originals(copy)
             with open_backend(python.path, copy, subdir, attempt, log, f"cannot configure {build.name}") as backend:
                 asked = backend.get_requires_for_build("wheel", self._make_config_settings())
         more = parse_requirements(sorted(asked), f"the backend of {build.name}")
