@@ -65,8 +65,9 @@ def test_a_backend_that_runs_cmake_builds_the_project_unless_the_recipe_asks_for
 
 def test_a_cmake_project_with_a_backend_for_its_scripts_stays_a_cmake_project(project):
     project.write({"src/CMakeLists.txt": CMAKE, "src/pyproject.toml": BACKEND.format("poetry-core", "poetry.core")})
+    project.write({"src/setup.py": ""})
     project.recipe("hello", path="src")
-    project.doit("build")
+    assert 'for its setup.py, give the recipe system = "python"' in project.doit("build").text
     assert "Release" in project.made("chosen")
 
 

@@ -14,8 +14,8 @@ SOURCES = {
     "kernel.cu": '#include <cuda/std/cstdint>\n#include <vector>\n#include "factor.h"\n'
     "__global__ void scale(cuda::std::int32_t* x) { x[threadIdx.x] *= FACTOR; __syncthreads(); }\n"
     "void launch(std::vector<int>& x) { scale<<<1, 32>>>(x.data()); }\n",
-    "host.cpp": '#include <cuda_runtime.h>\n#include <string>\n#include "factor.h"\n'
-    "std::string factor() { return std::to_string(FACTOR + cudaSuccess); }\n",
+    "host.cpp": '#include <cuda_runtime.h>\n#include <omp.h>\n#include <string>\n#include "factor.h"\n'
+    "std::string factor() { return std::to_string(FACTOR + cudaSuccess + omp_get_max_threads()); }\n",
 }
 CMAKE = """\
 cmake_minimum_required(VERSION 3.24)

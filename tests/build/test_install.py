@@ -133,3 +133,14 @@ def test_a_python_package_is_installed_as_pip_would(project):
     project.doit("install", "prefix=out")
     (module,) = (project.root / "out").glob("lib/python*/site-packages/small.py")
     assert module.read_text() == "ANSWER = 42\n"
+
+
+@pytest.mark.slow
+def test_an_installed_program_finds_a_plugin_that_it_loads_by_name(project):
+    rules = "project(p C)\nadd_library(plugin MODULE plugin.c)\nadd_executable(app app.c)\ninstall(TARGETS app)\n"
+    rules += "target_link_libraries(app ${CMAKE_DL_LIBS})\ninstall(TARGETS plugin DESTINATION lib)\n"
+    program = '#include <dlfcn.h>\nint main(void) { return !dlopen("libplugin.so", RTLD_NOW); }\n'
+    project.write({"src/CMakeLists.txt": HEAD + rules, "src/plugin.c": "int plugin;\n", "src/app.c": program})
+    project.recipe("app", path="src")
+    project.doit("install", "prefix=out")
+    assert subprocess.run([project.root / "out/bin/app"]).returncode == 0

@@ -112,6 +112,11 @@ def test_meson_configures_again_where_it_has_measured_the_edited_file(project):
 
 def test_ctest_runs_the_projects_own_tests(project, system):
     assert "1 passed, 0 skipped" in project.doit("ctest").text
+    (project.root / "src/other.cpp").touch()
+    project.write({"src/main.cpp": HELLO["main.cpp"] + "int more;\n"})
+    project.doit("ctest")
+    assert "other.cpp" not in (project.root / ".work/hello/ctest.log").read_text()
+    assert not project.doit("build").steps
     project.doit("ctest", "tests=ru*", code=0 if system == "meson" else 3)
     project.write({"src/main.cpp": "int main() { return 1; }\n"})
     name = "runs" if system == "meson" else "hello"
@@ -130,3 +135,12 @@ def test_an_installed_program_has_the_users_prefix_compiled_in(project, system):
     installed = subprocess.run([project.root / "out/bin/hello"], capture_output=True, text=True)
     assert installed.stdout == f"one plain {project.root}/out"
     assert (project.root / "out/include/word.h").exists()
+
+
+def test_meson_builds_a_test_program_that_is_no_default_target(project):
+    script = "project('p', 'c')\ntest('extra', executable('extra', 'extra.c', build_by_default: false))\n"
+    project.write({"src/meson.build": script, "src/extra.c": "int main(void) { return 0; }\n"})
+    project.recipe("hello", path="src")
+    assert "1 passed" in project.doit("ctest").text
+    project.write({"src/extra.c": "int main(void) { return 1; }\n"})
+    assert "the tests of hello failed" in project.doit("ctest", code=2).text

@@ -119,7 +119,7 @@ class _Translator:
             *(compiler, "-xcuda", "-std=gnu++17", f"--cuda-path={toolkit.include.parent}"),
             *(f"-stdlib++-isystem{folder}" for folder in library),
             *("--cuda-host-only", "-nocudalib", "--no-cuda-version-check", "-Wno-unknown-cuda-version"),
-            *("-Xclang", "-fcuda-allow-variadic-functions", f"-idirafter{Path(__file__).with_name('clang_headers')}"),
+            *("-Xclang", "-fcuda-allow-variadic-functions"),
         ]
 
     def _list_library_folders(self, compiler: str) -> list[str]:
@@ -159,6 +159,7 @@ class _Translator:
         folders = [*self._env.get("CPATH", "").split(":"), *own_folders]
         folders += self._env.get(_SEARCH_PATHS[language], "").split(":")
         yield from (f"-isystem{folder}" for folder in dict.fromkeys(folders) if os.path.isdir(folder))
+        yield f"-idirafter{Path(__file__).with_name('clang_headers')}"
         if supplied:
             yield from (f"--sysroot={folder}" for folder in Path(supplied).glob("*/sysroot"))
 

@@ -30,7 +30,8 @@ def run_tests(builds: list[Build], patterns: Sequence[str]) -> None:
         raise Error(*failures)
     if not total:
         raise Error(
-            "there are no tests to run.", "A CMakeLists.txt declares them with enable_testing() and add_test()."
+            "there are no tests to run.",
+            "CMake declares them with enable_testing() and add_test(), Meson with test(), and automake with TESTS.",
         )
 
 
@@ -80,6 +81,7 @@ def _run_tests_of(build: Build, chosen: dict[int, str] | None) -> int:
     if chosen == {}:
         log.say("none of its tests is chosen")
         return 0
+    runner.prepare()
     with UsersFiles(build).shared_with_tests():
         result = log.attempt(runner.make_command(chosen or {}), cwd=runner.folder, env=_make_environment(build))
     output = log.path.read_text(errors="replace")

@@ -3,12 +3,15 @@
 import json
 import os
 import re
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._core.errors import UsageError
 from .._store import programs
+from .._trace.inputs import Kind, paths_of
+from . import stamps
 from .builders.meson import find_meson
 from .plan import Build
 
@@ -27,6 +30,10 @@ class Runner(ABC):
     @abstractmethod
     def list_tests(self, ask: Callable[[Sequence[str]], str]) -> list[str]:
         """Returns the tests' names. `ask` runs a command in `folder`, and returns its output."""
+
+    def prepare(self) -> None:
+        """Readies the build folder for the command."""
+        return
 
     @abstractmethod
     def make_command(self, chosen: dict[int, str]) -> list[str]:
@@ -60,12 +67,19 @@ class CTest(Runner):
 
 
 class MesonTest(Runner):
+    def _read_tests(self) -> list[dict[str, Any]]:
+        return list(json.loads((self.folder / "meson-info/intro-tests.json").read_bytes()))
+
     def list_tests(self, ask: Callable[[Sequence[str]], str]) -> list[str]:
-        return [test["name"] for test in json.loads(ask([find_meson(self._build), "introspect", "--tests", "."]))]
+        return [test["name"] for test in self._read_tests()]
 
     def make_command(self, chosen: dict[int, str]) -> list[str]:
-        """Meson first builds the test programs that are no default targets."""
-        return [find_meson(self._build), "test", "--print-errorlogs", "--", *chosen.values()]
+        """Ninja goes by time, and would compile replayed files again. So it runs only if a test lacks a file."""
+        targets = json.loads((self.folder / "meson-info/intro-targets.json").read_bytes())
+        needed = {target for test in self._read_tests() for target in test["depends"]}
+        is_built = all(os.path.exists(path) for each in targets if each["id"] in needed for path in each["filename"])
+        command = [find_meson(self._build), "test", "--print-errorlogs"]
+        return [*command, *(["--no-rebuild"] if is_built else []), "--", *chosen.values()]
 
     def summarize(self, output: str) -> Summary:
         counts = dict(re.findall(r"^(Ok|Expected Fail|Skipped): +(\d+)", output, re.M))
@@ -83,6 +97,13 @@ class MakeCheck(Runner):
             f"tests= cannot choose among the tests of {self._build.name}, as `make check` lists none.",
             "Run them all, or name another recipe with ctest:NAME.",
         )
+
+    def prepare(self) -> None:
+        """A replayed file keeps its first time, so make would take it for older than its source, and make it again."""
+        build, now = self._build, time.time_ns()
+        for path in paths_of(stamps.load_states(build.step_file("build", "inputs")) or {}, Kind.OUTPUT):
+            if path.startswith(f"{build.build_dir}/") and os.path.lexists(path):
+                os.utime(path, ns=(now, now), follow_symlinks=False)
 
     def make_command(self, chosen: dict[int, str]) -> list[str]:
         return ["make", "check"]

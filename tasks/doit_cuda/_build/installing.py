@@ -1,6 +1,5 @@
 """`doit install`: puts recipes into a folder of the user's, in which they work without .work/."""
 
-import mmap
 import os
 import shutil
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from .builders.builder import Builder
 from .builders.system_choice import load_builder
 from .incremental import build_incrementally
 from .plan import Build
-from .run_paths import RunPaths, writable
+from .run_paths import RunPaths, holds, writable
 from .sources.users_files import UsersFiles
 
 
@@ -93,15 +92,8 @@ def _list_written(top: Path, since: int, skip: Sequence[Path] = ()) -> list[Path
     return [path for path in paths if os.path.lexists(path) and path.lstat().st_ctime_ns >= since]
 
 
-def _holds(path: Path, text: bytes) -> bool:
-    if path.is_symlink() or not path.is_file() or not path.stat().st_size:
-        return False
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.find(text) >= 0
-
-
 def _find_compiled_in(folder: Path, paths: Sequence[Path]) -> list[Path]:
-    return [path for path in paths if _holds(path, os.fsencode(folder)) and _holds(path, b"\0")]
+    return [path for path in paths if holds(path, os.fsencode(folder)) and holds(path, b"\0")]
 
 
 def _rename_install_dirs(build: Build, prefix: Path, paths: Sequence[Path], log: Log) -> None:
@@ -111,6 +103,6 @@ def _rename_install_dirs(build: Build, prefix: Path, paths: Sequence[Path], log:
         for path in binaries:
             fact = f"{build.project.shown(path)} has {build.project.shown(each.install_dir)} compiled in"
             log.say(f"warning: {fact}; give the project your prefix in the recipe's defines")
-        for path in (path for path in paths if path not in binaries and _holds(path, old)):
+        for path in (path for path in paths if path not in binaries and holds(path, old)):
             with writable(path):
                 path.write_bytes(path.read_bytes().replace(old, os.fsencode(prefix)))

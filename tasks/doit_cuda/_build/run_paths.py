@@ -1,5 +1,6 @@
 """Gives installed programs and libraries the run paths by which they find their libraries, outside .work/."""
 
+import mmap
 import os
 import re
 import shutil
@@ -30,6 +31,13 @@ def writable(path: Path) -> Iterator[None]:
         yield
     finally:
         path.chmod(mode)
+
+
+def holds(path: Path, text: bytes) -> bool:
+    if path.is_symlink() or not path.is_file() or not path.stat().st_size:
+        return False
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(text) >= 0
 
 
 def _read_run_path(path: Path) -> list[str] | None:
@@ -75,6 +83,10 @@ class RunPaths:
     def _is_in_work(self, path: str) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(self._build.project.work.resolve())
 
+    def _spell_folder_of(self, library: str, binary: Path) -> str:
+        folder = os.path.relpath(self._installed[library].parent.resolve(), binary.parent.resolve())
+        return "$ORIGIN" if folder == "." else f"$ORIGIN/{folder}"
+
     def _mend(self, binary: Path, old: list[str]) -> None:
         in_prefix, elsewhere = [], []
         for name, path in locate_libraries([binary], self._search_path).items():
@@ -83,10 +95,12 @@ class RunPaths:
             if name not in self._installed and self._is_in_work(path):
                 self._carry(name, path)
             if name in self._installed:
-                folder = os.path.relpath(self._installed[name].parent.resolve(), binary.parent.resolve())
-                in_prefix.append("$ORIGIN" if folder == "." else f"$ORIGIN/{folder}")
+                in_prefix.append(self._spell_folder_of(name, binary))
             elif os.path.dirname(path) in self._search_path:
                 elsewhere.append(os.path.dirname(path))
+        # A program may load a library later, by its name.
+        named = (name for name in self._installed if name != binary.name and holds(binary, os.fsencode(f"{name}\0")))
+        in_prefix += (self._spell_folder_of(name, binary) for name in named)
         kept = [folder for folder in old if not (folder.startswith("/") and self._is_in_work(folder))]
         in_prefix.sort(key=lambda folder: _CARRIED not in folder)
         new = list(dict.fromkeys([*in_prefix, *kept, *elsewhere]))

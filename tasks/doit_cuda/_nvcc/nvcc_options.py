@@ -13,6 +13,7 @@ _TAKES_VALUE = re.compile(
     r"-(X\w+|MT|MF|o|odir)|--([\w-]+-options|dependency-(target-name|output)|output-(file|directory))"
 )
 _MAKES_OBJECT = ("-c", "--compile", "-dc", "--device-c", "-dw", "--device-w")
+_ONLY_PREPROCESSES = ("-E", "--preprocess", "-M", "--generate-dependencies", "-MM", "--generate-nonsystem-dependencies")
 # With these, nvcc itself prints more, keeps or removes files, or compiles nothing.
 _UNSUPPORTED = (
     *("-v", "--verbose", "-dryrun", "--dryrun", "-time", "--time", "-V", "--version", "-h", "--help"),
@@ -52,6 +53,8 @@ class Options:
 
     def find_cuda_source(self) -> str:
         """Returns a name for the log, or "" if the command compiles no CUDA, as when it links."""
+        if self.has(*_ONLY_PREPROCESSES):
+            return ""
         words = [name for name, _ in self._pairs]
         sources = [word for word in words if word.endswith(".cu")]
         if sources or not ("cu" in words or self.get("-x", "--x") == "cu"):

@@ -50,4 +50,4 @@ class Autotools(Builder):
             )
         scripts = [f"./{name}" for name in _BOOTSTRAP_SCRIPTS if shutil.which(self.working_dir / name)]
         command = scripts[:1] or ["autoreconf", "--install", "--force"]
-        run.run(command, self.working_dir, {"NOCONFIGURE": "1"}, verb="configure")
+        run.run(command, self.working_dir, {"NOCONFIGURE": "1", "WARNINGS": "no-obsolete"}, verb="configure")

@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ..._core.errors import Error
+from ..._core.log import Log
 from ..._project.parsers import alternatives
 from ..._project.pyproject import Pyproject
 from ..._trace.inputs import Kind, States, states_of
@@ -13,7 +14,7 @@ from ..systems import SYSTEMS, leaves_cmake_to_backend
 from .builder import Builder
 
 # A backend that needs one of these packages compiles the project. Many a C++ project has another, for its scripts.
-_COMPILES_THE_PROJECT = re.compile(r"(scikit.build|py.build.cmake|cmake|meson.?py)", re.I)
+_COMPILES_THE_PROJECT = re.compile(r"(scikit.build|py.build.cmake|cmake|meson.?py|torch(?![\w-]))", re.I)
 
 
 def _is_mark(path: Path) -> bool:
@@ -47,6 +48,13 @@ def choose_system(build: Build) -> str:
     lacking = alternatives(marks).replace("pyproject.toml", "pyproject.toml with a [build-system]")
     advice = "Set subdir to the folder of one" + ("." if named else ", or give the recipe commands.")
     raise Error(f"recipe {build.name}: {build.project.shown(folder)} has no {lacking}.", advice)
+
+
+def note_backend_passed_over(build: Build, chosen: str, log: Log) -> None:
+    """Many a torch extension has a CMakeLists.txt too, for its users in C++."""
+    is_by_default = chosen == "cmake" and not (build.recipe.system or build.recipe.wheel or build.recipe.preset)
+    if is_by_default and (build.source_subdir / "setup.py").is_file():
+        log.say('note: it is built by CMake; for its setup.py, give the recipe system = "python"')
 
 
 def take_states_of_choice(build: Build, chosen: str) -> States:
