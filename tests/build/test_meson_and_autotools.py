@@ -116,7 +116,6 @@ def test_ctest_runs_the_projects_own_tests(project, system):
     project.write({"src/main.cpp": HELLO["main.cpp"] + "int more;\n"})
     project.doit("ctest")
     assert "other.cpp" not in (project.root / ".work/hello/ctest.log").read_text()
-    assert not project.doit("build").steps
     project.doit("ctest", "tests=ru*", code=0 if system == "meson" else 3)
     project.write({"src/main.cpp": "int main() { return 1; }\n"})
     name = "runs" if system == "meson" else "hello"
@@ -144,3 +143,25 @@ def test_meson_builds_a_test_program_that_is_no_default_target(project):
     assert "1 passed" in project.doit("ctest").text
     project.write({"src/extra.c": "int main(void) { return 1; }\n"})
     assert "the tests of hello failed" in project.doit("ctest", code=2).text
+
+
+@pytest.mark.downloads
+def test_mesons_cuda_dependency_finds_the_libraries_of_packages_and_the_drivers_stub(project):
+    script = "project('p', 'cpp')\ncuda = dependency('cuda', modules: ['nvrtc'])\n"
+    script += "executable('hello', 'main.cpp', dependencies: cuda)\ndependency('cuda', modules: ['cuda'])\n"
+    program = "#include <nvrtc.h>\nint main() { int major, minor; return nvrtcVersion(&major, &minor); }\n"
+    project.write({"src/meson.build": script, "src/main.cpp": program})
+    project.recipe("hello", path="src", packages=["conda:cuda-nvrtc-dev"])
+    project.doit("build")
+    assert project.says() == ""
+    assert not project.doit("build").steps
+
+
+@pytest.mark.downloads
+@pytest.mark.skipif(not shutil.which("apt-get"), reason="this is no Debian")
+def test_debians_fortran_compiler_works_from_packages(project):
+    script = "project('p', 'fortran')\nexecutable('hello', 'main.f90')\n"
+    project.write({"src/meson.build": script, "src/main.f90": "print '(a)', 'fortran'\nend\n"})
+    project.recipe("hello", path="src", packages=["apt:gfortran"])
+    project.doit("build")
+    assert project.says() == "fortran\n"

@@ -8,7 +8,7 @@ from ..._core.log import Log
 from .. import placeholders
 from ..observed_run import ObservedRun
 from .builder import Builder
-from .drivers import link_with_run_path, run_make
+from .drivers import run_make
 
 _BOOTSTRAP_SCRIPTS = ("autogen.sh", "bootstrap.sh", "bootstrap")
 # Any other name is a variable.
@@ -31,13 +31,13 @@ class Autotools(Builder):
         return [self._list_arguments(), self.build.recipe.targets]
 
     def compile(self, run: ObservedRun, log: Log) -> None:
-        build, variables = self.build, link_with_run_path(run.env)
+        build = self.build
         placeholders.note_single_architecture(build, log)
         with build.plan.budget.claim():
             if not (self.working_dir / "configure").exists():
                 self._make_configure_script(run)
             command = ["./configure", f"--prefix={self.prefix}", *self._list_arguments()]
-            run.run(command, self.working_dir, variables, verb="configure")
+            run.run(command, self.working_dir, verb="configure")
         run_make(build, run, log, self.working_dir, build.recipe.targets)
         if self.must_install:
             run.run(["make", "install", f"DESTDIR={self.destdir}"], self.working_dir, verb="install")

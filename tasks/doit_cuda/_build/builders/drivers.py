@@ -1,7 +1,6 @@
 """Runs make and Ninja within the budget, for any builder."""
 
 import re
-import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -37,9 +36,3 @@ def run_ninja(build: Build, run: ObservedRun, env: Mapping[str, str]) -> None:
     jobserver = {"_DOIT_CUDA_JOBSERVER": f"-j{budget.jobs} --jobserver-auth=fifo:{budget.fifo}"}
     with budget.claim():
         run.run([ninja, *targets], build.build_dir, {**env, **jobserver})
-
-
-def link_with_run_path(env: Mapping[str, str]) -> dict[str, str]:
-    """Meson and libtool give the linker a run path of their own, and the linker then ignores LD_RUN_PATH."""
-    flags = shlex.join(["-Xlinker", f"-rpath={env['LD_RUN_PATH']}"]) if env.get("LD_RUN_PATH") else ""
-    return {"LDFLAGS": f"{env.get('LDFLAGS', '')} {flags}".strip()} if flags else {}

@@ -1,6 +1,7 @@
 """A Meson project."""
 
 import os
+import re
 import shutil
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +12,13 @@ from ..._store import programs
 from ..._trace.inputs import Kind, states_of
 from .. import placeholders
 from ..build_folder import BuildFolder, EmptyFolder
-from ..environment import programs_dir
+from ..environment import all_dependencies, linker_dir, programs_dir
 from ..observed_run import ObservedRun
 from ..plan import Build
 from .builder import Builder, Configured
-from .drivers import link_with_run_path, run_ninja
+from .drivers import run_ninja
 
+_NVIDIAS = re.compile(r"lib(cu|nv|npp|nccl)")
 BUILD_TYPES = {"Debug": "debug", "RelWithDebInfo": "debugoptimized", "MinSizeRel": "minsize"}
 
 
@@ -44,18 +46,42 @@ class Meson(Builder):
     def _native_file(self) -> Path:
         return self.build.deps_dir / "meson.ini"
 
+    @property
+    def _toolkit_view(self) -> Path:
+        return self.build.deps_dir / "meson-cuda"
+
     def configure(self, log: Log) -> Configured:
         """Unless a compiler is named, Meson puts sccache before it, which cannot be observed."""
         nvcc = str(self.build.toolkit.nvcc).replace("\\", "\\\\").replace("'", "\\'")
         fs.write(self._native_file, os.fsencode(f"[binaries]\ncuda = '{nvcc}'\n"))
-        return Configured(states_of(self.build.project, Kind.OUTPUT, [self._native_file]))
+        links = self._link_toolkit_view()
+        return Configured(states_of(self.build.project, Kind.OUTPUT, [self._native_file, *links]))
+
+    def _link_toolkit_view(self) -> list[Path]:
+        """Meson's dependency('cuda') searches the toolkit alone. So it gets one with the packages' libraries too."""
+        build, toolkit, view = self.build, self.build.toolkit, self._toolkit_view
+        targets = {name: toolkit.root / name for name in ("bin", "nvvm", "extras", "version.txt", "version.json")}
+        for folder in (*map(Path, all_dependencies(build).libs), toolkit.lib):
+            targets |= {f"lib/{path.name}": path for path in folder.glob("lib*") if _NVIDIAS.match(path.name)}
+        for folder in (linker_dir(build), toolkit.lib / "stubs"):
+            targets |= {f"lib/stubs/{path.name}": path for path in folder.glob("lib*.so")}
+        targets = {name: target for name, target in targets.items() if target.exists()}
+        targets |= {"include": toolkit.include, "lib64": Path("lib")}
+        targets |= {f"targets/{name}-linux": Path("..") for name in (os.uname().machine, "sbsa")}
+        fs.remove(view)
+        for name, target in targets.items():
+            (view / name).parent.mkdir(parents=True, exist_ok=True)
+            (view / name).symlink_to(target)
+        return [view / name for name in targets]
 
     def _choose_variables(self, run: ObservedRun) -> dict[str, str]:
         build, compilers = self.build, self.build.compilers
         variables = {"NINJA": programs.find("ninja"), "CC": compilers.cc, "CXX": compilers.cxx.path}
         variables = {name: run.env.get(name, value) for name, value in variables.items() if value}
         variables["CUFLAGS"] = " ".join([*placeholders.gencode_options(build), run.env.get("CUFLAGS", "")]).strip()
-        return variables | link_with_run_path(run.env)
+        if run.env["CUDA_PATH"] == str(build.toolkit.root):
+            variables |= dict.fromkeys(("CUDA_PATH", "CUDA_HOME"), str(self._toolkit_view))
+        return variables
 
     def describe(self) -> object:
         return [self._list_options(), self.build.recipe.targets, placeholders.gencode_options(self.build)]

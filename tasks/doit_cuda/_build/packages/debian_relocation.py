@@ -42,6 +42,7 @@ def relocate(folder: Path, archives: Sequence[Path], log: Log) -> None:
         elif start.startswith(b"#!") or path.name.endswith(_TEXT_ENDINGS):
             _rewrite_text(path, folder)
     _link_python_modules(folder)
+    _link_installed_parts_of_gcc(folder)
 
 
 def _link_alternatives(folder: Path, archive: Path) -> None:
@@ -107,3 +108,11 @@ def _link_python_modules(folder: Path) -> None:
     for module in folder.glob("usr/lib/python3/dist-packages/*"):
         if scripts.is_dir() and not os.path.lexists(scripts / module.name):
             (scripts / module.name).symlink_to(module)
+
+
+def _link_installed_parts_of_gcc(folder: Path) -> None:
+    """A driver such as gfortran looks beside itself for all of GCC, much of which the machine has already."""
+    for own in (*folder.glob("usr/lib/gcc/*/*"), *folder.glob("usr/libexec/gcc/*/*")):
+        for installed in ("/" / own.relative_to(folder)).glob("*"):
+            if not os.path.lexists(own / installed.name):
+                (own / installed.name).symlink_to(installed)

@@ -25,10 +25,11 @@ _DRIVER_LIBRARIES = {
     "libnvidia-ml.so": _DriverLibrary("nvml.h", "nvml", 9),
 }
 # ld drops LD_RUN_PATH when a Makefile gives any -rpath of its own. The compiler finds this wrapper by COMPILER_PATH.
+# conda's ld looks for the libraries that a library needs in -rpath-link alone.
 _LINKER_WRAPPER = """#!/bin/sh
 unset COMPILER_PATH
 ld=$("${COLLECT_GCC:-cc}" -print-prog-name=ld)
-exec "$ld" "$@" -rpath-link "${0%/*}/indirect" ${LD_RUN_PATH:+-rpath "$LD_RUN_PATH"}
+exec "$ld" "$@" -rpath-link "${0%/*}/indirect" ${LD_RUN_PATH:+-rpath "$LD_RUN_PATH" -rpath-link "$LD_RUN_PATH"}
 """
 
 
