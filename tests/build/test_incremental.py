@@ -146,9 +146,9 @@ def test_recipes_build_side_by_side_within_one_budget_of_jobs(project):
     job = '#!/bin/sh\necho "+$1" >> "$2"; sleep 0.4; echo "-$1" >> "$2"\n'
     lists = "cmake_minimum_required(VERSION 3.24)\nproject(p NONE)\nforeach(n 1 2)\n"
     lists += f"add_custom_target(t${{n}} ALL ${{CMAKE_SOURCE_DIR}}/job ${{NAME}} {project.root}/trace)\nendforeach()\n"
-    write(project.root / "src", {"CMakeLists.txt": lists, "job": job})
-    for name in "abc":
-        project.recipe(name, path="src", defines={"NAME": name})
+    for name in "abc":  # CMake recipes on one path would take turns
+        write(project.root / name, {"CMakeLists.txt": lists, "job": job})
+        project.recipe(name, path=name, defines={"NAME": name})
     project.doit("build", "jobs=3")
     running, moments = [], []
     for event in (project.root / "trace").read_text().split():
