@@ -156,3 +156,12 @@ def test_a_shell_gets_the_tools_that_the_build_used(project):
     cache = project.made("CMakeCache.txt")
     assert word == "$(it's) Release"
     assert f"CMAKE_COMMAND:INTERNAL={cmake}\n" in cache and f"={ninja}\n" in cache
+
+
+def test_a_source_that_the_project_copies_is_named_where_the_user_edits_it(project):
+    rules = "configure_file(other.cpp twin/other.cpp COPYONLY)\nadd_library(twin ${CMAKE_BINARY_DIR}/twin/other.cpp)\n"
+    project.with_path(**{"CMakeLists.txt": f"cmake_minimum_required(VERSION 3.24)\nproject(p CXX)\n{rules}"})
+    project.recipe("hello", outputs=None)
+    project.write({"src/other.cpp": "int wrong = missing;\n"})
+    assert "cannot build hello: src/other.cpp:1:" in project.doit("build", code=2).text
+    assert list(read_entries(project)) == ["src/other.cpp"]

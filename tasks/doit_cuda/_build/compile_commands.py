@@ -148,6 +148,8 @@ class _Translator:
                 yield option + value
             elif option == "-std" and ("++" in value) == (language != "c"):
                 yield f"-std={value}"
+                if language == "cuda":  # clangd borrows this entry for a .hpp file, but without a plain -std
+                    yield from ("-Xclang", f"-std={value}")
             elif _KEPT.fullmatch(option):
                 yield option
             else:

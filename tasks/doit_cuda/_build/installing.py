@@ -35,9 +35,8 @@ def install(builds: Sequence[Build], prefix: Path) -> None:
         _rename_install_dirs(build, prefix, paths, log)
         installed += paths
         if paths:
-            log.say(
-                f"{list_briefly([str(path.relative_to(prefix)) for path in paths])} in {build.project.shown(prefix)}"
-            )
+            names = [str(path.relative_to(prefix)) for path in paths if ".dist-info/" not in str(path)]
+            log.say(f"{list_briefly(names)} in {build.project.shown(prefix)}")
         else:
             log.say("it has nothing to install")
     if not installed:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
@@ -18,6 +19,14 @@ _POSITION = re.compile(
 class UsersPaths:
     def __init__(self, build: Build) -> None:
         self._build = build
+        self._build_folders = (f"{build.build_dir}/", f"{os.path.realpath(build.build_dir)}/")
+
+    @cached_property
+    def _sources_by_name(self) -> defaultdict[str, list[str]]:
+        sources = defaultdict(list)
+        for name in self._build.listing(self._build.source):
+            sources[os.path.basename(name)].append(f"{self._build.source}/{name}")
+        return sources
 
     @cached_property
     def _copies(self) -> list[tuple[str, str]]:
@@ -42,7 +51,14 @@ class UsersPaths:
         """A file that the build or a patch has changed has other lines, and so stands for itself."""
         digest = self._build.project.cache.digest
         copy, *originals = self.list_originals(path)
-        return next((each for each in reversed(originals) if digest(each) == digest(copy)), copy)
+        equal = [each for each in originals if digest(each) == digest(copy)]
+        if equal:
+            return equal[-1]
+        if copy.startswith(self._build_folders):  # the project may copy its sources itself, to compile each in two ways
+            alike = [each for each in self._sources_by_name[os.path.basename(copy)] if digest(each) == digest(copy)]
+            if len(alike) == 1:
+                return self.find_original(alike[0])
+        return copy
 
     def rename_in_messages(self, text: str, folders: Sequence[Collection[str]]) -> str:
         """Names each file so that it opens from the project's folder.

@@ -27,7 +27,7 @@ _PLAIN_OPTION = re.compile(
     r"|(visibility|strict|stack-protector|stack-clash|cf-protection|tree|inline|unroll|template|constexpr|align).*"
     r"|(omit-frame-pointer|function-sections|data-sections|(asynchronous-)?unwind-tables|sized-deallocation)"
     r"|(fast-math|finite-math-only|unsafe-math-optimizations|rounding-math|p-contract=.*|abi-version=.*|random-seed=.*)"
-    r"|(diagnostics-(color|show)|color-diagnostics|message-length|max-errors|(file|debug|macro)-prefix-map).*)"
+    r"|(diagnostics-(color|show)|concepts|color-diagnostics|message-length|max-errors|(file|debug|macro)-prefix-map).*)"
 )
 _DEBUG_OPTION = re.compile(r"-g(gdb)?[12]?|-gdwarf(-\d)?|-gline-tables-only")
 _DATA_LINES = re.compile(rb'(?:"\.quad .*\n)+')
