@@ -115,6 +115,18 @@ def test_git_diff_gives_just_the_new_edit(project, kind):
     assert git(app.src, "diff", "--numstat").splitlines() == ["1\t1\tmade.txt", "1\t1\tn.txt"]
 
 
+def test_git_diff_shows_an_edit_that_has_the_size_and_the_time_of_the_users_own_file(project):
+    app = App(project, "path")
+    app.add_patch("1.patch", {"n.txt": numbers(n2="two")})
+    write(app.upstream, {"tool": "mine\n"})
+    project.doit("patch")
+    write(app.src, {"tool": "edit\n"})
+    for folder in (app.upstream, app.src):
+        os.utime(folder / "tool", (10**9, 10**9))
+    project.doit("patch")
+    assert git(app.src, "diff", "--name-only") == "tool"
+
+
 def test_commits_and_edits_in_a_submodule_are_in_the_patch(project):
     app = App(project)
     commit(project.root.parent / "inner", {"inner.txt": numbers()})

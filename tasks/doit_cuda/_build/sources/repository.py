@@ -160,7 +160,18 @@ class Repository:
             git = owner.git(c=[KEEP_LINE_ENDS, "core.safecrlf=false"], work_tree=str(work_tree))
             result = git.update_index("--add", "--remove", "--replace", "--", *inner_names)
             owner.require(result, "cannot stage the patched files")
-            owner.git.update_index("-q", "--refresh")
+            owner._forget_times(inner_names)
+
+    def _forget_times(self, names: Iterable[str]) -> None:
+        """The index has the other tree's times and sizes. git would take an edit that has the same for no change."""
+        wanted = set(names)
+        options = []
+        for entry in self.git.ls_files("-z", "--stage").text.split("\0")[:-1]:
+            description, _, name = entry.partition("\t")
+            if name in wanted:
+                options += ["--cacheinfo", *description.split()[:2], name]
+        self.git.update_index(*options)
+        self.git.update_index("-q", "--refresh")
 
     def list_unstaged(self) -> list[str]:
         return str(self.git.diff_files("--name-only", "--ignore-submodules", "-z").text).split("\0")[:-1]
