@@ -147,7 +147,7 @@ def test_meson_builds_a_test_program_that_is_no_default_target(project):
 
 @pytest.mark.downloads
 def test_mesons_cuda_dependency_finds_the_libraries_of_packages_and_the_drivers_stub(project):
-    script = "project('p', 'cpp')\ncuda = dependency('cuda', modules: ['nvrtc'])\n"
+    script = "project('p', 'cpp', 'cuda')\ncuda = dependency('cuda', version: '>=12', modules: ['nvrtc'])\n"
     script += "executable('hello', 'main.cpp', dependencies: cuda)\ndependency('cuda', modules: ['cuda'])\n"
     program = "#include <nvrtc.h>\nint main() { int major, minor; return nvrtcVersion(&major, &minor); }\n"
     project.write({"src/meson.build": script, "src/main.cpp": program})

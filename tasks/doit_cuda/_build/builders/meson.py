@@ -60,7 +60,7 @@ class Meson(Builder):
     def _link_toolkit_view(self) -> list[Path]:
         """Meson's dependency('cuda') searches the toolkit alone. So it gets one with the packages' libraries too."""
         build, toolkit, view = self.build, self.build.toolkit, self._toolkit_view
-        targets = {name: toolkit.root / name for name in ("bin", "nvvm", "extras", "version.txt", "version.json")}
+        targets = {name: toolkit.root / name for name in ("bin", "nvvm", "extras")}
         for folder in (*map(Path, all_dependencies(build).libs), toolkit.lib):
             targets |= {f"lib/{path.name}": path for path in folder.glob("lib*") if _NVIDIAS.match(path.name)}
         for folder in (linker_dir(build), toolkit.lib / "stubs"):
@@ -72,7 +72,9 @@ class Meson(Builder):
         for name, target in targets.items():
             (view / name).parent.mkdir(parents=True, exist_ok=True)
             (view / name).symlink_to(target)
-        return [view / name for name in targets]
+        # Meson would read the version from a header, but its search for that follows no link.
+        fs.write(view / "version.txt", f"CUDA Version {toolkit.version}\n")
+        return [view / name for name in (*targets, "version.txt")]
 
     def _choose_variables(self, run: ObservedRun) -> dict[str, str]:
         build, compilers = self.build, self.build.compilers
