@@ -76,9 +76,10 @@ class MesonTest(Runner):
     def make_command(self, chosen: dict[int, str]) -> list[str]:
         """Ninja goes by time, and would compile replayed files again. So it runs only if a test lacks a file."""
         targets = json.loads((self.folder / "meson-info/intro-targets.json").read_bytes())
-        needed = {target for test in self._read_tests() for target in test["depends"]}
+        tests = (test for test in self._read_tests() if not chosen or test["name"] in chosen.values())
+        needed = {target for test in tests for target in test["depends"]}
         is_built = all(os.path.exists(path) for each in targets if each["id"] in needed for path in each["filename"])
-        command = [find_meson(self._build), "test", "--print-errorlogs"]
+        command = ["env", f"NINJA={programs.find('ninja')}", find_meson(self._build), "test", "--print-errorlogs"]
         return [*command, *(["--no-rebuild"] if is_built else []), "--", *chosen.values()]
 
     def summarize(self, output: str) -> Summary:
