@@ -31,6 +31,7 @@ def test_a_preset_outranks_our_defaults_and_yields_to_what_the_user_asks_for(pre
     assert presets.made("chosen") == "OFF MinSizeRel 90-real"
 
 
+@pytest.mark.slow
 def test_an_edit_of_the_preset_configures_again(presets):
     presets.doit("build")
     presets.write({"src/CMakePresets.json": json.dumps(PRESETS).replace('"ON"', '"SOME"')})
@@ -38,6 +39,7 @@ def test_an_edit_of_the_preset_configures_again(presets):
     assert presets.made("chosen").startswith("SOME")
 
 
+@pytest.mark.slow
 def test_presets_are_named_when_none_or_a_wrong_one_is_chosen(presets):
     presets.recipe("hello", preset=None)
     assert "none of its CMake presets is used (gpu)" in presets.doit("build").text
@@ -79,6 +81,7 @@ def test_a_recipe_may_ask_for_fewer_jobs(project, variable):
     assert project.made("jobs") == "-j3"
 
 
+@pytest.mark.slow
 def test_ninja_keeps_to_a_recipes_limit_of_jobs(project):
     alone = 'add_custom_target({} ALL COMMAND sh -c "mkdir busy && sleep 0.2 && rmdir busy" VERBATIM)\n'
     project.write({"src/CMakeLists.txt": CMAKE + "".join(map(alone.format, "abc"))})
@@ -87,3 +90,10 @@ def test_ninja_keeps_to_a_recipes_limit_of_jobs(project):
     project.recipe("hello", env={"MAX_JOBS": 4})
     project.doit("clean")
     assert "File exists" in project.doit("build", "jobs=4", code=2).text
+
+
+@pytest.mark.slow
+def test_a_setting_with_its_default_value_outranks_a_preset_after_a_build(presets):
+    for settings, build_type in [([], "MinSizeRel"), (["build_type=Release"], "Release"), ([], "MinSizeRel")]:
+        presets.doit("build", *settings)
+        assert presets.made("chosen") == f"ON {build_type} 86"

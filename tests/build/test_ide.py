@@ -82,6 +82,7 @@ def test_clangd_finds_a_downloaded_toolkit_and_compiler(project):
     build_and_check_with_clangd(project, "make", "cuda=12", "compiler=supplied")
 
 
+@pytest.mark.slow
 def test_the_entries_outlast_a_replay_and_a_failure_and_go_with_their_files(project):
     project.with_make().doit("build")
     first = read_entries(project)
@@ -132,6 +133,7 @@ def test_every_error_is_shown_and_names_a_file_that_opens(project):
         assert f"| src/bad/part.c:{line}:" in text
 
 
+@pytest.mark.slow
 def test_a_warning_names_the_users_file_and_verbosity_streams_the_tools(project):
     project.with_make(**{"other.cpp": HELLO["other.cpp"] + "#warning mind this\n"})
     text = project.doit("build").text
@@ -142,6 +144,7 @@ def test_a_warning_names_the_users_file_and_verbosity_streams_the_tools(project)
     assert "-c other.cpp" in text and "\nsrc/other.cpp:2:2: warning: #warning and this" in text
 
 
+@pytest.mark.slow
 def test_a_shell_gets_the_tools_that_the_build_used(project):
     project.write({f"other/{name}": "#!/bin/sh\necho another\n" for name in ("cmake", "ninja", "meson")})
     project.env["PATH"] = f"{project.root}/other:{os.environ['PATH']}"

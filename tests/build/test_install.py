@@ -144,3 +144,24 @@ def test_an_installed_program_finds_a_plugin_that_it_loads_by_name(project):
     project.recipe("app", path="src")
     project.doit("install", "prefix=out")
     assert subprocess.run([project.root / "out/bin/app"]).returncode == 0
+
+
+@pytest.mark.slow
+def test_only_the_projects_files_count_as_installed_also_behind_a_link_in_the_prefix(project, tmp_path):
+    rules = f"install(TARGETS hello)\ninstall(FILES word.h DESTINATION {tmp_path}/etc)\n"
+    rules += f'install(CODE "file(WRITE {project.root}/out/server.log {project.root}/.work/hello/install)")\n'
+    project.with_path(**{"CMakeLists.txt": CMAKE + rules}).write({"out/server.log": "", "elsewhere/mine": ""})
+    (project.root / "out/bin").symlink_to("../elsewhere")
+    text = project.doit("install", "prefix=out").text
+    assert "install:hello: bin/hello in out" in text
+    assert f"left out {tmp_path}/etc/word.h" in text and not (tmp_path / "etc").exists()
+    assert (project.root / "out/server.log").read_text().endswith("/.work/hello/install")
+    assert output_of(project.root / "elsewhere/hello") == "one plain 0"
+
+
+@pytest.mark.slow
+def test_an_output_that_is_a_folder_is_installed_whole(project):
+    project.write({"src/tables/deep/one": "1"})
+    project.recipe("data", path="src", commands=[["true"]], outputs=["tables"])
+    project.doit("install", "prefix=out")
+    assert (project.root / "out/tables/deep/one").read_text() == "1"

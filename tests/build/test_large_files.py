@@ -32,6 +32,7 @@ def test_a_file_that_no_build_reads_is_not_copied_and_is_no_input(weights):
     assert (weights.root / "src/data/model.bin").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rule",
     [

@@ -329,3 +329,9 @@ def test_a_new_checkout_of_a_locked_project_is_restored_and_follows_edits(app, t
     for each in (checkout, edited):
         assert "restored" not in each.doit("build:hello").stdout
         assert each.says() == "two plain 0"
+
+
+def test_a_download_that_fails_while_the_lock_is_made_is_named(app, server):
+    url = f"http://127.0.0.1:{server.server_port}/absent"
+    app.write({"src/CMakeLists.txt": f"{START}file(DOWNLOAD {url} ${{CMAKE_BINARY_DIR}}/word)\n{PROJECT}"})
+    assert f"{url} could not be downloaded" in app.doit("lock").text

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from projects import HELLO, write
+from projects import HELLO, commit, write
 
 MESON = """\
 project('hello', 'cpp')
@@ -165,3 +165,42 @@ def test_debians_fortran_compiler_works_from_packages(project):
     project.recipe("hello", path="src", packages=["apt:gfortran"])
     project.doit("build")
     assert project.says() == "fortran\n"
+
+
+@pytest.mark.parametrize("system", ["autotools"], indirect=True)
+def test_a_source_that_was_configured_by_hand_still_gets_the_recipes_options(project, system):
+    subprocess.run("autoreconf -i && ./configure --with-number=1", shell=True, cwd=project.root / "src", check=True)
+    assert "as you configured it by hand" in project.doit("build").text
+    assert project.says() == "one plain 1"
+    project.recipe("hello", defines={"with-number": 2})
+    project.doit("build")
+    assert project.says() == "one plain 2"
+
+
+@pytest.mark.downloads
+@pytest.mark.parametrize("kind", ["path", "git"])
+def test_a_wrap_is_cloned_once_and_an_edit_of_it_is_never_ignored(project, kind):
+    part, source = project.root.with_name("part"), project.root / "src"
+    for number in (1, 2):
+        commit(part, {"meson.build": f"project('part')\nnumber = {number}\n"}, f"v{number}")
+    script = "project('p', 'cpp')\nnumber = subproject('part').get_variable('number')\n"
+    script += "executable('hello', 'main.cpp', 'other.cpp', cpp_args: '-DNUMBER=@0@'.format(number))\n"
+    files = {name: HELLO[name] for name in ("main.cpp", "other.cpp", "word.h")} | {"meson.build": script}
+    commit(source, files | {"subprojects/part.wrap": f"[wrap-git]\nurl = file://{part}\nrevision = v1\n"})
+    project.recipe("hello", **{kind: "src"})
+    project.doit("build")
+    tree = source if kind == "path" else project.root / ".work/hello/src"
+    write(tree, {"word.h": '#define WORD "two"\n'})
+    project.doit("build")
+    assert project.says() == "two plain 1"
+    assert "Cloning" not in (project.root / ".work/hello/build.log").read_text()
+    locking = project.doit("lock").text
+    assert ("has cloned it already" if kind == "path" else f"locked file://{part}") in locking
+
+    (project.root / "doit-cuda.lock").unlink()
+    write(tree, {"subprojects/part.wrap": f"[wrap-git]\nurl = file://{part}\nrevision = v2\n"})
+    if kind == "path":
+        assert "Remove src/subprojects/part" in project.doit("build", code=2).text
+        shutil.rmtree(source / "subprojects/part")
+    project.doit("build")
+    assert project.says() == "two plain 2"

@@ -247,3 +247,24 @@ def test_a_build_for_a_wheel_follows_the_patches_and_the_edits(project):
     project.recipe("app", patches=[])
     project.doit("patch:app@portable")
     assert git(project.root / ".work/app@portable/src", "status", "--porcelain") == "M tool"
+
+
+@pytest.mark.slow
+def test_writing_to_a_patch_after_a_clean_loses_none_of_it(project):
+    app = App(project)
+    app.add_patch("1.patch", {"n.txt": numbers(n2="two")})
+    patch = project.root / "1.patch"
+    patch.write_text("Why this is needed.\n\n" + patch.read_text())
+    project.doit("patch")
+    write(app.src, {"tool": "edited\n"})
+    project.doit("clean")
+    patch.write_text("")
+    whole = project.doit("diff").stdout
+    patch.write_text(whole)
+    assert whole.startswith("Why this is needed.") and "+two" in whole and "+edited" in whole
+
+    project.doit("patch")
+    project.doit("clean")
+    patch.write_text("")
+    assert "1.patch is back" in project.doit("diff", code=2).text
+    assert patch.read_text() == whole

@@ -12,7 +12,7 @@ from .._store.keys import digest_of
 from .._trace.inputs import LISTING_KINDS, Kind, Snapshot, States, paths_of, states_of
 from . import cached_builds, inspection, python_setup, shared_source, stamps, strays
 from .build_folder import remove_build
-from .builders.system_choice import choose_system, load_builder, note_backend_passed_over, take_states_of_choice
+from .builders.system_choice import choose_system, load_builder, note_system_passed_over, take_states_of_choice
 from .environment import find_foreign_headers
 from .incremental import build_incrementally
 from .plan import Build
@@ -44,7 +44,7 @@ def _configure_and_save_users_files(build: Build, log: Log) -> Outcome:
 def _configure(build: Build, log: Log) -> Outcome:
     reset_source(build, log)
     system = choose_system(build)
-    note_backend_passed_over(build, system, log)
+    note_system_passed_over(build, system, log)
     states = take_states_of_choice(build, system)
     if system in ("cmake", "python") and build.recipe.name in build.plan.own:
         states |= python_setup.prepare(build, system, log)

@@ -34,7 +34,7 @@ _OURS_IN_A_RECIPE = re.compile(
 )
 _TYPE_FOLDERS = [name.lower() for name in BUILD_TYPES]
 _SHARED_CACHES = (
-    *("builds", "compilers", "environments", "launchers", "machines", "observer", "packages", "pythons"),
+    *("builds", "compilers", "environments", "launchers", "machines", "observer", "packages", "patches", "pythons"),
     *("repodata", "repositories", "sources", "strays", "toolkits"),
 )
 

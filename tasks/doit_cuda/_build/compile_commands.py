@@ -38,7 +38,7 @@ _WITH_VALUE = re.compile(
 )
 _KEPT = re.compile(
     r"-O[0-3sg]?|-W(all|extra)|-pthread|-f(PI[CE]|pi[ce]|openmp|fast-math|(un)?signed-char|no-(exceptions|rtti))"
-    r"|-march=.*|-m(no-)?(s?sse[\d.]+|avx2?|avx512(f|bw|cd|dq|vl|vnni|bf16|vbmi)|fma|f16c|bmi2?|popcnt)"
+    r"|-m32|-march=.*|-m(no-)?(s?sse[\d.]+|avx2?|avx512(f|bw|cd|dq|vl|vnni|bf16|vbmi)|fma|f16c|bmi2?|popcnt)"
 )
 # What nvcc's own options define, and so what the headers that ask for those options test.
 _NVCCS_MACROS = {
@@ -70,6 +70,8 @@ def _pair_up(words: Iterable[str], folder: str, *, is_nvcc: bool, depth: int = 0
         elif option == "-Xcompiler":
             inner = value.replace(",", " ").replace('"', "").replace("'", "").split()
             yield from _pair_up(inner, folder, is_nvcc=False, depth=depth)
+        elif option.startswith("-Wp,"):
+            yield from _pair_up(option.split(",")[1:], folder, is_nvcc=False, depth=depth)
         elif is_nvcc and option in _SEARCH_OPTIONS:
             yield from ((option, part) for part in value.split(","))
         else:
@@ -84,7 +86,9 @@ class _Translator:
         program, *words = call.words
         is_nvcc = os.path.basename(program) == "nvcc"
         if is_nvcc:
-            before, after = (shlex.split(self._env.get(f"NVCC_{end}_FLAGS", "")) for end in ("PREPEND", "APPEND"))
+            before, after = (
+                self._env.get(f"NVCC_{end}_FLAGS", "").replace('"', "").split() for end in ("PREPEND", "APPEND")
+            )
             words = [*before, *words, *after]
         pairs = list(_pair_up(words, call.folder, is_nvcc=is_nvcc))
         if _IS_A_TRIAL.search(f"{call.folder}/") or any(option in ("-E", "-M", "-MM") for option, _ in pairs):

@@ -32,7 +32,8 @@ def _run_one_round(builder: Builder, run: ObservedRun, log: Log) -> None:
     jobs = JobCache(build.project, build.jobs_dir)
     users_files = UsersFiles(build)
     users_files.save(log)
-    reset_source(build, log, only=strays.list_written(build, "build"))
+    if not builder.unpacks_into_source:
+        reset_source(build, log, only=strays.list_written(build, "build"))
     versions = builder.folder.reset()
     users_files.note_start()
     is_whole_build = False

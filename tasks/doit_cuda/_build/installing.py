@@ -9,6 +9,7 @@ from .._core import fs
 from .._core.errors import Error
 from .._core.log import Log
 from .._core.text import list_briefly
+from .._store.folders import scratch_folder
 from . import shared_source
 from .builders.builder import Builder
 from .builders.system_choice import load_builder
@@ -21,6 +22,7 @@ from .sources.users_files import UsersFiles
 def install(builds: Sequence[Build], prefix: Path) -> None:
     """The recipes that they need are installed too. No file in the prefix is removed, and none is ours to clean."""
     wanted = {each.name: each for build in builds for each in (build, *build.needs)}
+    prefix = Path(os.path.abspath(prefix))
     _make_prefix(prefix)
     installed: list[Path] = []
     for build in sorted(wanted.values(), key=lambda build: len(build.needs)):
@@ -68,27 +70,36 @@ def _build_again(build: Build, users_prefix: Path | None, log: Log) -> Builder:
 def _install_files(builder: Builder, prefix: Path, installed_before: Sequence[Path], log: Log) -> list[Path]:
     """Returns the files and links that were installed."""
     build = builder.build
-    start = fs.next_tick(build.type_dir)
-    builder.install_to(prefix, log)
-    # A rule may name the prefix that the project was configured with.
-    for path in _list_written(build.install_dir, start):
-        with fs.replacing(prefix / path.relative_to(build.install_dir)) as copy:
-            shutil.copy2(path, copy, follow_symlinks=False)
-    skip = (build.project.work, build.project.shared_cache)
-    paths = _list_written(prefix, start, skip)
-    if not paths and build.outputs:  # it has no rules to install
-        paths = [prefix / name for name in build.recipe.outputs]
-        for output, path in zip(build.outputs, paths, strict=True):
-            with fs.replacing(path) as copy:
-                shutil.copy(output, copy)
+    with scratch_folder(build.type_dir / "build.old") as scratch:
+        files: dict[Path, Path] = {}
+        elsewhere = []
+        for place, file in builder.stage(prefix, scratch, log).items():
+            if place.is_relative_to(build.install_dir):  # a rule may name the prefix that was configured
+                files[prefix / place.relative_to(build.install_dir)] = file
+            elif place.is_relative_to(prefix):
+                files[place] = file
+            else:
+                elsewhere.append(str(place))
+        if elsewhere:
+            log.say(f"warning: left out {list_briefly(elsewhere)}, which its rules put outside the prefix")
+        files = files or _list_outputs(build, prefix)
+        for place, file in files.items():
+            with fs.replacing(place) as copy:
+                shutil.copy2(file, copy, follow_symlinks=False)
+    paths = sorted(files)
     RunPaths(build, prefix, [*installed_before, *paths], log).mend([path for path in paths if not path.is_symlink()])
     return paths
 
 
-def _list_written(top: Path, since: int, skip: Sequence[Path] = ()) -> list[Path]:
-    """Goes by the time of the last change of status, which an installer cannot set back."""
-    paths = (top / name for name in fs.walk(top, frozenset(map(str, skip))))
-    return [path for path in paths if os.path.lexists(path) and path.lstat().st_ctime_ns >= since]
+def _list_outputs(build: Build, prefix: Path) -> dict[Path, Path]:
+    """These are installed if the project has no rules to install. An output may be a folder, or a link to a file."""
+    files = {}
+    for name, output in zip(build.recipe.outputs, build.outputs, strict=True):
+        if output.is_dir():
+            files |= {prefix / name / inner: output / inner for inner in fs.walk(output)}
+        else:
+            files[prefix / name] = output.resolve()
+    return files
 
 
 def _find_compiled_in(folder: Path, paths: Sequence[Path]) -> list[Path]:

@@ -94,6 +94,8 @@ class ConfigureSettings(NamedTuple):
     choice_of_builder: bool
     preset: str | None
     build_type: str
+    #: A setting outranks a preset or a define only if it was given, even with its default value.
+    list_of_given_settings: list[str]
     build_tools: list[str]
     python: list[str]
     choice_of_torch: str
@@ -114,6 +116,7 @@ def _digest_values(texts: Mapping[str, str]) -> dict[str, str]:
 def _configure_settings(build: Build) -> ConfigureSettings:
     variables = {name: os.environ[name] for name in VARIABLES if os.environ.get(name)}
     is_own = build.recipe.name in build.plan.own
+    given = [name for name in ("build_type", "arch") if getattr(build.project.settings, name)]
     may_be_restored = build.is_pinned or build.project.lock.in_force
     return ConfigureSettings(
         variables=_digest_values(variables | placeholders.fill_env(build)),
@@ -122,6 +125,7 @@ def _configure_settings(build: Build) -> ConfigureSettings:
         choice_of_builder=leaves_cmake_to_backend(build.recipe, is_needed=build.is_needed),
         preset=build.recipe.preset,
         build_type=build.type,
+        list_of_given_settings=given if is_own and (build.recipe.preset or build.recipe.defines) else [],
         build_tools=[programs.find("cmake"), programs.find("ninja")],
         python=[build.python or programs.running_python(), build.recipe.wheel or ""] if is_own else [],
         choice_of_torch=digest_of(build.recipe.torch),

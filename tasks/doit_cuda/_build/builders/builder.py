@@ -1,6 +1,5 @@
 """What a build system has to provide. No builder knows what a build read; the observer does."""
 
-import shutil
 from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
@@ -25,11 +24,17 @@ class Configured(NamedTuple):
     complete: bool = True
 
 
+def list_staged(destdir: Path) -> dict[Path, Path]:
+    return {Path("/", name): destdir / name for name in fs.walk(destdir)}
+
+
 class Builder(ABC):
     """A builder must have `describe` and `compile`. By default it builds in a private copy of the source."""
 
     #: The system installs only as a job of `compile`, and so builds again for a prefix of the user's.
     installs_as_a_job = False
+    #: What its jobs write into our copy of the source stays there until the next configure step.
+    unpacks_into_source = False
 
     def __init__(self, build: Build, users_prefix: Path | None = None) -> None:
         """With `users_prefix`, the project is configured for that prefix, but installs below the install folder."""
@@ -55,13 +60,10 @@ class Builder(ABC):
         """Fills the install folder for the recipes that need this one, which search a copied source too."""
         return {}
 
-    def install_to(self, prefix: Path, log: Log) -> States:
-        """Installs in a folder of the user's, and removes nothing there. By default, the install folder is copied."""
-        staged = Path(f"{self.destdir}/{self.prefix}")
-        for name in fs.walk(staged):
-            with fs.replacing(prefix / name) as copy:
-                shutil.copy2(staged / name, copy, follow_symlinks=False)
-        return {}
+    def stage(self, prefix: Path, scratch: Path, log: Log) -> dict[Path, Path]:
+        """Returns the files to install, by where they belong. By default, they are those in the install folder."""
+        folder = self.build.install_dir
+        return list_staged(folder) if self.destdir else {folder / name: folder / name for name in fs.walk(folder)}
 
     @cached_property
     def folder(self) -> BuildFolder:

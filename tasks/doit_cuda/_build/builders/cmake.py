@@ -14,7 +14,7 @@ from ..observed_run import ObservedRun
 from ..sources.reset import reset_source
 from ..sources.users_files import UsersFiles
 from . import cmake_fetch_content, cmake_options, cmake_presets, cmake_submodules
-from .builder import Builder, Configured
+from .builder import Builder, Configured, list_staged
 from .cmake_detection import Detection
 from .drivers import run_ninja
 
@@ -35,7 +35,8 @@ class CMake(Builder):
 
     def describe(self) -> object:
         recipe = self.build.recipe
-        return [self._generator, cmake_options.without_ccache(self._defines), recipe.targets, recipe.preset]
+        preset = [recipe.preset, self.build.project.settings.build_type] if recipe.preset else None
+        return [self._generator, cmake_options.without_ccache(self._defines), recipe.targets, preset]
 
     def configure(self, log: Log) -> Configured:
         run = ObservedRun(self.build, "cmake", "configure", log)
@@ -118,16 +119,19 @@ class CMake(Builder):
     def install(self, log: Log) -> States:
         return self.install_to(self.build.install_dir, log)
 
-    def install_to(self, prefix: Path, log: Log, *options: str) -> States:
+    def stage(self, prefix: Path, scratch: Path, log: Log) -> dict[Path, Path]:
+        self.install_to(prefix, log, destdir=scratch)
+        return list_staged(scratch)
+
+    def install_to(self, prefix: Path, log: Log, *options: str, destdir: Path | None = None) -> States:
         """Returns the states of what the install read and wrote outside the build folder."""
         build = self.build
         prefix.mkdir(exist_ok=True)
         run = ObservedRun(build, "cmake", "install", log)
         with UsersFiles(build).left_in_place(), run.observing():
-            run.ignore_folder(prefix)
-            run.run(
-                [programs.find("cmake"), "--install", build.build_dir, "--prefix", prefix, *options], build.build_dir
-            )
+            run.ignore_folder(destdir or prefix)
+            command = [programs.find("cmake"), "--install", str(build.build_dir), "--prefix", str(prefix), *options]
+            run.run(command, build.build_dir, {"DESTDIR": str(destdir)} if destdir else {})
         run.remove_events()
         outputs = {each: state for each, state in run.take_output_states().items() if not run.is_in_build_folder(each)}
         return run.take_states({each for each in run.inputs if not run.is_in_build_folder(each)}) | outputs

@@ -15,6 +15,7 @@ from ..build_folder import BuildFolder, EmptyFolder
 from ..environment import all_dependencies, linker_dir, programs_dir
 from ..observed_run import ObservedRun
 from ..plan import Build
+from . import meson_wraps
 from .builder import Builder, Configured
 from .drivers import run_ninja
 
@@ -29,6 +30,7 @@ def find_meson(build: Build) -> str:
 
 class Meson(Builder):
     installs_as_a_job = True
+    unpacks_into_source = True
 
     @cached_property
     def folder(self) -> BuildFolder:
@@ -55,7 +57,8 @@ class Meson(Builder):
         nvcc = str(self.build.toolkit.nvcc).replace("\\", "\\\\").replace("'", "\\'")
         fs.write(self._native_file, os.fsencode(f"[binaries]\ncuda = '{nvcc}'\n"))
         links = self._link_toolkit_view()
-        return Configured(states_of(self.build.project, Kind.OUTPUT, [self._native_file, *links]))
+        states = states_of(self.build.project, Kind.OUTPUT, [self._native_file, *links])
+        return Configured(states | meson_wraps.check_unpacked(self.build, log))
 
     def _link_toolkit_view(self) -> list[Path]:
         """Meson's dependency('cuda') searches the toolkit alone. So it gets one with the packages' libraries too."""

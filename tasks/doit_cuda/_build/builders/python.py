@@ -17,14 +17,13 @@ from ..._store import programs
 from ..._store.folders import scratch_folder
 from ..._store.keys import digest_of
 from ..._trace import observer
-from ..._trace.inputs import States
 from ..._trace.job_server import PYTHON_BACKEND
 from .. import placeholders, python_setup
 from ..build_folder import SourceCopy
 from ..environment import python_tools, tool_environment
 from ..observed_run import ObservedRun
 from . import meson
-from .builder import Builder, Configured
+from .builder import Builder, Configured, list_staged
 
 _EXTENSION_MODULE = re.compile(r"\.(cpython-[^/]*|abi3)\.so$")
 # This runs a script with temporary names that are the same each time. scikit-build-core hands such a name to CMake,
@@ -120,7 +119,7 @@ class Python(Builder):
                 backend.build("wheel", self._wheel_dir, settings)
         self._warn_of_modules_left_out(log)
 
-    def install_to(self, prefix: Path, log: Log) -> States:
+    def stage(self, prefix: Path, scratch: Path, log: Log) -> dict[Path, Path]:
         """Without --ignore-installed, pip would take the package out of the Python's own environment."""
         command = [
             programs.running_python(),
@@ -131,8 +130,8 @@ class Python(Builder):
             python_tools(self.build).interpreter,
         ]
         command += ["install", "--no-index", "--no-deps", "--no-compile", "--ignore-installed", "--prefix", str(prefix)]
-        log.run([*command, self.wheel], f"cannot install {self.build.name}")
-        return {}
+        log.run([*command, "--root", scratch, self.wheel], f"cannot install {self.build.name}")
+        return list_staged(scratch)
 
     def _warn_of_modules_left_out(self, log: Log) -> None:
         with zipfile.ZipFile(self.wheel) as wheel:

@@ -8,6 +8,7 @@ from ..._core.errors import Error
 from ..._core.log import Log
 from ..._project.parsers import alternatives
 from ..._project.pyproject import Pyproject
+from ..._project.recipe import Recipe
 from ..._trace.inputs import Kind, States, states_of
 from ..plan import Build
 from ..systems import SYSTEMS, leaves_cmake_to_backend
@@ -32,6 +33,15 @@ def _has_compiling_backend(folder: Path) -> bool:
     return any(_COMPILES_THE_PROJECT.match(str(name)) for name in names)
 
 
+def _is_configured_by_hand(folder: Path) -> bool:
+    return all((folder / name).is_file() for name in ("configure", "config.status", "Makefile"))
+
+
+def _has_options_for_configure(recipe: Recipe) -> bool:
+    names = () if callable(recipe.defines) else recipe.defines or ()
+    return any(name.startswith(("with-", "without-", "enable-", "disable-")) for name in names)
+
+
 def choose_system(build: Build) -> str:
     recipe, folder = build.recipe, build.source_subdir
     if recipe.commands:
@@ -41,6 +51,8 @@ def choose_system(build: Build) -> str:
     if leaves_cmake_to_backend(recipe, is_needed=build.is_needed) and _has_compiling_backend(folder):
         return "python"
     named = recipe.system or ("cmake" if recipe.preset else None)
+    if not named and _is_configured_by_hand(folder) and _has_options_for_configure(recipe):
+        named = "autotools"
     for system in [named] if named else SYSTEMS:
         if any(_is_mark(folder / name) for name in SYSTEMS[system]):
             return system
@@ -50,11 +62,13 @@ def choose_system(build: Build) -> str:
     raise Error(f"recipe {build.name}: {build.project.shown(folder)} has no {lacking}.", advice)
 
 
-def note_backend_passed_over(build: Build, chosen: str, log: Log) -> None:
+def note_system_passed_over(build: Build, chosen: str, log: Log) -> None:
     """Many a torch extension has a CMakeLists.txt too, for its users in C++."""
     is_by_default = chosen == "cmake" and not (build.recipe.system or build.recipe.wheel or build.recipe.preset)
     if is_by_default and (build.source_subdir / "setup.py").is_file():
         log.say('note: it is built by CMake; for its setup.py, give the recipe system = "python"')
+    if chosen == "make" and not build.recipe.system and _is_configured_by_hand(build.source_subdir):
+        log.say('note: it is built as you configured it by hand; to configure it anew, set system = "autotools"')
 
 
 def take_states_of_choice(build: Build, chosen: str) -> States:

@@ -69,5 +69,7 @@ function(_doit_cuda_download _url)
         endif()
     elseif(_is_missing AND NOT DEFINED _given_STATUS) # the project would go on with an empty file
         message(FATAL_ERROR "offline=true forbids downloading ${_name}.")
+    elseif(NOT _is_missing)
+        file(APPEND "${_folder}/downloads" "failed ${_name}\n")
     endif()
 endfunction()

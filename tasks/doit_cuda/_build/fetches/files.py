@@ -14,6 +14,7 @@ from ..._store import downloads
 
 SCRIPT = Path(__file__).with_name("download.cmake")
 _MISSING = "missing"
+_FAILED = "failed"
 
 
 class Files:
@@ -39,14 +40,15 @@ class Files:
         lines = (f'set(_doit_cuda_{name} "{value}")\n' for name, value in variables.items())
         fs.write(self._folder / "pins.cmake", "".join(lines))
 
-    def take_downloads(self) -> tuple[dict[str, str], set[str]]:
-        """Returns the checksum of each download since the last call, and the addresses that were missing offline."""
+    def take_downloads(self) -> tuple[dict[str, str], set[str], set[str]]:
+        """Returns the new downloads' checksums, the addresses that were missing offline, and those that failed."""
         notes = self._folder / "downloads"
         lines = os.fsdecode(notes.read_bytes()).splitlines() if notes.exists() else []
         notes.unlink(missing_ok=True)
         results = {name: result for result, _, name in (line.partition(" ") for line in lines)}
         missing = {name for name, result in results.items() if result == _MISSING}
-        return {name: checksum for name, checksum in results.items() if name not in missing}, missing
+        failed = {name for name, result in results.items() if result == _FAILED}
+        return {name: results[name] for name in results if name not in missing | failed}, missing, failed
 
     def keep(self, checksum: str) -> None:
         """Puts a new download in the cache and, for `doit download`, any download in package_dir."""

@@ -109,7 +109,9 @@ class StepFetches:
         """Call this after each command. Raises an error if the command has taken what the lock does not allow."""
         if not self._is_active:
             return
-        checksums, missing = self._files.take_downloads()
+        checksums, missing, failed = self._files.take_downloads()
+        for name in sorted(failed) if self._is_recording else ():
+            self._warn(f"{name} could not be downloaded, and so is left out; run again when its server has it")
         self._missing |= missing
         self._trace.root.inputs.update(Input(Kind.OFFLINE, name) for name in missing)
         for name, checksum in checksums.items():

@@ -19,7 +19,7 @@ OURS, BASE, THEIRS = "the source", "what the patch expects", "the patch"
 class Conflict(NamedTuple):
     #: The patch, as the recipe names it.
     patch: str
-    #: What the patch holds, as `doit diff > PATCH` empties that file before we can read it.
+    #: What the patch holds, so that a changed patch makes another conflict.
     text: str
     #: The files with conflict markers, and the files of rejects.
     unfinished: list[str]

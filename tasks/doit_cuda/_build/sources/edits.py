@@ -21,7 +21,7 @@ LINK_PREFIX = "link to "
 _COPY_MARKER = ".git/copied-by-doit-cuda"
 _PIN, _WRITTEN, _GENERATED = "pin.json", "written.json", "generated.json"
 #: As long as the tree is kept, these files beside it are needed to tell its edits.
-RECORDS = (_PIN, _WRITTEN, _GENERATED, conflict.RECORD)
+RECORDS = (_PIN, _WRITTEN, _GENERATED, conflict.RECORD, "clone.stamp", "patch.stamp", "patch.inputs")
 
 
 class Pin(NamedTuple):

@@ -15,7 +15,7 @@ from ..._store.folders import scratch_folder
 from ..._trace.inputs import Snapshot, is_litter
 from .. import stamps
 from ..plan import Build
-from . import conflict, edits
+from . import conflict, edits, patch_copies
 from .conflict import Conflict
 from .diffs import read_description
 from .merging import copy_file
@@ -24,7 +24,15 @@ from .repository import Repository, git_environment
 
 
 def make(build: Build) -> bytes:
-    """Returns the patch, which is empty if there is no edit."""
+    """Returns the patch, which is empty if there is no edit. A failure leaves no patch of the recipe emptied."""
+    try:
+        return _make(build)
+    except Error as error:
+        error.args += tuple(f"{name} is back as it was last applied." for name in patch_copies.restore_emptied(build))
+        raise
+
+
+def _make(build: Build) -> bytes:
     _require_tree(build)
     log, unsettled = Log(build.log("diff"), f"diff:{build.name}"), conflict.load(build)
     with scratch_folder(build.folder / "patching") as scratch:
@@ -33,9 +41,6 @@ def make(build: Build) -> bytes:
         if unsettled and unsettled.patch != remade:
             unsettled = None
         if unsettled and conflict.list_unfinished(build, unsettled):
-            path = build.project.root / unsettled.patch
-            if not path.stat().st_size:  # the shell has emptied it for our output
-                path.write_bytes(os.fsencode(unsettled.text))
             raise conflict.explain(build, unsettled)
         git = _ScratchRepository(scratch)
         names = _list_edited(build, files, git, log)
@@ -54,7 +59,11 @@ def make(build: Build) -> bytes:
     if not patch:
         advice = f"; take {remade} out of the recipe's patches" if remade else ""
         log.say(f"{build.project.shown(build.source)} holds no edits{advice}")
-    return read_description(os.fsencode(unsettled.text)) + patch if unsettled and patch else patch
+    if not (remade and patch):
+        return patch
+    if not unsettled:
+        log.say(f"{remade} now holds your edits, and what it held when it was last applied")
+    return read_description(patch_copies.read(build, remade)) + patch
 
 
 def _require_tree(build: Build) -> None:
@@ -80,7 +89,7 @@ def _apply_finished_patches(build: Build, files: PatchedFiles, unsettled: Confli
             if patches[index + 1 :] and not is_unsettled:
                 raise Error(
                     f"the patch {name} is empty, and only the last patch of {build.name} can be made anew.",
-                    "Restore it. Or take the later patches out of the recipe, and run again to get them all as one.",
+                    "Take the later patches out of the recipe, and run again to get them all as one.",
                 )
             return name
         if merge := files.apply(path):

@@ -16,7 +16,7 @@ from ..._store.folders import scratch_folder
 from ..._trace.inputs import Input, Kind, Snapshot, States, is_litter, states_of
 from ..plan import Build
 from ..stamps import Outcome, Patched
-from . import conflict, edits
+from . import conflict, edits, patch_copies
 from .conflict import Conflict
 from .edits import LINK_PREFIX
 from .patched_files import PatchedFiles
@@ -27,6 +27,7 @@ from .repository import Repository
 def run(build: Build, log: Log) -> Outcome:
     if build.source == build.origin and not build.recipe.git:
         return Outcome(Patched())
+    patch_copies.keep(build)
     patches = [build.project.root / name for name in build.recipe.patches]
     copied, states = ([], {}) if build.recipe.git else _read_origin(build)
     states |= states_of(build.project, Kind.CONTENT, patches)
