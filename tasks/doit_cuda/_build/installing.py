@@ -93,7 +93,7 @@ def _install_files(builder: Builder, prefix: Path, installed_before: Sequence[Pa
 
 def _list_outputs(build: Build, prefix: Path) -> dict[Path, Path]:
     """These are installed if the project has no rules to install. An output may be a folder, or a link to a file."""
-    files = {}
+    files: dict[Path, Path] = {}
     for name, output in zip(build.recipe.outputs, build.outputs, strict=True):
         if output.is_dir():
             files |= {prefix / name / inner: output / inner for inner in fs.walk(output)}
