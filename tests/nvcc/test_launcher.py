@@ -56,6 +56,11 @@ def test_another_folder_reuses_only_what_does_not_hold_the_path(shell, compile):
     assert compile(hidden, folder="one").files != compile(hidden, folder="two").files
 
 
+def test_debug_information_of_relocatable_code_names_the_stub_once(shell, compile):
+    compile(KERNEL + HOST, "-g", "-rdc=true")
+    assert "host compiler" in shell.ran
+
+
 def test_a_new_first_symbol_gives_the_device_code_its_new_name(compile):
     hidden = f"namespace {{\n{KERNEL}}}\nvoid start() {{ scale<<<1, 1>>>(0); }}\n"
     compile(hidden)

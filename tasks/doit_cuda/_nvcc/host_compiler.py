@@ -103,10 +103,12 @@ class HostCompiler:
 
     def name_stub_as_included(self, stub: str) -> None:
         """gcc takes a file for two if its line markers spell its name in another way than the #include led to."""
-        if not self.is_clang:
-            text = Path(stub).read_bytes()
-            folder = os.fsencode(self._dry_run.scratch)
-            Path(stub).write_bytes(re.sub(rb'(?m)^# 1 "(?=[^"/]*\.stub\.c")', b'# 1 "%s/' % folder, text))
+        if self.is_clang:
+            return
+        folder = os.fsencode(self._dry_run.scratch)
+        # With -rdc, the source declares more after the stub, and debug information places that in the stub.
+        for path in map(Path, [stub, self.source] if self.has_debug_information else [stub]):
+            path.write_bytes(re.sub(rb'(?m)^# 1 "(?=[^"/]*\.stub\.c")', b'# 1 "%s/' % folder, path.read_bytes()))
 
 
 def leave_device_code_to_assembler(fatbinary: Phase, dry_run: DryRun) -> Phase:
