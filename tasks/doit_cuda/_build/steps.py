@@ -94,13 +94,13 @@ class ConfigureSettings(NamedTuple):
     choice_of_builder: bool
     preset: str | None
     build_type: str
-    #: A setting outranks a preset or a define only if it was given, even with its default value.
-    list_of_given_settings: list[str]
     build_tools: list[str]
     python: list[str]
     choice_of_torch: str
     architectures: list[str]
     defines: dict[str, str]
+    #: A setting outranks a preset or a define only if it was given, even with its default value.
+    list_of_given_settings: list[str]
     commands: str
     compiler_cache: str | None
     list_of_locked_downloads: str
@@ -125,12 +125,12 @@ def _configure_settings(build: Build) -> ConfigureSettings:
         choice_of_builder=leaves_cmake_to_backend(build.recipe, is_needed=build.is_needed),
         preset=build.recipe.preset,
         build_type=build.type,
-        list_of_given_settings=given if is_own and (build.recipe.preset or build.recipe.defines) else [],
         build_tools=[programs.find("cmake"), programs.find("ninja")],
         python=[build.python or programs.running_python(), build.recipe.wheel or ""] if is_own else [],
         choice_of_torch=digest_of(build.recipe.torch),
         architectures=build.cmake_architectures,
         defines=_digest_values(placeholders.fill_defines(build)),
+        list_of_given_settings=given if is_own and (build.recipe.preset or build.recipe.defines) else [],
         commands=digest_of(placeholders.fill_commands(build)),
         compiler_cache=find_ccache(),
         list_of_locked_downloads=pins.describe(build),
