@@ -13,7 +13,7 @@ SOURCES = {
     "include/factor.h": "#define FACTOR (2 * GIVEN)\n",
     "kernel.cu": '#include <cuda/std/cstdint>\n#include <vector>\n#include "factor.h"\n'
     "__global__ void scale(cuda::std::int32_t* x) { x[threadIdx.x] *= FACTOR; __syncthreads(); }\n"
-    "void launch(std::vector<int>& x) { scale<<<1, 32>>>(x.data()); }\n",
+    "void launch(std::vector<int>& x) { scale<<<__CUDACC_VER_MAJOR__, 32>>>(x.data()); }\n",
     "host.cpp": '#include <cuda_runtime.h>\n#include <omp.h>\n#include <string>\n#include "factor.h"\n'
     "std::string factor() { return std::to_string(FACTOR + cudaSuccess + omp_get_max_threads()); }\n",
 }

@@ -119,9 +119,11 @@ class _Translator:
         if language == "c++":
             search = ["-nostdinc++", *(f"-isystem{folder}" for folder in library)] if library else []
             return [compiler, "-xc++", "-std=gnu++17", *search]
+        version = zip(("MAJOR", "MINOR", "BUILD"), toolkit.version.split("."), strict=False)
         return [
             *(compiler, "-xcuda", "-std=gnu++17", f"--cuda-path={toolkit.include.parent}"),
             *(f"-stdlib++-isystem{folder}" for folder in library),
+            *(f"-D__CUDACC_VER_{part}__={number}" for part, number in version),
             *("--cuda-host-only", "-nocudalib", "--no-cuda-version-check", "-Wno-unknown-cuda-version"),
             *("-Xclang", "-fcuda-allow-variadic-functions"),
         ]
