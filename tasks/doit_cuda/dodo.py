@@ -69,7 +69,7 @@ def task_ctest() -> Iterator[Task]:
         stamps = [session.plan.build(name).stamp("build") for name in recipes]
         return _graph.command(session, partial(_building.ctest, recipes=recipes), after=stamps)
 
-    doc = "Build, and run each CMake recipe's tests."
+    doc = "Build, and run each recipe's tests."
     return _graph.for_each_recipe(session, "ctest", describe, doc, "Build {}, and run its tests.")
 
 

@@ -37,7 +37,7 @@ def _add_variables_of_recipes(env: Environment, builds: Sequence[Build]) -> None
         if len(given) == 1 and name.isidentifier():
             env[name] = given.pop()
         else:
-            console.warn(f"note: {name} is left out, as no one value of a shell's variable fits the recipes")
+            console.warn(f"note: {name} is left out, as the recipes set it differently or a shell cannot set it")
 
 
 def _add_python(env: Environment, builds: Sequence[Build]) -> None:

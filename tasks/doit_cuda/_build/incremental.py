@@ -66,7 +66,7 @@ def _name_what_the_copy_lacks(builder: Builder, run: ObservedRun) -> tuple[str, 
     return ()
 
 
-def _copy_needed_files(builder: Builder, run: ObservedRun, log: Log) -> bool:
+def _ask_for_large_files(builder: Builder, run: ObservedRun, log: Log) -> bool:
     """Returns whether the last round lacked some large files, which the next round will have."""
     folder = builder.folder
     needed = large_files.find_needed(folder.stand_ins, run.trace) if folder.stand_ins else set()
@@ -86,10 +86,10 @@ def build_incrementally(builder: Builder, log: Log) -> Built:
             with launching_nvcc(build, run.env, log):
                 _run_one_round(builder, run, log)
         except Error:
-            if not _copy_needed_files(builder, run, log):
+            if not _ask_for_large_files(builder, run, log):
                 raise
             continue
-        if _copy_needed_files(builder, run, log):
+        if _ask_for_large_files(builder, run, log):
             continue
         states = run.take_states(run.inputs)
         if edited := folder.find_edit(run.trace.root.inputs, run.outputs):

@@ -22,7 +22,6 @@ from .sources.users_files import UsersFiles
 def install(builds: Sequence[Build], prefix: Path) -> None:
     """The recipes that they need are installed too. No file in the prefix is removed, and none is ours to clean."""
     wanted = {each.name: each for build in builds for each in (build, *build.needs)}
-    prefix = Path(os.path.abspath(prefix))
     _make_prefix(prefix)
     installed: list[Path] = []
     for build in sorted(wanted.values(), key=lambda build: len(build.needs)):

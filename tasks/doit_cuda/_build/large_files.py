@@ -15,7 +15,7 @@ SMALLEST = 8 << 20
 STAND_IN = "/dev/null/not-copied-until-a-build-reads-it"
 
 
-def _asks_what_a_link_is(program: str) -> bool:
+def _looks_behind_listed_links(program: str) -> bool:
     """Others, such as find, may take the type of a file from its folder's listing."""
     return program in (*MAKE, *NINJA) or program.startswith("python")
 
@@ -30,7 +30,7 @@ def find_needed(stand_ins: Collection[str], trace: Trace) -> set[str]:
         for event in process.events:
             if event.action is Action.WALK:
                 walked.add(f"{event.path}/")
-            elif event.action is Action.LIST and not _asks_what_a_link_is(process.name):
+            elif event.action is Action.LIST and not _looks_behind_listed_links(process.name):
                 listed.add(event.path)
             else:
                 touched.add(event.path)

@@ -21,7 +21,7 @@ from .._python.interpreter import Interpreter, find_python
 from .._python.requirements import read_requirements
 from .._python.torch_choice import choose_torch
 from .._store import programs
-from .._toolchain.architecture_choice import Architecture, arch_variable
+from .._toolchain.architecture_choice import Architecture, is_arch_given
 from .._trace.inputs import Kind, States, states_of
 from . import placeholders
 from .environment import PythonTools, python_tools_file
@@ -117,10 +117,8 @@ def prepare(build: Build, system: str, log: Log, more: Sequence[Requirement] = (
 
 def _choose_for_torch(build: Build, torch: Torch | None) -> list[Architecture]:
     """What the user has asked for by arch= is not ours to change."""
-    is_asked_for = set(build.project.settings.arch) - {"native", "all", "all-major"} and not arch_variable(
-        build.project
-    )
-    if not torch or is_asked_for:
+    names_architectures = set(build.project.settings.arch) - {"native", "all", "all-major"}
+    if not torch or (names_architectures and is_arch_given(build.project)):
         return build.architectures
     return torch_architectures.fit(build.architectures, torch, build.toolkit.architectures)
 

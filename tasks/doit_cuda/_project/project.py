@@ -71,6 +71,11 @@ class Project:
         return self.work / ".cache" / name
 
     @property
+    def package_dir(self) -> Path:
+        """Returns the folder that `doit download` fills. Ask only if the setting of that name is set."""
+        return self.root / (self.settings.package_dir or "")
+
+    @property
     def build_cache(self) -> Path | None:
         chosen = self.settings.build_cache
         if chosen == "off":

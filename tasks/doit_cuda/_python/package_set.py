@@ -51,7 +51,7 @@ class PackageSet(NamedTuple):
             run_pip(project, python, "install", arguments, log, f"cannot install {self}", advice)
 
     def carry(self, project: Project, python: str, log: Log) -> None:
-        folder = project.root / (project.settings.package_dir or "") / WHEELS
+        folder = project.package_dir / WHEELS
         log.say(f"carrying {self}")
         with self._as_arguments() as arguments:
             options = [word for word in arguments if word != "--ignore-installed"]

@@ -37,7 +37,7 @@ def pip_install_command(project: Project, python: str) -> list[str]:
 def _list_sources(project: Project) -> list[str]:
     options = ["--no-index", "--retries=0"] if project.settings.offline else []
     if project.settings.package_dir and not project.downloading:
-        folder = project.root / project.settings.package_dir
+        folder = project.package_dir
         options += [f"--find-links={each}" for each in (folder, folder / WHEELS) if each.is_dir()]
     return options
 

@@ -28,7 +28,7 @@ def in_package_dir(project: Project, pattern: str) -> list[Path]:
     """Returns what matches in package_dir, the newest version first. `doit download` itself relies on none of it."""
     if not project.settings.package_dir or project.downloading:
         return []
-    return sorted((project.root / project.settings.package_dir).glob(pattern), reverse=True)
+    return sorted(project.package_dir.glob(pattern), reverse=True)
 
 
 def fetch(project: Project, archives: Sequence[Archive], folder: Path, transport: Transport) -> list[Path]:

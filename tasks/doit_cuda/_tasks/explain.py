@@ -12,7 +12,7 @@ from .role import needed_by, role_of
 
 class _Topic(NamedTuple):
     text: str
-    #: The task refuses any other setting on its command line, but for a few that every task takes.
+    #: unused_settings.py names any other setting on the task's command line, but for a few that every task takes.
     settings: str
     example: str
 
@@ -59,7 +59,7 @@ TOPICS = {
         "doit build:nvbandwidth arch=90 jobs=8",
     ),
     "ctest": _Topic(
-        "Builds each CMake recipe, or the one named, and runs its tests. Exits 2 if one fails, or if there are none.",
+        "Builds each recipe, or the one named, and runs its tests. Exits 2 if one fails, or if there are none.",
         f"tests {_BUILD}",
         "doit ctest:saxpy tests='host_*' build_type=Debug",
     ),

@@ -72,7 +72,7 @@ class Session:
         self.names_ctest = False
         #: The words that follow a task that takes files.
         self.arguments: list[str] = []
-        #: These are doit's options --always-execute and --single.
+        #: These are doit's options --always-execute, --single and --verbosity 2.
         self.always_execute = self.single = self.is_verbose = False
         self.tasks: Mapping[str, Task] = {}
         self.console = console.open_console()

@@ -77,6 +77,11 @@ def arch_variable(project: Project) -> str | None:
     return place if place in VARIABLES else None
 
 
+def is_arch_given(project: Project) -> bool:
+    """Whether the user gave the arch setting itself, which then outranks a project's own architectures."""
+    return bool(project.settings.arch) and not arch_variable(project)
+
+
 def parse_all(words: Sequence[str], toolkit: Toolkit) -> list[Architecture]:
     """Reads what `architectures` returns, and puts the oldest architecture first."""
     return sorted(map(Architecture.parse, _expand_groups(words, toolkit)), key=lambda each: each.number)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..._core.process import capture
 from ..._store import programs
-from ..._toolchain.architecture_choice import arch_variable
+from ..._toolchain.architecture_choice import is_arch_given
 from .. import placeholders
 from ..environment import find_ccache, has_static_programs, linker_dir, python_tools
 from ..plan import Build
@@ -68,7 +68,7 @@ def choose_defines(build: Build) -> dict[str, str]:
     defines |= placeholders.fill_defines(build)
     # first.cmake holds the project to these.
     defines["DOIT_CUDA_NVCC"] = defines["CMAKE_CUDA_COMPILER"]
-    if settings.arch and not arch_variable(build.project):
+    if is_arch_given(build.project):
         defines["DOIT_CUDA_ARCH"] = defines["CMAKE_CUDA_ARCHITECTURES"]
     if settings.build_type:
         defines["CMAKE_BUILD_TYPE"] = build.type

@@ -9,7 +9,7 @@ from ..._core.log import Log
 from ..._core.process import capture
 from ..._core.text import list_briefly
 from ..._store import programs
-from ..._toolchain.architecture_choice import arch_variable
+from ..._toolchain.architecture_choice import is_arch_given
 from .. import placeholders
 from ..plan import Build
 
@@ -23,7 +23,7 @@ def _list_asked_for(build: Build) -> set[str]:
     names = {name.partition(":")[0] for name in placeholders.fill_defines(build)}
     if settings.build_type:
         names.add("CMAKE_BUILD_TYPE")
-    if settings.arch and not arch_variable(build.project):
+    if is_arch_given(build.project):
         names.add("CMAKE_CUDA_ARCHITECTURES")
     if build.is_portable or build.compilers.supplied_folder:
         names.update(["CMAKE_CXX_COMPILER", "CMAKE_CUDA_HOST_COMPILER"])

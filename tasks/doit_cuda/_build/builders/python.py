@@ -12,8 +12,8 @@ from ..._core.process import Result
 from ..._project.pyproject import Pyproject
 from ..._python.backend import open_backend
 from ..._python.interpreter import examine_python
+from ..._python.pip import pip_command
 from ..._python.requirements import parse_requirements
-from ..._store import programs
 from ..._store.folders import scratch_folder
 from ..._store.keys import digest_of
 from ..._trace import observer
@@ -121,14 +121,7 @@ class Python(Builder):
 
     def stage(self, prefix: Path, scratch: Path, log: Log) -> dict[Path, Path]:
         """Without --ignore-installed, pip would take the package out of the Python's own environment."""
-        command = [
-            programs.running_python(),
-            "-m",
-            "pip",
-            "--isolated",
-            "--python",
-            python_tools(self.build).interpreter,
-        ]
+        command = [*pip_command(python_tools(self.build).interpreter), "--isolated"]
         command += ["install", "--no-index", "--no-deps", "--no-compile", "--ignore-installed", "--prefix", str(prefix)]
         log.run([*command, "--root", scratch, self.wheel], f"cannot install {self.build.name}")
         return list_staged(scratch)

@@ -55,6 +55,5 @@ class Files:
         with suppress(FileNotFoundError), fs.replacing(self._store / checksum) as scratch:
             shutil.move(self._folder / checksum, scratch)
         if self._project.downloading:
-            package_dir = self._project.root / (self._project.settings.package_dir or "")
-            with fs.replacing(package_dir / "sources" / checksum) as scratch:
+            with fs.replacing(self._project.package_dir / "sources" / checksum) as scratch:
                 shutil.copyfile(self._store / checksum, scratch)

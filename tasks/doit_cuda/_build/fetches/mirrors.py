@@ -125,7 +125,7 @@ class Mirrors:
     def carry(self, name: str) -> None:
         """Copies a mirror into package_dir."""
         mirror = self.used[name]
-        copy = self._project.root / (self._project.settings.package_dir or "") / "repositories" / mirror.name
+        copy = self._project.package_dir / "repositories" / mirror.name
         with scratch_folder(copy.with_name(f".{copy.name}.partial")) as scratch:
             shutil.copytree(mirror, scratch, dirs_exist_ok=True)
             (scratch / "refs/.keep").touch()  # git needs this folder, and some ways of copying drop an empty one

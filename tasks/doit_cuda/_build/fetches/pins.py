@@ -12,8 +12,7 @@ _STEPS = ("configure", "build", "install")
 
 
 def _index_file(build: Build, step: str) -> Path:
-    folder = build.project.root / (build.project.settings.package_dir or "")
-    return folder / "fetched" / f"{build.recipe.name}.{step}.json"
+    return build.project.package_dir / "fetched" / f"{build.recipe.name}.{step}.json"
 
 
 def find_locked(build: Build, step: str) -> Entry | None:

@@ -56,8 +56,8 @@ class StepFetches:
         self._mirrors.used.clear()
         # The lock stands for what is read in these, through the step's settings.
         stores = [self._project.writable_cache(name) for name in ("sources", "repositories")]
-        if package_dir := self._project.settings.package_dir:
-            stores.append(self._project.root / package_dir / "repositories")
+        if self._project.settings.package_dir:
+            stores.append(self._project.package_dir / "repositories")
         trace.events.ignored_folders += tuple(os.path.normpath(folder) for folder in (self._folder, *stores))
         with scratch_folder(self._folder):
             self._folder.chmod(0o700)  # git's settings there hold addresses with their tokens

@@ -83,9 +83,8 @@ class Fetcher:
         if not config.exists():
             for users_config in (self._env.get("GIT_CONFIG_GLOBAL"), "~/.config/git/config", "~/.gitconfig"):
                 self._git.config("--file", config, "--add", "include.path", users_config or os.devnull)
-        git_dir = (
-            self._git.rev_parse("--resolve-git-dir", f"{path}/.git").text.strip() or path
-        )  # a submodule's is apart
+        # A submodule's .git is a file that names its folder.
+        git_dir = self._git.rev_parse("--resolve-git-dir", f"{path}/.git").text.strip() or path
         for folder in {path, f"{path}/.git", *map(os.path.realpath, (path, git_dir))}:
             self._git.config("--file", config, "--add", "safe.directory", folder)
         self._env["GIT_CONFIG_GLOBAL"] = str(config)
