@@ -268,3 +268,16 @@ def test_writing_to_a_patch_after_a_clean_loses_none_of_it(project):
     patch.write_text("")
     assert "1.patch is back" in project.doit("diff", code=2).text
     assert patch.read_text() == whole
+
+
+@pytest.mark.slow
+def test_a_diff_that_names_no_recipe_of_several_puts_the_emptied_patch_back(project):
+    app = App(project)
+    app.add_patch("1.patch", {"n.txt": numbers(n2="two")})
+    project.recipe("second", git=app.upstream, commands=[["true"]])
+    project.doit("patch")
+    patch = project.root / "1.patch"
+    whole = patch.read_text()
+    patch.write_text("")
+    assert "a patch is for one recipe" in project.doit("diff", code=3).text
+    assert patch.read_text() == whole

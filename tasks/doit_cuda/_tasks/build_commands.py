@@ -18,14 +18,16 @@ def announce(session: Session, path: Path) -> None:
 
 
 def diff(session: Session, recipes: list[str]) -> None:
-    from .._build.sources import next_patch
+    from .._build.sources import next_patch, patch_copies
 
     builds = [session.plan.build(name) for name in recipes]
     copied = [build for build in builds if build.source != build.origin] or builds[:1]
-    if len(copied) > 1:
-        choices = parsers.alternatives([f"`doit diff:{build.name}`" for build in copied])
-        raise UsageError("a patch is for one recipe.", f"Run {choices}.")
-    session.console.records.write_bytes(next_patch.make(copied[0]))
+    with patch_copies.restored_on_error(copied):
+        if len(copied) > 1:
+            choices = parsers.alternatives([f"`doit diff:{build.name}`" for build in copied])
+            raise UsageError("a patch is for one recipe.", f"Run {choices}.")
+        patch = next_patch.make(copied[0])
+    session.console.records.write_bytes(patch)
 
 
 def ctest(session: Session, recipes: list[str]) -> None:

@@ -24,15 +24,7 @@ from .repository import Repository, git_environment
 
 
 def make(build: Build) -> bytes:
-    """Returns the patch, which is empty if there is no edit. A failure leaves no patch of the recipe emptied."""
-    try:
-        return _make(build)
-    except Error as error:
-        error.args += tuple(f"{name} is back as it was last applied." for name in patch_copies.restore_emptied(build))
-        raise
-
-
-def _make(build: Build) -> bytes:
+    """Returns the patch, which is empty if there is no edit."""
     _require_tree(build)
     log, unsettled = Log(build.log("diff"), f"diff:{build.name}"), conflict.load(build)
     with scratch_folder(build.folder / "patching") as scratch:

@@ -1,9 +1,12 @@
 """Keeps each patch as it was last applied. The shell empties a patch for `doit diff > PATCH` before we can read it."""
 
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..._core import fs
+from ..._core.errors import Error
 from ..._store.keys import digest_of
 from ..plan import Build
 
@@ -27,7 +30,18 @@ def read(build: Build, name: str) -> bytes:
     return copy.read_bytes() if copy.is_file() else b""
 
 
-def restore_emptied(build: Build) -> list[str]:
+@contextmanager
+def restored_on_error(builds: Sequence[Build]) -> Iterator[None]:
+    """Surrounds `doit diff`, so that an error leaves no patch of these recipes emptied."""
+    try:
+        yield
+    except Error as error:
+        names = [name for build in builds for name in _restore_emptied(build)]
+        error.args += tuple(f"{name} is back as it was last applied." for name in names)
+        raise
+
+
+def _restore_emptied(build: Build) -> list[str]:
     """Returns the names of the patches that were put back."""
     restored = []
     for name in build.recipe.patches:
