@@ -35,6 +35,8 @@ class Links:
         found = latest = {start}
         for _ in range(_MOST_STEPS):
             latest = {other for path in latest for other in self._take_one_step(path)} - found
+            if not latest:
+                break
             found = found | latest
         return found - {start}
 

@@ -27,10 +27,13 @@ from .builder import Builder, Configured, list_staged
 
 _EXTENSION_MODULE = re.compile(r"\.(cpython-[^/]*|abi3)\.so$")
 # This runs a script with temporary names that are the same each time. scikit-build-core hands such a name to CMake,
-# whose configuring could otherwise never be replayed.
+# whose configuring could otherwise never be replayed. It also collects garbage seldom, and not at the exit: where the
+# script imports torch, that saves a second.
 _WITH_STEADY_NAMES = """\
 import sys; sys.path[:] = filter(None, sys.path)
-import itertools, os, runpy, tempfile
+import atexit, gc, itertools, os, runpy, tempfile
+gc.set_threshold(100_000)
+atexit.register(gc.freeze)
 tempfile._name_sequence = map(f"{sys.argv[1]}{{}}".format, itertools.count())
 os.register_at_fork(after_in_child=lambda: setattr(tempfile, "_name_sequence", None))
 del sys.argv[:2]
