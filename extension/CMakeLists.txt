@@ -105,7 +105,9 @@ endif()
 if(PROBE_TORCH_DIR)
     add_binding(torch_operator src/torch.cpp)
     target_include_directories(torch_operator SYSTEM PRIVATE "${PROBE_TORCH_DIR}/include")
-    target_compile_options(torch_operator PRIVATE "-fmacro-prefix-map=${PROBE_TORCH_DIR}=torch")  # its checks name their files
+    # torch's checks name the file in which they stand, which should not be a path of the build machine.
+    target_compile_options(torch_operator PRIVATE
+        "-fmacro-prefix-map=${PROBE_TORCH_DIR}=torch" "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}=doit_cuda_probe")
     target_compile_definitions(torch_operator PRIVATE _GLIBCXX_USE_CXX11_ABI=${PROBE_CXX11_ABI})
     target_link_libraries(torch_operator PRIVATE "${PROBE_TORCH_DIR}/lib/libtorch_cpu.so" ${CMAKE_DL_LIBS})
 endif()
