@@ -11,7 +11,7 @@ from .._judge import fault_closing, fault_opening, last_check
 from .._judge.open_faults import NodeFaults
 from .._judge.policy import Policy
 from .._model import kinds
-from .._model.catalogue import BUILT_IN
+from .._model.catalogue import BUILT_IN, OPEN_FAULTS
 from .._model.fault import MOVED, Closing, Fault, Nature
 from .._model.machine import Machine
 from .._model.record import Record, timestamp
@@ -88,6 +88,7 @@ class Ledger:
         """Call this as soon as a run has ended. What no second run could explain is stored before anything else."""
         if record.benchmark in BUILT_IN:
             self._remember(record.node, machine)
+        if record.benchmark in OPEN_FAULTS:
             self.store.make_folder()
         self._bring_along(record)
         self._open(record, lambda fault: fault.kind in kinds.CERTAIN)
@@ -102,7 +103,7 @@ class Ledger:
         """Call this with a run's final record. A failure stands if its repeat could not be judged."""
         if first_try and record.own_verdict == "unknown":
             self._open(first_try)
-        if record.benchmark in BUILT_IN:
+        if record.benchmark in OPEN_FAULTS:
             for fault in self.of(record.node).faults:
                 is_new = any(map(fault.is_like, self._found[fault.node]))
                 if fault.is_open and not is_new and (reason := fault_closing.closed_by(record, fault)):

@@ -4,11 +4,12 @@ import shlex
 from collections.abc import Iterator
 
 from .._model import kinds
-from .._model.catalogue import HEALTH, PROBE
+from .._model.catalogue import HEALTH, NETWORK, PROBE, Link
 from .._model.fault import RECURRED, REPLACED, RESET, RETESTED, Event, Fault, Nature
 from .._model.finding import Finding
 from .._model.gpu import Gpu, Health
 from .._model.record import Record
+from .blame import SLOW_IN_ANY_FLEET
 from .fault_opening import list_figures, list_tests
 
 # A figure has changed, and not merely varied, if it is this much better.
@@ -17,23 +18,40 @@ _CLEARLY_BETTER = 1.1
 SEVERAL_CHECKS = "checkup"
 _TASKS = {"nvbandwidth": "run_bandwidth", PROBE: "probe", HEALTH: "health", SEVERAL_CHECKS: "checkup"}
 _MOST_TESTS_NAMED = 4
+_RETESTED = RETESTED, "the test was repeated, and found it no more"
 
 
 def closed_by(record: Record, fault: Fault) -> tuple[str, str] | None:
     """Returns how and why a new run of the fault's node closes the fault, if it does."""
     if record.time < fault.opened or any(each.own_severity == "unknown" for each in record.own_findings):
         return None
+    if record.benchmark == NETWORK or _is_of_the_network(fault):
+        return _RETESTED if _is_network_retested(fault, record) else None
     gpu = next(filter(fault.is_on, record.gpus), None)
     if not gpu and (spare := _successor(fault, record)):
         return REPLACED, f"another GPU ({spare.identity}) has its place"
     if fault.nature is Nature.STATE and _is_retested(fault, record, gpu):
-        return RETESTED, "the test was repeated, and found it no more"
+        return _RETESTED
     if fault.nature is Nature.EVENT and (sign := _sign_of_reset(fault, record, gpu)):
         if any(each.own_severity == "fail" for each in _same_findings(fault, record, gpu)):
             return RECURRED, f"{sign}, and it happened again"
         if _is_in_sight(fault, record, gpu) and "counters" in record.checks:
             return RESET, f"{sign}, and a check found nothing new"
     return None
+
+
+def _is_of_the_network(fault: Fault) -> bool:
+    return fault.check.startswith(NETWORK)
+
+
+def _is_network_retested(fault: Fault, record: Record) -> bool:
+    """Among few or equally slow partners a slow link gets no finding, so the figures must have risen too."""
+    rates = [each.value for each in record.measurements if each.meaning.link is Link.NETWORK]
+    if not (rates and record.check == fault.check and fault.nature is Nature.STATE):
+        return False
+    needed = max(_CLEARLY_BETTER * (fault.value or 0), SLOW_IN_ANY_FLEET * max(fault.retest.figures, default=0))
+    is_still_there = any(record.has(kind) for kind in (kinds.SLOW_NETWORK, kinds.DEAD_NETWORK))
+    return min(rates) >= needed and not is_still_there and _is_in_sight(fault, record, None)
 
 
 def _successor(fault: Fault, record: Record) -> Gpu | None:
@@ -114,6 +132,10 @@ def what_closes(fault: Fault) -> str:
     last_ways = f"{'when the GPU is replaced, or ' if fault.gpu else ''}by `doit resolve nodes={node}{gpu} reason=TEXT`"
     if fault.nature is Nature.DAMAGE:
         return f"It closes only {last_ways}."
+    if _is_of_the_network(fault):
+        device = "" if fault.check == NETWORK else " device=cpu"
+        retest = f"`doit network nodes={node},OTHERS via=ssh{device}`, with two healthy nodes or more as OTHERS,"
+        return f"It closes when {retest} finds it no more; or {last_ways}."
     task, settings = "health", ""
     if fault.nature is Nature.STATE:
         task, settings = _TASKS.get(fault.check, "probe"), _settings_of_retest(fault)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from .._model import kinds
-from .._model.catalogue import BUILT_IN, PROBE, test_of
+from .._model.catalogue import NETWORK, OPEN_FAULTS, PROBE, test_of
 from .._model.fault import MOVED, RECURRED, REPLACED, RESET, Event, Fault, Nature, Retest
 from .._model.finding import Finding, Rule
 from .._model.gpu import Gpu
@@ -17,7 +17,7 @@ from .xid_table import FAILED_REMAPPING
 
 #: An event that comes back within so many days shows damage.
 DAYS_TO_RECUR = 30
-_DAMAGE = {kinds.CORRUPT_DATA, kinds.WRONG_RESULT, kinds.REMAP_FAILED, kinds.WORN_MEMORY}
+_DAMAGE = {kinds.CORRUPT_DATA, kinds.WRONG_RESULT, kinds.REMAP_FAILED, kinds.WORN_MEMORY, kinds.WRONG_DATA_OVER_NETWORK}
 _EVENTS = {kinds.XID, kinds.LOST_GPU, kinds.UNCORRECTABLE, kinds.RECOVERY_NEEDED}
 # What is found in these rests on no test.
 _DRIVERS_CHECKS = ("counters", "NVLink states", "NVLink errors")
@@ -37,7 +37,7 @@ def shows_a_fault(finding: Finding) -> bool:
 
 def faults_in(record: Record, known_gpus: Sequence[Gpu] = ()) -> Iterator[tuple[Finding, Fault]]:
     """A fault for each GPU that a failure blames. `known_gpus` are those of earlier runs, which name a lost one."""
-    if record.benchmark not in BUILT_IN:
+    if record.benchmark not in OPEN_FAULTS:
         return
     for finding in filter(shows_a_fault, record.findings):
         for gpu in _blamed_gpus(finding, record, known_gpus) or [None]:
@@ -46,6 +46,8 @@ def faults_in(record: Record, known_gpus: Sequence[Gpu] = ()) -> Iterator[tuple[
 
 def _blamed_gpus(finding: Finding, record: Record, known_gpus: Sequence[Gpu]) -> Sequence[Gpu | None]:
     if finding.kind == kinds.SLOWER_THAN_LIKE_NODES:  # it names all the GPUs, and the cause is in none of them
+        return []
+    if record.benchmark == NETWORK:  # the adapter and its cable stay in the node when a GPU is moved
         return []
     if finding.gpus:
         return [gpu for gpu in record.gpus if gpu.index in finding.gpus]
@@ -91,6 +93,8 @@ def _make_fault(finding: Finding, record: Record, gpu: Gpu | None) -> Fault:
         figures=list_figures(record, finding.test, gpu),
         gpus_counted=int(finding.reference or 0) if finding.kind == kinds.MISSING_GPU else record.gpus_counted or 0,
     )
+    if record.benchmark == NETWORK:
+        retest.figures = [finding.reference or 0]
     event = Event(record.boot or "", finding.codes, finding.logged_at)
     if health:
         event.uncorrected, event.asked_for_reset = health.uncorrected or 0, asks_for_reset(health)

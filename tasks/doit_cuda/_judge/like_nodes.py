@@ -59,6 +59,8 @@ class Profile(msgspec.Struct, array_like=True):
 
 def profile(record: Record) -> Profile | None:
     """None for a run that cannot be compared. Confidential mode is slow by design, and a vGPU shares its card."""
+    if record.pairs:  # the blame for those has held it against the other nodes
+        return None
     is_vgpu = record.gpus and gpu_models.lookup(record.gpus[0].name).vgpu
     if record.own_verdict == "unknown" or record.has(kinds.CONFIDENTIAL) or is_vgpu:
         return None

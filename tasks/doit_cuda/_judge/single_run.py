@@ -9,7 +9,7 @@ from .._model.finding import Finding
 from .._model.gpu import Gpu
 from .._model.machine import Machine
 from .._model.measurement import Measurement
-from .._model.observation import Metrics, NoResults, Observation
+from .._model.observation import Metrics, NoResults, Observation, Paths
 from .._model.output import Matrix, Output
 from .._model.record import REVISION, Record, timestamp
 from . import (
@@ -44,6 +44,7 @@ def examine(observation: Observation) -> Record:
         hidden_gpus=observation.hidden_gpus or UNSET,
         batch=observation.batch or UNSET,
         revision=REVISION,
+        ports=list(machine.ports) or UNSET,
     )
     if observation.is_live:
         record.gpus_counted = len(machine.names) if machine.names or machine.has_no_gpu else UNSET
@@ -54,6 +55,8 @@ def examine(observation: Observation) -> Record:
             record = _with_matrices(record, Server(results, machine, observation.model))
         case Metrics():
             record = _with_metrics(record, results, machine, is_live=observation.is_live)
+        case Paths():
+            record = _with_paths(record, results)
         case NoResults(reasons):
             record.findings = [*reasons, *hardware.lost_gpus(machine), *driver_state.findings(machine, machine.gpus)]
         case None:
@@ -157,6 +160,18 @@ def _with_metrics(record: Record, metrics: Metrics, machine: Machine, *, is_live
         checks += record.checks
     findings += driver_state.findings(machine, machine.gpus)
     return replace(record, measurements=metrics.measurements, findings=findings, checks=checks)
+
+
+def _with_paths(record: Record, paths: Paths) -> Record:
+    """The test of the network is no check of the GPUs."""
+    return replace(
+        record,
+        pairs=list(paths.pairs) or UNSET,
+        measurements=list(paths.measurements),
+        findings=list(paths.findings),
+        version=paths.version,
+        checks=["network"] if paths.measurements else [],
+    )
 
 
 def _of_facts(machine: Machine, *, is_live: bool) -> list[Finding]:

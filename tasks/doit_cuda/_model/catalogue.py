@@ -17,6 +17,8 @@ class Link(Enum):
     #: A GPU's SMs.
     COMPUTE = auto()
     HOST_MEMORY = auto()
+    #: A GPU's way to other nodes, or the host's.
+    NETWORK = auto()
     #: A pattern over many nodes, such as a broadcast.
     COLLECTIVE = auto()
     #: A test that is newer than this table, or a metric of the user's.
@@ -51,7 +53,7 @@ class Test(NamedTuple):
     @property
     def by_gpu(self) -> bool:
         """Whether its columns are the GPUs."""
-        return self.link in (Link.HOST, Link.PEER, Link.FAN, Link.LOCAL, Link.COMPUTE)
+        return self.link in (Link.HOST, Link.PEER, Link.FAN, Link.LOCAL, Link.COMPUTE, Link.NETWORK)
 
     def directions(self, release: tuple[int, ...]) -> int:
         """How many directions one cell adds up."""
@@ -62,13 +64,18 @@ class Test(NamedTuple):
 
 #: In a record, the benchmark of the probe; and that of `doit health` and of saved facts.
 PROBE, HEALTH = "doit-cuda-probe", "doit-cuda-health"
-#: Our own checks of a node. Only these open and close faults.
+NETWORK = "doit-cuda-network"
+#: Our own checks of a node's GPUs.
 BUILT_IN = (HEALTH, PROBE, "nvbandwidth")
+#: Only these open and close faults.
+OPEN_FAULTS = (*BUILT_IN, NETWORK)
 MEMORY_CHECK, COMPUTE_BURN = "device_memory_check", "device_compute_burn"
 _CHECKS = {
     MEMORY_CHECK: Test(Link.LOCAL, touches_once=True),
     "device_compute_check": Test(Link.COMPUTE, "TFLOP/s"),
     COMPUTE_BURN: Test(Link.COMPUTE, "TFLOP/s"),
+    **dict.fromkeys(("nccl_send", "nccl_receive", "tcp_send", "tcp_receive"), Test(Link.NETWORK, shared=True)),
+    **dict.fromkeys(("nccl_all_reduce", "tcp_ring"), Test(Link.COLLECTIVE, shared=True)),
 }
 _TESTS = {
     "host_to_device_memcpy": Test(Link.HOST),

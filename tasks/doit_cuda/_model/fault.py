@@ -52,7 +52,8 @@ class Retest(msgspec.Struct):
     #: Of all the GPUs that the run saw.
     addresses: list[str] = []
     identities: list[str] = []
-    #: The matrix that showed the fault, and the GPU's figures in it, from the lowest.
+    #: The matrix that showed the fault, and the GPU's figures in it, from the lowest. For the network, what healthy
+    #: pairs got.
     matrix: str = ""
     figures: list[float] = []
     gpus_counted: int = 0

@@ -30,6 +30,10 @@ SLOW = frozenset(
     | {SLOWER_THAN_LIKE_NODES, SLOWER_THAN_IT_WAS}
 )
 
+SLOW_NETWORK = "slow network link"
+DEAD_NETWORK = "dead network link"
+WRONG_DATA_OVER_NETWORK = "wrong data over the network"
+
 BENCHMARK_ERROR = "benchmark error"
 CONFIDENTIAL = "confidential"
 FAULTS_UNREADABLE = "unreadable faults"

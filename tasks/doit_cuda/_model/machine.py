@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .gpu import Gpu
+from .port import Port
 
 FALLEN_OFF_THE_BUS = 79
 #: These stand for lines with no Xid: those of a GPU that the driver cannot start, and those that we do not know.
@@ -72,6 +73,8 @@ class Machine(NamedTuple):
     bad_inforoms: Sequence[str] = ()
     #: By UUID, if nvidia-smi listed them.
     nvlinks: Mapping[str, Nvlinks] = {}
+    #: The ports of its InfiniBand and RoCE adapters.
+    ports: Sequence[Port] = ()
     #: The driver answered, and has no GPU at all.
     has_no_gpu: bool = False
     #: For a live run: what the machine calls itself, the id of its boot, and when that was, in seconds since 1970.

@@ -8,6 +8,7 @@ from .finding import Finding
 from .machine import Machine
 from .measurement import Measurement
 from .output import Output
+from .pair import Pair
 
 
 @dataclass
@@ -23,6 +24,16 @@ class Metrics:
     host: str = ""
 
 
+class Paths(NamedTuple):
+    """One node's part in tests between pairs. It takes all the pairs to tell whom to blame, so that has been done."""
+
+    benchmark: str
+    pairs: Sequence[Pair]
+    measurements: Sequence[Measurement]
+    findings: Sequence[Finding]
+    version: str = ""
+
+
 class NoResults(NamedTuple):
     """The program never started, or the file cannot be read."""
 
@@ -32,7 +43,7 @@ class NoResults(NamedTuple):
 
 class Observation(NamedTuple):
     #: None if only the driver was asked.
-    results: Output | Metrics | NoResults | None
+    results: Output | Metrics | Paths | NoResults | None
     machine: Machine = Machine()
     #: What the reader or the launcher has to say of the run.
     remarks: Sequence[Finding] = ()

@@ -14,6 +14,8 @@ from . import catalogue
 from .finding import RANK, Finding, Rule, Verdict, worst
 from .gpu import Gpu
 from .measurement import Measurement
+from .pair import Pair
+from .port import Port
 
 FORMAT = 1
 #: Counts the changes within FORMAT that older records must be translated for. See _readers/older_records.py.
@@ -53,6 +55,10 @@ class Record(msgspec.Struct, kw_only=True):
     gpus_counted: int | UnsetType = UNSET
     boot: str | UnsetType = UNSET
     booted: str | UnsetType = UNSET
+    #: The ports of the node's InfiniBand and RoCE adapters.
+    ports: list[Port] | UnsetType = UNSET
+    #: The tests of the network in which the node took part.
+    pairs: list[Pair] | UnsetType = UNSET
 
     @property
     def node(self) -> str:
@@ -65,7 +71,7 @@ class Record(msgspec.Struct, kw_only=True):
     @property
     def check(self) -> str:
         """What was run. A node's later run of the same check replaces an earlier one."""
-        is_on_cpu = self.benchmark == catalogue.PROBE and self.settings.get("device") == "cpu"
+        is_on_cpu = self.benchmark in (catalogue.PROBE, catalogue.NETWORK) and self.settings.get("device") == "cpu"
         return f"{self.benchmark} on the CPU" if is_on_cpu else self.benchmark
 
     @property
