@@ -68,6 +68,13 @@ target_link_libraries(doit-cuda-probe PRIVATE core untimed)
 set_target_properties(doit-cuda-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY "$<1:bin>")
 install(TARGETS doit-cuda-probe)
 
+# It has no kernels of its own, and loads NCCL when it runs.
+add_executable(doit-cuda-network src/network/main.cpp src/network/ring.cpp src/network/tcp.cpp src/network/nccl.cpp)
+target_include_directories(doit-cuda-network SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+target_link_libraries(doit-cuda-network PRIVATE cudart_static rt pthread ${CMAKE_DL_LIBS})
+set_target_properties(doit-cuda-network PROPERTIES RUNTIME_OUTPUT_DIRECTORY "$<1:bin>" LINKER_LANGUAGE CUDA
+    UNITY_BUILD ON COMPILE_OPTIONS "${quickly}")
+
 # The package is laid out in python/ as it is in the wheel, so it can be imported from there.
 string(REGEX MATCH "^[0-9]+" major "${CMAKE_CUDA_COMPILER_VERSION}")
 set(half doit_cuda_probe/cu${major})

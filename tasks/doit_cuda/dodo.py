@@ -3,6 +3,7 @@
     clone ─ patch ─┬─ configure ─ build ─┬─ run_bandwidth, probe, bench, checkup
              deps ─┘                     ├─ ctest, install
                                          ├─ develop, wheel
+                                         ├─ network
                                          └─ bundle ─ fleet
 
 A task waits for the files that it names. A task with a `gate` learns those names late, from the hidden task of that
@@ -198,6 +199,11 @@ def task_fleet() -> _Spec:
     return _graph.command(_adapter.attach(), _fleet.fleet, _Role(measures_fleet=True), gate="fleet")
 
 
+def task_network() -> _Spec:
+    """Measure the network between nodes, and name those to blame: doit network nodes=gpu[001-500]"""
+    return _graph.command(_adapter.attach(), _fleet.network, gate="network")
+
+
 def task__cuda() -> Iterator[Task]:
     """The tasks behind the others, which `doit list --all --private` shows."""
     session = _adapter.attach()
@@ -217,6 +223,7 @@ def task__cuda() -> Iterator[Task]:
         yield gate(name, doc, partial(_packages.python_gate, turn), after=earlier)
     yield gate("bundle", "Name the builds that the bundle holds.", _fleet.bundle_gate)
     yield gate("fleet", "Check the nodes, and ask for the bundle.", _fleet.fleet_gate)
+    yield gate("network", "Check the nodes, and ask for the network's program.", _fleet.network_gate)
     yield from _checkup.create_hidden_tasks(session)
 
 

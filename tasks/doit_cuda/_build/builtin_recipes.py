@@ -14,7 +14,7 @@ from .._toolchain.toolkit import Toolkit
 UPSTREAM = "https://github.com/NVIDIA/nvbandwidth"
 REV = "v0.8"
 COMMIT = "66746a3bef61c8c2e12ab34955310da70b9e38cb"
-PROBE = "bin/doit-cuda-probe"
+PROBE, NETWORK = "bin/doit-cuda-probe", "bin/doit-cuda-network"
 
 
 def nvbandwidth(project: Project) -> Recipe:
@@ -40,7 +40,8 @@ def extension(project: Project) -> Recipe:
 
     # The build cache keeps this whole, so ccache would only slow its one build down.
     env = {"CMAKE_CXX_COMPILER_LAUNCHER": ""}
-    return Recipe("extension", path=str(data("extension")), defines=defines, outputs=[PROBE], wheel="python", env=env)
+    folder = str(data("extension"))
+    return Recipe("extension", path=folder, defines=defines, outputs=[PROBE, NETWORK], wheel="python", env=env)
 
 
 def _defines_for_torch(project: Project, toolkit: Toolkit) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Finds the fewest ends that explain the slow and failed pairs. Live runs and folders of saved logs share this rule."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
@@ -53,9 +53,7 @@ class Blame:
             if pair.has_rates:
                 groups[pair.group].append(pair)
         self.standards = {group: _find_standard(members) for group, members in groups.items()}
-        self._nodes_by_group = {
-            group: {end.node for pair in members for end in pair.ends} for group, members in groups.items()
-        }
+        self._group_sizes = {group: len(members) for group, members in groups.items()}
         #: With the slow ones marked.
         self.pairs = [self._mark_if_slow(pair) for pair in pairs]
         self.pairs_of: dict[End, list[Pair]] = defaultdict(list)
@@ -117,8 +115,9 @@ class Blame:
         return witnesses >= (2 if two_will_do else WITNESSES)
 
     def was_compared(self, end: End) -> bool:
-        """The rate of two nodes alone is its own standard."""
-        return any(len(self._nodes_by_group[pair.group]) > 2 for pair in self.pairs_of[end] if pair.has_rates)
+        """Whether like pairs were tested without this end. Otherwise its own rate is the standard."""
+        own = Counter(pair.group for pair in self.pairs_of[end] if pair.has_rates)
+        return any(count < self._group_sizes[group] for group, count in own.items())
 
 
 def count_partners(end: End, pairs: Iterable[Pair]) -> int:

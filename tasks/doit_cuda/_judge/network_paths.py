@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from .._core import node_sets
 from .._model import kinds
 from .._model.finding import Finding, Severity, Subject
@@ -54,11 +56,20 @@ def assess(blame: Blame, benchmark: str, tests: Tests, adapters: Mapping[End, st
     wording = _Wording(blame, tests, adapters)
     by_node = {}
     for node, ends in ends_of.items():
-        findings = [finding for end in ends for finding in wording.of_end(end)]
+        findings = _join_if_of_all_gpus([finding for end in ends for finding in wording.of_end(end)], len(ends))
         findings += wording.of_node(ends)
         pairs = [pair for end in ends for pair in blame.pairs_of[end]]
         by_node[node] = Paths(benchmark, pairs, _list_best_figures(blame, ends, tests), findings)
     return by_node
+
+
+def _join_if_of_all_gpus(findings: list[Finding], gpus: int) -> list[Finding]:
+    if gpus == 1 or len(findings) < gpus or len({(each.severity, each.kind) for each in findings}) > 1:
+        return findings
+    worst = min(findings, key=lambda each: each.value or 0)
+    message = f"{worst.message} All {gpus} GPUs of this node have the same trouble, so look at what they share."
+    ports = list(dict.fromkeys(port for each in findings for port in each.ports))
+    return [replace(worst, gpus=[index for each in findings for index in each.gpus], ports=ports, message=message)]
 
 
 def _list_best_figures(blame: Blame, ends: Sequence[End], tests: Tests) -> list[Measurement]:

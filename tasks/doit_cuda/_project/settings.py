@@ -182,7 +182,9 @@ class Settings:
         900, parsers.seconds, "Seconds for which a passing measurement counts as fresh; 0 always measures."
     )
     machine: str | None = key(None, parsers.text, "The name in `Outputs/NVBandwidth_<machine>.txt`.", "the GPU model")
-    device: str = key("cuda", parsers.one_of("cuda", "cpu"), "For the probe, the fleet and the tests: `cuda` or `cpu`.")
+    device: str = key(
+        "cuda", parsers.one_of("cuda", "cpu"), "For the probe, the fleet, the network and the tests: `cuda` or `cpu`."
+    )
     format: str = key(
         "text",
         parsers.one_of("text", "json", "csv"),
@@ -220,9 +222,18 @@ class Settings:
     via: str | None = key(
         None, parsers.text, "How to reach the nodes: `slurm` or `ssh`.", "slurm in an allocation, else ssh"
     )
-    fanout: int = key(64, parsers.count, "How many nodes are measured at once.")
-    bundle: str | None = key(None, parsers.path, "A bundle that you already have, for `fleet`.", "built")
+    fanout: int = key(64, parsers.count, "How many nodes are measured at once; for `network`, started at once.")
+    bundle: str | None = key(None, parsers.path, "A bundle that you already have, for `fleet` and `network`.", "built")
     node_dir: str | None = key(None, parsers.text, "Where nodes unpack the bundle.", "their $TMPDIR or /tmp")
+    interface: str | None = key(
+        None,
+        parsers.text,
+        "For `network`: the interface on which the nodes find each other, such as `ib0`.",
+        "where the peer's name leads",
+    )
+    nccl: str | None = key(
+        None, parsers.path, "For `network`: a `libnccl.so.2` or NVIDIA's wheel of it, for nodes that have no NCCL."
+    )
 
 
 TABLE = keys_of(Settings)

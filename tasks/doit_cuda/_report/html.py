@@ -24,6 +24,7 @@ from .._model.record import Key, Record
 from .._project.project import Project
 from .._project.settings import Settings
 from . import charts, heatmap, overview
+from .pair_picture import PairPictures
 from .slowest_gpus import SlowestGpus
 from .terminal import Summary
 
@@ -62,6 +63,7 @@ def write(
     )
     template = env.get_template("run.html")
     summary, totals, slowest = Summary(), overview.Overview(), SlowestGpus()
+    pictures = PairPictures()
     runs: list[_Run] = []
     for record in records:
         summary.add(record)
@@ -69,6 +71,7 @@ def write(
             continue
         totals.add(record, len(runs))
         slowest.add(record)
+        pictures.add(record)
         matrices = list(heatmap.heatmaps(record))
         trends = list(_trends(record, matrices, past(record.key)))
         section = template.render(record=record, matrices=matrices, trends=trends)
@@ -82,6 +85,7 @@ def write(
         open_faults=[each for each in faults if each.is_open],
         what_closes=what_closes,
         slowest=slowest.tables(),
+        pictures=pictures,
         today=time.strftime("%Y-%m-%d %H:%M", time.gmtime()),
         site_criteria=overview.site_criteria(settings),
         link_criteria=overview.link_criteria(),

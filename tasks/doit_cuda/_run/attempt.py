@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .._core.process import Cut, Result
 from .._model.finding import Finding
 from .._model.machine import Machine
+from .._model.observation import Paths
 
 OUTPUT_LIMIT = 8 << 20
 NO_OUTPUT = Result(0, b"", b"")
@@ -25,6 +26,8 @@ class Attempt(NamedTuple):
     #: How many of the node's GPUs were kept from the program, and what the transport has to say of that.
     hidden_gpus: int = 0
     remarks: Sequence[Finding] = ()
+    #: For a test of the network, whose `result` is only kept: the node's part in it.
+    paths: Paths | None = None
 
     @property
     def mishap(self) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 
 from .._core.process import Result
 from .._model import catalogue, kinds
-from .._model.catalogue import HEALTH, PROBE, Link
+from .._model.catalogue import HEALTH, NETWORK, PROBE, Link
 from .._project.benchmark import BUILD, Benchmark, Retry
 from .._project.settings import DEFAULT_TESTS, Settings
 
@@ -78,6 +78,26 @@ def probe(settings: Settings) -> Benchmark:
     if settings.device == "cuda":
         return on_gpus
     return replace(on_gpus, command=[program, "--cpu"], tests=(), uses_gpus=False, needs_idle_gpus=False)
+
+
+def network(settings: Settings) -> Benchmark:
+    on_gpus = settings.device == "cuda"
+    seconds = 60 if on_gpus else 30
+    options = ["--seconds", f"{settings.timeout or seconds:g}"] if on_gpus else ["--cpu"]
+    if settings.interface:
+        options += ["--interface", settings.interface]
+    return Benchmark(
+        "network",
+        command=[f"{BUILD}/bin/{NETWORK}", *options],
+        recipe="extension",
+        timeout=seconds,
+        settings=("device", "interface", "timeout", "floors"),
+        uses_gpus=on_gpus,
+        needs_idle_gpus=on_gpus,
+        program=NETWORK,
+        bundle_flag="--network",
+        latest_prefix="",
+    )
 
 
 def health(name: str) -> Benchmark:

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import tarfile
+import zipfile
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from .._core import fs
 from .._core.errors import Error
 from .._core.libraries import locate_libraries
 from .._evidence import archive
+from .._model.catalogue import NETWORK
 from .._project.benchmark import BUILD, Benchmark
 from .._project.project import BUNDLE, Project
 from . import program
@@ -24,13 +26,14 @@ _SCRIPTS = Path(__file__).with_name("node")
 # The oldest Linux driver for each major version, by CUDA's minor version compatibility.
 _LEAST_DRIVER = {11: "450.80.02", 12: "525.60.13", 13: "580.65.06"}
 _ON_EVERY_NODE = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|util|cuda|nvidia-ml))\.so")
+_NCCL = "libnccl.so.2"
 _NOTICE = """\
-doit-cuda-probe, if it is here, is built from the extension/ folder of doit-cuda.
+doit-cuda-probe and doit-cuda-network, if they are here, are built from the extension/ folder of doit-cuda.
 nvbandwidth, if it is here, is NVIDIA's, under the Apache License 2.0 (https://github.com/NVIDIA/nvbandwidth).
 It holds Boost.Program_options, under the Boost Software License 1.0.
-Both programs hold the CUDA runtime, under NVIDIA's CUDA Toolkit EULA (https://docs.nvidia.com/cuda/eula/),
+These programs hold the CUDA runtime, under NVIDIA's CUDA Toolkit EULA (https://docs.nvidia.com/cuda/eula/),
 and GCC's runtime libraries, under the GPL 3 with the GCC Runtime Library Exception.
-What is in recipes/, project/ and lib/ keeps the licence that it came with.
+What is in recipes/, project/, lib/ and nccl/ keeps the licence that it came with.
 """
 
 
@@ -149,7 +152,24 @@ def _outputs(build: PortableBuild) -> dict[str, Path]:
     return {os.path.relpath(path, build.folder): path for path in paths if path.is_file()}
 
 
-def pack(project: Project, benchmarks: Sequence[Benchmark], builds: Mapping[str, PortableBuild]) -> None:
+def _read_nccl(path: Path) -> bytes:
+    """`path` is the library, or NVIDIA's wheel that holds it."""
+    advice = f"Name a file {_NCCL}, or the wheel that `pip download nvidia-nccl-cu13` saves."
+    if not path.is_file():
+        raise Error(f"nccl={path} is not a file.", advice)
+    content = path.read_bytes()
+    if not content.startswith(b"\x7fELF"):
+        try:
+            with zipfile.ZipFile(io.BytesIO(content)) as wheel:
+                content = wheel.read(f"nvidia/nccl/lib/{_NCCL}")
+        except (KeyError, zipfile.BadZipFile, zlib.error):
+            content = b""
+    if b"ncclCommInitRank" not in content:
+        raise Error(f"nccl={path} holds no NCCL.", advice)
+    return content
+
+
+def pack(project: Project, benchmarks: Sequence[Benchmark], builds: Mapping[str, PortableBuild], path: Path) -> None:
     """`builds` are those of the benchmarks' recipes."""
     contents = _Contents(project)
     benchmarks = [each for each in benchmarks if not each.only_asks]  # every bundle can do that
@@ -166,6 +186,8 @@ def pack(project: Project, benchmarks: Sequence[Benchmark], builds: Mapping[str,
         machine=os.uname().machine,
         benchmarks={each.name: list(each.command) for each in benchmarks if not each.program},
     )
+    if project.settings.nccl and NETWORK in manifest.programs:  # a node that has its own need not be able to load it
+        contents.files[f"nccl/{_NCCL}"] = _read_nccl(project.root / project.settings.nccl)
     for recipe, build in builds.items():
         contents.add_licences(recipe, build)
         manifest.toolkit, manifest.architectures = build.toolkit_version, build.architectures
@@ -184,7 +206,7 @@ def pack(project: Project, benchmarks: Sequence[Benchmark], builds: Mapping[str,
     contents.add_text("manifest.sh", "".join(f"{name}={shlex.quote(value)}\n" for name, value in variables.items()))
     for name in ("run", "collect", "facts"):
         contents.add_text(name, (_SCRIPTS / f"{name}.sh").read_text(), executable=True)
-    archive.write(project.bundle, BUNDLE, sorted(contents.files.items()), executable=contents.executable)
+    archive.write(path, BUNDLE, sorted(contents.files.items()), executable=contents.executable)
 
 
 def read(project: Project, path: Path, benchmarks: Iterable[Benchmark]) -> tuple[bytes, Manifest]:

@@ -21,11 +21,11 @@ from .remote import Fleet, Remote
 from .suite import Suite
 
 
-def choose(settings: Settings) -> Fleet:
+def choose(settings: Settings, task: str = "fleet") -> Fleet:
     pattern = settings.nodes or os.environ.get("SLURM_JOB_NODELIST")
     if not pattern:
         raise UsageError(
-            "doit fleet needs nodes.", "Run `doit fleet nodes='gpu[001-500]'`, or run it in a Slurm allocation."
+            f"doit {task} needs nodes.", f"Run `doit {task} nodes='gpu[001-500]'`, or run it in a Slurm allocation."
         )
     nodes, launcher = node_sets.expand(pattern), launchers.choose(settings.via)
     if not shutil.which(launcher.program):
@@ -52,7 +52,7 @@ def measure(suite: Suite, *, force: bool) -> int:
         for each in benchmarks
     ]
     code = Publisher(runs, suite.own_names).show(run_all(flows, force=force), brief=True, is_one_check=True)
-    _report(suite, runs, {key: each for flow in flows for key, each in flow.recorder.just_measured().items()})
+    report(suite, runs, {key: each for flow in flows for key, each in flow.recorder.just_measured().items()})
     return runs.close(code)
 
 
@@ -67,14 +67,14 @@ def could_not_run(suite: Suite, reason: str) -> int:
                 passes.forget(node)
                 record = recorder.could_not_run(runs, benchmark, node, f"The run did not start: {reason}", Machine())
                 records[record.key] = record
-        _report(suite, runs, {key: [record].copy for key, record in records.items()})
+        report(suite, runs, {key: [record].copy for key, record in records.items()})
         runs.index.close()
     if faulty := {record.node for record in records.values() if record.verdict == "fail"}:
         console.say(f"Faults are open on {node_sets.fold(faulty)}; `doit faults` lists them.")
     return UNHEALTHY if faulty else UNKNOWN
 
 
-def _report(suite: Suite, runs: Runs, just_measured: JustMeasured) -> None:
+def report(suite: Suite, runs: Runs, just_measured: JustMeasured) -> None:
     status = FleetStatus(runs, just_measured)
     with runs.tolerating_errors():
         Publisher(runs, suite.own_names).export_fleet(chain(status.records(revising=True), status.unreadable()))

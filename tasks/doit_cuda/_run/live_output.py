@@ -11,7 +11,7 @@ from .._judge import floors
 from .._model import kinds
 from .._model.catalogue import PROBE
 from .._model.finding import Finding
-from .._model.observation import Metrics, NoResults, Observation
+from .._model.observation import Metrics, NoResults, Observation, Paths
 from .._model.output import Output
 from .._model.record import timestamp
 from .._project.benchmark import Benchmark
@@ -50,7 +50,9 @@ def observe(
 
 def _results(
     benchmark: Benchmark, attempt: Attempt, site_floors: Mapping[str, float]
-) -> Output | Metrics | NoResults | None:
+) -> Output | Metrics | Paths | NoResults | None:
+    if attempt.paths:
+        return attempt.paths
     if attempt.obstacles:
         return NoResults(attempt.obstacles, benchmark.title)
     if benchmark.only_asks:

@@ -31,7 +31,7 @@ _ATTACHMENTS = ("xml", "facts", "load.xml", "load.csv", "after", "affinity")
 # What `timeout` exits with when the program gave in, and when it had to be killed.
 _GAVE_IN, _KILLED = 124, 128 + signal.SIGKILL
 # From node/run.sh
-_GPU_IN_USE = 75
+GPU_IN_USE = 75
 # From bootstrap.sh: the time, the seconds since the boot, the boot's id and the host name.
 _IDENTITY = re.compile(rb"(?m)^doit-cuda: node (\d{1,11}\.\d+) (\d{1,10}\.\d+) (\S*) (\S+)$")
 #: The files that collect.sh sent, by name.
@@ -49,14 +49,16 @@ class Remote:
     def __init__(self, settings: Settings, fleet: Fleet, bundle: bytes, benchmark: Benchmark) -> None:
         self._settings, self._launcher, self._bundle, self._benchmark = settings, fleet.launcher, bundle, benchmark
         self._checksum = fs.digest(bundle)
-        self._timeout = benchmark.seconds(settings.timeout, gpus=8)
+        self.timeout = benchmark.seconds(settings.timeout, gpus=8)
+        #: The node stops its own benchmark first, so that its evidence still arrives.
+        self.deadline = self.timeout + min(max(self.timeout, 8), 90)
         self.nodes: Sequence[str] = fleet.nodes
 
     def conditions(self) -> object:
         return None if self._benchmark.only_asks else self._checksum
 
     def run_on(self, nodes: Sequence[str], options: Sequence[str], done: Callable[[str, Attempt], None]) -> None:
-        launcher, timeout = self._launcher, self._timeout
+        launcher, timeout, deadline = self._launcher, self.timeout, self.deadline
         console.say(f"Running {self._benchmark.title} on {len(nodes)} node(s) through {launcher.name}.")
         progress = console.Progress("fleet")
         progress.status = f"0/{len(nodes)} nodes"
@@ -66,13 +68,11 @@ class Remote:
 
         def arrived(node: str, answer: Answer) -> None:
             if not signals.stopping.is_set():
-                done(node, self._attempt(node, access[node], answer))
+                done(node, self.read_answer(node, access[node], answer))
                 answered.add(node)
                 progress.status = f"{len(answered)}/{len(nodes)} nodes"
 
-        # The node stops its own benchmark first, so that its evidence still arrives.
-        deadline = timeout + min(max(timeout, 8), 90)
-        command, commands = self._node_command(options), {}
+        command, commands = self.make_node_command(options), {}
         for node in nodes:
             if access[node].drained:
                 arrived(node, Answer(NO_OUTPUT, timed_out=False))
@@ -89,7 +89,7 @@ class Remote:
     def note_record(self, record: Record) -> None:
         """The report is a fleet's summary."""
 
-    def _node_command(self, options: Sequence[str]) -> list[str]:
+    def make_node_command(self, options: Sequence[str]) -> list[str]:
         benchmark, settings = self._benchmark, self._settings
         lines = Path(__file__).with_name("bootstrap.sh").read_text().splitlines()
         # On one line, as the user's login shell may be csh.
@@ -98,16 +98,16 @@ class Remote:
         start = ["--bench", benchmark.name]
         if benchmark.bundle_flag:
             start = [benchmark.bundle_flag, *options, *benchmark.command[1:]]
-        arguments = [settings.node_dir or "", self._checksum, f"{self._timeout:f}", settings.lock_file, *start]
-        return ["sh", "-c", script, "doit-cuda", *arguments]
+        bundle = [settings.node_dir or "", self._checksum, str(len(self._bundle))]
+        return ["sh", "-c", script, "doit-cuda", *bundle, f"{self.timeout:f}", settings.lock_file, *start]
 
-    def _attempt(self, node: str, access: Access, answer: Answer) -> Attempt:
+    def read_answer(self, node: str, access: Access, answer: Answer) -> Attempt:
         files = _unpack(answer.result.stdout)
         if not files:
             if answer.result.code:  # the site's prolog may have drained the node just now
                 access = self._launcher.survey([node]).get(node, access)
             said = Result(answer.result.code, answer.result.stdout[: 1 << 20], answer.result.stderr[: 1 << 20])
-            return Attempt(said, time.time(), self._timeout, obstacles=[_no_answer(answer, access)])
+            return Attempt(said, time.time(), self.timeout, obstacles=[_no_answer(answer, access)])
 
         def text(name: str) -> str:
             return files.get(name, b"").decode(errors="replace")
@@ -121,8 +121,8 @@ class Remote:
         )
         machine = _with_identity(machine, answer.result.stdout)
         attachments = {f".{name}": files[name] for name in _ATTACHMENTS if name in files}
-        obstacles = gpus_in_use(machine.gpus) if code == _GPU_IN_USE and benchmark.needs_idle_gpus else ()
-        attempt = Attempt(result, time.time(), self._timeout, machine, attachments, obstacles)
+        obstacles = gpus_in_use(machine.gpus) if code == GPU_IN_USE and benchmark.needs_idle_gpus else ()
+        attempt = Attempt(result, time.time(), self.timeout, machine, attachments, obstacles)
         if not benchmark.judges_gpus:
             return attempt
         is_masked = "visible" in files and not benchmark.only_asks
@@ -132,7 +132,7 @@ class Remote:
         if "flood" in files or code == 128 + signal.SIGXFSZ:  # the first release's bundles stop a flood by `ulimit`
             return Cut.FLOOD
         # A program may end with the same code of its own accord. The node counts whole seconds.
-        is_late = seconds >= int(self._timeout) if files.get("seconds") else code == _GAVE_IN
+        is_late = seconds >= int(self.timeout) if files.get("seconds") else code == _GAVE_IN
         return Cut.TIMEOUT if code in (_GAVE_IN, _KILLED) and is_late else None
 
 

@@ -182,7 +182,7 @@ doit bench:stream""",
     ),
     "bundle": _Topic(
         "Writes one archive to dist/ with the project's own benchmarks or, if it has none, nvbandwidth and the probe.",
-        f"benchmark device binary probe_binary {_BUILD}",
+        f"benchmark device binary probe_binary nccl {_BUILD}",
         "doit bundle cuda=12",
     ),
     "fleet": _Topic(
@@ -190,6 +190,13 @@ doit bench:stream""",
         "judges the nodes, and writes Outputs/report.html.",
         f"nodes via fanout benchmark bundle node_dir device tests burn binary probe_binary max_age {_RUN} {_BUILD}",
         "doit fleet nodes='gpu[001-500]' via=slurm",
+    ),
+    "network": _Topic(
+        "Tests each GPU's path to other nodes with NCCL, in pairs whose partners change, and names the nodes that "
+        "explain the slow or failed pairs. device=cpu measures TCP, and needs no GPU.",
+        f"nodes via fanout interface nccl device bundle node_dir timeout floors gpus strict waivers "
+        f"prometheus keep_days lock_file {_BUILD}",
+        "doit network nodes='gpu[001-500]' via=slurm",
     ),
 }
 

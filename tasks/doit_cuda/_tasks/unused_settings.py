@@ -97,6 +97,8 @@ class _Use:
             names |= {each.recipe or "" for each in self._benchmarks}
         if not self._commands.isdisjoint(_FOR_ALL_RECIPES):
             names |= plan.recipes.keys()
+        if "network" in self._commands and not self._session.project.settings.bundle:
+            names.add("extension")
         if "checkup" in self._commands:
             names |= set(plan.default)
         if not self._commands.isdisjoint(("develop", "wheel")):
@@ -118,6 +120,8 @@ class _Use:
         if name not in self._settings:
             users = [command for command, topic in TOPICS.items() if name in topic.settings.split()]
             return f"Leave it out. It is for {alternatives(users)}."
+        if name == "nccl" and "extension" not in self._recipes:
+            return "It is for a new bundle that holds the network's program."
         if name in _OF_A_RECIPE:
             return self._why_no_recipe_reads(name)
         if name in TOPICS["build"].settings.split() and not self._recipes:
@@ -130,7 +134,7 @@ class _Use:
         settings, taken = self._session.project.settings, {each.name for each in self._benchmarks}
         if name == "tests" and "ctest" in self._commands:
             return ""
-        if name == "device" and not self._commands.isdisjoint(("checkup", "bundle", "fleet")):
+        if name == "device" and not self._commands.isdisjoint(("checkup", "bundle", "fleet", "network")):
             return ""
         if name in _OF_BENCHMARKS and taken.isdisjoint(_OF_BENCHMARKS[name]):
             return f"It is for {alternatives(_OF_BENCHMARKS[name])}, which this command does not take."

@@ -1,6 +1,7 @@
 #!/bin/sh
 # collect SECONDS LOCK_FILE [arguments of run]
 # What `doit fleet` runs on a node. Prints the evidence as one archive in base64, between two marker lines.
+# With --network, that archive holds the facts alone, and the program then takes its orders from descriptor 3.
 here=$(dirname -- "$0")
 seconds=$1 lock=$2
 shift 2
@@ -64,7 +65,7 @@ case " $* " in
 *" --cpu "*) : >"$evidence/xml" ;;
 *) xml >"$evidence/xml"; sh "$here/facts" >"$evidence/facts" 9<&- ;;
 esac
-if [ "${1:-}" = --health ]; then
+if [ "${1:-}" = --health ] || [ "${1:-}" = --network ]; then
     echo 0 >"$evidence/code"
 else
     start=$(date +%s)
@@ -76,3 +77,4 @@ fi
 echo "doit-cuda: begin"
 tar -C "$evidence" -czf - . | base64
 echo "doit-cuda: end"
+[ "${1:-}" != --network ] || "$here/run" "$@" <&3

@@ -3,9 +3,10 @@
 # run --all                         every test of nvbandwidth
 # run --probe [--cpu | TEST...]     the quick probe; `--burn SECONDS` sustains its load
 # run --health                      what the driver knows, with no GPU work
+# run --network [--cpu]             for `doit network`, which talks to the program
 # run --bench NAME                  one of the project's own benchmarks
 # Prints the benchmark's output, which `doit judge` reads. Exits 2, saying why, if this node cannot run it.
-exec 9<&- # collect's lock, which a daemon that the benchmark starts would keep
+exec 9<&- 3<&- # collect's lock and input, which a daemon that the benchmark starts would keep
 here=$(dirname -- "$(readlink -f -- "$0")")
 . "$here/manifest.sh" || exit 2
 
@@ -82,6 +83,7 @@ fi
 program=bin/nvbandwidth
 case ${1:-} in
 --probe) program=bin/doit-cuda-probe && shift ;;
+--network) program=bin/doit-cuda-network && shift && set -- "$@" --nccl "$here/nccl/libnccl.so.2" ;;
 --all) shift ;;
 --bench) program=benchmarks/${2:-} && set -- ;;
 "") set -- -t device_to_host_memcpy_ce host_to_device_memcpy_ce device_to_device_bidirectional_memcpy_read_ce ;;

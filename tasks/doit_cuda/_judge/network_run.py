@@ -1,0 +1,103 @@
+"""What a live test of the network shows besides the blame for its pairs: the transport, and the last collective."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
+
+from .._model.catalogue import NETWORK
+from .._model.finding import Finding, Subject
+from .._model.measurement import Measurement
+from .._model.observation import Paths
+from .._model.pair import End, Outcome
+from .._model.port import Port
+from .._model.route import SOCKETS, LastCollective, Route
+from . import network_paths
+from .blame import Blame
+from .network_paths import Tests
+
+#: Of its port's rate, for a path that is as fast as the others. Public runs get 64% to 98%.
+FAR_BELOW_THE_PORT = 0.5
+#: Of a healthy pair's rate. The collective crosses more switches, and all its nodes send at once.
+SLOW_COLLECTIVE = 0.25
+
+
+class Assessment:
+    def __init__(
+        self, blame: Blame, routes: Mapping[End, Route], collective: LastCollective | None, *, on_gpus: bool
+    ) -> None:
+        self._blame, self._collective = blame, collective
+        self._tests = Tests("nccl_send", "nccl_receive") if on_gpus else Tests("tcp_send", "tcp_receive")
+        self._collectives_name = "nccl_all_reduce" if on_gpus else "tcp_ring"
+        adapters = {end: route.adapter for end, route in routes.items()}
+        self._paths = network_paths.assess(blame, NETWORK, self._tests, adapters)
+        self._routes: dict[str, dict[End, Route]] = defaultdict(dict)
+        for end, route in routes.items():
+            self._routes[end.node][end] = route
+        self._usual = min((standard.usual for standard in blame.standards.values()), default=0)
+
+    def summarise(self) -> Iterator[str]:
+        if rates := [pair.rate for pair in self._blame.pairs if pair.outcome is Outcome.OK]:
+            used = Counter(_describe(route) for routes in self._routes.values() for route in routes.values())
+            transports = " or ".join(name for name, _ in used.most_common())
+            spread = f"{min(rates):.3g} to {max(rates):.3g}"
+            yield f"Healthy pairs get {median(rates):.3g} GB/s ({spread}) over {transports}."
+        if self._collective and self._collective.outcome is Outcome.OK:
+            rates = list(self._collective.rates.values())
+            yield f"{self._collectives_name} over {len(rates)} nodes gets {min(rates):.3g} GB/s."
+
+    def of_node(self, node: str, ports: Sequence[Port], obstacles: Sequence[Finding]) -> Paths:
+        """`obstacles` say why the node has not stayed for the whole test."""
+        paths = self._paths.get(node, Paths(NETWORK, [], [], []))
+        findings, measurements = [*obstacles, *paths.findings], list(paths.measurements)
+        if not (paths.pairs or obstacles):
+            text = "No other node could be tested with this one, so its network was not measured."
+            findings.append(Finding("unknown", [], text, "no good partner"))
+        findings += self._of_routes(self._routes.get(node, {}), [port for port in ports if port.is_active])
+        if self._collective and node in self._collective.rates and not obstacles:
+            findings += self._of_collective(self._collective, self._collective.rates[node])
+            if self._collective.outcome is Outcome.OK:
+                measurements.append(Measurement(self._collectives_name, 0, 0, self._collective.rates[node], "GB/s"))
+        return paths._replace(findings=findings, measurements=measurements)
+
+    def _of_routes(self, routes: Mapping[End, Route], ports: Sequence[Port]) -> Iterator[Finding]:
+        if not routes:
+            return
+        adapters = ", ".join(dict.fromkeys(route.adapter for route in routes.values() if route.adapter))
+        transports = " and ".join(dict.fromkeys(map(_describe, routes.values())))
+        text = f"The data went over {transports}" + (f", through {adapters}." if adapters else ".")
+        yield Finding("note", [], text, "transport")
+        if ports and any(route.transport == SOCKETS for route in routes.values()):
+            names = list(dict.fromkeys(port.adapter for port in ports))
+            text = (
+                f"NCCL took sockets, though this node has active RDMA ports ({', '.join(names)}): check "
+                "NCCL_IB_DISABLE and NCCL_IB_HCA, that libibverbs or the cloud's plugin is installed, and `ulimit -l`."
+            )
+            yield Finding("warn", [], text, "sockets beside RDMA", subject=Subject.PORT, ports=names)
+        yield from self._below_the_ports(routes, {port.adapter: port.rate / 8 for port in ports})
+
+    def _below_the_ports(self, routes: Mapping[End, Route], ceilings: Mapping[str, float]) -> Iterator[Finding]:
+        """The blame holds nodes against each other, and so cannot see what slows them all."""
+        for end, route in routes.items():
+            best = max(pair.rate for pair in self._blame.pairs_of[end])
+            ceiling = ceilings.get(route.adapter, 0)
+            if end in self._blame.good and best < FAR_BELOW_THE_PORT * ceiling:
+                advice = "the adapter's PCIe link and ACS" if route.is_direct else "why GPUDirect RDMA is off"
+                text = f"GPU {end.gpu} gets {best:.3g} GB/s through {route.adapter}, whose port carries {ceiling:g}"
+                text += f", and the other nodes get no more: check {advice}."
+                yield Finding("warn", [], text, "far below the port's rate", value=best, reference=ceiling)
+                return
+
+    def _of_collective(self, collective: LastCollective, rate: float) -> Iterator[Finding]:
+        what = f"This node is fine in pairs, but {self._collectives_name} over {len(collective.rates)} such nodes"
+        advice = "Test them in halves, or by their switches, to find where."
+        if collective.outcome is not Outcome.OK:
+            text = f"{what} ended with '{collective.outcome.value}' ({collective.cause}). {advice}"
+            yield Finding("unknown", [], text, "collective failed")
+        elif rate < SLOW_COLLECTIVE * self._usual:
+            text = f"{what} gets {rate:.3g} GB/s, where a pair gets {self._usual:.3g}. {advice}"
+            yield Finding("warn", [], text, "slow collective", value=rate, reference=self._usual)
+
+
+def _describe(route: Route) -> str:
+    name = "sockets" if route.transport == SOCKETS else route.transport
+    return f"{name} with GPUDirect RDMA" if route.is_direct else name
