@@ -8,11 +8,13 @@ from typing import IO
 
 import msgspec
 
+from .._judge import collective_pairs
 from .._judge.like_nodes import LikeNodes, Profile, profile
 from .._judge.open_faults import NodeFaults
 from .._judge.policy import Policy
 from .._judge.summary import RunSummary
 from .._judge.verdict import judge
+from .._model.catalogue import NCCL_TESTS
 from .._model.record import Key, Record
 from . import history, saved
 from .runs import Runs
@@ -37,7 +39,7 @@ class Review:
 
     def __iter__(self) -> Iterator[Record]:
         if not any(map(os.path.isdir, self._paths)):
-            for _, records in saved.read_all(self._paths, self._options):
+            for _, records in self._read():
                 yield from (judge(record, policy=self._policy) for record in records)
             return
         # This takes two passes. In between, a stored record stays in its file, and any other waits in a spool.
@@ -50,14 +52,26 @@ class Review:
                 for number, record in enumerate(records):
                     yield self._judge(record, file, number, like_nodes)
 
+    def _read(self) -> Iterator[tuple[str, list[Record]]]:
+        """Each file with its records. Runs between pairs of nodes come last, as a record for each node."""
+        pair_runs: list[Record] = []
+        for file, records in saved.read_all(self._paths, self._options):
+            if not records[0].time:
+                pair_runs += filter(collective_pairs.is_pair_run, records)
+                records = [record for record in records if not collective_pairs.is_pair_run(record)]
+            if records:
+                yield file, records
+        if pair_runs:
+            yield "", collective_pairs.by_node(pair_runs)
+
     def _first_pass(self, spool: IO[bytes], files: list[tuple[str, bool]]) -> Iterator[Profile | None]:
         """Yields each node's profile, and fills `spool`, `files` and `pasts`."""
         stored = history.History()
-        for file, records in saved.read_all(self._paths, self._options):
+        for file, records in self._read():
             for number, record in enumerate(records):
                 if record.time:
                     stored.add(record, file, number)
-                else:
+                elif record.benchmark != NCCL_TESTS:  # each of its runs takes as many GPUs as it was told to
                     yield profile(record)
             is_stored = bool(records[0].time) and os.path.isfile(file)
             files.append((file, is_stored))

@@ -87,7 +87,8 @@ def _read_content(content: bytes, name: str, options: LogOptions, facts_file: st
         return _with_logs_around(records.from_text(text), name, options, facts_file)
     if found := _logs_in(text, name, options, facts_file):
         return found
-    problem = "holds no output of nvbandwidth, nvidia-smi or NVIDIA's driver" if content.strip() else "is empty"
+    known = "nvbandwidth, nccl-tests, nvidia-smi, ibstat, ibstatus or NVIDIA's driver"
+    problem = f"holds no output of {known}" if content.strip() else "is empty"
     raise _Unreadable(
         f"{problem}. Save a run with `nvbandwidth > FILE 2>&1` or the facts with `nvidia-smi -q -x > FILE`, "
         "keep a CSV's header, or name the benchmark that printed it with benchmark="

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from .._model import kinds
 from .._model.catalogue import HEALTH, Link
+from .._model.collective import Collectives
 from .._model.finding import Finding
 from .._model.gpu import Gpu
 from .._model.machine import Machine
@@ -14,6 +15,7 @@ from .._model.output import Matrix, Output
 from .._model.record import REVISION, Record, timestamp
 from . import (
     ceilings,
+    collectives,
     coverage,
     driver_state,
     hardware,
@@ -55,6 +57,8 @@ def examine(observation: Observation) -> Record:
             record = _with_matrices(record, Server(results, machine, observation.model))
         case Metrics():
             record = _with_metrics(record, results, machine, is_live=observation.is_live)
+        case Collectives():
+            record = collectives.examine(record, results, observation.model)
         case Paths():
             record = _with_paths(record, results)
         case NoResults(reasons):

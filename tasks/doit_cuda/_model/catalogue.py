@@ -1,4 +1,4 @@
-"""The tests of nvbandwidth and the probe: what each one loads, and its unit."""
+"""The tests of nvbandwidth, the probe and nccl-tests: what each one loads, and its unit."""
 
 import re
 from enum import Enum, auto
@@ -70,7 +70,16 @@ BUILT_IN = (HEALTH, PROBE, "nvbandwidth")
 #: Only these open and close faults.
 OPEN_FAULTS = (*BUILT_IN, NETWORK)
 MEMORY_CHECK, COMPUTE_BURN = "device_memory_check", "device_compute_burn"
+NCCL_TESTS = "nccl-tests"
+#: For a log that does not tell which program printed it.
+UNNAMED_COLLECTIVE = "unnamed_collective"
+#: The programs of nccl-tests. A figure's row is the number of its nodes, and its column that of its GPUs.
+COLLECTIVES = (
+    *("all_reduce_perf", "all_gather_perf", "reduce_scatter_perf", "alltoall_perf", "alltoallv_perf", "sendrecv_perf"),
+    *("broadcast_perf", "reduce_perf", "gather_perf", "scatter_perf", "hypercube_perf", UNNAMED_COLLECTIVE),
+)
 _CHECKS = {
+    **dict.fromkeys(COLLECTIVES, Test(Link.COLLECTIVE, shared=True)),
     MEMORY_CHECK: Test(Link.LOCAL, touches_once=True),
     "device_compute_check": Test(Link.COMPUTE, "TFLOP/s"),
     COMPUTE_BURN: Test(Link.COMPUTE, "TFLOP/s"),

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from .collective import Collectives
 from .finding import Finding
 from .machine import Machine
 from .measurement import Measurement
@@ -43,7 +44,7 @@ class NoResults(NamedTuple):
 
 class Observation(NamedTuple):
     #: None if only the driver was asked.
-    results: Output | Metrics | Paths | NoResults | None
+    results: Output | Metrics | Collectives | Paths | NoResults | None
     machine: Machine = Machine()
     #: What the reader or the launcher has to say of the run.
     remarks: Sequence[Finding] = ()

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .._model.collective import Collectives
 from .._model.machine import Machine
 from .._model.observation import Metrics
 from .._model.output import Output
@@ -13,7 +14,7 @@ from .._model.output import Output
 class Reading(NamedTuple):
     """What a text holds: runs of a benchmark, facts of the machine, or both."""
 
-    runs: Sequence[Output | Metrics] = ()
+    runs: Sequence[Output | Metrics | Collectives] = ()
     machine: Machine = Machine()
 
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from .._core.text import valid_utf8
 from .._model.catalogue import PROBE
+from .._model.collective import Collectives
 from .._model.finding import Finding
 from .._model.machine import Machine
 from .._model.observation import Metrics, Observation
 from .._model.output import Output
 from . import all_formats, by_uuid, hosts, pasted
-from .formats import load_readers
+from .formats import load_readers, nccl_tests
 from .formats.nvidia_smi_xml import EDGES, NOT_WHOLE
 
 _HOST_NOT_KNOWN = Finding(
@@ -45,7 +46,7 @@ def observations(text: str, name: str, beside: Beside | None) -> list[Observatio
         found = list(_by_host(text, beside.text))
         if any(each.results for each in found) or _facts_in(_tidy(text)).has_facts:
             return found
-        message = f"{name} holds no output of nvbandwidth or NVIDIA's driver, so only {beside.path} was judged."
+        message = f"{name} holds no output of a benchmark or NVIDIA's driver, so only {beside.path} was judged."
         remark = Finding("unknown", [], valid_utf8(message), "unreadable")
     return [each._replace(remarks=[*each.remarks, remark]) for each in found]
 
@@ -55,7 +56,7 @@ class _Part:
     """What stands under one host's name, or under none."""
 
     text: str = ""
-    runs: list[Output | Metrics] = field(default_factory=list)
+    runs: list[Output | Metrics | Collectives] = field(default_factory=list)
     machine: Machine = field(default_factory=Machine)
 
 
@@ -86,7 +87,7 @@ def _short_name(host: str) -> str:
 
 
 def _by_host(log: str, beside: str) -> Iterator[Observation]:
-    (in_log, in_beside), asked = hosts.split(_tidy(log), _tidy(beside))
+    (in_log, in_beside), asked = hosts.split(nccl_tests.join_tasks(_tidy(log)), _tidy(beside))
     parts = {host: _read_part(_joined(in_beside.get(host, ""), in_log.get(host, ""))) for host in in_log | in_beside}
     unnamed = parts.pop("", _Part())
     is_of_several_hosts = len({run.host for run in unnamed.runs}) > 1
@@ -127,12 +128,14 @@ def _is_same_machine(unnamed: _Part, named: _Part) -> bool:
 
 
 def _of_part(host: str, part: _Part, *, is_of_several_hosts: bool) -> Iterator[Observation]:
+    """A collective may span many machines, so the facts beside it get a record of their own."""
     is_mixed = part.machine.has_facts and (is_of_several_hosts or by_uuid.holds_several_machines(part.text))
     for run in part.runs:
-        yield Observation(run, Machine() if is_mixed else part.machine, host=run.host or host)
+        has_own_facts = not (is_mixed or isinstance(run, Collectives))
+        yield Observation(run, part.machine if has_own_facts else Machine(), host=run.host or host)
     if is_mixed:
         yield from _unplaced_facts(host, part.text)
-    elif part.machine.has_facts and not part.runs:
+    elif part.machine.has_facts and all(isinstance(run, Collectives) for run in part.runs):
         yield Observation(None, part.machine, host=host)
 
 

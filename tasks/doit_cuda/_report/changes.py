@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from statistics import fmean, median, variance
 from typing import NamedTuple
 
-from .._model.catalogue import Link, Test
+from .._model.catalogue import COLLECTIVES, Link, Test
 from .._model.finding import worst
 from .._model.measurement import Better, Measurement
 from .._model.record import Record
+from .terminal import name_extent
 
 #: A change of less than this share is noise: in a steady test, in one that goes both ways, and in any other.
 STEADY_NOISE, BOTH_WAYS_NOISE, UNSTEADY_NOISE = 0.03, 0.05, 0.10
@@ -42,6 +43,8 @@ def _link(record: Record, measurement: Measurement) -> str:
     row, column, link = measurement.row, measurement.column, measurement.meaning.link
     if measurement.is_metric:
         return f"{record.benchmark} match {column}"
+    if measurement.test in COLLECTIVES:
+        return name_extent(measurement)
     if link is Link.PEER:
         return f"GPU {row} and {column}"
     if link is Link.HOST_MEMORY:

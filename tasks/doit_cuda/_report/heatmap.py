@@ -10,6 +10,7 @@ from .._model.catalogue import Link
 from .._model.finding import RANK, Finding
 from .._model.measurement import Measurement
 from .._model.record import Record
+from .terminal import name_extent
 
 _MOST_MATCHES = 64
 _MOST_CELLS = 1 << 20
@@ -31,6 +32,9 @@ def heatmaps(record: Record) -> Iterator[Heatmap]:
     for test, cells in tests.items():
         if cells[0].is_metric:
             yield _metric_row(test, cells)
+            continue
+        if test in catalogue.COLLECTIVES:
+            yield _collective_row(test, cells, [each for each in problems if is_about(each, test)])
             continue
         part = cells[0].meaning.part
         stem = test.removesuffix(part)
@@ -66,6 +70,19 @@ def _metric_row(name: str, cells: list[Measurement]) -> Heatmap:
     if len(shown) < len(cells):
         basis += f"; the first {len(shown)} of {len(cells)} matches"
     return Heatmap(name, cells[0].unit, basis, Markup(f"<tr>{head}<tr>{body}"))
+
+
+def _collective_row(test: str, cells: list[Measurement], findings: list[Finding]) -> Heatmap:
+    severity = max((each.severity for each in findings), key=RANK.__getitem__, default="")
+    tone = f" class={severity}" if severity else ""
+    head = body = ""
+    for cell in cells[:_MOST_MATCHES]:
+        share = f"<small>{cell.value / cell.ceiling:.0%}</small>" if cell.ceiling else ""
+        head += f"<th>{name_extent(cell)}"
+        body += f"<td{tone}>{cell.value:.1f}{share}"
+    return Heatmap(
+        test, cells[0].unit, "the peak bus bandwidth, and its share of any ceiling", Markup(f"<tr>{head}<tr>{body}")
+    )
 
 
 def _blamed(cell: Measurement, findings: list[Finding]) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from .._core import node_sets
+from .._model.catalogue import COLLECTIVES
 from .._model.finding import RANK, worst
 from .._model.measurement import Measurement
 from .._model.record import Key, Record
@@ -17,6 +18,23 @@ def _link_table(tests: dict[str, list[Measurement]]) -> list[str]:
         shares = [cell.value / cell.ceiling for cell in cells if cell.ceiling]
         line = f"  {test:{width}}  {min(values):9.2f}  {max(values):9.2f}  {cells[0].unit:{units}}  {len(cells):5}"
         lines.append(f"{line}  {min(shares):10.0%}" if shares else line)
+    return lines
+
+
+def name_extent(cell: Measurement) -> str:
+    """What a collective of nccl-tests ran on."""
+    if not cell.row:
+        return "unlisted GPUs"
+    return f"{cell.column} GPUs on {cell.row} node{'s' if cell.row > 1 else ''}"
+
+
+def _collective_table(tests: dict[str, list[Measurement]]) -> list[str]:
+    width = max(map(len, tests))
+    lines = [f"  {'test':{width}}  peak bus GB/s  of ceiling  on"]
+    for test, cells in tests.items():
+        for cell in cells:
+            share = f"{cell.value / cell.ceiling:.0%}" if cell.ceiling else ""
+            lines.append(f"  {test:{width}}  {cell.value:13.2f}  {share:>10}  {name_extent(cell)}")
     return lines
 
 
@@ -45,8 +63,10 @@ def describe(record: Record, *, is_part: bool = False) -> str:
     driver = f"driver {record.driver}" if record.driver else ""
     about = [record.host, count_models(record), driver, f"{record.benchmark} {record.version}".strip()]
     lines = [", ".join(filter(None, about))]
-    if record.measurements:
-        table = _metric_table if record.has_metrics else _link_table
+    if record.has_metrics:
+        lines += _metric_table(record.by_test())
+    elif record.measurements:
+        table = _collective_table if record.measurements[0].test in COLLECTIVES else _link_table
         lines += table(record.by_test())
     lines += [f"  {each.severity}: {each.message}" for each in record.findings]
     if record.checks:

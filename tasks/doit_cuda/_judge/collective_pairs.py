@@ -1,0 +1,84 @@
+"""Turns the records of nccl-tests' runs between pairs of nodes into a record for each node."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from .._model import kinds
+from .._model.catalogue import NCCL_TESTS
+from .._model.finding import Finding
+from .._model.gpu import Gpu
+from .._model.machine import Machine
+from .._model.measurement import Measurement
+from .._model.observation import Observation
+from .._model.pair import End, Outcome
+from .._model.record import Record
+from . import collectives, network_paths
+from .blame import Blame
+from .verdict import judge
+
+#: A pair's outcome says the same as these, and the blame reports it.
+_IN_THE_OUTCOME = (kinds.BENCHMARK_ERROR, kinds.WRONG_DATA_OVER_NETWORK, collectives.UNFINISHED)
+
+
+def is_pair_run(record: Record) -> bool:
+    return record.benchmark == NCCL_TESTS and bool(record.pairs) and not record.host
+
+
+def _ends_of(run: Record) -> tuple[End, End]:
+    return next(pair.ends for pair in run.pairs or ())
+
+
+def by_node(runs: Sequence[Record]) -> list[Record]:
+    """Runs between the same two nodes cannot tell those apart, so they stay as they are."""
+    if len(set(map(_ends_of, runs))) < 2:
+        return list(runs)
+    # Logs hold no time, so a good run does not clear a bad one as a later test would. The bad ones go last.
+    marked = Blame(pair for run in runs for pair in run.pairs or ()).pairs
+    blame = Blame(sorted(marked, key=lambda pair: pair.outcome is not Outcome.OK))
+    tests = {cell.test for run in runs for cell in run.measurements}
+    test = tests.pop() if len(tests) == 1 else ""
+    paths_of = network_paths.assess(blame, NCCL_TESTS, network_paths.Tests(test, test))
+    runs_of = defaultdict(list)
+    for run in runs:
+        for end in _ends_of(run):
+            runs_of[end].append(run)
+    records = {}
+    for end in sorted(runs_of, key=lambda each: each.node):
+        own = runs_of[end]
+        paths = paths_of[end.node]._replace(measurements=_list_best_figures(own), version=own[0].version)
+        machine, remarks = Machine(gpus=_list_gpus(end, own)), _carry_over(end, own, blame)
+        records[end] = judge(Observation(paths, machine, remarks, host=end.node, source=_find_folder(own)))
+    # Wrong data fails its run, even where too few runs show which node is at fault.
+    unplaced = [run for run in runs if run.failures and not any(records[end].failures for end in _ends_of(run))]
+    return [*records.values(), *unplaced]
+
+
+def _carry_over(end: End, runs: Sequence[Record], blame: Blame) -> list[Finding]:
+    """What the node's logs show by themselves, once for each kind. A blamed partner answers for the runs with it."""
+    found: dict[str, Finding] = {}
+    for run in runs:
+        if end in blame.blamed or blame.blamed.keys().isdisjoint(_ends_of(run)):
+            for finding in run.findings:
+                if finding.kind not in _IN_THE_OUTCOME:
+                    found.setdefault(finding.kind, replace(finding, message=f"{run.source}: {finding.message}"))
+    return list(found.values())
+
+
+def _list_best_figures(runs: Sequence[Record]) -> list[Measurement]:
+    cells = sorted((cell for run in runs for cell in run.measurements), key=lambda cell: cell.value)
+    best = {(cell.test, cell.column): cell for cell in cells}
+    return [best[key] for key in sorted(best)]
+
+
+def _list_gpus(end: End, runs: Sequence[Record]) -> list[Gpu]:
+    most = max(([gpu for gpu in run.gpus if gpu.host == end.node] for run in runs), key=len)
+    return [Gpu(index, gpu.name, gpu.pci) for index, gpu in enumerate(most)]
+
+
+def _find_folder(runs: Sequence[Record]) -> str:
+    """The one file or folder that holds all these runs."""
+    levels = zip(*(run.source.split("/") for run in runs), strict=False)
+    return "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
