@@ -9,6 +9,7 @@ from ..reader import Reader
 _FORMATS = (
     "nvbandwidth_json",
     "nvbandwidth_text",
+    "nccl_tests",
     "nvidia_smi_xml",
     "nvidia_smi_text",
     "nvidia_smi_csv",
