@@ -13,8 +13,8 @@ NVLINK, NVLINK_OF_FEW = 0.55, 0.45
 PCIE = 0.04
 #: Of one adapter for each GPU. A log does not show the adapters, and healthy servers have as little as a quarter.
 NETWORK = 0.2
-#: sendrecv between nodes may get this share of what the other collectives get from an adapter.
-SENDRECV = 1 / 3
+#: These cross more of the network's switches, or use fewer of an adapter's queues, and may get this share of that.
+ALLTOALL, SENDRECV = 1 / 2, 1 / 3
 #: In GB/s, the adapter that goes with a GPU of each PCIe generation. A GPU beside a Grace CPU has no generation.
 _ADAPTERS = {0: 50.0, 3: 12.5, 4: 25.0, 5: 50.0, 6: 100.0}
 #: These run in rings or trees, which use all of a node's adapters at once.
@@ -68,11 +68,12 @@ def _within_node(sweep: Sweep, model: Model, gpus: int) -> Reach:
 
 def _between_nodes(sweep: Sweep, model: Model, gpus: int, on_a_node: int) -> Reach:
     ceiling = adapter = _ADAPTERS.get(model.pcie_generation, _ADAPTERS[0])
+    share = SENDRECV
     if sweep.test in _RINGS:
-        ceiling = min(adapter * on_a_node, model.nvlink)
+        ceiling, share = min(adapter * on_a_node, model.nvlink), 1
     elif sweep.test == "alltoall_perf":  # what a GPU sends within its node costs no time
-        ceiling = adapter * (gpus - 1) / (gpus - on_a_node)
-    least = NETWORK * ceiling * (1 if sweep.test in (*_RINGS, "alltoall_perf") else SENDRECV)
+        ceiling, share = adapter * (gpus - 1) / (gpus - on_a_node), ALLTOALL
+    least = NETWORK * share * ceiling
     if model.c2c and sweep.peak.busbw > 2 * ceiling:  # a rack whose NVLink joins the nodes
         return Reach(model.nvlink, least, "NVLink")
     return Reach(round(ceiling, 1), least, f"a {8 * adapter:g} Gbit/s adapter for each GPU", is_network=True)

@@ -1,6 +1,6 @@
 """Turns the records of nccl-tests' runs between pairs of nodes into a record for each node."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -45,26 +45,32 @@ def by_node(runs: Sequence[Record]) -> list[Record]:
     for run in runs:
         for end in _ends_of(run):
             runs_of[end].append(run)
-    records = {}
+    records, findings_of = {}, _share_out_findings(runs, blame)
     for end in sorted(runs_of, key=lambda each: each.node):
         own = runs_of[end]
         paths = paths_of[end.node]._replace(measurements=_list_best_figures(own), version=own[0].version)
-        machine, remarks = Machine(gpus=_list_gpus(end, own)), _carry_over(end, own, blame)
+        machine, remarks = Machine(gpus=_list_gpus(end, own)), findings_of.get(end, [])
         records[end] = judge(Observation(paths, machine, remarks, host=end.node, source=_find_folder(own)))
     # Wrong data fails its run, even where too few runs show which node is at fault.
-    unplaced = [run for run in runs if run.failures and not any(records[end].failures for end in _ends_of(run))]
+    wrong = kinds.WRONG_DATA_OVER_NETWORK
+    at_fault = {end for end, record in records.items() if any(each.kind == wrong for each in record.failures)}
+    unplaced = [run for run in runs if run.has(wrong) and at_fault.isdisjoint(_ends_of(run))]
     return [*records.values(), *unplaced]
 
 
-def _carry_over(end: End, runs: Sequence[Record], blame: Blame) -> list[Finding]:
-    """What the node's logs show by themselves, once for each kind. A blamed partner answers for the runs with it."""
-    found: dict[str, Finding] = {}
-    for run in runs:
-        if end in blame.blamed or blame.blamed.keys().isdisjoint(_ends_of(run)):
-            for finding in run.findings:
-                if finding.kind not in _IN_THE_OUTCOME:
-                    found.setdefault(finding.kind, replace(finding, message=f"{run.source}: {finding.message}"))
-    return list(found.values())
+def _share_out_findings(runs: Sequence[Record], blame: Blame) -> dict[End, list[Finding]]:
+    """What a log shows by itself goes to its blamed node, or else to the node that shows it with more partners."""
+    shown = [(run, each) for run in runs for each in run.findings if each.kind not in _IN_THE_OUTCOME]
+    distinct = {(_ends_of(run), finding.kind) for run, finding in shown}
+    partners = Counter((end, kind) for ends, kind in distinct for end in ends)
+    first_of_kind: dict[End, dict[str, Finding]] = defaultdict(dict)
+    for run, finding in shown:
+        weights = {end: (end in blame.blamed, partners[end, finding.kind]) for end in _ends_of(run)}
+        named = replace(finding, message=f"{run.source}: {finding.message}")
+        for end, weight in weights.items():
+            if weight == max(weights.values()) or not finding.is_problem:
+                first_of_kind[end].setdefault(finding.kind, named)
+    return {end: list(findings.values()) for end, findings in first_of_kind.items()}
 
 
 def _list_best_figures(runs: Sequence[Record]) -> list[Measurement]:

@@ -22,10 +22,10 @@ PEAK_SIZE = 1 << 30
 SECONDS_WITHIN_A_NODE, SECONDS_BETWEEN_NODES = 0.001, 0.01
 #: In GB/s. Where the hardware is not known, a peak below this warns: NVLink and 100 Gbit/s RDMA give more.
 SLOW_ANYWHERE = 8.0
-#: Of the peak. A healthy sweep keeps 85% or more at its largest size.
+#: Of the peak. A healthy sweep stays near its peak up to its largest size.
 COLLAPSE = 0.4
-#: Of the ceiling between nodes. Below this, the figure gets a note.
-FEWER_ADAPTERS = 0.5
+#: Between nodes, a peak gets a note unless it is this many times the least that passes.
+WELL_ABOVE = 2.5
 #: Of NVLink. A reduction in the switch halves the traffic, and nothing does better.
 IMPOSSIBLE = 2.1
 
@@ -126,7 +126,7 @@ def _of_speed(sweep: Sweep, reach: Reach) -> Iterator[Finding]:
     elif reach.basis == "NVLink" and peak.busbw > IMPOSSIBLE * reach.ceiling:
         text = f"peaks at {peak.busbw:.0f} GB/s, more than NVLink can carry: the timing or the log is wrong."
         yield _make("unknown", "above the physical limit", sweep, text)
-    elif reach.is_network and reach.least / collective_ceilings.NETWORK * FEWER_ADAPTERS > peak.busbw:
+    elif reach.is_network and peak.busbw < WELL_ABOVE * reach.least:
         text = f"{gets}, where {reach.basis} would carry {reach.ceiling:g}. These nodes may have fewer or slower ones."
         yield _make("note", "fewer adapters", sweep, text)
     if largest.busbw < COLLAPSE * peak.busbw:
