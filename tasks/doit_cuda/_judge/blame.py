@@ -12,7 +12,8 @@ from .._model.pair import End, Outcome, Pair
 #: below the second: healthy pairs have been seen to differ by a factor of two, and no more.
 SLOW_IN_A_QUIET_FLEET, SLOW_IN_ANY_FLEET = 0.8, 0.4
 #: Between those, a pair is slow if it falls short by so many times as much as the slower healthy pairs do.
-TIMES_THE_SPREAD = 3
+#: A few pairs may agree by chance, so the factor doubles at the second number of healthy pairs, and grows below it.
+TIMES_THE_SPREAD, FEW_PAIRS = 3, 20
 #: Of the usual rate. An end that stays below this with every partner is worth a warning, however noisy the fleet is.
 WEAK = 0.6
 #: So many good partners settle that an end is to blame. Two are enough for wrong data, or if no pair of it has worked.
@@ -39,8 +40,12 @@ def _find_standard(pairs: Sequence[Pair]) -> Standard:
     best = _find_best_rates(pairs)
     usual = sorted(best.values(), reverse=True)[len(best) // 10]
     able = {end for end, rate in best.items() if rate >= SLOW_IN_A_QUIET_FLEET * usual}
-    healthy = sorted(pair.rate for pair in pairs if able.issuperset(pair.ends))
-    least = usual - TIMES_THE_SPREAD * (usual - healthy[len(healthy) // 10])
+    # A pair that was tested twice counts once, so that it does not agree with itself.
+    healthy = sorted({frozenset(pair.ends): pair.rate for pair in pairs if able.issuperset(pair.ends)}.values())
+    if len(healthy) < 3:
+        return Standard(usual, SLOW_IN_ANY_FLEET * usual)
+    spread = usual - healthy[len(healthy) // 10]
+    least = usual - TIMES_THE_SPREAD * (1 + FEW_PAIRS / len(healthy)) * spread
     return Standard(usual, min(max(least, SLOW_IN_ANY_FLEET * usual), SLOW_IN_A_QUIET_FLEET * usual))
 
 
@@ -97,8 +102,9 @@ class Blame:
                 self.blamed[end] = self._list_evidence_against(end)
 
     def _went_well_again(self, pair: Pair) -> bool:
+        """Saved logs hold no time, so none of them is later than another."""
         last = [each for each in self.pairs_of[pair.first] if pair.second in each.ends][-1]
-        return last.outcome is Outcome.OK and pair.outcome is not Outcome.WRONG_DATA
+        return last.round > pair.round and last.outcome is Outcome.OK and pair.outcome is not Outcome.WRONG_DATA
 
     def _is_weak(self, end: End) -> bool:
         measured = (pair for pair in self.pairs_of[end] if pair.has_rates)

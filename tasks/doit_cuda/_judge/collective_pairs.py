@@ -13,7 +13,7 @@ from .._model.gpu import Gpu
 from .._model.machine import Machine
 from .._model.measurement import Measurement
 from .._model.observation import Observation
-from .._model.pair import End, Outcome
+from .._model.pair import End
 from .._model.record import Record
 from . import collectives, network_paths
 from .blame import Blame
@@ -35,9 +35,7 @@ def by_node(runs: Sequence[Record]) -> list[Record]:
     """Runs between the same two nodes cannot tell those apart, so they stay as they are."""
     if len(set(map(_ends_of, runs))) < 2:
         return list(runs)
-    # Logs hold no time, so a good run does not clear a bad one as a later test would. The bad ones go last.
-    marked = Blame(pair for run in runs for pair in run.pairs or ()).pairs
-    blame = Blame(sorted(marked, key=lambda pair: pair.outcome is not Outcome.OK))
+    blame = Blame(pair for run in runs for pair in run.pairs or ())
     tests = {cell.test for run in runs for cell in run.measurements}
     test = tests.pop() if len(tests) == 1 else ""
     paths_of = network_paths.assess(blame, NCCL_TESTS, network_paths.Tests(test, test))

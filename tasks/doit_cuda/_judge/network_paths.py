@@ -35,7 +35,7 @@ _ADVICE = {
     Outcome.SLOW: "Check the port's rate, its cable and the adapter's PCIe link.",
     Outcome.DEAD: "Check the port's state, its cable and the switch's port.",
     Outcome.WRONG_DATA: "Check the adapter, and the GPU's memory with `doit probe`.",
-    Outcome.HUNG: "Look for Xids with `doit health`; if the network is only slow, raise timeout=.",
+    Outcome.HUNG: "Look for Xids with `doit health`; if the network is only slow, give the test a longer timeout.",
     Outcome.BLOCKED: "A firewall must let the nodes reach each other's TCP ports.",
     Outcome.ERROR: "",
 }
@@ -148,7 +148,7 @@ class _Wording:
         if self._blame.proven:
             text += ". The tests cannot tell whether this node, that partner or the way between them is at fault."
         elif outcome is Outcome.DEAD:
-            text += ". No pair at all has worked, so look for a firewall, or name the right interface=."
+            text += ". No pair at all has worked, so look for a firewall, or for a wrong interface."
         else:
             text += f". No pair at all has worked. {_ADVICE[outcome]}"
         if outcome is Outcome.SLOW:

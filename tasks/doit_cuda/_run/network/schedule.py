@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from ..._judge.blame import Blame
+from ..._model.pair import Outcome, Pair
 
 MOST_ROUNDS = 4
 
@@ -36,11 +37,14 @@ class _Round:
         good = [node for node in nodes if self._met[node] and node not in troubled]
         not_blamed = [node for node in nodes if node not in blamed]
 
-        self._repeat_lone_troubles()
+        # A slow figure is often noise. For other trouble, new partners tell more, as long as there is time for them.
+        is_last_round = any(pair.round == MOST_ROUNDS - 1 for pair in blame.pairs)
+        self._repeat(pair for pair in blame.undecided if is_last_round or pair.outcome is Outcome.SLOW)
         if blame.proven:  # if no pair has worked, more tests would only fail too
             for node in nodes:
                 if node in unsettled:
                     self._find_partner(node, good, not_blamed)
+        self._repeat(blame.undecided)
         # Of four nodes, two slow ones could be in every pair of two rounds.
         partners_wanted = 3 if len(nodes) == 4 else 2
         little_tested = [node for node in nodes if len(self._met[node]) < partners_wanted]
@@ -48,9 +52,9 @@ class _Round:
             self._find_partner(node, little_tested, good, nodes)
         return self._chosen
 
-    def _repeat_lone_troubles(self) -> None:
+    def _repeat(self, pairs: Iterable[Pair]) -> None:
         """Where both ends have done well with all others, only the same test again can tell noise from a bad way."""
-        for pair in self._blame.undecided:
+        for pair in pairs:
             first, second = pair.first.node, pair.second.node
             if self._met[first][second] == 1 and self._blame.proven.issuperset(pair.ends):
                 self._take(first, second)
