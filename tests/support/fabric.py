@@ -76,7 +76,8 @@ class Fabric:
 
     def list_programs(self):
         """Those of ours that are running."""
-        return [line for line in self.run("cat /proc/[0-9]*/comm || true").split() if line.startswith("doit-cuda")]
+        states = self.run("cat /proc/[0-9]*/stat || true").splitlines()
+        return [line for line in states if "(doit-cuda" in line and ") Z " not in line]
 
 
 @contextmanager

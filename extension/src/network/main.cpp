@@ -140,6 +140,7 @@ void prepare_nccl() {
     setenv("NCCL_DEBUG_SUBSYS", "INIT,NET", 1);
     setenv("NCCL_DEBUG_FILE", "/dev/stdout", 1);
     unsetenv("NCCL_COMM_ID");  // that is a job's own meeting place
+    setenv("NCCL_RAS_ENABLE", "0", 1);  // that service would answer anyone on the node
     // Unless the site has chosen: the adapters and not NVLink between nodes, and a dead link shows in 8 s and not 30.
     setenv("NCCL_MNNVL_ENABLE", "0", 0);
     setenv("NCCL_IB_TIMEOUT", "18", 0);

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..._model.route import Route
 
-_CHANNEL = re.compile(r"\] via NET/([^/\s]+)/(\d+)\S*?(/GDRDMA)?(?:[/(]\S*)?(?:\s|$)")
+_CHANNEL = re.compile(r"\] via NET/([^/\n]+)/(\d+)(.*)")
 _LOCAL_CHANNEL = re.compile(r"\] via (P2P|SHM)")
 _DEVICES = re.compile(r"NET/\S+ : Using (\[.*)")
 _DEVICE = re.compile(r"\[(\d+)\]([^:\s]+)")
@@ -21,4 +21,4 @@ def read_route(lines: Sequence[str]) -> Route | None:
         return Route(local[1]) if local else None
     names = dict(device for listed in _DEVICES.findall(text) for device in _DEVICE.findall(listed))
     names.update(_JOINED_DEVICE.findall(text))
-    return Route(channel[1], names.get(channel[2], ""), is_direct=bool(channel[3]))
+    return Route(channel[1], names.get(channel[2], ""), is_direct="/GDRDMA" in channel[3])
