@@ -9,7 +9,7 @@ from .._core import cuda_driver
 from .._model import counters
 from .._model.gpu import Facts, Gpu
 from .._model.machine import Machine
-from . import kmsg, nvml_health, processes
+from . import infiniband, kmsg, nvml_health, processes
 from .nvml import Device, Inventory, lost_gpus
 from .nvml_client import ask, ask_text, find_hang, struct, take_errors
 
@@ -107,6 +107,7 @@ class Monitor:
                 facts.processes = [processes.describe(*user) for user in sorted(each.other_processes.items())]
         gpus = [each.gpu for each in self._monitored]
         known = self._inventory
+        adapters = infiniband.read() if self._once or known.names else Machine()
         return Machine(
             gpus,
             known.driver,
@@ -116,6 +117,9 @@ class Monitor:
             xids=self._kernel_log.finish() if self._kernel_log else None,
             hang=find_hang() if gpus else known.hang,
             errors=list(dict.fromkeys([*known.errors, *(take_errors() if gpus else ())])),
+            gaps=adapters.gaps,
+            ports=adapters.ports,
+            lists_all_ports=adapters.lists_all_ports,
             has_no_gpu=known.has_no_gpu,
             host_name=os.uname().nodename,
             boot=cuda_driver.boot_id(),

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, suppress
 
 from msgspec.structs import replace
 
-from .._judge import fault_closing, fault_opening, last_check
+from .._judge import fault_closing, fault_opening, last_check, port_history
 from .._judge.open_faults import NodeFaults
 from .._judge.policy import Policy
 from .._model import kinds
@@ -82,7 +82,8 @@ class Ledger:
         self.catch_up([name, machine.host_name or name])
         self.nodes.identify(name, machine, distinct)
         self.catch_up([name])
-        return last_check.compared(machine, self.nodes.get(name).slots, self.of(name).faults, time.time())
+        node, faults, now = self.nodes.get(name), self.of(name).faults, time.time()
+        return port_history.compared(last_check.compared(machine, node.slots, faults, now), node.ports, faults, now)
 
     def note_check(self, record: Record, machine: Machine) -> None:
         """Call this as soon as a run has ended. What no second run could explain is stored before anything else."""
@@ -94,10 +95,11 @@ class Ledger:
         self._open(record, lambda fault: fault.kind in kinds.CERTAIN)
 
     def _remember(self, name: str, machine: Machine) -> None:
-        if machine.gpus:
-            node = self.nodes.get(name)
-            slots = last_check.updated(node.slots, machine, time.time())
-            self.nodes.save(replace(node, slots=slots, host_name=machine.host_name or node.host_name, claimed_by=""))
+        node, now = self.nodes.get(name), time.time()
+        ports = port_history.updated(node.ports, machine, self.of(name).faults, now)
+        if machine.gpus or ports != node.ports:
+            slots, host_name = last_check.updated(node.slots, machine, now), machine.host_name or node.host_name
+            self.nodes.save(replace(node, slots=slots, ports=ports, host_name=host_name, claimed_by=""))
 
     def note_verdict(self, record: Record, first_try: Record | None) -> None:
         """Call this with a run's final record. A failure stands if its repeat could not be judged."""

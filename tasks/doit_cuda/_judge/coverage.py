@@ -10,7 +10,7 @@ from .._model.gpu import Gpu, Health
 from .._model.machine import Machine
 from .._model.measurement import Measurement
 from .._model.output import Damage, Matrix, Output
-from . import hardware
+from . import hardware, ports
 from .pairs import Pairs
 from .peer_links import fan_row
 from .server import Group, Server
@@ -55,6 +55,7 @@ def checks_of_driver(gpus: Sequence[Gpu], machine: Machine) -> list[str]:
         "NVLink states": any(gpu.facts and gpu.facts.nvlinks is not None for gpu in gpus),
         "NVLink errors": any(health.nvlink_recoveries is not None for health in healths),
         "kernel log": machine.xids is not None,
+        ports.CHECK: bool(ports.list_judged(machine.ports)),
     }
     return [name for name, is_covered in covered.items() if is_covered]
 
@@ -216,6 +217,8 @@ def of_facts(server: Server) -> Iterator[Finding]:
             yield Finding("note", silent, f"{text}, as is usual for a vGPU.", "no counters")
         else:
             yield Finding("unknown", silent, f"{text}: see whether `nvidia-smi -q` answers.", "no counters")
+    if server.gpus and checks_of_driver(server.gpus, server.machine) == [ports.CHECK]:
+        yield Finding("unknown", [], "The GPUs' driver gave no counter or state to judge by.", "no counters")
     if server.gpus and shown is not None and (lacking := [each for each in counters.TOPICS if each not in shown]):
         text = f"Not checked, as this output does not show them: {', '.join(lacking)}. `nvidia-smi -q -x` has them all."
         yield Finding("note", [], text, "counters not shown")

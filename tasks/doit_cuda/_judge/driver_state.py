@@ -1,4 +1,4 @@
-"""Judges what the driver knows of the GPUs: their counters, their states and the kernel log."""
+"""Judges what the drivers know: the GPUs' counters and states, the kernel log, and the network's ports."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from .._model.finding import Finding
 from .._model.gpu import Facts, Gpu, Health, name_gpus
 from .._model.machine import Machine
-from . import xids
+from . import ports, xids
 from .counter_rules import RULES, CounterRule, with_limits
 
 
@@ -29,6 +29,7 @@ def findings(machine: Machine, gpus: Sequence[Gpu]) -> Iterator[Finding]:
         yield Finding(rule.severity, [gpu.index for gpu in group], f"{who} {says}: {rule.advice}.", rule.kind)
     yield from xids.findings(machine, gpus)
     yield from _unanswered(machine)
+    yield from ports.findings(machine.ports)
 
 
 def _unanswered(machine: Machine) -> Iterator[Finding]:
@@ -46,7 +47,7 @@ def during_the_run(machine: Machine) -> Machine:
     for gpu in machine.gpus:
         health = gpu.health and Health(risen=gpu.health.risen, seconds=gpu.health.seconds)
         gpus.append(replace(gpu, facts=replace(gpu.facts or Facts(), health=health)))
-    return machine._replace(gpus=gpus, xids=[xid for xid in machine.xids or () if xid.in_run])
+    return machine._replace(gpus=gpus, xids=[xid for xid in machine.xids or () if xid.in_run], ports=())
 
 
 def under_load(gpus: Sequence[Gpu]) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """What closes a fault: in rules, and in words for the operator."""
 
+import datetime
 import shlex
 from collections.abc import Iterator
 
@@ -8,9 +9,12 @@ from .._model.catalogue import HEALTH, NETWORK, PROBE, Link
 from .._model.fault import RECURRED, REPLACED, RESET, RETESTED, Event, Fault, Nature
 from .._model.finding import Finding
 from .._model.gpu import Gpu, Health
+from .._model.port import Port
 from .._model.record import Record
+from . import ports
 from .blame import SLOW_IN_ANY_FLEET
 from .fault_opening import list_figures, list_tests
+from .port_rules import HOUR
 
 # A figure has changed, and not merely varied, if it is this much better.
 _CLEARLY_BETTER = 1.1
@@ -27,6 +31,8 @@ def closed_by(record: Record, fault: Fault) -> tuple[str, str] | None:
         return None
     if record.benchmark == NETWORK or _is_of_the_network(fault):
         return _RETESTED if _is_network_retested(fault, record) else None
+    if fault.port:
+        return _RETESTED if _is_port_well(fault, fault.port, record) else None
     gpu = next(filter(fault.is_on, record.gpus), None)
     if not gpu and (spare := _successor(fault, record)):
         return REPLACED, f"another GPU ({spare.identity}) has its place"
@@ -52,6 +58,23 @@ def _is_network_retested(fault: Fault, record: Record) -> bool:
     needed = max(_CLEARLY_BETTER * (fault.value or 0), SLOW_IN_ANY_FLEET * max(fault.retest.figures, default=0))
     is_still_there = any(record.has(kind) for kind in (kinds.SLOW_NETWORK, kinds.DEAD_NETWORK))
     return min(rates) >= needed and not is_still_there and _is_in_sight(fault, record, None)
+
+
+def _is_port_well(fault: Fault, then: Port, record: Record) -> bool:
+    """By what the fault itself holds, as the node's past may have been lost."""
+    same = [port for port in record.ports or () if port.is_same(then)]
+    port = max(same, key=lambda each: each.name == then.name, default=None)
+    if not (port and port.is_active and ports.CHECK in record.checks):
+        return False
+    if fault.kind == kinds.PORT_DOWN:
+        return True
+    if fault.kind == kinds.SLOW_PORT:
+        return port.rate >= (then.best_rate or 0)
+    now, opened = (datetime.datetime.fromisoformat(each[:19]) for each in (record.time, fault.opened))
+    has_waited = (now - opened).total_seconds() >= HOUR or record.boot != fault.event.boot
+    failures = (each for each in _same_findings(fault, record, None) if each.own_severity == "fail")
+    is_still_there = any(port.name in each.ports for each in failures)
+    return has_waited and port.counters.keys() >= then.rises.keys() and not is_still_there
 
 
 def _successor(fault: Fault, record: Record) -> Gpu | None:
@@ -137,11 +160,15 @@ def what_closes(fault: Fault) -> str:
         retest = f"`doit network nodes={node},OTHERS via=ssh{device}`, with two healthy nodes or more as OTHERS,"
         return f"It closes when {retest} finds it no more; or {last_ways}."
     task, settings = "health", ""
-    if fault.nature is Nature.STATE:
+    if fault.nature is Nature.STATE and not fault.port:
         task, settings = _TASKS.get(fault.check, "probe"), _settings_of_retest(fault)
     benchmark = {"run_bandwidth": " benchmark=nvbandwidth", "checkup": ""}.get(task, f" benchmark={task}")
     from_afar = f"doit fleet nodes={node} via=ssh{benchmark}{settings}"
     check = f"`doit {task}{settings}` on the node, or `{from_afar}`,"
+    if fault.kind in (kinds.PORT_DOWN, kinds.SLOW_PORT):
+        return f"It closes when {check} finds the port as it was; or {last_ways}, which accepts the port as it is."
+    if fault.port:
+        return f"It closes when {check} finds nothing new after an hour or a reboot; or {last_ways}."
     if fault.nature is Nature.STATE:
         return f"It closes when {check} finds it no more; {last_ways}."
     return f"It closes when {check} finds nothing new after a reset or a reboot; {last_ways}."

@@ -10,6 +10,7 @@ from .._model.catalogue import NETWORK, OPEN_FAULTS, PROBE, test_of
 from .._model.fault import MOVED, RECURRED, REPLACED, RESET, Event, Fault, Nature, Retest
 from .._model.finding import Finding, Rule
 from .._model.gpu import Gpu
+from .._model.port import Port
 from .._model.record import Record
 from .._project.settings import DEFAULT_TESTS
 from .counter_rules import asks_for_reset
@@ -58,6 +59,14 @@ def _blamed_gpus(finding: Finding, record: Record, known_gpus: Sequence[Gpu]) ->
     lost = sum(each.kind == kinds.LOST_GPU and not each.address for each in record.own_findings)
     are_all_explained = len(absent) == {kinds.LOST_GPU: lost, kinds.MISSING_GPU: 1}.get(finding.kind)
     return absent if are_all_explained else []
+
+
+def _blamed_port(finding: Finding, record: Record) -> Port | None:
+    """Another port may have taken the name of one that is gone."""
+    if finding.kind not in kinds.OF_A_PORT:
+        return None
+    named = (port for port in record.ports or () if port.name in finding.ports)
+    return next((port for port in named if port.is_lost == (finding.kind == kinds.PORT_DOWN)), None)
 
 
 def list_figures(record: Record, matrix: str, gpu: Gpu | None) -> list[float]:
@@ -109,6 +118,7 @@ def _make_fault(finding: Finding, record: Record, gpu: Gpu | None) -> Fault:
         source=record.source,
         gpu=gpu.card if gpu else None,
         address=gpu.pci if gpu else finding.address,
+        port=_blamed_port(finding, record),
         value=finding.value,
         retest=retest,
         event=event,

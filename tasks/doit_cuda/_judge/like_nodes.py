@@ -12,7 +12,7 @@ from .._model import catalogue, kinds
 from .._model.catalogue import Link
 from .._model.finding import Finding, Rule
 from .._model.record import Record
-from . import gpu_models
+from . import gpu_models, like_ports
 from .summary import has_slow_link, is_steady
 
 #: Of the upper quartile. Below this, a node is slow in a fleet of any size and spread.
@@ -55,6 +55,8 @@ class Profile(msgspec.Struct, array_like=True):
     medians: list[tuple[Quantity, float]]
     #: By "driver" and "VBIOS".
     versions: dict[str, str]
+    #: The rate of each active port, if the ports were checked.
+    ports: dict[str, float] | None = None
 
 
 def profile(record: Record) -> Profile | None:
@@ -78,6 +80,7 @@ def profile(record: Record) -> Profile | None:
         gpus=record.gpus_present,
         medians=medians,
         versions={"driver": record.driver, "VBIOS": vbios},
+        ports=like_ports.list_active(record),
     )
 
 
@@ -111,6 +114,7 @@ class _Group:
         self.gpu_counts: Counter[int] = Counter()
         self.versions: dict[str, Counter[str]] = {what: Counter() for what in _ODD_KINDS}
         self.standards: dict[Quantity, _Standard] = {}
+        self.ports = like_ports.LikePorts()
 
 
 class LikeNodes:
@@ -127,6 +131,8 @@ class LikeNodes:
                     group.values[quantity].append(value)
             if node not in nodes_seen:
                 group.gpu_counts[each.gpus] += 1
+                if each.ports is not None:
+                    group.ports.add(each.ports)
                 for what, version in each.versions.items():
                     group.versions[what].update([version] if version else [])
             runs_seen.add(run)
@@ -142,14 +148,18 @@ class LikeNodes:
         yield from _missing_gpus(record, group)
         for what, version in own.versions.items():
             yield from _odd_version(what, version, group.versions[what])
+        if own.ports is not None:
+            yield from group.ports.findings(record, own.ports)
         if not has_slow_link(record):
             yield from _slower(record, own, group)
 
     def withdraw_outdated(self, record: Record) -> Record:
-        """A driver or VBIOS stops being odd once most nodes have it."""
-        own = profile(record) if any(map(record.has, _ODD_KINDS.values())) else None
+        """A driver, a VBIOS or a port stops being odd once most nodes have it."""
+        own = profile(record) if any(map(record.has, (*_ODD_KINDS.values(), kinds.ODD_PORT))) else None
         if not own or own.type not in self._groups:
             return record
+        if own.ports is not None:
+            record = self._groups[own.type].ports.excuse(record, own.ports)
         outdated = set()
         for what, version in own.versions.items():
             counts = self._groups[own.type].versions[what]

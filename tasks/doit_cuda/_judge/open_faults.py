@@ -53,7 +53,7 @@ def _as_one(faults: Sequence[Fault]) -> Fault:
 
 def _may_be_on_any_gpu(stored: Fault, found: Fault) -> bool:
     """A record does not say which GPU it has lost, and the stored fault may."""
-    return stored.kind == found.kind and not (found.gpu or found.address)
+    return stored.kind == found.kind and not (found.gpu or found.address or found.port)
 
 
 def describe(fault: Fault) -> str:
@@ -68,7 +68,7 @@ def as_finding(fault: Fault, record: Record | None = None) -> Finding:
 
 def _as_note(faults: Sequence[Fault]) -> Finding:
     first = faults[0]
-    subject = first.subject if len(faults) == 1 else f"each of {len(faults)} GPUs"
+    subject = first.subject if len(faults) == 1 else f"each of {len(faults)} {'ports' if first.port else 'GPUs'}"
     closes = what_closes(first if len(faults) == 1 else replace(first, gpu=None))
     text = f"A fault ({first.kind}) of {subject} is open, found at {first.opened}. {closes}"
     return Finding("note", [], text, "open fault", rule=Rule.FAULT, fault=first.id)

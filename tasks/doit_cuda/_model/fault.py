@@ -5,6 +5,7 @@ from enum import Enum
 import msgspec
 
 from .gpu import Gpu
+from .port import Port
 
 FORMAT = 1
 
@@ -88,6 +89,8 @@ class Fault(msgspec.Struct, kw_only=True):
     gpu: Gpu | None = None
     #: Of the GPU or the NVSwitch.
     address: str = ""
+    #: For a fault of an InfiniBand or RoCE port: the port as that run saw it.
+    port: Port | None = None
     value: float | None = None
     retest: Retest = msgspec.field(default_factory=Retest)
     event: Event = msgspec.field(default_factory=Event)
@@ -102,6 +105,8 @@ class Fault(msgspec.Struct, kw_only=True):
     @property
     def subject(self) -> str:
         """Such as "GPU 3 (serial 1650000000104)"."""
+        if self.port:
+            return self.port.name
         if not self.gpu:
             return f"the device at {self.address}" if self.address else "the node"
         known_as = f"serial {self.gpu.serial}" if self.gpu.serial else self.gpu.uuid or self.gpu.pci
@@ -127,6 +132,8 @@ class Fault(msgspec.Struct, kw_only=True):
         codes, other_codes = set(self.event.codes), set(other.event.codes)
         if self.kind != other.kind or (codes and other_codes and codes.isdisjoint(other_codes)):
             return False
+        if self.port and other.port:
+            return self.port.is_same(other.port)
         if other.gpu:
             return self.is_on(other.gpu)
         return self.address == other.address if other.address else not (self.gpu or self.address)

@@ -62,7 +62,7 @@ class Finding(msgspec.Struct, omit_defaults=True):
     rule: Rule = Rule.RUN
     #: By default the finding's GPUs or, if it has none, the node.
     subject: Subject = Subject.NODE
-    #: For Subject.PORT, such as "NVLink 3".
+    #: For Subject.PORT, such as "NVLink 3" or "mlx5_0 port 1".
     ports: list[str] = []
     #: Tests in which the problem showed, though the finding does not rest on their figures.
     seen_in: list[str] = []

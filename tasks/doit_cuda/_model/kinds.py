@@ -34,6 +34,14 @@ SLOW_NETWORK = "slow network link"
 DEAD_NETWORK = "dead network link"
 WRONG_DATA_OVER_NETWORK = "wrong data over the network"
 
+PORT_DOWN = "port down"
+SLOW_PORT = "slow port"
+FLAPPING_PORT = "flapping port"
+PORT_ERRORS = "port errors"
+#: These open a fault on a port of an InfiniBand or RoCE adapter.
+OF_A_PORT = frozenset({PORT_DOWN, SLOW_PORT, FLAPPING_PORT, PORT_ERRORS})
+ODD_PORT = "odd port"
+
 BENCHMARK_ERROR = "benchmark error"
 CONFIDENTIAL = "confidential"
 FAULTS_UNREADABLE = "unreadable faults"

@@ -75,6 +75,8 @@ class Machine(NamedTuple):
     nvlinks: Mapping[str, Nvlinks] = {}
     #: The ports of its InfiniBand and RoCE adapters.
     ports: Sequence[Port] = ()
+    #: For a live run: the kernel has no ports but those.
+    lists_all_ports: bool = False
     #: The driver answered, and has no GPU at all.
     has_no_gpu: bool = False
     #: For a live run: what the machine calls itself, the id of its boot, and when that was, in seconds since 1970.
@@ -89,7 +91,7 @@ class Machine(NamedTuple):
 
     @property
     def has_facts(self) -> bool:
-        return self.has_answers or self.xids is not None
+        return self.has_answers or self.xids is not None or bool(self.ports)
 
     @property
     def has_mig(self) -> bool:

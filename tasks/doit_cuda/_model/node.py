@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import msgspec
 
 from .gpu import Gpu
+from .port import Port
 
 
 class Slot(msgspec.Struct, kw_only=True):
@@ -19,11 +20,24 @@ class Slot(msgspec.Struct, kw_only=True):
     replaced_another: float = 0
 
 
+class KnownPort(msgspec.Struct, kw_only=True):
+    """A port as the last check saw it, in that boot and at that time."""
+
+    port: Port
+    boot: str = ""
+    seen: float = 0
+    #: The last count that each counter gave, and what they have risen by since `counted_since`.
+    counts: dict[str, int] = {}
+    risen: dict[str, int] = {}
+    counted_since: float = 0
+
+
 class Node(msgspec.Struct, kw_only=True):
     name: str
     #: What the machine calls itself.
     host_name: str = ""
     slots: list[Slot] = []
+    ports: list[KnownPort] = []
     other_names: list[str] = []
     #: For one of those other names: the name that the node goes by.
     same_as: str = ""

@@ -2,16 +2,71 @@
 
 import msgspec
 
+#: The state of a port that an earlier check saw in use, and that the kernel no longer lists.
+MISSING = "missing"
+LINK_DOWNED = "link_downed"
+#: The error counters by their names in sysfs, with the count at which each stops.
+FULL_COUNTS = {
+    LINK_DOWNED: 0xFF,
+    "symbol_error": 0xFFFF,
+    "link_error_recovery": 0xFF,
+    "port_rcv_errors": 0xFFFF,
+    "local_link_integrity_errors": 0xF,
+    "excessive_buffer_overrun_errors": 0xF,
+}
+
+
+class Rise(msgspec.Struct):
+    """A counter rose by `count` within `seconds`."""
+
+    count: int
+    seconds: float
+    #: When a check saw that, in seconds since 1970.
+    seen: float
+
 
 class Port(msgspec.Struct, omit_defaults=True):
     #: Such as "mlx5_0".
     adapter: str
     number: int = 1
-    #: The logical state, in lower case, such as "active" or "down".
+    #: The logical state, in lower case, such as "active" or "down". Empty if it could not be read.
     state: str = ""
-    #: In Gbit/s.
+    #: In Gbit/s. It means nothing while the link is down.
     rate: float = 0
+    #: In lower case, such as "linkup" or "polling", and "infiniband" or "ethernet".
+    physical_state: str = ""
+    link_layer: str = ""
+    #: The adapter's chip, such as "MT4129", its board and its PCI address.
+    adapter_type: str = ""
+    board: str = ""
+    address: str = ""
+    #: It is a virtual function, seen from the machine that has the physical one.
+    is_virtual: bool = False
+    #: Those of FULL_COUNTS that could be read.
+    counters: dict[str, int] = {}
+    #: From the node's earlier checks: the best rate at which the port was active, or None if it never was; and the
+    #: counters that have lately risen too fast.
+    best_rate: float | None = None
+    rises: dict[str, Rise] = {}
+
+    @property
+    def name(self) -> str:
+        return f"{self.adapter} port {self.number}"
 
     @property
     def is_active(self) -> bool:
         return self.state == "active"
+
+    @property
+    def is_lost(self) -> bool:
+        return self.best_rate is not None and self.state not in ("active", "")
+
+    @property
+    def has_slowed(self) -> bool:
+        return self.is_active and 0 < self.rate < (self.best_rate or 0)
+
+    def is_same(self, other: "Port") -> bool:
+        """The kernel numbers the adapters as it finds them, so names shift when one is gone."""
+        if self.address and other.address:
+            return (self.address, self.number) == (other.address, other.number)
+        return self.name == other.name

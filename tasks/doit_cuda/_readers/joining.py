@@ -8,6 +8,7 @@ import msgspec
 from .._model import counters
 from .._model.gpu import Gpu, Health
 from .._model.machine import Machine
+from .._model.port import Port
 
 
 def join(machines: Sequence[Machine]) -> Machine:
@@ -30,8 +31,21 @@ def join(machines: Sequence[Machine]) -> Machine:
             bad_inforoms=[*main.bad_inforoms, *other.bad_inforoms],
             has_no_gpu=main.has_no_gpu or other.has_no_gpu,
             nvlinks={**other.nvlinks, **main.nvlinks},
+            ports=join_ports([*main.ports, *other.ports]),
         )
     return main._replace(has_no_gpu=main.has_no_gpu and not main.names)
+
+
+def join_ports(ports: Sequence[Port]) -> list[Port]:
+    """A port that is listed twice counts in the worse of its states."""
+    joined: dict[str, Port] = {}
+    for port in ports:
+        both = [joined.get(port.name, port), port]
+        worse, better = sorted(both, key=lambda each: (not each.state, each.is_active, not each.rate, each.rate))
+        joined[port.name] = msgspec.structs.replace(
+            _completed(worse, better), counters=better.counters | worse.counters
+        )
+    return list(joined.values())
 
 
 def _join_gpus(known: Sequence[Gpu], more: Sequence[Gpu]) -> list[Gpu]:
@@ -52,7 +66,7 @@ def _is_same(first: Gpu, second: Gpu) -> bool:
 
 
 def _completed(known: Any, more: Any) -> Any:
-    """A GPU, its facts or one of their values, with what `known` lacks taken from `more`."""
+    """A port, a GPU, its facts or one of their values, with what `known` lacks taken from `more`."""
     if known in (None, "", []):
         return known if more is None else more
     if isinstance(known, Health) and more is not None:

@@ -1,4 +1,4 @@
-"""A machine's facts, from what a bundle asked nvidia-smi and dmesg around a run."""
+"""A machine's facts, from what a bundle asked nvidia-smi, sysfs and dmesg around a run."""
 
 import re
 from collections import defaultdict
@@ -9,7 +9,7 @@ from .._model.gpu import Health
 from .._model.gpu_ids import pci_address
 from .._model.machine import Machine
 from . import all_formats
-from .formats import kernel_log, nvidia_smi_xml
+from .formats import infiniband_sysfs, kernel_log, nvidia_smi_xml
 
 # A line of the bundle's load.csv
 _SAMPLE = re.compile(r"^([0-9A-Fa-f]+:[0-9A-Fa-f]+:[0-9A-Fa-f]+)\.\d, 0x([0-9A-Fa-f]{1,16}), (.*)$", re.M)
@@ -48,6 +48,7 @@ def machine(before: str, during: str, after: str, *, load: str, seconds: float) 
         lost=list(dict.fromkeys([*first.lost, *midway.lost])) or last.lost,
         hang=first.hang or midway.hang or last.hang,
         shown=None,
+        lists_all_ports=infiniband_sysfs.ALL_LISTED in before,
         gaps=first.gaps or last.gaps,
         bad_inforoms=first.bad_inforoms or midway.bad_inforoms,
     )

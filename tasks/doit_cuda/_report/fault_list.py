@@ -9,14 +9,21 @@ from .._judge.policy import Policy
 from .._model.fault import Fault
 from . import csv_rows
 
-_HEADING = "node,kind,gpu,serial,opened,message,uuid,address,nature,closes,waived,source"
+_HEADING = "node,kind,gpu,serial,opened,message,uuid,address,nature,closes,waived,source,port"
 
 
 def as_row(fault: Fault, *, is_waived: bool) -> dict[str, csv_rows.Cell]:
     gpu = fault.gpu
     index, serial, uuid = (gpu.index, gpu.serial, gpu.uuid) if gpu else (None, "", "")
     found = (fault.node, fault.kind, index, serial, fault.opened, fault.message, uuid, fault.address)
-    cells = (*found, fault.nature.value, what_closes(fault), is_waived, fault.source)
+    cells = (
+        *found,
+        fault.nature.value,
+        what_closes(fault),
+        is_waived,
+        fault.source,
+        fault.port.name if fault.port else "",
+    )
     return dict(zip(_HEADING.split(","), cells, strict=True))
 
 

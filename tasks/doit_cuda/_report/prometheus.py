@@ -55,7 +55,8 @@ def _verdict_series(verdict: str, benchmark: str, **labels: object) -> dict[str,
 
 def _label_fault(node: str, fault: Fault) -> str:
     gpu, serial = (fault.gpu.index, fault.gpu.identity) if fault.gpu else ("", "")
-    return _labels("", host=node, gpu=gpu, serial=serial, kind=fault.kind)
+    port = {"port": fault.port.name} if fault.port else {}
+    return _labels("", host=node, gpu=gpu, serial=serial, kind=fault.kind, **port)
 
 
 class Gauges:

@@ -15,6 +15,8 @@ _FORMATS = (
     "nvidia_smi_table",
     "nvidia_smi_nvlink",
     "nvidia_smi_errors",
+    "infiniband_sysfs",
+    "ibstat",
     "kernel_log",
     "bug_report",
 )
