@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from doit_cuda import Benchmark, Metric, Recipe
-from doit_cuda._judge import counter_rules, limits, xid_table
+from doit_cuda._judge import counter_rules, like_ports, limits, port_rules, ports, xid_table
 from doit_cuda._project.settings import DEFAULT_TESTS, TABLE, default
 from doit_cuda._project.tables import keys_of
 
@@ -102,13 +102,23 @@ def xid_rows(table):
     )
 
 
+def port_rows():
+    def when(rule):
+        return f"by more than {rule.allowed} an hour" if rule.allowed else "at all"
+
+    return "\n".join(
+        f"| `{each.counter}` rises {when(each)}: {each.meaning} | `{each.severity}` | {each.kind} |"
+        for each in port_rules.RULES
+    )
+
+
 def health():
     counters = "\n".join(
         f"| {each.when} | `{each.severity}` | {each.kind} | {cited(each.source)} |" for each in counter_rules.RULES
     )
     return f"""\
-<!-- Made by docs/generate.py; edit tasks/doit_cuda/_judge/counter_rules.py and xid_table.py. -->
-# The rules for counters and Xids
+<!-- Made by docs/generate.py; edit tasks/doit_cuda/_judge/counter_rules.py, xid_table.py and port_rules.py. -->
+# The rules for counters, Xids and ports
 
 [Health](health.md) says where these apply. A source says what a counter or an Xid means and what NVIDIA advises;
 the verdict that follows from that is ours.
@@ -139,6 +149,36 @@ A line that says "Fatal", "Non-fatal" or "Correctable" counts as it says.
 | SXid | meaning | verdict | source |
 |---|---|---|---|
 {xid_rows(xid_table.SWITCH_TABLE)}
+
+## InfiniBand and RoCE ports
+
+These rules have never run on real adapters. The limits for `link_downed` and `symbol_error` are those of
+[NVSentinel]({port_rules.NVSENTINEL}/link-counter-detection);
+the other rules are ours. *Like ports* have the same chip, board and link layer. A bond is like other bonds only.
+
+| when | verdict | kind |
+|---|---|---|
+| a port that was active at an earlier check is not active, or is gone | `fail` | port down |
+| a port is slower than at an earlier check | `fail` | slow port |
+{port_rows()}
+| a counter has reached its highest value, where it stops | `warn` | full port counter |
+| a port has a link, and is in the state `init` or `armed` | `warn` | port not configured |
+| a port is slower than a like port | `warn` | odd port |
+| a port is down, and most like ports are active, or the active ones are the node's fastest | `warn` | odd port |
+| no InfiniBand port is active | `warn` | odd port |
+| {ports.LEAST_RAILS} or more like ports are all down, and outnumber the active ports | `warn` | odd port |
+| no port is active, in a file that holds no GPU | `warn` | odd port |
+| a node has fewer or slower active ports than most like nodes, and few nodes are like it | `warn` | odd port |
+| any other port is down | `note` | unused port |
+| a port's state cannot be read | `unknown` | port not read |
+
+- Rises are added up over an hour of checks, or over the time between two checks if that is longer.
+- Counting starts anew after a boot, after `doit resolve`, and when a port comes back or regains speed.
+- A port that is down is held only against ports with the same place on their cards, as many sites cable only the first.
+  Ethernet ports count as the node's fastest only in a group of {ports.LEAST_RAILS} or more.
+- An `odd port` is a note if most like nodes, and at least {like_ports.LEAST_NODES_OF_A_DESIGN},
+  have as many active ports at the same rates.
+- `ibstatus` names no chip, so there a lower rate that several Ethernet ports share is a note.
 """
 
 

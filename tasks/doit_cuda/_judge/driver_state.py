@@ -29,7 +29,7 @@ def findings(machine: Machine, gpus: Sequence[Gpu]) -> Iterator[Finding]:
         yield Finding(rule.severity, [gpu.index for gpu in group], f"{who} {says}: {rule.advice}.", rule.kind)
     yield from xids.findings(machine, gpus)
     yield from _unanswered(machine)
-    yield from ports.findings(machine.ports)
+    yield from ports.findings(machine)
 
 
 def _unanswered(machine: Machine) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from .._model import kinds
 from .._model.finding import Finding, Severity, Subject
+from .._model.machine import Machine
 from .._model.port import FULL_COUNTS, MISSING, Port
 from .._model.record import timestamp
 from .port_rules import RULES
@@ -15,18 +16,22 @@ _CABLE = "check the cable, the transceivers and the switch's port"
 
 
 def list_judged(ports: Sequence[Port]) -> list[Port]:
-    """A virtual function has its adapter's link, or is down until a guest takes it."""
-    return [port for port in ports if port.state and not port.is_virtual]
+    return [port for port in _list_own(ports) if port.state]
 
 
-def findings(all_ports: Sequence[Port]) -> Iterator[Finding]:
-    ports = list_judged(all_ports)
-    if unread := [port for port in all_ports if not (port.state or port.is_virtual)]:
+def _list_own(ports: Sequence[Port]) -> Sequence[Port]:
+    """A virtual function has its adapter's link, or is down until a guest takes it. A container may see no others."""
+    return [port for port in ports if not port.is_virtual] or ports
+
+
+def findings(machine: Machine) -> Iterator[Finding]:
+    ports = list_judged(machine.ports)
+    if unread := [port for port in _list_own(machine.ports) if not port.state]:
         text = f"The state of {_names(unread)} could not be read: see whether `ibstat` shows it, and save all of that."
         yield _finding("unknown", unread, text, "port not read")
     for port in ports:
         yield from _against_its_past(port)
-    yield from _inactive([port for port in ports if not (port.is_active or port.is_lost)], ports)
+    yield from _inactive(ports, has_gpus=machine.has_answers)
     active = [port for port in ports if port.is_active]
     yield from _slower_than_like_ports(active)
     yield from _of_counts(active)
@@ -94,7 +99,7 @@ def _place_on_card(port: Port) -> tuple[int, str]:
     return port.number, port.address.partition(".")[2]
 
 
-def _why_expected(port: Port, ports: Sequence[Port]) -> str:
+def _why_expected(port: Port, ports: Sequence[Port], *, has_gpus: bool) -> str:
     """What suggests that an inactive port should be active, or ""."""
     like = [each for each in _list_like(port, ports) if _place_on_card(each) == _place_on_card(port)]
     all_active = [each for each in ports if each.is_active]
@@ -107,16 +112,18 @@ def _why_expected(port: Port, ports: Sequence[Port]) -> str:
         return ", and no InfiniBand port of this node is active"
     elif len(like) >= LEAST_RAILS and len(like) > len(all_active):
         return f", and none of its {len(like) - 1} like ports is active"
+    elif not (all_active or has_gpus):  # a pass would rest on nothing that works
+        return ", and no port of this node is active"
     return ""
 
 
-def _inactive(inactive: Sequence[Port], ports: Sequence[Port]) -> Iterator[Finding]:
+def _inactive(ports: Sequence[Port], *, has_gpus: bool) -> Iterator[Finding]:
     unused = []
-    for port in inactive:
+    for port in (each for each in ports if not (each.is_active or each.is_lost)):
         state = f"{port.name} is {_describe_state(port)}"
         if _has_link(port):
             yield _finding("warn", [port], f"{state}: {_advise(port)}.", "port not configured")
-        elif reason := _why_expected(port, ports):
+        elif reason := _why_expected(port, ports, has_gpus=has_gpus):
             yield _finding("warn", [port], f"{state}{reason}: unless it is unused, {_CABLE}.", kinds.ODD_PORT)
         else:
             unused.append(port)

@@ -8,6 +8,7 @@ from ..._model.port import Port
 from ..joining import join_ports
 from ..reader import Reader, Reading
 
+_SIGNS = ("CA ", "CA: ", "Infiniband device", "ibpanic: ", "Fatal error: ")
 _NAME = r"['\u2018\u2019]([^\s'\u2018\u2019]{1,64})['\u2018\u2019]"
 _HEADING = re.compile(rf"\bCA:? +{_NAME}[ \t]*$|Infiniband device +{_NAME} +port +(\d{{1,3}}) +status", re.M)
 _FIELD = re.compile(
@@ -21,7 +22,7 @@ _LONGEST_GAP = 20
 
 class Ibstat(Reader):
     def recognises(self, text: str) -> bool:
-        return bool(_HEADING.search(text) or _FAILURE.search(text))
+        return any(sign in text for sign in _SIGNS) and bool(_HEADING.search(text) or _FAILURE.search(text))
 
     def read(self, text: str) -> Reading:
         headings = list(_HEADING.finditer(text))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from ..._model.machine import Machine
 from ..._model.port import FULL_COUNTS, Port
+from ..joining import join_ports
 from ..reader import Reader, Reading
 
 FOLDER = "/sys/class/infiniband"
@@ -18,6 +19,8 @@ FILES = (
 #: One of these follows the files.
 ALL_LISTED, NO_ANSWER = "doit-cuda: all ports listed", "doit-cuda: the ports did not answer"
 _LINE = re.compile(rf"{FOLDER}/([^/\s]{{1,64}})/(?:ports/(\d{{1,3}})/)?([\w/]{{1,64}}):(.{{0,200}})")
+#: The files of each port, by its number. The adapter's own are under "".
+_Adapter = dict[str, dict[str, str]]
 
 
 class InfinibandSysfs(Reader):
@@ -26,19 +29,25 @@ class InfinibandSysfs(Reader):
 
     def read(self, text: str) -> Reading:
         gaps = [f"The files in {FOLDER} did not answer in time: look for the adapters' errors in the kernel log."]
-        return Reading(machine=Machine(ports=list(_list_ports(text)), gaps=gaps if NO_ANSWER in text else ()))
+        return Reading(
+            machine=Machine(ports=join_ports(list(_list_ports(text))), gaps=gaps if NO_ANSWER in text else ())
+        )
 
 
 def _list_ports(text: str) -> Iterator[Port]:
-    # By adapter and port number. The adapter's own files have no number.
-    files: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
+    files: dict[str, _Adapter] = defaultdict(lambda: defaultdict(dict))
     for adapter, number, name, content in _LINE.findall(text):
         if name != "device/uevent" or content.startswith("PCI_SLOT_NAME="):
+            if name in files[adapter][number]:  # a second listing follows the first
+                yield from _ports_of(adapter, files.pop(adapter))
             files[adapter][number][name] = content.strip()
-    for adapter, ports in files.items():
-        common = ports.pop("", {})
-        for number, own in (ports or {"1": {}}).items():
-            yield _make_port(adapter, int(number), common | own)
+    for adapter, own in files.items():
+        yield from _ports_of(adapter, own)
+
+
+def _ports_of(adapter: str, files: _Adapter) -> Iterator[Port]:
+    for number in [each for each in files if each] or ["1"]:
+        yield _make_port(adapter, int(number), files[""] | files[number])
 
 
 def _make_port(adapter: str, number: int, files: Mapping[str, str]) -> Port:
