@@ -6,6 +6,7 @@ import pytest
 
 import doit_cuda
 import nodes
+import smi
 from adapters import printed, rails
 
 FORMS = ["ibstat", "ibstatus", "sysfs"]
@@ -119,6 +120,12 @@ def test_ports_are_judged_beside_nvidia_smi_and_nvbandwidth(form):
         record = judged(text)
         assert problems(record) == [("warn", "odd port", "mlx5_2 port 1")]
         assert {"counters", "network ports"} <= set(record.checks)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_ports_state_is_not_taken_for_that_of_the_nvlink_fabric(form):
+    text = f"{smi.plain().rstrip()}\n    Fabric\n        State : Completed\n        Status : Success\n"
+    assert judged(text + printed(rails(), form)).gpus[-1].health.fabric == "completed"
 
 
 @pytest.mark.parametrize("first", FORMS)

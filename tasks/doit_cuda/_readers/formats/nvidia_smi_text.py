@@ -21,6 +21,8 @@ _SIGN = re.compile(
 _START = re.compile(r"(?:(?:NVSMI LOG|Timestamp\s*:).*\n(?:.*\n){0,8}?.{0,200})?Attached GPUs\s*:")
 _GPU = re.compile(r"GPU (\w{4,8}:\w\w:\w\w\.\w)")
 _VALUE = re.compile(r"(?P<name>[^:]+?) ?:(?: (?P<value>.*))?")
+# ibstatus and ibstat end a heading so, and have a "state" of their own below it.
+_OTHER_HEADING = re.compile(r"(?:status|Port \d+):$")
 _CUT_MARK = re.compile(r"[\[(<]?(\.\.\.+|…|snip)[\])>]?")
 _NOT_WHOLE = "The text of `nvidia-smi -q` is cut short or lacks lines. Save all of it."
 
@@ -196,7 +198,7 @@ def _parse(text: str) -> Answer:
             gpus.append(_GpuLines(""))  # its first line is cut off
         if not gpus:
             header[name] = value
-        elif found:
+        elif found and not _OTHER_HEADING.search(line):
             gpus[-1].add_value(name, value)
         else:
             has_cut_mark |= bool(_CUT_MARK.fullmatch(line))
