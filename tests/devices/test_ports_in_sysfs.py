@@ -11,13 +11,14 @@ from doit_cuda._readers import node_answers
 from projects import REPOSITORY, write
 
 _WITH_ADAPTERS = """#!/bin/sh
-exec unshare -rm sh -c 'mount --bind "$MACHINE/class" /sys/class && exec "$@"' sh "$@"
+mkdir -p "$MACHINE/bus"
+exec unshare -rm sh -ec 'for each in class bus; do mount --bind "$MACHINE/$each" /sys/$each; done; exec "$@"' sh "$@"
 """
 
 
 @pytest.fixture
 def with_adapters(tmp_path):
-    """A program that runs its arguments with $MACHINE/class in the place of /sys/class."""
+    """A program that runs its arguments with $MACHINE/class and $MACHINE/bus in the place of those in /sys."""
     if subprocess.run(["unshare", "-rm", "mount", "--bind", tmp_path, "/sys/class"], capture_output=True).returncode:
         pytest.skip("needs a mount namespace")
     write(tmp_path, {"with-adapters": _WITH_ADAPTERS})
@@ -89,6 +90,25 @@ def test_resolve_accepts_that_the_adapters_were_taken_out(rack, plug):
     rack.on("a", "resolve", "reason=moved to another node")
     (record,) = rack.on("a", "health", "format=json").records
     assert (record["verdict"], "network ports" in record["checks"], "ports" in record) == ("pass", False, False)
+
+
+@pytest.mark.parametrize("route", ["here", "fleet"])
+def test_an_adapter_that_a_container_has_is_not_gone_and_keeps_its_past(rack, plug, route):
+    def check(code):
+        if route == "here":
+            return rack.on("a", "health", code=code)
+        return rack.fleet("a", "benchmark=health", code=code)
+
+    adapters = rails(2)
+    plug("a", adapters)
+    for each in adapters:
+        (rack.top / "a/bus/pci/devices" / each.address / "infiniband").mkdir(parents=True)
+    check(0)
+    plug("a", adapters[:1])
+    check(0)
+    adapters[1].rate = 200
+    plug("a", adapters)
+    assert "ran at 400" in check(1).stdout
 
 
 def test_a_flap_that_the_probe_sees_first_is_not_lost(rack, plug):

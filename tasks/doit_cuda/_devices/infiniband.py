@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .._model.machine import Machine
-from .._readers.formats.infiniband_sysfs import FILES, FOLDER, NO_ANSWER, InfinibandSysfs
+from .._readers.formats.infiniband_sysfs import FILES, FOLDER, NO_ANSWER, PCI_ADAPTERS, InfinibandSysfs
 
 
 def read(folder: str = FOLDER, patience: float = 20) -> Machine:
@@ -21,7 +21,8 @@ def read(folder: str = FOLDER, patience: float = 20) -> Machine:
     reader.join(patience)
     hangs = reader.is_alive()
     machine = InfinibandSysfs().read("\n".join([*lines, NO_ANSWER] if hangs else lines)).machine
-    return machine._replace(lists_all_ports=not hangs)
+    addresses = [path.parent.name for path in Path(folder).parents[1].glob(PCI_ADAPTERS)]
+    return machine._replace(lists_all_ports=not hangs, rdma_addresses=addresses)
 
 
 def _read_files(folder: Path, adapters: list[str], lines: list[str]) -> None:

@@ -120,6 +120,7 @@ class Monitor:
             gaps=adapters.gaps,
             ports=adapters.ports,
             lists_all_ports=adapters.lists_all_ports,
+            rdma_addresses=adapters.rdma_addresses,
             has_no_gpu=known.has_no_gpu,
             host_name=os.uname().nodename,
             boot=cuda_driver.boot_id(),

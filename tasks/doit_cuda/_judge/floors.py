@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from .._model import kinds
+from .._model.catalogue import Link
 from .._model.finding import Finding, Rule
 from .._model.gpu import name_gpus
 from .._model.measurement import Measurement
@@ -81,6 +82,8 @@ def _breaches(record: Record, by_model: Mapping[str, Floors]) -> Iterator[_Breac
 def _finding(record: Record, breach: _Breach) -> Finding:
     _, gpus, cell, floor = breach
     subject = name_gpus([record.gpus[index] for index in gpus]) if gpus else "The host"
+    if cell.meaning.link is Link.COLLECTIVE:
+        subject = "This run"
     text = f"{subject}: {cell.test} is {cell.value:.1f} {cell.unit}, and this site's limit in floors= is {floor:g}."
     kind = "beyond the site's floor"
     return Finding("fail", list(gpus), text, kind, cell.test, rule=Rule.FLOORS, value=cell.value, limit=floor)

@@ -26,7 +26,7 @@ def compared(machine: Machine, known: Sequence[KnownPort], faults: Sequence[Faul
     """`known` is from before this check, and `faults` are the node's. A port that has vanished is added."""
     if not _shows_physical_ports(machine):
         return machine
-    ports = [each.port for each in updated(known, machine, faults, now)]
+    ports = [each.port for each in updated(known, machine, faults, now) if not _is_hidden(each, machine)]
     return machine._replace(ports=[*ports, *(port for port in machine.ports if port.is_virtual)])
 
 
@@ -35,8 +35,8 @@ def updated(known: Sequence[KnownPort], machine: Machine, faults: Sequence[Fault
     if not _shows_physical_ports(machine):
         return list(known)
     present = [port for port in machine.ports if not port.is_virtual and port.state != MISSING]
-    followed = []
-    for port, last in _pair(present, known):
+    followed = [each for each in known if _is_hidden(each, machine)]
+    for port, last in _pair(present, [each for each in known if each not in followed]):
         resolved = [each for each in faults if last and _was_resolved_since(each, last)]
         best_rate = None if not last or any(_accepts(each, port) for each in resolved) else last.port.best_rate
         if port.is_active:
@@ -48,6 +48,12 @@ def updated(known: Sequence[KnownPort], machine: Machine, faults: Sequence[Fault
         if port.state != MISSING or best_rate is not None:
             followed.append(entry)
     return followed
+
+
+def _is_hidden(known: KnownPort, machine: Machine) -> bool:
+    """An adapter is not gone when a container has been given it, or when our own container has not."""
+    shown = (port.address for port in machine.ports if port.state != MISSING)
+    return known.port.address in machine.rdma_addresses and known.port.address not in shown
 
 
 def _shows_physical_ports(machine: Machine) -> bool:

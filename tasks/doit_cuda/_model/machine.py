@@ -77,6 +77,8 @@ class Machine(NamedTuple):
     ports: Sequence[Port] = ()
     #: For a live run: the kernel has no ports but those.
     lists_all_ports: bool = False
+    #: The PCI addresses of all RDMA adapters, also of those that another network namespace holds.
+    rdma_addresses: Sequence[str] = ()
     #: The driver answered, and has no GPU at all.
     has_no_gpu: bool = False
     #: For a live run: what the machine calls itself, the id of its boot, and when that was, in seconds since 1970.

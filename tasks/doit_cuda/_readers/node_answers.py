@@ -49,6 +49,7 @@ def machine(before: str, during: str, after: str, *, load: str, seconds: float) 
         hang=first.hang or midway.hang or last.hang,
         shown=None,
         lists_all_ports=infiniband_sysfs.ALL_LISTED in before,
+        rdma_addresses=infiniband_sysfs.PCI_ADAPTER.findall(before),
         gaps=first.gaps or last.gaps,
         bad_inforoms=first.bad_inforoms or midway.bad_inforoms,
     )

@@ -27,8 +27,8 @@ class Launcher(ABC):
     def wrap(self, node: str, command: Sequence[str], *, timeout: float, deadline: float) -> list[str]:
         """A command line for this machine that runs `command` on the node.
 
-        It must pass on standard input, both outputs and the exit code. The benchmark may take `timeout` seconds, and
-        the command line is killed after `deadline` seconds.
+        It must pass on standard input and both outputs as they come, and the exit code. The benchmark may take
+        `timeout` seconds, and the command line is killed after `deadline` seconds.
         """
 
     def survey(self, nodes: Sequence[str]) -> Mapping[str, Access]:

@@ -16,6 +16,9 @@ FILES = (
     *(f"ports/*/{name}" for name in ("link_layer", "state", "phys_state", "rate")),
     *(f"ports/*/counters/{name}" for name in FULL_COUNTS),
 )
+#: In /sys. Such a folder stays, and is empty, while its adapter is in another network namespace.
+PCI_ADAPTERS = "bus/pci/devices/*/infiniband"
+PCI_ADAPTER = re.compile(r"(?m)^/sys/bus/pci/devices/([^/]+)/infiniband$")
 #: One of these follows the files.
 ALL_LISTED, NO_ANSWER = "doit-cuda: all ports listed", "doit-cuda: the ports did not answer"
 _LINE = re.compile(rf"{FOLDER}/([^/\s]{{1,64}})/(?:ports/(\d{{1,3}})/)?([\w/]{{1,64}}):(.{{0,200}})")

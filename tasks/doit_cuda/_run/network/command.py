@@ -13,6 +13,7 @@ from ..._core.process import Result
 from ..._evidence.runs import Runs
 from ..._judge import network_run
 from ..._judge.coverage import gpus_in_use
+from ..._judge.ports import list_judged
 from ..._model.finding import Finding
 from ..._model.gpu import Gpu
 from ..._model.gpu_ids import pci_address
@@ -72,7 +73,7 @@ def measure(suite: Suite, bundle: bytes) -> int:
     for agent in agents:
         attempt = remote.read_answer(agent.node, access[agent.node], agent.answer or Answer(NO_OUTPUT, False))
         obstacles = [*attempt.obstacles, *_explain_loss(agent, attempt)] if agent.node in lost else []
-        paths = assessed.of_node(agent.node, attempt.machine.ports, obstacles)
+        paths = assessed.of_node(agent.node, list_judged(attempt.machine.ports), obstacles)
         recorder.add(agent.node, _complete(attempt._replace(started=started), agent, paths), retried=False)
     records = (judged.record for judged in recorder.judge_round())
     code = Publisher(runs, suite.own_names).show(records, brief=True, is_one_check=True)

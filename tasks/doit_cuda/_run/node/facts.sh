@@ -5,6 +5,7 @@ for option in -s -e; do
     timeout -k 1 20 nvidia-smi nvlink "$option" 2>/dev/null
     case $? in 124 | 137) printf '\ndoit-cuda: nvidia-smi nvlink %s did not return within 20 s\n' "$option" ;; esac
 done
+ls -d /sys/bus/pci/devices/*/infiniband 2>/dev/null
 set --
 for adapter in /sys/class/infiniband/*; do
     [ -d "$adapter" ] || continue
