@@ -85,7 +85,7 @@ def write(
         open_faults=[each for each in faults if each.is_open],
         what_closes=what_closes,
         slowest=slowest.tables(),
-        pictures=pictures,
+        pictures=list(pictures),
         today=time.strftime("%Y-%m-%d %H:%M", time.gmtime()),
         site_criteria=overview.site_criteria(settings),
         link_criteria=overview.link_criteria(),

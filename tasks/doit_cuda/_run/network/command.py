@@ -134,7 +134,7 @@ def _complete(attempt: Attempt, agent: Agent, paths: Paths) -> Attempt:
     machine = Machine(gpus, known.driver, known.names, host_name=known.host_name, boot=known.boot, booted=known.booted)
     stderr = agent.answer.result.stderr if agent.answer else b""
     major, rest = divmod(agent.nccl_version, 10_000)
-    version = f"with NCCL {major}.{rest // 100}.{rest % 100}" if major else ""
+    version = f"(NCCL {major}.{rest // 100}.{rest % 100})" if major else ""
     result = Result(0, bytes(agent.transcript), stderr)
     return attempt._replace(result=result, machine=machine, obstacles=(), paths=paths._replace(version=version))
 
