@@ -50,10 +50,16 @@ def test_a_slow_pair_that_goes_well_when_repeated_was_noise_but_wrong_data_never
     assert problems(all_pairs("abcde", ab=Outcome.WRONG_DATA) + again).keys() == {"a", "b"}
 
 
-def test_a_node_that_fails_with_some_partners_takes_three_of_them_to_fail():
+def test_a_node_that_fails_with_only_some_partners_is_named_and_not_failed():
     dead = Outcome.DEAD
-    assert problems(all_pairs("abcdef", ab=dead, ac=dead)) == {"a": "unknown: dead network link"}
-    assert problems(all_pairs("abcdef", ab=dead, ac=dead, ad=dead)) == {"a": "fail: dead network link"}
+    assert problems(all_pairs("abcdef", ab=dead, ac=dead, ad=dead)) == {"a": "unknown: dead network link"}
+    wrong = Outcome.WRONG_DATA
+    assert problems(all_pairs("abcdef", ab=wrong, ac=wrong)) == {"a": "fail: wrong data over the network"}
+
+
+def test_a_dead_way_between_two_racks_fails_no_node():
+    found = problems(all_pairs("abcdefgh", **{one + other: Outcome.DEAD for one in "abcde" for other in "fgh"}))
+    assert found.keys() >= set("fgh") and all(text.startswith("unknown") for text in found.values())
 
 
 def test_a_node_that_met_only_bad_partners_is_not_blamed_and_does_not_pass():

@@ -18,7 +18,7 @@ echo "doit-cuda: ready 1"
 while read -r kind token position count peer port seconds gpu rest; do
     [ -n "$kind" ] || continue
     [ ! -e "crashes in the $kind" ] || exit 139
-    echo "doit-cuda: log NET/IB : Using [$gpu]mlx5_$gpu:1/IB"
+    echo "doit-cuda: log NET/IB : Using [$gpu]mlx5_$(cat "adapter of $gpu" 2>/dev/null || echo "$gpu"):1/IB"
     echo "doit-cuda: log Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/$gpu/GDRDMA"
     planted=$(sed -n "s/^$kind $gpu //p" results "../$peer/results" 2>/dev/null | head -n 1)
     echo "doit-cuda: result ${planted:-ok 48.0 ib0}"
@@ -56,7 +56,11 @@ def test_a_finding_names_the_gpu_and_its_adapter_and_only_the_network_closes_the
     (top / "n2/results").unlink()
     project.doit("fleet", "nodes=n2", "benchmark=health", code=1)
     (fault,) = map(json.loads, project.doit("faults", "format=json", code=1).stdout.splitlines())
-    assert (fault["node"], fault["kind"], fault["gpu"]) == ("n2", "slow network link", None)
+    assert (fault["node"], fault["kind"], fault["gpu"]) == ("n2", "slow network link", 3)
+    (top / "n2/adapter of 3").write_text("2")  # as when the port has gone down
+    assert "fewer adapters" in project.doit("network", code=1).stdout
+    (top / "n2/adapter of 3").unlink()
+    project.doit("network", "interface=other", code=1)
     project.doit("network")
     project.doit("report")
 
@@ -98,3 +102,28 @@ def test_a_program_that_crashes_fails_no_node(project, top, test, others):
     found = problems(project.doit("network", "format=json", code=2))
     assert "broke off" in found.pop("n3")[0]["message"]
     assert [findings[0]["kind"] for findings in found.values()] == ["collective failed"] * others
+
+
+@pytest.mark.slow
+def test_slow_gpus_on_different_rails_all_fail_and_each_fault_closes_by_itself(project, top):
+    for number in (1, 2, 3, 4, 5):
+        own = f"pair {number} ok 12.0 ib0\n" if number <= 3 else ""
+        (top / f"n{number}/results").write_text(f"{own}pair 7 ok 13.0 ib0\n")
+
+    def faults():
+        lines = project.doit("faults", "format=json", code=1).stdout.splitlines()
+        return sorted((each["node"], each["gpu"]) for each in map(json.loads, lines))
+
+    project.doit("network", code=1)
+    assert faults() == [("n1", 1), ("n2", 2), ("n3", 3)]
+    (top / "n2/results").write_text("pair 7 ok 13.0 ib0\n")
+    project.doit("network", code=1)
+    assert faults() == [("n1", 1), ("n3", 3)]
+
+
+@pytest.mark.slow
+def test_a_dead_links_fault_stays_while_the_link_is_far_too_slow(project, top):
+    (top / "n2/results").write_text("pair 3 dead no answer\n")
+    project.doit("network", code=1)
+    (top / "n2/results").write_text("pair 3 ok 0.5 ib0\n")
+    project.doit("network", "nodes=n[1-2]", code=1)

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -90,6 +91,15 @@ void print_log(int file) {
     std::fclose(log);
 }
 
+int answer_pipe = -1;
+
+// _exit, as CUDA's teardown may hang. Of two threads, the first one answers.
+[[noreturn]] void answer_and_exit(const std::string& answer) {
+    static std::atomic_flag has_answered = ATOMIC_FLAG_INIT;
+    while (has_answered.test_and_set()) pause();
+    _exit(write(answer_pipe, answer.data(), answer.size()) < 0);
+}
+
 // Returns what `work` returns in a child process, or the result line that says why it did not.
 template <typename Work>
 std::string run_apart(Orders& orders, double seconds, Work work) {
@@ -100,14 +110,12 @@ std::string run_apart(Orders& orders, double seconds, Work work) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (getppid() != parent) _exit(0);
         dup2(log, STDOUT_FILENO);
-        std::string answer;
+        answer_pipe = ends[1];
         try {
-            answer = work();
+            answer_and_exit(work());
         } catch (const Failure& failure) {
-            answer = to_result(failure);
+            end_test(failure);
         }
-        std::fflush(stdout);
-        _exit(write(ends[1], answer.data(), answer.size()) < 0);  // _exit, as CUDA's teardown may hang
     }
     close(ends[1]);
     std::string answer;
@@ -127,10 +135,24 @@ std::string run_apart(Orders& orders, double seconds, Work work) {
     return to_result({"hung", "it was stopped after " + std::to_string(int(seconds)) + " s"});
 }
 
+// NCCL takes its settings from the environment first, and then from these files.
+void set_unless_the_site_has(const std::string& name, const std::string& value) {
+    const char *named = getenv("NCCL_CONF_FILE"), *home = getenv("HOME");
+    std::string users = named && *named ? named : std::string(home ? home : "") + "/.nccl.conf";
+    bool is_set = false;
+    for (const char* path : {users.c_str(), "/etc/nccl.conf"}) {
+        FILE* file = std::fopen(path, "r");
+        for (char line[2000]; file && std::fgets(line, sizeof line, file);) is_set |= !std::string(line).find(name + "=");
+        if (file) std::fclose(file);
+    }
+    if (!is_set) setenv(name.c_str(), value.c_str(), 0);
+}
+
 std::string run_test(const Job& job, const Listener& listener, const Options& options) {
     Ring ring = join_ring(job, listener);
     std::string interface = ring.find_interface();
-    if (!interface.empty()) setenv("NCCL_SOCKET_IFNAME", ("=" + interface).c_str(), !options.interface.empty());
+    if (!options.interface.empty()) setenv("NCCL_SOCKET_IFNAME", ("=" + options.interface).c_str(), 1);
+    else if (!interface.empty()) set_unless_the_site_has("NCCL_SOCKET_IFNAME", "=" + interface);
     double rate = options.cpu ? test_tcp(job, ring) : test_nccl(job, ring, options.spare_library);
     return "doit-cuda: result ok " + std::to_string(rate) + " " + interface + "\n";
 }
@@ -141,9 +163,8 @@ void prepare_nccl() {
     setenv("NCCL_DEBUG_FILE", "/dev/stdout", 1);
     unsetenv("NCCL_COMM_ID");  // that is a job's own meeting place
     setenv("NCCL_RAS_ENABLE", "0", 1);  // that service would answer anyone on the node
-    // Unless the site has chosen: the adapters and not NVLink between nodes, and a dead link shows in 8 s and not 30.
-    setenv("NCCL_MNNVL_ENABLE", "0", 0);
-    setenv("NCCL_IB_TIMEOUT", "18", 0);
+    set_unless_the_site_has("NCCL_MNNVL_ENABLE", "0");  // the adapters, and not a rack's NVLink
+    set_unless_the_site_has("NCCL_IB_TIMEOUT", "18");   // a dead link then shows in 8 s, and not in 30
     setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 1);
 }
 
@@ -165,6 +186,9 @@ void prepare_nccl() {
 }
 
 }  // namespace
+
+void end_test(const Failure& failure) { answer_and_exit(to_result(failure)); }
+
 }  // namespace network
 
 int main(int count, char** arguments) {

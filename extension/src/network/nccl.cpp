@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <thread>
 #include <vector>
 
 #include "network.h"
@@ -144,7 +146,7 @@ private:
         nccl.is_transferring = true;
     }
 
-    // A blocking wait would never end if the link or the partner has failed.
+    // A blocking wait would never end if the link has failed.
     void wait_for_gpus() {
         for (const Rank& rank : ranks) {
             cudaError_t status;
@@ -152,7 +154,6 @@ private:
                 int error = 0;
                 nccl.check(nccl.get_late_error(rank.communicator, &error));
                 nccl.check(error);
-                ring.check_neighbours();
                 usleep(50);
             }
             check(status);
@@ -235,8 +236,15 @@ private:
 }  // namespace
 
 double test_nccl(const Job& job, const Ring& ring, const std::string& spare_library) {
+    // NCCL would wait for ever for a node that has given up.
+    static std::atomic<bool> has_measured{false};
+    std::thread([ring] {
+        ring.wait_for_a_leaver();
+        if (!has_measured) end_test({"abandoned", "the partner ended its test"});
+    }).detach();
     Test test(job, ring, spare_library);
     double rate = job.is_pair ? test.measure_pair() : test.measure_collective();
+    has_measured = true;
     ring.wait_for_all(job);  // a node that left early could cut off data that is still on its way
     return rate;
 }

@@ -51,8 +51,8 @@ struct Ring {
     void receive(void* data, size_t size) const;
     // Returns when every node has called it.
     void wait_for_all(const Job& job) const;
-    // Throws if a neighbour has ended its test.
-    void check_neighbours() const;
+    // Returns when a neighbour has ended its test.
+    void wait_for_a_leaver() const;
     std::string find_interface() const;
 };
 
@@ -71,6 +71,9 @@ struct Pattern {
     }
     uint32_t operator[](size_t index) const { return (uint32_t(index) + seed) * 2654435761u; }
 };
+
+// main.cpp. Any thread of a test may end that test.
+[[noreturn]] void end_test(const Failure& failure);
 
 // ring.cpp
 Listener listen_on(const std::string& interface);

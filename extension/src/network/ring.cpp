@@ -217,9 +217,9 @@ void Ring::wait_for_all(const Job& job) const {
     }
 }
 
-void Ring::check_neighbours() const {
+void Ring::wait_for_a_leaver() const {
     pollfd states[] = {{next, POLLRDHUP, 0}, {previous, POLLRDHUP, 0}};
-    if (poll(states, 2, 0) > 0) throw kAbandoned;
+    while (poll(states, 2, -1) < 1) continue;
 }
 
 std::string Ring::find_interface() const {

@@ -16,7 +16,7 @@ SLOW_IN_A_QUIET_FLEET, SLOW_IN_ANY_FLEET = 0.8, 0.4
 TIMES_THE_SPREAD, FEW_PAIRS = 3, 20
 #: Of the usual rate. An end that stays below this with every partner is worth a warning, however noisy the fleet is.
 WEAK = 0.6
-#: So many good partners settle that an end is to blame. Two are enough for wrong data, or if no pair of it has worked.
+#: A suspect is tested until it has had trouble with so many good partners. Where no more can be had, two will do.
 WITNESSES = 3
 
 
@@ -115,10 +115,17 @@ class Blame:
         return end in self.good or count_partners(end, self.blamed.get(end, ())) >= WITNESSES
 
     def is_confirmed(self, end: End, outcomes: Collection[Outcome]) -> bool:
-        """Whether enough good partners have had one of these outcomes with a blamed end."""
+        """Whether two good partners have had one of these outcomes with a blamed end.
+
+        An end that has done well with some partner may only be cut off from others, as behind a dead uplink.
+        """
         witnesses = count_partners(end, (pair for pair in self.blamed[end] if pair.outcome in outcomes))
-        two_will_do = end not in self.proven or set(outcomes) == {Outcome.WRONG_DATA}
-        return witnesses >= (2 if two_will_do else WITNESSES)
+        return witnesses >= 2 and (end not in self.proven or set(outcomes) == {Outcome.WRONG_DATA})
+
+    def find_standard(self, pair: Pair) -> Standard:
+        """A pair that failed has the standard of its ends' other pairs."""
+        others = (each for end in pair.ends for each in self.pairs_of[end])
+        return next((self.standards[each.group] for each in (pair, *others) if each.has_rates), Standard())
 
     def was_compared(self, end: End) -> bool:
         """Whether like pairs were tested without this end. Otherwise its own rate is the standard."""

@@ -29,7 +29,7 @@ def closed_by(record: Record, fault: Fault) -> tuple[str, str] | None:
     """Returns how and why a new run of the fault's node closes the fault, if it does."""
     if record.time < fault.opened or any(each.own_severity == "unknown" for each in record.own_findings):
         return None
-    if record.benchmark == NETWORK or _is_of_the_network(fault):
+    if record.benchmark == NETWORK or fault.is_of_the_network:
         return _RETESTED if _is_network_retested(fault, record) else None
     if fault.port:
         return _RETESTED if _is_port_well(fault, fault.port, record) else None
@@ -46,18 +46,19 @@ def closed_by(record: Record, fault: Fault) -> tuple[str, str] | None:
     return None
 
 
-def _is_of_the_network(fault: Fault) -> bool:
-    return fault.check.startswith(NETWORK)
-
-
 def _is_network_retested(fault: Fault, record: Record) -> bool:
     """Among few or equally slow partners a slow link gets no finding, so the figures must have risen too."""
-    rates = [each.value for each in record.measurements if each.meaning.link is Link.NETWORK]
-    if not (rates and record.check == fault.check and fault.nature is Nature.STATE):
+    retest = fault.retest
+    adapters = {name for each in record.findings if each.kind == kinds.TRANSPORT for name in each.ports}
+    is_same_test = (record.check, record.settings.get("interface", "")) == (fault.check, retest.interface)
+    if not (is_same_test and fault.nature is Nature.STATE and adapters.issuperset(retest.adapters)):
         return False
-    needed = max(_CLEARLY_BETTER * (fault.value or 0), SLOW_IN_ANY_FLEET * max(fault.retest.figures, default=0))
-    is_still_there = any(record.has(kind) for kind in (kinds.SLOW_NETWORK, kinds.DEAD_NETWORK))
-    return min(rates) >= needed and not is_still_there and _is_in_sight(fault, record, None)
+    path = {gpu.index for gpu in record.gpus if gpu.pci == fault.address} if fault.gpu else {0}
+    rates = [each.value for each in record.measurements if each.meaning.link is Link.NETWORK and each.column in path]
+    needed = max(_CLEARLY_BETTER * (fault.value or 0), SLOW_IN_ANY_FLEET * max(retest.figures, default=0))
+    doubts = (kinds.SLOW_NETWORK, kinds.DEAD_NETWORK, kinds.FEWER_ADAPTERS)
+    is_in_doubt = any(each.kind in doubts and path.intersection(each.gpus or path) for each in record.own_findings)
+    return bool(rates) and min(rates) >= needed and not is_in_doubt
 
 
 def _is_port_well(fault: Fault, then: Port, record: Record) -> bool:
@@ -152,12 +153,14 @@ def what_closes(fault: Fault) -> str:
     """A scheduler skips a drained node, so this names only commands that reach one."""
     node = shlex.quote(fault.node)
     gpu = f" gpu={shlex.quote(fault.gpu.serial or str(fault.gpu.index))}" if fault.gpu else ""
-    last_ways = f"{'when the GPU is replaced, or ' if fault.gpu else ''}by `doit resolve nodes={node}{gpu} reason=TEXT`"
+    replacing = "when the GPU is replaced, or " if fault.gpu and not fault.is_of_the_network else ""
+    last_ways = f"{replacing}by `doit resolve nodes={node}{gpu} reason=TEXT`"
     if fault.nature is Nature.DAMAGE:
         return f"It closes only {last_ways}."
-    if _is_of_the_network(fault):
-        device = "" if fault.check == NETWORK else " device=cpu"
-        retest = f"`doit network nodes={node},OTHERS via=ssh{device}`, with two healthy nodes or more as OTHERS,"
+    if fault.is_of_the_network:
+        same = "" if fault.check == NETWORK else " device=cpu"
+        same += f" interface={shlex.quote(fault.retest.interface)}" if fault.retest.interface else ""
+        retest = f"`doit network nodes={node},OTHERS via=ssh{same}`, with two healthy nodes or more as OTHERS,"
         return f"It closes when {retest} finds it no more; or {last_ways}."
     task, settings = "health", ""
     if fault.nature is Nature.STATE and not fault.port:

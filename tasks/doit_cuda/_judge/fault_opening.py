@@ -48,8 +48,6 @@ def faults_in(record: Record, known_gpus: Sequence[Gpu] = ()) -> Iterator[tuple[
 def _blamed_gpus(finding: Finding, record: Record, known_gpus: Sequence[Gpu]) -> Sequence[Gpu | None]:
     if finding.kind == kinds.SLOWER_THAN_LIKE_NODES:  # it names all the GPUs, and the cause is in none of them
         return []
-    if record.benchmark == NETWORK:  # the adapter and its cable stay in the node when a GPU is moved
-        return []
     if finding.gpus:
         return [gpu for gpu in record.gpus if gpu.index in finding.gpus]
     if finding.address:
@@ -103,7 +101,8 @@ def _make_fault(finding: Finding, record: Record, gpu: Gpu | None) -> Fault:
         gpus_counted=int(finding.reference or 0) if finding.kind == kinds.MISSING_GPU else record.gpus_counted or 0,
     )
     if record.benchmark == NETWORK:
-        retest.figures = [finding.reference or 0]
+        retest.figures, retest.adapters = [finding.reference or 0], finding.ports
+        retest.interface = str(record.settings.get("interface", ""))
     event = Event(record.boot or "", finding.codes, finding.logged_at)
     if health:
         event.uncorrected, event.asked_for_reset = health.uncorrected or 0, asks_for_reset(health)
@@ -156,4 +155,4 @@ def _is_same_event(old: Fault, new: Fault) -> bool:
 
 def travels_with_its_gpu(fault: Fault) -> bool:
     """A fault that was closed only because its GPU was taken out opens again where that GPU turns up."""
-    return all(closing.how == REPLACED for closing in fault.closings)
+    return not fault.is_of_the_network and all(closing.how == REPLACED for closing in fault.closings)

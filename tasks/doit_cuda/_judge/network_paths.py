@@ -13,7 +13,7 @@ from .._model.finding import Finding, Severity, Subject
 from .._model.measurement import Measurement
 from .._model.observation import Paths
 from .._model.pair import End, Outcome, Pair
-from .blame import SLOW_IN_A_QUIET_FLEET, WEAK, Blame, Standard
+from .blame import SLOW_IN_A_QUIET_FLEET, WEAK, Blame
 
 _AGAINST_THE_HARDWARE = (Outcome.SLOW, Outcome.DEAD, Outcome.WRONG_DATA)
 _KINDS = {
@@ -97,8 +97,13 @@ class _Wording:
     def __init__(self, blame: Blame, tests: Tests, adapters: Mapping[End, str]) -> None:
         self._blame, self._tests, self._adapters = blame, tests, adapters
         self._undecided, self._passing = set(blame.undecided), set(blame.passing)
-        slow = {end.node for end, pairs in blame.blamed.items() if _gravest(pairs)[0].outcome is Outcome.SLOW}
-        self._are_most_slow = 2 * len(slow) > len({end.node for end in blame.pairs_of})
+        ends_in: dict[str, set[End]] = defaultdict(set)
+        for pair in blame.pairs:
+            ends_in[pair.group].update(pair.ends if pair.has_rates else ())
+        #: The groups in which most ends are blamed.
+        self._mostly_slow = {
+            group for group, ends in ends_in.items() if 2 * len(ends & blame.blamed.keys()) > len(ends)
+        }
 
     def of_end(self, end: End) -> Iterator[Finding]:
         blame = self._blame
@@ -122,23 +127,19 @@ class _Wording:
 
     def _of_blamed(self, end: End) -> Finding:
         blame, evidence = self._blame, self._blame.blamed[end]
-        is_confirmed = blame.is_confirmed(end, _AGAINST_THE_HARDWARE)
-        if is_confirmed:
-            evidence = [pair for pair in evidence if pair.outcome in _AGAINST_THE_HARDWARE]
-        pairs = _gravest(evidence)
+        # A fault for wrong data never closes by itself, so that needs witnesses of its own.
+        suspicions = ([Outcome.WRONG_DATA], [Outcome.SLOW, Outcome.DEAD])
+        confirmed = next((outcomes for outcomes in suspicions if blame.is_confirmed(end, outcomes)), None)
+        pairs = _gravest([pair for pair in evidence if not confirmed or pair.outcome in confirmed])
         outcome = pairs[0].outcome
-        if outcome is Outcome.WRONG_DATA:  # such a fault never closes by itself, so it needs witnesses of its own
-            if is_confirmed and not blame.is_confirmed(end, [outcome]):
-                pairs = _gravest([pair for pair in evidence if pair.outcome is not outcome])
-                outcome = pairs[0].outcome
-            else:
-                is_confirmed = blame.is_confirmed(end, [outcome])
         text = f"{self._tell(end, pairs)}. Each of those partners is fine with other nodes."
         severity: Severity = "warn" if outcome is Outcome.SLOW else "unknown"
-        if outcome is Outcome.SLOW and self._are_most_slow:
+        if outcome is Outcome.SLOW and pairs[0].group in self._mostly_slow:
             text += " Most nodes are that slow, so the few fast ones may have other adapters."
-        elif is_confirmed:
+        elif confirmed:
             severity = "fail"
+        elif went_well := [pair for pair in blame.pairs_of[end] if pair.outcome is Outcome.OK]:
+            text += f" It did well with {_name_partners(end, went_well)}, so a switch between them may be the cause."
         elif outcome in _AGAINST_THE_HARDWARE:
             text += " They are too few to be sure; test this node again among others."
         return self._make(end, severity, _KINDS[outcome], f"{text} {_ADVICE[outcome]}", pairs)
@@ -159,9 +160,10 @@ class _Wording:
         blame = self._blame
         measured = {end: pairs for end in ends if (pairs := [each for each in blame.pairs_of[end] if each.has_rates])}
         if measured and not any(map(blame.was_compared, measured)):
-            text = "There was no other pair of like nodes to compare with, so the speed was not judged."
-            yield Finding("warn", [], f"{text} Test three nodes or more.", "network speed not judged")
-        usual = {end: max(self._standard(pair).usual for pair in pairs) for end, pairs in measured.items()}
+            text = "There was no other pair of nodes with as many GPUs of this model, so the speed was not judged."
+            yield Finding("warn", [], f"{text} That takes three like nodes.", "network speed not judged")
+            return
+        usual = {end: max(self._blame.find_standard(pair).usual for pair in pairs) for end, pairs in measured.items()}
         for end in usual:
             if usual[end] < WEAK * max(usual.values()):
                 text = (
@@ -170,9 +172,6 @@ class _Wording:
                 )
                 yield self._make(end, "warn", "slow rail", text)
 
-    def _standard(self, pair: Pair) -> Standard:
-        return self._blame.standards.get(pair.group, Standard())
-
     def _tell(self, end: End, pairs: Sequence[Pair]) -> str:
         """What happened in these pairs, which had the same outcome or all have rates."""
         partners = _name_partners(end, pairs)
@@ -180,7 +179,7 @@ class _Wording:
             cause = f" ({pairs[-1].cause.rstrip('.')})" if pairs[-1].cause else ""
             return f"{_WHAT_HAPPENED[pairs[0].outcome]} with {partners}{cause}"
         sent, received = self._find_rates(end, pairs)
-        usual = self._standard(pairs[0]).usual
+        usual = self._blame.find_standard(pairs[0]).usual
         if max(sent, received) < SLOW_IN_A_QUIET_FLEET * usual or self._tests.send == self._tests.receive:
             what = f"it gets {min(sent, received):.3g} GB/s with {partners}"
         elif sent < received:
@@ -197,10 +196,10 @@ class _Wording:
         adapter = self._adapters.get(end)
         subject = "This node's network path" if end.gpu is None else f"The network path of GPU {end.gpu}"
         message = f"{subject}{f' ({adapter})' if adapter else ''}: {text}".strip()
-        gpus, ports = [] if end.gpu is None else [end.gpu], [adapter] if adapter else []
+        gpus, ports = [] if end.gpu is None else [end.gpu], adapter.split("+") if adapter else []
         finding = Finding(severity, gpus, message, kind, subject=Subject.LINK, ports=ports)
         if pairs:
             sent, received = self._find_rates(end, pairs)
             finding.test = self._tests.send if sent <= received else self._tests.receive
-            finding.value, finding.reference = min(sent, received), self._standard(pairs[0]).usual or None
+            finding.value, finding.reference = min(sent, received), self._blame.find_standard(pairs[0]).usual or None
         return finding

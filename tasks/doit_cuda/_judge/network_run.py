@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
+from .._model import kinds
 from .._model.catalogue import NETWORK
 from .._model.finding import Finding, Subject
 from .._model.measurement import Measurement
@@ -33,14 +34,20 @@ class Assessment:
         self._routes: dict[str, dict[End, Route]] = defaultdict(dict)
         for end, route in routes.items():
             self._routes[end.node][end] = route
+        #: By the number of GPUs, the most adapters that a node has used.
+        self._most_adapters: dict[int, int] = defaultdict(int)
+        for own in self._routes.values():
+            self._most_adapters[len(own)] = max(self._most_adapters[len(own)], len(_list_adapters(own)))
         self._usual = min((standard.usual for standard in blame.standards.values()), default=0)
 
     def summarise(self) -> Iterator[str]:
-        if rates := [pair.rate for pair in self._blame.pairs if pair.outcome is Outcome.OK]:
+        went_well = [pair for pair in self._blame.pairs if pair.outcome is Outcome.OK]
+        judged = [pair for pair in went_well if all(map(self._blame.was_compared, pair.ends))]
+        if rates := [pair.rate for pair in judged or went_well]:
             used = Counter(_describe(route) for routes in self._routes.values() for route in routes.values())
             transports = " or ".join(name for name, _ in used.most_common())
             spread = f"{min(rates):.3g} to {max(rates):.3g}"
-            yield f"Healthy pairs get {median(rates):.3g} GB/s ({spread}) over {transports}."
+            yield f"{'Healthy' if judged else 'The'} pairs get {median(rates):.3g} GB/s ({spread}) over {transports}."
         if self._collective and self._collective.outcome is Outcome.OK:
             rates = list(self._collective.rates.values())
             yield f"{self._collectives_name} over {len(rates)} nodes gets {min(rates):.3g} GB/s."
@@ -62,10 +69,16 @@ class Assessment:
     def _of_routes(self, routes: Mapping[End, Route], ports: Sequence[Port]) -> Iterator[Finding]:
         if not routes:
             return
-        adapters = ", ".join(dict.fromkeys(route.adapter for route in routes.values() if route.adapter))
+        adapters, most = _list_adapters(routes), self._most_adapters[len(routes)]
         transports = " and ".join(dict.fromkeys(map(_describe, routes.values())))
-        text = f"The data went over {transports}" + (f", through {adapters}." if adapters else ".")
-        yield Finding("note", [], text, "transport")
+        text = f"The data went over {transports}" + (f", through {', '.join(adapters)}." if adapters else ".")
+        yield Finding("note", [], text, kinds.TRANSPORT, ports=adapters)
+        if 0 < len(adapters) < most:  # the GPUs are tested in turn, so two that share an adapter are not slow
+            text = (
+                f"Its GPUs used {len(adapters)} adapters, where another node's used {most}. "
+                "NCCL goes round a port that is down, so look for one with `doit health`."
+            )
+            yield Finding("warn", [], text, kinds.FEWER_ADAPTERS, value=len(adapters), reference=most)
         if ports and any(route.transport == SOCKETS for route in routes.values()):
             names = list(dict.fromkeys(port.adapter for port in ports))
             text = (
@@ -96,6 +109,11 @@ class Assessment:
         elif rate < SLOW_COLLECTIVE * self._usual:
             text = f"{what} gets {rate:.3g} GB/s, where a pair gets {self._usual:.3g}. {advice}"
             yield Finding("warn", [], text, "slow collective", value=rate, reference=self._usual)
+
+
+def _list_adapters(routes: Mapping[End, Route]) -> list[str]:
+    """NCCL names the joined ports of a card as "mlx5_0+mlx5_1"."""
+    return sorted({name for route in routes.values() for name in route.adapter.split("+") if name})
 
 
 def _describe(route: Route) -> str:

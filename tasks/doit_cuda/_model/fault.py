@@ -4,6 +4,7 @@ from enum import Enum
 
 import msgspec
 
+from .catalogue import NETWORK
 from .gpu import Gpu
 from .port import Port
 
@@ -58,6 +59,9 @@ class Retest(msgspec.Struct):
     matrix: str = ""
     figures: list[float] = []
     gpus_counted: int = 0
+    #: For the network: the setting `interface`, and the adapters of the path.
+    interface: str = ""
+    adapters: list[str] = []
 
 
 class Event(msgspec.Struct):
@@ -103,6 +107,11 @@ class Fault(msgspec.Struct, kw_only=True):
         return not self.closings
 
     @property
+    def is_of_the_network(self) -> bool:
+        """Its GPU then names a path, whose adapter and cable stay in the node when the GPU is taken out."""
+        return self.check.startswith(NETWORK)
+
+    @property
     def subject(self) -> str:
         """Such as "GPU 3 (serial 1650000000104)"."""
         if self.port:
@@ -125,7 +134,7 @@ class Fault(msgspec.Struct, kw_only=True):
         if other.nature is not Nature.STATE:
             return self.is_like(other) and (self.nature is Nature.DAMAGE or other.nature is Nature.EVENT)
         is_as_strong = self.retest.burn >= other.retest.burn and set(self.retest.tests) >= set(other.retest.tests)
-        return self.is_like(other) and is_as_strong
+        return self.is_like(other) and is_as_strong and self.retest.interface == other.retest.interface
 
     def is_like(self, other: "Fault") -> bool:
         """Whether both are the same trouble of the same part."""

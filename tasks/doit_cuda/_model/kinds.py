@@ -33,6 +33,8 @@ SLOW = frozenset(
 SLOW_NETWORK = "slow network link"
 DEAD_NETWORK = "dead network link"
 WRONG_DATA_OVER_NETWORK = "wrong data over the network"
+TRANSPORT = "transport"
+FEWER_ADAPTERS = "fewer adapters"
 
 PORT_DOWN = "port down"
 SLOW_PORT = "slow port"

@@ -16,11 +16,13 @@ from .agent import Agent, Job, Report
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 10
 _MIB = 1 << 20
 _BYTES_OF_A_PAIR = 128 * _MIB
+#: Each hang costs all nodes a timeout, so after so many a pair leaves out its other GPUs.
+_MOST_HANGS = 2
 # One node's trouble ends its partner's test too. So of two reports, the one that comes first here is believed.
 _OUTCOMES = {
     "wrong": Outcome.WRONG_DATA,
-    "hung": Outcome.HUNG,
     "error": Outcome.ERROR,
+    "hung": Outcome.HUNG,
     "blocked": Outcome.BLOCKED,
     "unreachable": Outcome.DEAD,
     "dead": Outcome.DEAD,
@@ -83,7 +85,7 @@ class Rounds:
 
     def _test_pair(self, agents: Sequence[Agent], number: int) -> None:
         """Each GPU in turn meets the partner's GPU of the same number, and so has the adapters to itself."""
-        outcome = cause = ""
+        outcome, cause, hangs = "", "", 0
         for lane in range(max(len(agent.gpus) or 1 for agent in agents)):
             first, second = ends = [End(each.node, lane % len(each.gpus) if each.gpus else None) for each in agents]
             if outcome not in _OF_THE_WHOLE_NODE:
@@ -92,12 +94,18 @@ class Rounds:
                 if len(reports) < len(agents):  # a lost node is no evidence against its partner
                     return
                 outcome, cause = _weigh(agents, reports)
+                for end, report in zip(ends, reports, strict=True):
+                    if route := nccl_log.read_route(report.log):
+                        self.routes[end] = route
+                    elif outcome == "ok":
+                        is_tcp = end.gpu is None
+                        self.routes[end] = Route("TCP", report.interface) if is_tcp else Route("an unknown transport")
             if outcome != "ok":
                 self._pairs.append(Pair(first, second, _OUTCOMES[outcome], round=number, cause=cause))
+                hangs += outcome == "hung"
+                if hangs == _MOST_HANGS:
+                    return
                 continue
-            for end, report in zip(ends, reports, strict=True):
-                unnamed = Route("TCP", report.interface) if end.gpu is None else Route("an unknown transport")
-                self.routes[end] = nccl_log.read_route(report.log) or unnamed
             models = " and ".join(sorted(set(map(_model_of, agents))))
             group = f"{models}, {lane}, {self.routes[first].transport}"
             self._pairs.append(Pair(first, second, Outcome.OK, reports[1].rate, reports[0].rate, group, number))
