@@ -6,6 +6,9 @@ export CUDA_DEVICE_ORDER=PCI_BUS_ID      # as Slurm numbers the job's GPUs
 check=${1:-probe}
 metrics=/var/lib/node_exporter/gpu.prom # one file for all of a node's checks
 
+# A prolog runs outside the job's control group. Before a job with no GPU, the probe would take other jobs' GPUs.
+[ "$check" = health ] || [ -n "$CUDA_VISIBLE_DEVICES" ] || exit 0
+
 # A run that fails is repeated once, so the limit for both is over twice that for one.
 said=$(cd /opt/gpu-check && timeout -k 5 400 venv/bin/python -m doit_cuda "$check" \
     probe_binary=doit-cuda-probe timeout=180 keep_days=30 prometheus="$metrics" format=text 2>&1)

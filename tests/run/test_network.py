@@ -5,7 +5,7 @@ import random
 import re
 import shutil
 import signal
-import site
+import sys
 import tarfile
 import threading
 import zipfile
@@ -212,7 +212,7 @@ def test_a_bundle_takes_nccl_from_its_wheel_and_refuses_other_files(built, proje
 @pytest.mark.gpu
 @slow
 def test_real_nccl_names_the_slow_link_among_nodes_that_share_the_gpu(project, connect):
-    libraries = [path for folder in site.getsitepackages() for path in Path(folder).glob("nvidia/nccl/lib")]
+    libraries = [path for folder in sys.path for path in Path(folder).glob("nvidia/nccl/lib")]
     if not libraries:
         pytest.skip("needs NVIDIA's package of NCCL")
     nodes = connect(4, rate=2000)

@@ -1,6 +1,7 @@
 """Real slurmd with GRES: what a step gets, and the examples for a prolog and a health check."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -63,6 +64,19 @@ def test_a_job_with_part_of_a_node_says_what_it_saw(head):
         assert "saw 2 of the node's 8 GPUs" in record["findings"][0]["message"]
 
 
+def test_a_site_whose_default_memory_exceeds_the_nodes_still_runs_the_job(head):
+    assert not ask(head, "srun", "--partition=greedy", "--exclusive", "--cpus-per-task=8", "--immediate=5", "hostname")
+    head.doit("fleet", "nodes=n1", "via=slurm", env={"SLURM_PARTITION": "greedy"})
+
+
+def test_a_batch_job_that_exports_nothing_reaches_its_nodes(head):
+    settings = [f"{name}={value}" for name, value in head.env.items() if value is not None]
+    fleet = shlex.join(["env", *settings, sys.executable, "-m", "doit", "fleet"])
+    options = ["--export=NONE", "--wait", "--nodelist=n1", "--gres=gpu:8", f"--chdir={head.root}", "--output=said"]
+    ask(head, "sbatch", *options, "--wrap", fleet)
+    assert "Verdict: pass (1 pass)" in (head.root / "said").read_text()
+
+
 def test_a_drained_node_is_called_drained(head):
     ask(head, "scontrol", "update", "nodename=n2", "state=drain", "reason=waits for a riser")
     run = head.doit("fleet", "nodes=n[1-2]", "via=slurm", code=2)
@@ -119,12 +133,17 @@ def drained(head):
 
 
 def test_the_prolog_drains_only_the_unhealthy_node_and_gives_the_finding(head, site):
-    assert ask(head, "srun", "--nodelist=n1", "hostname") == "n1"
+    assert ask(head, "srun", "--gres=gpu:2", "--nodelist=n1", "hostname") == "n1"
     assert 'host="n1",verdict="pass"} 1' in site.read_text()
     run = head.doit("fleet", "nodes=n2", "via=slurm", "timeout=20", code=1)
     assert "unknown: drained (1): n2" in run.stdout
     assert "doit fleet nodes=n2 via=ssh benchmark=probe" in run.stdout
     assert drained(head).startswith("n2 doit-cuda: GPU 1 (0000:11:00")
+
+
+def test_the_prolog_leaves_the_gpus_alone_before_a_job_that_has_none(head, site):
+    assert ask(head, "srun", "--nodelist=n2", "hostname") == "n2"
+    assert not site.exists() and drained(head) == ""
 
 
 @pytest.mark.parametrize("mishap", ["broken install", "no probe", "full disk", "read-only folder"])
@@ -143,13 +162,13 @@ def test_a_mishap_drains_no_healthy_node_and_leaves_no_stale_pass(head, site, da
     write(daemons[0], {"site-prolog": prolog})
     stale = 'doit_cuda_verdict{host="n1",verdict="pass"} 1\ndoit_cuda_last_run_timestamp_seconds{host="n1"} 7\n'
     site.write_text(stale)
-    assert ask(head, "srun", "--nodelist=n1", "hostname") == "n1"
+    assert ask(head, "srun", "--gres=gpu:2", "--nodelist=n1", "hostname") == "n1"
     assert drained(head) == ""
     now = site.read_text() if site.exists() else ""
     has_measured = mishap in ("full disk", "read-only folder")
     assert ('verdict="pass"} 1' in now, "} 7\n" in now) == (has_measured, False)
     if has_measured:
-        ask(head, "timeout", "20", "srun", "--immediate=10", "--nodelist=n2", "hostname")
+        ask(head, "timeout", "20", "srun", "--immediate=10", "--gres=gpu:2", "--nodelist=n2", "hostname")
         assert wait_for(lambda: drained(head)).startswith("n2 doit-cuda: GPU 1")
 
 

@@ -33,14 +33,17 @@ def _slurm_conf(top):
         StateSaveLocation={top}/state SlurmdSpoolDir=/mnt/spool SlurmdPidFile=/mnt/slurmd.pid
         SlurmctldPidFile=/run/ctld.pid
         ProctrackType=proctrack/linuxproc TaskPlugin=task/none MpiDefault=none ReturnToService=2
-        SlurmdParameters=config_overrides SelectType=select/cons_tres SelectTypeParameters=CR_CPU GresTypes=gpu
+        SlurmdParameters=config_overrides SelectType=select/cons_tres SelectTypeParameters=CR_CPU_Memory GresTypes=gpu
+        DefMemPerCPU=100
         HealthCheckProgram={top}/health HealthCheckInterval=2
         Prolog={top}/prolog SlurmctldLogFile={top}/slurmctld.log SlurmdLogFile={top}/%n.log""".split()
     lines += [
         f"NodeName={node} NodeAddr=127.0.0.1 NodeHostname={node} Port={17000 + number} CPUs=8 Gres=gpu:8"
+        " RealMemory=8000"
         for number, node in enumerate(NODES)
     ]
-    return "\n".join([*lines, "PartitionName=all Nodes=ALL Default=YES", ""])
+    lines += ["PartitionName=all Nodes=ALL Default=YES", "PartitionName=greedy Nodes=ALL DefMemPerCPU=4096"]
+    return "\n".join([*lines, ""])
 
 
 @contextmanager

@@ -220,7 +220,21 @@ class Settings:
     gpu: str | None = key(None, parsers.gpu, "For `resolve`: one GPU, by its number, serial or UUID.", "all")
     reason: str | None = key(None, parsers.text, "For `resolve`: why, as the node's history will say.")
     via: str | None = key(
-        None, parsers.text, "How to reach the nodes: `slurm` or `ssh`.", "slurm in an allocation, else ssh"
+        None,
+        parsers.text,
+        "How to reach the nodes: `slurm`, `ssh` or `kubernetes`.",
+        "slurm in an allocation, else ssh",
+    )
+    selector: str | None = key(
+        None, parsers.text, "For Kubernetes: a label selector, in place of `nodes`.", "every node that offers a GPU"
+    )
+    runtime_class: str | None = key(
+        None, parsers.text, "For Kubernetes: the pods' runtime class, such as `nvidia`.", "the cluster's default"
+    )
+    image: str = key(
+        "docker.io/library/ubuntu:24.04",
+        parsers.text,
+        "For Kubernetes: the pods' image. Any with glibc, a shell, coreutils, tar and gzip will do.",
     )
     fanout: int = key(64, parsers.count, "How many nodes are measured at once; for `network`, started at once.")
     bundle: str | None = key(None, parsers.path, "A bundle that you already have, for `fleet` and `network`.", "built")

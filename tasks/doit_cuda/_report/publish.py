@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from .._core import console
+from .._core import console, node_sets
 from .._core.errors import UNHEALTHY, UNKNOWN
 from .._evidence.fleet_status import FleetStatus
 from .._evidence.runs import Runs
@@ -28,8 +28,10 @@ def _ascii_json(record: Record) -> str:
 
 
 class Publisher:
-    def __init__(self, runs: Runs, own_benchmarks: Collection[str]) -> None:
-        self._runs, self._project = runs, runs.project
+    def __init__(
+        self, runs: Runs, own_benchmarks: Collection[str], join_names: terminal.JoinNames = node_sets.fold
+    ) -> None:
+        self._runs, self._project, self._join_names = runs, runs.project, join_names
         self._own_benchmarks = own_benchmarks
         self._gauges = Gauges(own_benchmarks)
 
@@ -40,7 +42,7 @@ class Publisher:
 
         With `is_one_check`, the records are parts of one check of each node, and share its verdict.
         """
-        settings, summary = self._project.settings, terminal.Summary()
+        settings, summary = self._project.settings, terminal.Summary(self._join_names)
         faults_shown: set[str] = set()
         for record in records:
             summary.add(record)

@@ -1,12 +1,15 @@
 """Records as text."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 
 from .._core import node_sets
 from .._model.catalogue import COLLECTIVES
 from .._model.finding import RANK, worst
 from .._model.measurement import Measurement
 from .._model.record import Key, Record
+
+JoinNames = Callable[[Iterable[str]], str]
 
 
 def _link_table(tests: dict[str, list[Measurement]]) -> list[str]:
@@ -81,9 +84,10 @@ def describe_briefly(record: Record) -> str:
 
 
 class Summary:
-    """Nodes grouped by finding, as node sets that scontrol takes."""
+    """Nodes grouped by finding, in the form that the cluster's own commands take."""
 
-    def __init__(self) -> None:
+    def __init__(self, join_names: JoinNames = node_sets.fold) -> None:
+        self._join_names = join_names
         #: A node's checks count as one. Each repeat of a check counts by itself.
         self._verdict_of: dict[tuple[str, int], str] = {}
         self._runs_of: Counter[Key] = Counter()
@@ -128,9 +132,9 @@ class Summary:
         lines = []
         for severity, kind in sorted(self._troubled, key=lambda key: (-RANK[key[0]], key[1])):
             nodes = self._troubled[severity, kind]
-            lines.append(f"{severity}: {kind} ({len(nodes)}): {node_sets.fold(nodes)}")
+            lines.append(f"{severity}: {kind} ({len(nodes)}): {self._join_names(nodes)}")
         if healthy := self._passed.difference(*self._troubled.values()):
-            lines.append(f"pass ({len(healthy)}): {node_sets.fold(healthy)}")
+            lines.append(f"pass ({len(healthy)}): {self._join_names(healthy)}")
         if self._replaced:
             lines.append(f"Not counted: {self._replaced} earlier run(s) of nodes that were measured again since.")
         return "\n".join([*lines, f"Verdict: {self.verdict} ({self.counts()})"])

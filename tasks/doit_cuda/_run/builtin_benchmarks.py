@@ -80,12 +80,12 @@ def probe(settings: Settings) -> Benchmark:
     return replace(on_gpus, command=[program, "--cpu"], tests=(), uses_gpus=False, needs_idle_gpus=False)
 
 
-def network(settings: Settings) -> Benchmark:
+def network(settings: Settings, default_interface: str | None = None) -> Benchmark:
     on_gpus = settings.device == "cuda"
     seconds = 60 if on_gpus else 30
     options = ["--seconds", f"{settings.timeout or seconds:g}"] if on_gpus else ["--cpu"]
-    if settings.interface:
-        options += ["--interface", settings.interface]
+    if interface := settings.interface or default_interface:
+        options += ["--interface", interface]
     return Benchmark(
         "network",
         command=[f"{BUILD}/bin/{NETWORK}", *options],

@@ -1,6 +1,5 @@
 """Runs benchmarks on many nodes, and then reports on every node that has a stored run."""
 
-import os
 import shutil
 from contextlib import suppress
 from itertools import chain
@@ -21,19 +20,24 @@ from .remote import Fleet, Remote
 from .suite import Suite
 
 
-def choose(settings: Settings, task: str = "fleet") -> Fleet:
-    pattern = settings.nodes or os.environ.get("SLURM_JOB_NODELIST")
-    if not pattern:
-        raise UsageError(
-            f"doit {task} needs nodes.", f"Run `doit {task} nodes='gpu[001-500]'`, or run it in a Slurm allocation."
-        )
-    nodes, launcher = node_sets.expand(pattern), launchers.choose(settings.via)
+def choose(settings: Settings) -> Fleet:
+    launcher = launchers.choose(settings)
     if not shutil.which(launcher.program):
         raise Error(
             f"via={launcher.name} needs {launcher.program}, which was not found.",
             "Run this where it is installed, or change via=.",
         )
-    return Fleet(nodes, launcher)
+    return Fleet(launcher.list_nodes(), launcher)
+
+
+def check(settings: Settings, task: str) -> Fleet:
+    """Refuses a run that could reach no node."""
+    fleet = choose(settings)
+    fleet.launcher.check(fleet.nodes)
+    if not fleet.nodes:
+        example = f"Run `doit {task} nodes='gpu[001-500]'`, run it in a Slurm allocation, or add via=kubernetes."
+        raise UsageError(f"doit {task} needs nodes.", example)
+    return fleet
 
 
 def measure(suite: Suite, *, force: bool) -> int:
@@ -51,7 +55,9 @@ def measure(suite: Suite, *, force: bool) -> int:
         Flow(runs, each, Remote(settings, fleet, content, each), remarks if each is benchmarks[0] else ())
         for each in benchmarks
     ]
-    code = Publisher(runs, suite.own_names).show(run_all(flows, force=force), brief=True, is_one_check=True)
+    publisher = Publisher(runs, suite.own_names, fleet.launcher.join_names)
+    with fleet.launcher.holding_nodes():
+        code = publisher.show(run_all(flows, force=force), brief=True, is_one_check=True)
     report(suite, runs, {key: each for flow in flows for key, each in flow.recorder.just_measured().items()})
     return runs.close(code)
 

@@ -24,7 +24,7 @@ from .._readers import node_answers
 from . import connections
 from .attempt import NO_OUTPUT, Attempt
 from .connections import Answer
-from .launcher import Access, Launcher
+from .launcher import Access, Launcher, Needs
 from .passes import Where
 
 _ATTACHMENTS = ("xml", "facts", "load.xml", "load.csv", "after", "affinity")
@@ -51,7 +51,10 @@ class Remote:
         self._checksum = fs.digest(bundle)
         self.timeout = benchmark.seconds(settings.timeout, gpus=8)
         #: The node stops its own benchmark first, so that its evidence still arrives.
-        self.deadline = self.timeout + min(max(self.timeout, 8), 90)
+        self.deadline = self.timeout + min(max(self.timeout, 8), 90) + fleet.launcher.seconds_to_start
+        self.needs = Needs.GPUS if benchmark.uses_gpus and settings.device == "cuda" else Needs.NOTHING
+        if benchmark.only_asks:
+            self.needs = Needs.DRIVER
         self.nodes: Sequence[str] = fleet.nodes
 
     def conditions(self) -> object:
@@ -74,10 +77,10 @@ class Remote:
 
         command, commands = self.make_node_command(options), {}
         for node in nodes:
-            if access[node].drained:
+            if access[node].refusal:
                 arrived(node, Answer(NO_OUTPUT, timed_out=False))
             else:
-                commands[node] = launcher.wrap(node, command, timeout=timeout, deadline=deadline)
+                commands[node] = launcher.wrap(node, command, needs=self.needs, timeout=timeout, deadline=deadline)
         connections.run_all(
             commands, self._bundle, fanout=self._settings.fanout, deadline=deadline, done=arrived, tick=progress.tick
         )
@@ -104,8 +107,8 @@ class Remote:
     def read_answer(self, node: str, access: Access, answer: Answer) -> Attempt:
         files = _unpack(answer.result.stdout)
         if not files:
-            if answer.result.code:  # the site's prolog may have drained the node just now
-                access = self._launcher.survey([node]).get(node, access)
+            if answer.result.code:
+                access = self._launcher.explain(node, answer.result) or access
             said = Result(answer.result.code, answer.result.stdout[: 1 << 20], answer.result.stderr[: 1 << 20])
             return Attempt(said, time.time(), self.timeout, obstacles=[_no_answer(answer, access)])
 
@@ -120,6 +123,8 @@ class Remote:
             text("xml") + text("facts"), text("load.xml"), text("after"), load=text("load.csv"), seconds=seconds
         )
         machine = _with_identity(machine, answer.result.stdout)
+        if not self._launcher.has_nodes_host_name:
+            machine = machine._replace(host_name=node)
         attachments = {f".{name}": files[name] for name in _ATTACHMENTS if name in files}
         obstacles = gpus_in_use(machine.gpus) if code == GPU_IN_USE and benchmark.needs_idle_gpus else ()
         attempt = Attempt(result, time.time(), self.timeout, machine, attachments, obstacles)
@@ -174,8 +179,8 @@ def _unpack(stdout: bytes) -> _Files:
 
 
 def _no_answer(answer: Answer, access: Access) -> Finding:
-    if access.drained:
-        return Finding("unknown", [], valid_utf8(access.drained), "drained")
+    if access.refusal:
+        return Finding("unknown", [], valid_utf8(access.refusal), access.kind)
     if answer.timed_out:
         text = "The node did not answer in time; it may hang. Try it by hand, or raise timeout=."
         return Finding("unknown", [], text, "no answer")

@@ -20,6 +20,7 @@ class _Topic(NamedTuple):
 _SOURCE = "source rev update offline"
 _TOOLKIT = "cuda compiler offline package_dir cache_dir"
 _BUILD = f"arch jobs build_type build_cache build_cache_size nvcc_phases torch cxx11_abi {_SOURCE} {_TOOLKIT}"
+_NODES = "nodes via selector runtime_class image fanout"
 _RUN = "num_runs interval timeout floors gpus strict waivers format prometheus output_dir keep_days lock_file"
 TOPICS = {
     "clone": _Topic(
@@ -188,13 +189,13 @@ doit bench:stream""",
     "fleet": _Topic(
         "Sends the bundle to each node, runs the project's own benchmarks there or else nvbandwidth, "
         "judges the nodes, and writes Outputs/report.html.",
-        f"nodes via fanout benchmark bundle node_dir device tests burn binary probe_binary max_age {_RUN} {_BUILD}",
+        f"{_NODES} benchmark bundle node_dir device tests burn binary probe_binary max_age {_RUN} {_BUILD}",
         "doit fleet nodes='gpu[001-500]' via=slurm",
     ),
     "network": _Topic(
         "Tests each GPU's path to other nodes with NCCL, in pairs whose partners change, and names the nodes that "
         "explain the slow or failed pairs. device=cpu measures TCP, and needs no GPU.",
-        f"nodes via fanout interface nccl device bundle node_dir timeout floors gpus strict waivers "
+        f"{_NODES} interface nccl device bundle node_dir timeout floors gpus strict waivers "
         f"prometheus keep_days lock_file {_BUILD}",
         "doit network nodes='gpu[001-500]' via=slurm",
     ),

@@ -58,11 +58,11 @@ def _pack(session: Session, benchmarks: Sequence[Benchmark], path: Path) -> None
 
 def fleet_gate(session: Session) -> list[Path]:
     """Refuses wrong settings, and asks for the bundle unless bundle= names one."""
-    from .._run.fleet import choose
+    from .._run.fleet import check
 
     settings = session.project.settings
     session.suite.check_floors()
-    choose(settings)  # so that wrong nodes are refused before anything is built
+    check(settings, "fleet")  # so that wrong nodes are refused before anything is built
     if session.suite.own and not settings.benchmark:
         console.warn("note: this runs the project's own benchmarks; benchmark=nvbandwidth checks the links.")
     if settings.bundle:
@@ -79,11 +79,11 @@ def fleet(session: Session) -> int:
 
 def network_gate(session: Session) -> list[Path]:
     """Refuses wrong settings, and asks for our program unless bundle= names a bundle."""
-    from .._run.network.command import choose
+    from .._run.network.command import check
 
     settings = session.project.settings
     session.suite.check_floors()
-    choose(settings)
+    check(settings)
     if settings.bundle:
         return []
     if "extension" in session.plan.own:

@@ -142,10 +142,10 @@ class Invocation:
         unknown = [name for name in variables if name not in settings.TABLE and not variables.belongs_to_user(name)]
         if unknown:
             raise settings.unknown(min(unknown), settings.COMMAND_LINE)
-        if via := self.session.project.settings.via:
+        if self.session.project.settings.via:
             from .._run import launchers
 
-            launchers.choose(via)  # refuses a wrong value
+            launchers.choose(self.session.project.settings)  # refuses a wrong value
 
     def _run_tasks(self, doits_execute: Callable[..., Any], options: dict[str, Any]) -> None:
         command, session = self._command, self.session

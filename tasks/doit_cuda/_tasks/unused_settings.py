@@ -111,6 +111,7 @@ class _Use:
 
     def why_unused(self, name: str) -> str:
         """Returns "" if the setting is used."""
+        settings = self._session.project.settings
         if "doctor" in self._commands:  # it shows every setting
             return ""
         if self._has_users_actions and name not in _REFUSED:  # they may call doit_cuda.toolkit() and its like
@@ -120,6 +121,10 @@ class _Use:
         if name not in self._settings:
             users = [command for command, topic in TOPICS.items() if name in topic.settings.split()]
             return f"Leave it out. It is for {alternatives(users)}."
+        if name in ("selector", "runtime_class", "image") and settings.via != "kubernetes":
+            return "It is for via=kubernetes."
+        if name == "selector" and settings.nodes:
+            return "nodes= names the nodes."
         if name == "nccl" and "extension" not in self._recipes:
             return "It is for a new bundle that holds the network's program."
         if name in _OF_A_RECIPE:

@@ -2,15 +2,17 @@
 
 from ..._core.errors import UsageError
 from ..._project.parsers import alternatives
+from ..._project.settings import Settings
 from ..launcher import Launcher
+from .kubernetes import Kubernetes as Kubernetes
 from .slurm import Slurm as Slurm
 from .slurm import in_allocation
 from .ssh import Ssh as Ssh
 
 
-def choose(via: str | None) -> Launcher:
+def choose(settings: Settings) -> Launcher:
     by_name = {launcher.name: launcher for launcher in Launcher.__subclasses__()}
-    name = via or (Slurm.name if in_allocation() else Ssh.name)
-    if name not in by_name:
-        raise UsageError(f"via={name!r} is not valid.", f"Give {alternatives(by_name)}.")
-    return by_name[name]()
+    via = settings.via or (Slurm.name if in_allocation() else Ssh.name)
+    if via not in by_name:
+        raise UsageError(f"via={via!r} is not valid.", f"Give {alternatives(by_name)}.")
+    return by_name[via](settings)

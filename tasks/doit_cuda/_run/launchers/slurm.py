@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..._core import node_sets, process
-from ..launcher import Access, Launcher
+from ..._project.settings import Settings
+from ..launcher import Access, Launcher, Needs
 
 #: The other variables of an allocation describe the job's own tasks, and `srun` would shape our step after them.
-_KEPT = re.compile(r"SLURM_(CONF|CONF_SERVER|JWT|JOB_?ID|CLUSTERS|CLUSTER_NAME|WORKING_CLUSTER|EXPORT_ENV)")
+_KEPT = re.compile(r"SLURM_(CONF|CONF_SERVER|JWT|JOB_?ID|CLUSTERS|CLUSTER_NAME|WORKING_CLUSTER)")
 _INHERITED = re.compile(r"(SLURM|SRUN)_.*|CUDA_VISIBLE_DEVICES")
 _SECONDS_TO_ANSWER = 30
 
@@ -36,7 +37,8 @@ def in_allocation() -> bool:
 class Slurm(Launcher):
     name, program = "slurm", "srun"
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
         self._nodes: dict[str, Node] = {}
 
     def survey(self, nodes: Sequence[str]) -> Mapping[str, Access]:
@@ -47,11 +49,12 @@ class Slurm(Launcher):
         self._nodes |= found
         return {name: _access(node) for name, node in found.items()}
 
-    def wrap(self, node: str, command: Sequence[str], *, timeout: float, deadline: float) -> list[str]:
+    def wrap(self, node: str, command: Sequence[str], *, needs: Needs, timeout: float, deadline: float) -> list[str]:
         """A job or step for each node, so that a node that is down or busy holds up no other."""
         known = self._nodes.get(node, Node())
         srun = ["srun", "--nodes=1", "--ntasks=1", f"--nodelist={node}", "--job-name=doit-cuda", "--quiet", "--chdir=/"]
         srun += ["--cpu-bind=none", f"--immediate={math.ceil(min(timeout, 30))}"]
+        srun.append("--export=ALL")  # after `sbatch --export=NONE`, a step would have no PATH
         gpus = []
         if known.gpus:
             gpus.append(f"--gres=gpu:{known.gpus}" if known.by_node else f"--gpus={known.gpus}")
@@ -64,6 +67,8 @@ class Slurm(Launcher):
             srun += gpus
         if known.cpus:  # --exclusive takes them all for the job, and gives its step one
             srun.append(f"--cpus-per-task={known.cpus}")
+        if not any(name.startswith("SLURM_MEM_PER_") for name in os.environ):
+            srun.append("--mem=0")  # all of it; the site's DefMemPerCPU for every CPU may be more than there is
         return [*srun, "--exclusive", f"--time={math.ceil(deadline / 60) + 1}", *command]
 
 

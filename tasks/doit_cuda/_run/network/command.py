@@ -36,20 +36,20 @@ _FILES_PER_NODE, _OTHER_FILES = 3, 512
 _MOST_GPUS_EXPECTED = 8
 
 
-def choose(settings: Settings) -> Fleet:
-    chosen = fleet.choose(settings, "network")
+def check(settings: Settings) -> None:
+    chosen = fleet.check(settings, "network")
     if len(chosen.nodes) < 2:
         raise UsageError(
             f"doit network tests between nodes, and {chosen.nodes[0]} is only one.",
             "Name three nodes or more, so that a slow one can be told from its partner.",
         )
-    return chosen
 
 
 def measure(suite: Suite, bundle: bytes) -> int:
     """Returns the exit code."""
-    settings, benchmark = suite.project.settings, builtin_benchmarks.network(suite.project.settings)
-    chosen, started = choose(settings), time.time()
+    settings = suite.project.settings
+    chosen, started = fleet.choose(settings), time.time()
+    benchmark = builtin_benchmarks.network(settings, chosen.launcher.interface)
     _allow_open_files(len(chosen.nodes))
     remote = Remote(settings, chosen, bundle, benchmark)
     surveyed = chosen.launcher.survey(chosen.nodes)
@@ -57,13 +57,14 @@ def measure(suite: Suite, bundle: bytes) -> int:
     agents = [Agent(node) for node in chosen.nodes]
     rounds = Rounds(agents, remote.timeout)
     console.say(f"Testing the network between {len(agents)} nodes through {chosen.launcher.name}.")
-    try:
-        _start([agent for agent in agents if not access[agent.node].drained], remote, chosen, bundle, settings.fanout)
-        blame = rounds.test_pairs()
-        collective = rounds.test_collective(blame)
-        lost = {agent.node for agent in agents if not agent.is_ready}
-    finally:
-        _close(agents)
+    with chosen.launcher.holding_nodes():
+        try:
+            _start([each for each in agents if not access[each.node].refusal], remote, chosen, bundle, settings.fanout)
+            blame = rounds.test_pairs()
+            collective = rounds.test_collective(blame)
+            lost = {agent.node for agent in agents if not agent.is_ready}
+        finally:
+            _close(agents)
 
     assessed = network_run.Assessment(blame, rounds.routes, collective, on_gpus=benchmark.uses_gpus)
     for sentence in assessed.summarise():
@@ -76,7 +77,7 @@ def measure(suite: Suite, bundle: bytes) -> int:
         paths = assessed.of_node(agent.node, list_judged(attempt.machine.ports), obstacles)
         recorder.add(agent.node, _complete(attempt._replace(started=started), agent, paths), retried=False)
     records = (judged.record for judged in recorder.judge_round())
-    code = Publisher(runs, suite.own_names).show(records, brief=True, is_one_check=True)
+    code = Publisher(runs, suite.own_names, chosen.launcher.join_names).show(records, brief=True, is_one_check=True)
     fleet.report(suite, runs, recorder.just_measured())
     return runs.close(code)
 
@@ -96,7 +97,9 @@ def _start(agents: Sequence[Agent], remote: Remote, chosen: Fleet, bundle: bytes
     longest = remote.deadline + remote.timeout * (MOST_ROUNDS * _MOST_GPUS_EXPECTED + 2)
     tasks = []
     for agent in agents:
-        wrapped = chosen.launcher.wrap(agent.node, command, timeout=remote.timeout, deadline=longest)
+        wrapped = chosen.launcher.wrap(
+            agent.node, command, needs=remote.needs, timeout=remote.timeout, deadline=longest
+        )
         tasks.append(partial(agent.start, wrapped, bundle, remote.deadline))
     run_at_once(tasks, agents, most=fanout, label="starting")
 

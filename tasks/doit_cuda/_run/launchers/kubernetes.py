@@ -1,0 +1,165 @@
+"""Reaches a node through a pod, with the user's own kubectl, context and namespace."""
+
+import datetime
+import json
+import os
+import re
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from ..._core import console, fs, process
+from ..._core.errors import Error
+from ..._core.process import Result
+from ..launcher import Access, Launcher, Needs
+from .kubernetes_pod import GPU, RETEST_TAINT, make_manifest, wrap_for_pod
+
+_MANAGER, _OWNER = "app.kubernetes.io/managed-by", "doit-cuda/owner"
+_SECONDS_TO_ANSWER = 60
+#: The rights that a run needs in its namespace, as `kubectl auth can-i` takes them.
+_RIGHTS = ("create pods", "get pods", "list pods", "watch pods", "delete pods", "create pods --subresource=exec")
+_RBAC = "examples/kubernetes/rbac.yaml in doit-cuda's source grants all that is needed."
+# Whole nodes would be tens of kilobytes each.
+_COUNT = GPU.replace(".", r"\.")
+_NODE_FIELDS = ("metadata.name", f"status.capacity.{_COUNT}", f"status.allocatable.{_COUNT}", "spec.unschedulable")
+_NODE_FIELDS_AND_STATE = (*_NODE_FIELDS, 'status.conditions[?(@.type=="Ready")].status')
+_POD_FIELDS = ("metadata.name", "status.phase", "metadata.creationTimestamp", f"metadata.labels.{_OWNER}")
+_POD_TROUBLE = re.compile(r"(?m)^doit-cuda: pod (\w+): (.*)$")
+#: By the stage that kubernetes.sh names: a finding's kind, and its words.
+_TROUBLES = {
+    "refused": ("pod refused", "The cluster refused the pod: {said}."),
+    "quota": ("pod refused", "A quota refused the pod: {said}. Raise that quota, or for `fleet` lower fanout=."),
+    "busy": ("busy", "Other pods hold some of this node's GPUs. Drain it first; benchmark=health is safe beside them."),
+    "unschedulable": ("unschedulable", "The scheduler found no place for the pod: {said}."),
+    "image": ("image not pulled", "The node cannot pull the image: {said}. Name one that it can with image=."),
+    "failed": ("pod failed", "The pod did not start: {said}."),
+    "late": ("pod failed", "The pod did not start in time ({said}). `kubectl get events` may say why."),
+    "driver": (
+        "no driver in the pod",
+        "The pod does not see NVIDIA's driver. Name NVIDIA's runtime class, as in runtime_class=nvidia; "
+        "`kubectl get runtimeclass` lists them.",
+    ),
+}
+
+
+class Kubernetes(Launcher):
+    name, program = "kubernetes", "kubectl"
+    #: To pull an image, and to start and remove the pod.
+    seconds_to_start = 150
+    #: A node's name leads to the node, and not to its pod.
+    interface = "eth0"
+    has_nodes_host_name = False
+
+    def list_nodes(self) -> list[str]:
+        if self.settings.nodes:
+            return super().list_nodes()
+        return [node for node, access in self._nodes.items() if access.all_gpus or self.settings.selector]
+
+    def join_names(self, nodes: Iterable[str]) -> str:
+        return " ".join(sorted(nodes))
+
+    def survey(self, nodes: Sequence[str]) -> Mapping[str, Access]:
+        absent = Access("The cluster has no node of this name; `kubectl get nodes` lists them.", kind="unreachable")
+        return {node: self._nodes.get(node, absent) for node in nodes}
+
+    def check(self, nodes: Sequence[str]) -> None:
+        if not nodes and self.settings.selector:
+            raise Error(f"no node matches selector={self.settings.selector}.", "See `kubectl get nodes --show-labels`.")
+        named_for_cpus = self.settings.device == "cpu" and nodes
+        if not (named_for_cpus or any(access.all_gpus for access in self._nodes.values())):
+            raise Error(
+                f"no node of this cluster offers a GPU as {GPU}.",
+                "Check `kubectl config current-context`, and that NVIDIA's device plugin runs.",
+            )
+        with ThreadPoolExecutor() as pool:
+            answers = pool.map(lambda right: _kubectl("auth", "can-i", *right.split()), _RIGHTS)
+            lacking = [right for right, answer in zip(_RIGHTS, answers, strict=True) if answer.code]
+        if lacking:
+            rights = ", ".join(right.replace(" --subresource=", "/") for right in lacking)
+            raise Error(f"your Kubernetes account lacks these rights in its namespace: {rights}.", _RBAC)
+
+    @contextmanager
+    def holding_nodes(self) -> Iterator[None]:
+        self._remove_left_pods()
+        try:
+            yield
+        finally:  # for those whose script was killed; `process` would start nothing after a Ctrl-C
+            command = ["kubectl", "delete", "pods", f"--selector={_OWNER}={self._owner}", "--wait=false"]
+            with suppress(subprocess.TimeoutExpired):
+                subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS_TO_ANSWER)
+
+    def wrap(self, node: str, command: Sequence[str], *, needs: Needs, timeout: float, deadline: float) -> list[str]:
+        pod = f"doit-cuda-{os.urandom(6).hex()}"
+        labels = {_MANAGER: "doit-cuda", _OWNER: self._owner}
+        gpus = self._nodes[node].gpus or 1  # the scheduler then says that the node has none
+        manifest = make_manifest(self.settings, pod, labels, node, gpus=gpus, needs=needs, seconds=deadline)
+        script, seconds = Path(__file__).with_suffix(".sh"), self.seconds_to_start - 30
+        return ["sh", str(script), pod, json.dumps(manifest), str(seconds), *wrap_for_pod(command, needs)]
+
+    def explain(self, node: str, result: Result) -> Access | None:
+        found = _POD_TROUBLE.search(result.stderr[-8192:].decode(errors="replace"))
+        if not found:
+            return None
+        stage, said = found[1], re.sub(r"^Error from server.*?forbidden: | preemption: .*", "", found[2]).strip(". ")
+        if stage == "refused" and "quota" in said:
+            stage = "quota"
+        if stage == "unschedulable" and f"Insufficient {GPU}" in said and self._nodes[node].gpus:
+            stage = "busy"
+        kind, sentence = _TROUBLES.get(stage, _TROUBLES["failed"])
+        return Access(sentence.format(said=said), kind=kind)
+
+    @cached_property
+    def _owner(self) -> str:
+        """Stands for this project on this machine, whose lock allows one run at a time."""
+        return fs.digest(os.fsencode(f"{os.uname().nodename} {os.getcwd()}"))
+
+    @cached_property
+    def _nodes(self) -> dict[str, Access]:
+        selector = (
+            [f"--selector={self.settings.selector}"] if self.settings.selector and not self.settings.nodes else []
+        )
+        rows = _list("nodes", _NODE_FIELDS_AND_STATE, *selector)
+        return {name: _describe_node(*fields) for name, *fields in rows}
+
+    def _remove_left_pods(self) -> None:
+        """Another run may be using the namespace, so of its pods only those go that can no longer be of use."""
+        now = datetime.datetime.now(datetime.timezone.utc)
+        too_old = f"{now - datetime.timedelta(seconds=4 * self.seconds_to_start):%Y-%m-%dT%H:%M:%SZ}"
+        left = [
+            name
+            for name, phase, created, owner in _list("pods", _POD_FIELDS, f"--selector={_OWNER}")
+            if owner == self._owner or phase in ("Succeeded", "Failed") or (phase == "Pending" and created < too_old)
+        ]
+        if left:
+            console.say(f"Removing {len(left)} pod(s) that an earlier run has left.")
+            _kubectl("delete", "pods", "--ignore-not-found", "--timeout=20s", *left)
+
+
+def _describe_node(capacity: str, allocatable: str, is_cordoned: str, is_ready: str) -> Access:
+    """The device plugin takes a GPU that it finds unhealthy out of the allocatable ones."""
+    gpus, all_gpus = (int(count) if count.isdigit() else 0 for count in (allocatable, capacity))
+    access = Access("", gpus, all_gpus, "NVIDIA's device plugin has marked them as unhealthy")
+    if is_ready != "True":
+        return access._replace(refusal="The node is not ready; `kubectl describe node` says why.", kind="not ready")
+    if is_cordoned == "true":
+        advice = f"To test it with no other pod beside, taint it with {RETEST_TAINT}:NoSchedule and uncordon it."
+        return access._replace(refusal=f"The node is cordoned. {advice}", kind="cordoned")
+    return access
+
+
+def _kubectl(*words: str) -> Result:
+    return process.capture(["kubectl", "--request-timeout=30s", *words], timeout=_SECONDS_TO_ANSWER)
+
+
+def _list(resource: str, fields: Sequence[str], *options: str) -> list[list[str]]:
+    """Returns those fields of each object."""
+    row = '{"\\t"}'.join(f"{{.{field}}}" for field in fields)
+    result = _kubectl("get", resource, *options, f'--output=jsonpath={{range .items[*]}}{row}{{"\\n"}}{{end}}')
+    if result.code:
+        is_forbidden = b"Forbidden" in result.stderr
+        advice = _RBAC if is_forbidden else f"See whether `kubectl get {resource}` works here, and in which context."
+        raise Error(f"kubectl cannot list the cluster's {resource}: {result.complaint.rstrip('.')}.", advice)
+    return [line.split("\t") for line in result.text.splitlines()]

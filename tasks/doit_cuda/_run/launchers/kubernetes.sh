@@ -1,0 +1,35 @@
+# sh kubernetes.sh POD MANIFEST SECONDS COMMAND...
+# Runs the command in a pod of its own, which has so many seconds to start. If it does not start, the last line on
+# standard error is "doit-cuda: pod STAGE: what the cluster said", which kubernetes.py puts into words.
+pod=$1 manifest=$2 end=$(($(date +%s) + $3))
+shift 3
+
+ask() { kubectl --request-timeout=30s "$@"; }
+
+give_up() {
+    printf '\ndoit-cuda: pod %s: %s\n' "$1" "$(printf %s "$2" | tr '\n' ' ')" >&2
+    exit 2
+}
+
+said=$(printf %s "$manifest" | ask create --validate=false -f - 2>&1) || give_up refused "$said"
+# This waits, as the node's next check needs the same GPUs.
+trap 'ask delete pod "$pod" --ignore-not-found --timeout=20s </dev/null >/dev/null 2>&1' EXIT
+trap 'exit 2' HUP INT TERM PIPE
+
+scheduled='.status.conditions[?(@.type=="PodScheduled")]' waiting='.status.containerStatuses[0].state.waiting'
+form="{.status.phase} {$scheduled.reason}{$waiting.reason}: {$scheduled.message}{$waiting.message}{.status.message}"
+pause=0.5 refusals=0
+while sleep "$pause"; do
+    state=$(ask get pod "$pod" -o "jsonpath=$form" </dev/null 2>/dev/null) || state="its state could not be read"
+    case $state in
+    Running*) break ;;
+    # The scheduler may take a moment to learn that our last pod has left.
+    "Pending Unschedulable"*) [ $((refusals += 1)) -lt 4 ] || give_up unschedulable "${state#*: }" ;;
+    "Pending ErrImage"* | "Pending ImagePull"* | "Pending InvalidImage"*) give_up image "${state#*: }" ;;
+    "Pending CreateContainer"* | Failed* | Succeeded*) give_up failed "$state" ;;
+    esac
+    [ "$(date +%s)" -lt "$end" ] || give_up late "$state"
+    case $pause in 0.5) pause=1 ;; 1) pause=1.5 ;; 1.5) pause=2 ;; *) pause=3 ;; esac
+done
+
+kubectl exec --stdin --container=check "$pod" -- "$@"
