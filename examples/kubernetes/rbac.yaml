@@ -15,7 +15,7 @@ kind: Role
 metadata: {name: doit-cuda, namespace: gpu-check}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, get, list, watch, delete]}
-  - {apiGroups: [""], resources: [pods/exec], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/exec], verbs: [create, get]}  # get is for WebSockets
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -96,6 +96,7 @@ def _make_fault(finding: Finding, record: Record, gpu: Gpu | None) -> Fault:
         checks=[] if finding.test else [check for check in record.checks if check in _DRIVERS_CHECKS],
         addresses=[each.pci or str(each.index) for each in record.gpus],
         identities=[each.identity for each in record.gpus],
+        via=str(record.settings.get("via", "")),
         matrix=finding.test,
         figures=list_figures(record, finding.test, gpu),
         gpus_counted=int(finding.reference or 0) if finding.kind == kinds.MISSING_GPU else record.gpus_counted or 0,

@@ -93,7 +93,7 @@ def _matrices(benchmark: Benchmark, attempt: Attempt) -> Output:
 def _recorded_settings(settings: Settings, benchmark: Benchmark) -> dict[str, Any]:
     values = {name: getattr(settings, name) for name in benchmark.settings}
     values |= benchmark.own_settings or {}
-    values |= {"gpus": settings.gpus, "strict": settings.strict or None}
+    values |= {"gpus": settings.gpus, "strict": settings.strict or None, "via": settings.via}
     if benchmark.recipe and settings.build_type != "Release":
         values["build_type"] = settings.build_type
     if benchmark.metrics:  # for our own benchmarks, the settings say it all

@@ -36,11 +36,11 @@ _TROUBLES = {
     "unschedulable": ("unschedulable", "The scheduler found no place for the pod: {said}."),
     "image": ("image not pulled", "The node cannot pull the image: {said}. Name one that it can with image=."),
     "failed": ("pod failed", "The pod did not start: {said}."),
-    "late": ("pod failed", "The pod did not start in time ({said}). `kubectl get events` may say why."),
+    "late": ("pod failed", "The pod did not start in time ({said}). A large image may need a second try."),
     "driver": (
         "no driver in the pod",
         "The pod does not see NVIDIA's driver. Name NVIDIA's runtime class, as in runtime_class=nvidia; "
-        "`kubectl get runtimeclass` lists them.",
+        "`kubectl get runtimeclass` lists them. If there is none, leave health out with benchmark=probe,nvbandwidth.",
     ),
 }
 
@@ -151,7 +151,7 @@ def _describe_node(capacity: str, allocatable: str, is_cordoned: str, is_ready: 
 
 
 def _kubectl(*words: str) -> Result:
-    return process.capture(["kubectl", "--request-timeout=30s", *words], timeout=_SECONDS_TO_ANSWER)
+    return process.capture(["kubectl", *words], timeout=_SECONDS_TO_ANSWER)
 
 
 def _list(resource: str, fields: Sequence[str], *options: str) -> list[list[str]]:

@@ -4,7 +4,8 @@
 pod=$1 manifest=$2 end=$(($(date +%s) + $3))
 shift 3
 
-ask() { kubectl --request-timeout=30s "$@"; }
+# With its own --request-timeout, kubectl in a pod no longer finds the cluster.
+ask() { timeout --foreground 30 kubectl "$@"; }
 
 give_up() {
     printf '\ndoit-cuda: pod %s: %s\n' "$1" "$(printf %s "$2" | tr '\n' ' ')" >&2
@@ -32,4 +33,8 @@ while sleep "$pause"; do
     case $pause in 0.5) pause=1 ;; 1) pause=1.5 ;; 1.5) pause=2 ;; *) pause=3 ;; esac
 done
 
-kubectl exec --stdin --container=check "$pod" -- "$@"
+# The command's own last words say more than kubectl's.
+{ said=$(kubectl exec --stdin --container=check "$pod" -- "$@" 2>&1 >&3); } 3>&1
+code=$?
+printf '%s\n' "$said" | grep -v '^command terminated with exit code' >&2
+exit $code
