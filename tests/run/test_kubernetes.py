@@ -94,7 +94,7 @@ def test_kubernetes_passes_healthy_nodes_and_names_a_planted_fault_for_kubectl_c
     assert cluster.kubectl("cordon", *faulty).count("cordoned") == 2
     assert sorted(path.stem for path in (head.root / "Outputs/.nodes").iterdir()) == ["n1", "n2", "n3"]
 
-    script = yaml.safe_load((EXAMPLES / "node-problem-detector.yaml").read_text())["data"]["fault.sh"]
+    script = next(yaml.safe_load_all((EXAMPLES / "node-problem-detector.yaml").read_text()))["data"]["fault.sh"]
     for node, answer in {
         "n1": (1, "slow host link"),
         "n2": (0, "no open fault"),
@@ -107,7 +107,7 @@ def test_kubernetes_passes_healthy_nodes_and_names_a_planted_fault_for_kubectl_c
     # The way to retest that the message names
     plug(cluster, nodes.healthy("n1"))
     said = head.doit("fleet", "nodes=n1", code=1).stdout
-    assert "doit-cuda/retest:NoSchedule" in said and "doit fleet nodes=n1 via=kubernetes" in said
+    assert "doit-cuda/retest:NoSchedule" in said and "doit fleet nodes=n1 via=kubernetes runtime_class=nvidia" in said
     cluster.kubectl("taint", "node", "n1", "doit-cuda/retest:NoSchedule")
     cluster.kubectl("uncordon", "n1")
     head.doit("fleet", "nodes=n1")
@@ -161,6 +161,40 @@ def test_kubernetes_names_a_missing_right_and_a_quota(head, cluster):
     assert "requests.nvidia.com/gpu=8" in said and "Raise that quota" in said
 
 
+def offer(cluster, node, count):
+    patch = json.dumps({"status": {each: {"nvidia.com/gpu": str(count)} for each in ("capacity", "allocatable")}})
+    cluster.kubectl("patch", "node", node, "--subresource=status", "--patch", patch)
+
+
+@slow
+def test_kubernetes_keeps_a_node_whose_device_plugin_has_died_and_names_the_way_past_a_taint(head, cluster):
+    offer(cluster, "n2", 0)
+    cluster.kubectl("taint", "node", "n3", "sku=gpu:NoSchedule")
+    try:
+        run = head.doit("fleet", "format=json", code=2)
+        health = head.doit("fleet", "benchmark=health", "tolerate=sku", "format=json")
+    finally:
+        offer(cluster, "n2", 8)
+        cluster.kubectl("taint", "node", "n3", "sku-")
+    assert kinds(run) == {"n1": "", "n2": "no GPU offered", "n3": "unschedulable"} and "tolerate=" in run.stderr
+    assert run.stderr.count("Running nvbandwidth") == 1  # "NodeAffinity" is no trouble with the CPUs' affinity
+    assert kinds(health) == {"n1": "", "n2": "GPUs not offered", "n3": ""}
+
+
+def find_measuring_pod(cluster):
+    names = [pod["metadata"]["name"] for pod in list_pods(cluster) if pod["status"]["phase"] == "Running"]
+    listing = cluster.kubectl("exec", IN_OUR_NAMESPACE, names[0], "--", "ls", "-R", "/tmp") if names else ""
+    return "txt" in listing.split() and names[0]
+
+
+@slow
+def test_kubernetes_says_that_a_pod_was_taken_away(head, cluster):
+    (cluster.driver("n1") / "hang").touch()
+    process = head.start("fleet", "nodes=n1")
+    cluster.kubectl("delete", "pod", IN_OUR_NAMESPACE, wait_for(lambda: find_measuring_pod(cluster)))
+    assert "The pod was stopped during the check" in head.finish(process, code=2).stdout
+
+
 def kill_with_descendants(pid):
     """As when the machine goes down, so that no script of the run can clean up."""
     os.kill(pid, signal.SIGSTOP)
@@ -173,13 +207,9 @@ def kill_with_descendants(pid):
 @slow
 @pytest.mark.parametrize("end", [signal.SIGINT, signal.SIGKILL, "all"])
 def test_kubernetes_keeps_no_pod_of_a_run_that_was_ended(head, cluster, end):
-    def is_measuring():
-        names = [pod["metadata"]["name"] for pod in list_pods(cluster) if pod["status"]["phase"] == "Running"]
-        return names and "txt" in cluster.kubectl("exec", IN_OUR_NAMESPACE, names[0], "--", "ls", "-R", "/tmp").split()
-
     (cluster.driver("n1") / "hang").touch()
     process = head.start("fleet", "nodes=n1", "timeout=250")
-    wait_for(is_measuring)
+    wait_for(lambda: find_measuring_pod(cluster))
     (pod,) = list_pods(cluster)
     assert 250 < pod["spec"]["activeDeadlineSeconds"] < 600 and "nodeName" in pod["spec"]
     assert pod["spec"]["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "8"}
@@ -208,6 +238,7 @@ def test_kubernetes_accepts_the_examples_and_the_cron_jobs_command_checks_the_fl
     for name in ("cronjob.yaml", "node-problem-detector.yaml"):
         text = (EXAMPLES / name).read_text().replace("REGISTRY", "localhost")
         cluster.kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-f", "-", input=text)
+    assert "nodes/status" in cluster.kubectl("describe", "clusterrole", "system:node-problem-detector")
     _, cron_job = yaml.safe_load_all((EXAMPLES / "cronjob.yaml").read_text())
     template = cron_job["spec"]["jobTemplate"]["spec"]["template"]
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "trial"}, **template}

@@ -152,7 +152,8 @@ def reset_in_counters(event: Event, health: Health | None) -> str:
 def what_closes(fault: Fault) -> str:
     """A scheduler skips a drained node, so this names only commands that reach one."""
     node = shlex.quote(fault.node)
-    via = "ssh" if fault.retest.via in ("", "slurm") else shlex.quote(fault.retest.via)
+    launcher = {"via": "ssh"} if fault.retest.launcher.get("via", "slurm") == "slurm" else fault.retest.launcher
+    via = shlex.join(f"{name}={value}" for name, value in launcher.items())
     gpu = f" gpu={shlex.quote(fault.gpu.serial or str(fault.gpu.index))}" if fault.gpu else ""
     replacing = "when the GPU is replaced, or " if fault.gpu and not fault.is_of_the_network else ""
     last_ways = f"{replacing}by `doit resolve nodes={node}{gpu} reason=TEXT`"
@@ -161,13 +162,13 @@ def what_closes(fault: Fault) -> str:
     if fault.is_of_the_network:
         same = "" if fault.check == NETWORK else " device=cpu"
         same += f" interface={shlex.quote(fault.retest.interface)}" if fault.retest.interface else ""
-        retest = f"`doit network nodes={node},OTHERS via={via}{same}`, with two healthy nodes or more as OTHERS,"
+        retest = f"`doit network nodes={node},OTHERS {via}{same}`, with two healthy nodes or more as OTHERS,"
         return f"It closes when {retest} finds it no more; or {last_ways}."
     task, settings = "health", ""
     if fault.nature is Nature.STATE and not fault.port:
         task, settings = _TASKS.get(fault.check, "probe"), _settings_of_retest(fault)
     benchmark = {"run_bandwidth": " benchmark=nvbandwidth", "checkup": ""}.get(task, f" benchmark={task}")
-    from_afar = f"doit fleet nodes={node} via={via}{benchmark}{settings}"
+    from_afar = f"doit fleet nodes={node} {via}{benchmark}{settings}"
     check = f"`doit {task}{settings}` on the node, or `{from_afar}`,"
     if fault.kind in (kinds.PORT_DOWN, kinds.SLOW_PORT):
         return f"It closes when {check} finds the port as it was; or {last_ways}, which accepts the port as it is."

@@ -12,7 +12,7 @@ from .._model.finding import Finding, Rule
 from .._model.gpu import Gpu
 from .._model.port import Port
 from .._model.record import Record
-from .._project.settings import DEFAULT_TESTS
+from .._project.settings import DEFAULT_TESTS, OF_THE_LAUNCHER
 from .counter_rules import asks_for_reset
 from .xid_table import FAILED_REMAPPING
 
@@ -85,6 +85,10 @@ def list_tests(record: Record) -> set[str]:
     return {*map(test_of, record.by_test()), *_list_asked_tests(record)}
 
 
+def _as_typed(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
 def _make_fault(finding: Finding, record: Record, gpu: Gpu | None) -> Fault:
     health = gpu.health if gpu else None
     # A failure that names no test may have been brought out by any, also by a test that gave no figures.
@@ -96,7 +100,7 @@ def _make_fault(finding: Finding, record: Record, gpu: Gpu | None) -> Fault:
         checks=[] if finding.test else [check for check in record.checks if check in _DRIVERS_CHECKS],
         addresses=[each.pci or str(each.index) for each in record.gpus],
         identities=[each.identity for each in record.gpus],
-        via=str(record.settings.get("via", "")),
+        launcher={name: _as_typed(value) for name, value in record.settings.items() if name in OF_THE_LAUNCHER},
         matrix=finding.test,
         figures=list_figures(record, finding.test, gpu),
         gpus_counted=int(finding.reference or 0) if finding.kind == kinds.MISSING_GPU else record.gpus_counted or 0,

@@ -59,8 +59,8 @@ class Retest(msgspec.Struct):
     matrix: str = ""
     figures: list[float] = []
     gpus_counted: int = 0
-    #: The setting `via`, if the run had one.
-    via: str = ""
+    #: The settings by which the run reached the node, as they are typed.
+    launcher: dict[str, str] = {}
     #: For the network: the setting `interface`, and the adapters of the path.
     interface: str = ""
     adapters: list[str] = []

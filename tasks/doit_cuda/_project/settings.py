@@ -19,6 +19,8 @@ COMMAND_LINE = "the command line"
 # Read by the probe's wheel, not by us.
 _OTHER_VARIABLES = {"DOIT_CUDA_PROBE_CUDA"}
 BUILD_TYPES = ("Release", "Debug", "RelWithDebInfo", "MinSizeRel")
+#: These say how a node is reached, so the advice for a retest repeats them.
+OF_THE_LAUNCHER = ("via", "runtime_class", "image", "tolerate")
 DEFAULT_TESTS = (
     "device_to_host_memcpy_ce",
     "host_to_device_memcpy_ce",
@@ -235,6 +237,12 @@ class Settings:
         "docker.io/library/ubuntu:24.04",
         parsers.text,
         "For Kubernetes: the pods' image. Any with glibc, a shell, coreutils, tar and gzip will do.",
+    )
+    tolerate: tuple[str, ...] = key(
+        (),
+        lambda value: parsers.words(value, r"[\w./-]+", "the keys of taints, such as sku,example.com/pool"),
+        "For Kubernetes: the keys of more taints that the pods tolerate.",
+        "none",
     )
     fanout: int = key(64, parsers.count, "How many nodes are measured at once; for `network`, started at once.")
     bundle: str | None = key(None, parsers.path, "A bundle that you already have, for `fleet` and `network`.", "built")

@@ -117,7 +117,7 @@ class Flow:
         failed_outputs: dict[str, bytes] = {}
 
         def done(node: str, attempt: Attempt) -> None:
-            if retry and node not in self._retrying and retry.applies(attempt.result):
+            if retry and node not in self._retrying and not attempt.obstacles and retry.applies(attempt.result):
                 self._retrying.add(node)
                 failed_outputs[node] = attempt.result.stdout + attempt.result.stderr
                 return

@@ -33,6 +33,8 @@ class Access(NamedTuple):
     advice: str = ""
     #: That of the refusal's finding.
     kind: str = "drained"
+    #: A sentence, if the scheduler itself has found something wrong with the node's GPUs.
+    warning: str = ""
 
 
 class Launcher(ABC):

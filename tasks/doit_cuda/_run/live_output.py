@@ -15,7 +15,7 @@ from .._model.observation import Metrics, NoResults, Observation, Paths
 from .._model.output import Output
 from .._model.record import timestamp
 from .._project.benchmark import Benchmark
-from .._project.settings import Settings
+from .._project.settings import OF_THE_LAUNCHER, Settings
 from .._readers import all_formats, patterns
 from .._readers.formats.nvbandwidth_text import errors_in
 from .attempt import Attempt
@@ -93,7 +93,10 @@ def _matrices(benchmark: Benchmark, attempt: Attempt) -> Output:
 def _recorded_settings(settings: Settings, benchmark: Benchmark) -> dict[str, Any]:
     values = {name: getattr(settings, name) for name in benchmark.settings}
     values |= benchmark.own_settings or {}
-    values |= {"gpus": settings.gpus, "strict": settings.strict or None, "via": settings.via}
+    values |= {"gpus": settings.gpus, "strict": settings.strict or None}
+    values |= {
+        name: getattr(settings, name) for name in OF_THE_LAUNCHER if getattr(settings, name) != getattr(Settings, name)
+    }
     if benchmark.recipe and settings.build_type != "Release":
         values["build_type"] = settings.build_type
     if benchmark.metrics:  # for our own benchmarks, the settings say it all

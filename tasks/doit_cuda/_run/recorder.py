@@ -97,7 +97,12 @@ class Recorder:
         """Whether the driver's answer of just now shows the boot and the GPUs of a pass, and nothing against it."""
         machine = self._ledger.compare(node, answer.machine, self._nodes)
         has_trouble = machine.hang or any(gpu.health and gpu.health.errors for gpu in machine.gpus)
-        if answer.obstacles or has_trouble or machine.boot != (passed.boot or ""):
+        if (
+            answer.obstacles
+            or (answer.remarks and self._benchmark.judges_gpus)
+            or has_trouble
+            or machine.boot != (passed.boot or "")
+        ):
             return False
         has_same_gpus = all(any(map(gpu.is_same_card, machine.gpus)) for gpu in passed.gpus if gpu.identity)
         if self._benchmark.uses_gpus and not (has_same_gpus and len(machine.names) == (passed.gpus_counted or 0)):

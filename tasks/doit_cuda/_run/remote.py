@@ -130,6 +130,8 @@ class Remote:
         attempt = Attempt(result, time.time(), self.timeout, machine, attachments, obstacles)
         if not benchmark.judges_gpus:
             return attempt
+        if access.warning:
+            attempt = attempt._replace(remarks=[Finding("warn", [], access.warning, "GPUs not offered")])
         is_masked = "visible" in files and not benchmark.only_asks
         return _with_hidden_gpus(attempt, access, text("visible") if is_masked else None)
 
@@ -160,7 +162,7 @@ def _with_hidden_gpus(attempt: Attempt, access: Access, visible_devices: str | N
         return attempt
     text = f"This run saw {seen} of the node's {present} GPUs, and says nothing of the others: {advice}."
     remark = Finding("warn", [], text, "not all GPUs measured", value=seen, reference=present)
-    return attempt._replace(hidden_gpus=present - seen, remarks=[remark])
+    return attempt._replace(hidden_gpus=present - seen, remarks=[*attempt.remarks, remark])
 
 
 def _unpack(stdout: bytes) -> _Files:

@@ -121,7 +121,7 @@ class _Use:
         if name not in self._settings:
             users = [command for command, topic in TOPICS.items() if name in topic.settings.split()]
             return f"Leave it out. It is for {alternatives(users)}."
-        if name in ("selector", "runtime_class", "image") and settings.via != "kubernetes":
+        if name in ("selector", "runtime_class", "image", "tolerate") and settings.via != "kubernetes":
             return "It is for via=kubernetes."
         if name == "selector" and settings.nodes:
             return "nodes= names the nodes."

@@ -28,12 +28,18 @@ _NODE_FIELDS = ("metadata.name", f"status.capacity.{_COUNT}", f"status.allocatab
 _NODE_FIELDS_AND_STATE = (*_NODE_FIELDS, 'status.conditions[?(@.type=="Ready")].status')
 _POD_FIELDS = ("metadata.name", "status.phase", "metadata.creationTimestamp", f"metadata.labels.{_OWNER}")
 _POD_TROUBLE = re.compile(r"(?m)^doit-cuda: pod (\w+): (.*)$")
+_NOT_THE_CAUSE = re.compile(r"^Error from server.*?forbidden: | (no new claims|preemption:) .*")
 #: By the stage that kubernetes.sh names: a finding's kind, and its words.
 _TROUBLES = {
     "refused": ("pod refused", "The cluster refused the pod: {said}."),
     "quota": ("pod refused", "A quota refused the pod: {said}. Raise that quota, or for `fleet` lower fanout=."),
     "busy": ("busy", "Other pods hold some of this node's GPUs. Drain it first; benchmark=health is safe beside them."),
-    "unschedulable": ("unschedulable", "The scheduler found no place for the pod: {said}."),
+    "unschedulable": (
+        "unschedulable",
+        "The scheduler found no place for the pod: {said}. tolerate= lets it past a taint.",
+    ),
+    "no GPU": ("no GPU offered", "The node offers no GPU: check NVIDIA's device plugin there, and `nvidia-smi`."),
+    "ended": ("pod failed", "The pod was stopped during the check ({said}), as by a drain, or for lack of memory."),
     "image": ("image not pulled", "The node cannot pull the image: {said}. Name one that it can with image=."),
     "failed": ("pod failed", "The pod did not start: {said}."),
     "late": ("pod failed", "The pod did not start in time ({said}). A large image may need a second try."),
@@ -56,7 +62,9 @@ class Kubernetes(Launcher):
     def list_nodes(self) -> list[str]:
         if self.settings.nodes:
             return super().list_nodes()
-        return [node for node, access in self._nodes.items() if access.all_gpus or self.settings.selector]
+        return [
+            node for node, access in self._nodes.items() if access.all_gpus or access.warning or self.settings.selector
+        ]
 
     def join_names(self, nodes: Iterable[str]) -> str:
         return " ".join(sorted(nodes))
@@ -103,11 +111,11 @@ class Kubernetes(Launcher):
         found = _POD_TROUBLE.search(result.stderr[-8192:].decode(errors="replace"))
         if not found:
             return None
-        stage, said = found[1], re.sub(r"^Error from server.*?forbidden: | preemption: .*", "", found[2]).strip(". ")
-        if stage == "refused" and "quota" in said:
+        stage, said = found[1], _NOT_THE_CAUSE.sub("", found[2]).strip(". ")
+        if stage == "refused" and re.search("(exceeded|failed) quota", said):
             stage = "quota"
-        if stage == "unschedulable" and f"Insufficient {GPU}" in said and self._nodes[node].gpus:
-            stage = "busy"
+        if stage == "unschedulable" and f"Insufficient {GPU}" in said:
+            stage = "busy" if self._nodes[node].gpus else "no GPU"
         kind, sentence = _TROUBLES.get(stage, _TROUBLES["failed"])
         return Access(sentence.format(said=said), kind=kind)
 
@@ -139,9 +147,14 @@ class Kubernetes(Launcher):
 
 
 def _describe_node(capacity: str, allocatable: str, is_cordoned: str, is_ready: str) -> Access:
-    """The device plugin takes a GPU that it finds unhealthy out of the allocatable ones."""
+    """The device plugin takes an unhealthy GPU out of the allocatable ones. If the plugin dies, both counts go to 0."""
     gpus, all_gpus = (int(count) if count.isdigit() else 0 for count in (allocatable, capacity))
-    access = Access("", gpus, all_gpus, "NVIDIA's device plugin has marked them as unhealthy")
+    access = Access("", gpus, all_gpus, "NVIDIA's device plugin does not offer them")
+    if gpus < all_gpus or capacity == "0":
+        text = f"Kubernetes counts {gpus} of this node's GPUs as healthy" + (
+            f", and not {all_gpus}" if all_gpus else ""
+        )
+        access = access._replace(warning=f"{text}: the log of NVIDIA's device plugin says why, such as for an Xid.")
     if is_ready != "True":
         return access._replace(refusal="The node is not ready; `kubectl describe node` says why.", kind="not ready")
     if is_cordoned == "true":

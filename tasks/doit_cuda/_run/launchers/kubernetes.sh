@@ -12,13 +12,17 @@ give_up() {
     exit 2
 }
 
-said=$(printf %s "$manifest" | ask create --validate=false -f - 2>&1) || give_up refused "$said"
+# Pods that are created at once can meet in a quota's count.
+for try in 1 2 3 4 5; do
+    said=$(printf %s "$manifest" | ask create --validate=false -f - 2>&1) && break
+    case $try$said in [1-4]*"(Conflict)"*) sleep "$try" ;; *) give_up refused "$said" ;; esac
+done
 # This waits, as the node's next check needs the same GPUs.
 trap 'ask delete pod "$pod" --ignore-not-found --timeout=20s </dev/null >/dev/null 2>&1' EXIT
 trap 'exit 2' HUP INT TERM PIPE
 
-scheduled='.status.conditions[?(@.type=="PodScheduled")]' waiting='.status.containerStatuses[0].state.waiting'
-form="{.status.phase} {$scheduled.reason}{$waiting.reason}: {$scheduled.message}{$waiting.message}{.status.message}"
+scheduled='.status.conditions[?(@.type=="PodScheduled")]' container='.status.containerStatuses[0].state.*'
+form="{.status.phase} {$scheduled.reason}{$container.reason}: {$scheduled.message}{$container.message}{.status.message}"
 pause=0.5 refusals=0
 while sleep "$pause"; do
     state=$(ask get pod "$pod" -o "jsonpath=$form" </dev/null 2>/dev/null) || state="its state could not be read"
@@ -36,5 +40,6 @@ done
 # The command's own last words say more than kubectl's.
 { said=$(kubectl exec --stdin --container=check "$pod" -- "$@" 2>&1 >&3); } 3>&1
 code=$?
+case $code in 137 | 143) give_up ended "exit code $code" ;; esac
 printf '%s\n' "$said" | grep -v '^command terminated with exit code' >&2
 exit $code

@@ -49,7 +49,7 @@ def make_manifest(
         "affinity": {
             "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [on_the_node]}}
         },
-        "tolerations": [{"key": key, "operator": "Exists"} for key in (GPU, RETEST_TAINT)],
+        "tolerations": [{"key": key, "operator": "Exists"} for key in (GPU, RETEST_TAINT, *settings.tolerate)],
         "runtimeClassName": settings.runtime_class,
         "restartPolicy": "Never",
         "activeDeadlineSeconds": math.ceil(seconds),
