@@ -2,6 +2,9 @@
 
 import fcntl
 import json
+import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from test_driver_facts import found, run
@@ -156,11 +159,15 @@ def test_a_users_benchmark_named_health_stays_theirs_and_fails_for_what_rises_in
 
 @pytest.mark.gpu
 def test_it_makes_no_context_on_a_real_gpu(project):
-    spy = "import atexit\natexit.register(lambda: print(open('/proc/self/maps').read(), file=open('maps', 'w')))\n"
-    project.write({"dodo.py": f"from doit_cuda.dodo import *\n{spy}"})
-    (record,) = project.doit("health", "format=json").records
+    process, maps = project.start("health", "format=json"), ""
+    while process.poll() is None:  # NVML runs in a child
+        with suppress(OSError):
+            children = [path.read_text() for path in Path(f"/proc/{process.pid}/task").glob("*/children")]
+            for pid in (process.pid, *" ".join(children).split()):
+                maps += Path(f"/proc/{pid}/maps").read_text()
+        time.sleep(0.005)
+    (record,) = project.finish(process).records
     assert record["gpus"][0]["facts"]["health"]["temperature"] > 0
-    maps = (project.root / "maps").read_text()
     assert "libnvidia-ml" in maps
     assert "/dev/nvidia-uvm" not in maps  # which every CUDA context maps
 
