@@ -24,8 +24,13 @@ _RIGHTS = ("create pods", "get pods", "list pods", "watch pods", "delete pods", 
 _RBAC = "examples/kubernetes/rbac.yaml in doit-cuda's source grants all that is needed."
 # Whole nodes would be tens of kilobytes each.
 _COUNT = GPU.replace(".", r"\.")
-_NODE_FIELDS = ("metadata.name", f"status.capacity.{_COUNT}", f"status.allocatable.{_COUNT}", "spec.unschedulable")
-_NODE_FIELDS_AND_STATE = (*_NODE_FIELDS, 'status.conditions[?(@.type=="Ready")].status')
+_NODE_FIELDS = (
+    "metadata.name",
+    f"status.capacity.{_COUNT}",
+    f"status.allocatable.{_COUNT}",
+    "spec.unschedulable",
+    'status.conditions[?(@.type=="Ready")].status',
+)
 _POD_FIELDS = ("metadata.name", "status.phase", "metadata.creationTimestamp", f"metadata.labels.{_OWNER}")
 _POD_TROUBLE = re.compile(r"(?m)^doit-cuda: pod (\w+): (.*)$")
 _NOT_THE_CAUSE = re.compile(r"^Error from server.*?forbidden: | (no new claims|preemption:) .*")
@@ -33,7 +38,7 @@ _NOT_THE_CAUSE = re.compile(r"^Error from server.*?forbidden: | (no new claims|p
 _TROUBLES = {
     "refused": ("pod refused", "The cluster refused the pod: {said}."),
     "quota": ("pod refused", "A quota refused the pod: {said}. Raise that quota, or for `fleet` lower fanout=."),
-    "busy": ("busy", "Other pods hold some of this node's GPUs. Drain it first; benchmark=health is safe beside them."),
+    "busy": ("busy", "Other pods hold some of this node's GPUs. Wait for them, or take benchmark=health."),
     "unschedulable": (
         "unschedulable",
         "The scheduler found no place for the pod: {said}. tolerate= lets it past a taint.",
@@ -62,9 +67,9 @@ class Kubernetes(Launcher):
     def list_nodes(self) -> list[str]:
         if self.settings.nodes:
             return super().list_nodes()
-        return [
-            node for node, access in self._nodes.items() if access.all_gpus or access.warning or self.settings.selector
-        ]
+        if self.settings.selector:
+            return list(self._nodes)
+        return [node for node, access in self._nodes.items() if access.all_gpus or access.warning]
 
     def join_names(self, nodes: Iterable[str]) -> str:
         return " ".join(sorted(nodes))
@@ -126,10 +131,8 @@ class Kubernetes(Launcher):
 
     @cached_property
     def _nodes(self) -> dict[str, Access]:
-        selector = (
-            [f"--selector={self.settings.selector}"] if self.settings.selector and not self.settings.nodes else []
-        )
-        rows = _list("nodes", _NODE_FIELDS_AND_STATE, *selector)
+        selector = "" if self.settings.nodes else self.settings.selector or ""
+        rows = _list("nodes", _NODE_FIELDS, f"--selector={selector}")
         return {name: _describe_node(*fields) for name, *fields in rows}
 
     def _remove_left_pods(self) -> None:
@@ -151,9 +154,9 @@ def _describe_node(capacity: str, allocatable: str, is_cordoned: str, is_ready: 
     gpus, all_gpus = (int(count) if count.isdigit() else 0 for count in (allocatable, capacity))
     access = Access("", gpus, all_gpus, "NVIDIA's device plugin does not offer them")
     if gpus < all_gpus or capacity == "0":
-        text = f"Kubernetes counts {gpus} of this node's GPUs as healthy" + (
-            f", and not {all_gpus}" if all_gpus else ""
-        )
+        text = f"Kubernetes counts only {gpus} of this node's {all_gpus} GPUs as healthy"
+        if not all_gpus:
+            text = "Kubernetes counts no GPU on this node"
         access = access._replace(warning=f"{text}: the log of NVIDIA's device plugin says why, such as for an Xid.")
     if is_ready != "True":
         return access._replace(refusal="The node is not ready; `kubectl describe node` says why.", kind="not ready")
