@@ -7,7 +7,9 @@ check=${1:-probe}
 metrics=/var/lib/node_exporter/gpu.prom # one file for all of a node's checks
 
 # A prolog runs outside the job's control group. Before a job with no GPU, the probe would take other jobs' GPUs.
-[ "$check" = health ] || [ -n "$CUDA_VISIBLE_DEVICES" ] || exit 0
+if [ "$check" != health ] && [ -n "$SLURM_JOB_ID" ] && [ -z "$CUDA_VISIBLE_DEVICES" ]; then
+    exit 0
+fi
 
 # A run that fails is repeated once, so the limit for both is over twice that for one.
 said=$(cd /opt/gpu-check && timeout -k 5 400 venv/bin/python -m doit_cuda "$check" \

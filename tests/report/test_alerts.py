@@ -62,8 +62,7 @@ def test_the_example_checks_share_one_file_that_node_exporter_serves(rack, scrap
 
     host.cards[2].computes_wrongly = True
     run_example(cron, 0)
-    jobs_gpus = ",".join(str(index) for index, _ in enumerate(host.cards))
-    run_example(f"CUDA_VISIBLE_DEVICES={jobs_gpus} ./slurm-prolog.sh", 1)
+    run_example("./slurm-prolog.sh", 1)
     served = run_example("./slurm-health.sh", 1)
     assert "\nnode_textfile_scrape_error 0\n" in served
     assert f'doit_cuda_fault{{gpu="2",host="a",kind="wrong result",serial="{host.cards[2].serial}"}} 1' in served
