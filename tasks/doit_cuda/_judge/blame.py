@@ -11,8 +11,8 @@ from .._model.pair import End, Outcome, Pair
 #: Of the usual rate. In a fleet whose healthy pairs agree, a pair is slow below the first. In any fleet, it is slow
 #: below the second: healthy pairs have been seen to differ by a factor of two, and no more.
 SLOW_IN_A_QUIET_FLEET, SLOW_IN_ANY_FLEET = 0.8, 0.4
-#: Between those, a pair is slow if it falls short by so many times as much as the slower healthy pairs do.
-#: A few pairs may agree by chance, so the factor doubles at the second number of healthy pairs, and grows below it.
+#: Between those bounds, a pair is slow if it is TIMES_THE_SPREAD times as far below the usual rate as the slower
+#: healthy pairs are. Few pairs may agree by chance, so with n healthy pairs that factor grows by 1 + FEW_PAIRS / n.
 TIMES_THE_SPREAD, FEW_PAIRS = 3, 20
 #: Of the usual rate. An end that stays below this with every partner is worth a warning, however noisy the fleet is.
 WEAK = 0.6
@@ -72,7 +72,7 @@ class Blame:
         self._blame_fewest_ends()
         unexplained = [pair for pair in self.pairs if self._is_open(pair)]
         #: Troubled pairs that went well when the same two ends were tested again.
-        self.passing = [pair for pair in unexplained if self._went_well_again(pair)]
+        self.transient = [pair for pair in unexplained if self._went_well_again(pair)]
         #: Troubled pairs of which the evidence cannot tell whether one end, the other or the way between is at fault.
         self.undecided = [pair for pair in unexplained if not self._went_well_again(pair)]
         self.weak = {end for end in self.proven - self.blamed.keys() if self._is_weak(end)}

@@ -16,7 +16,7 @@ from .._model.record import Record
 from . import collective_ceilings
 from .collective_ceilings import Reach
 
-SLOW, UNFINISHED = "slow collective", "unfinished collective"
+SLOW, UNFINISHED = kinds.SLOW_COLLECTIVE, "unfinished collective"
 #: A sweep has come near its peak at this size, or once one message takes so many seconds that latency plays no part.
 PEAK_SIZE = 1 << 30
 SECONDS_WITHIN_A_NODE, SECONDS_BETWEEN_NODES = 0.001, 0.01
@@ -97,7 +97,7 @@ def _of_errors(sweep: Sweep, run: Collectives) -> Iterator[Finding]:
                 "NCCL used TCP sockets, though the log shows RDMA adapters. Check NCCL_IB_DISABLE, NCCL_NET and "
                 "NCCL_IB_HCA, and that the job can reach libibverbs and /dev/infiniband."
             )
-            yield Finding("warn", [], text, "sockets beside RDMA")
+            yield Finding("warn", [], text, kinds.SOCKETS_BESIDE_RDMA)
         else:
             yield Finding("note", [], "NCCL used TCP sockets, which are much slower than RDMA.", "sockets")
 
@@ -128,7 +128,7 @@ def _of_speed(sweep: Sweep, reach: Reach) -> Iterator[Finding]:
         yield _make("unknown", "above the physical limit", sweep, text)
     elif reach.is_network and peak.busbw < WELL_ABOVE * reach.least:
         text = f"{gets}, where {reach.basis} would carry {reach.ceiling:g}. These nodes may have fewer or slower ones."
-        yield _make("note", "fewer adapters", sweep, text)
+        yield _make("note", kinds.FEWER_ADAPTERS, sweep, text)
     if largest.busbw < COLLAPSE * peak.busbw:
         text = (
             f"falls from {peak.busbw:.3g} GB/s at {_show_size(peak.size)} to {largest.busbw:.3g} at "

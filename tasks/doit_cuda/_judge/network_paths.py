@@ -96,7 +96,7 @@ def _gravest(pairs: Sequence[Pair]) -> list[Pair]:
 class _Wording:
     def __init__(self, blame: Blame, tests: Tests, adapters: Mapping[End, str]) -> None:
         self._blame, self._tests, self._adapters = blame, tests, adapters
-        self._undecided, self._passing = set(blame.undecided), set(blame.passing)
+        self._undecided, self._transient = set(blame.undecided), set(blame.transient)
         ends_in: dict[str, set[End]] = defaultdict(set)
         for pair in blame.pairs:
             ends_in[pair.group].update(pair.ends if pair.has_rates else ())
@@ -108,7 +108,7 @@ class _Wording:
     def of_end(self, end: End) -> Iterator[Finding]:
         blame = self._blame
         undecided = [pair for pair in blame.pairs_of[end] if pair in self._undecided]
-        passing = [pair for pair in blame.pairs_of[end] if pair in self._passing]
+        transient = [pair for pair in blame.pairs_of[end] if pair in self._transient]
         if end in blame.blamed:
             yield self._of_blamed(end)
         elif undecided:
@@ -120,8 +120,8 @@ class _Wording:
             measured = [pair for pair in blame.pairs_of[end] if pair.has_rates]
             text = f"{self._tell(end, measured)}. The healthy pairs differ too much to call that a fault."
             yield self._make(end, "warn", kinds.SLOW_NETWORK, text, measured)
-        elif passing:
-            pairs = _gravest(passing)
+        elif transient:
+            pairs = _gravest(transient)
             text = f"{self._tell(end, pairs)}. The same pair went well when it was tested again."
             yield self._make(end, "note" if pairs[0].outcome is Outcome.SLOW else "warn", "unsteady pair", text)
 

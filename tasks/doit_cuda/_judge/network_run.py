@@ -85,7 +85,7 @@ class Assessment:
                 f"NCCL took sockets, though this node has active RDMA ports ({', '.join(names)}): check "
                 "NCCL_IB_DISABLE and NCCL_IB_HCA, that libibverbs or the cloud's plugin is installed, and `ulimit -l`."
             )
-            yield Finding("warn", [], text, "sockets beside RDMA", subject=Subject.PORT, ports=names)
+            yield Finding("warn", [], text, kinds.SOCKETS_BESIDE_RDMA, subject=Subject.PORT, ports=names)
         yield from self._below_the_ports(routes, {port.adapter: port.rate / 8 for port in ports})
 
     def _below_the_ports(self, routes: Mapping[End, Route], ceilings: Mapping[str, float]) -> Iterator[Finding]:
@@ -108,7 +108,7 @@ class Assessment:
             yield Finding("unknown", [], text, "collective failed")
         elif rate < SLOW_COLLECTIVE * self._usual:
             text = f"{what} gets {rate:.3g} GB/s, where a pair gets {self._usual:.3g}. {advice}"
-            yield Finding("warn", [], text, "slow collective", value=rate, reference=self._usual)
+            yield Finding("warn", [], text, kinds.SLOW_COLLECTIVE, value=rate, reference=self._usual)
 
 
 def _list_adapters(routes: Mapping[End, Route]) -> list[str]:

@@ -35,6 +35,8 @@ DEAD_NETWORK = "dead network link"
 WRONG_DATA_OVER_NETWORK = "wrong data over the network"
 TRANSPORT = "transport"
 FEWER_ADAPTERS = "fewer adapters"
+SOCKETS_BESIDE_RDMA = "sockets beside RDMA"
+SLOW_COLLECTIVE = "slow collective"
 
 PORT_DOWN = "port down"
 SLOW_PORT = "slow port"

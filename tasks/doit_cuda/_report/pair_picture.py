@@ -1,4 +1,4 @@
-"""The tests between nodes as a picture: the nodes on a circle, and a line for each pair. A bad node is a star."""
+"""The tests between nodes as a picture: the nodes on a circle, and a line for each pair."""
 
 import math
 import re

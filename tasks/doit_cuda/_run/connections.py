@@ -11,7 +11,7 @@ from ClusterShell.Worker.Exec import ExecClient, ExecWorker
 from .._core import signals
 from .._core.process import Result
 
-_ANSWER_LIMIT = 24 << 20
+ANSWER_LIMIT = 24 << 20
 
 
 class Answer(NamedTuple):
@@ -65,7 +65,7 @@ class _Connection(EventHandler):  # type: ignore[misc]
             worker.write(self._bundle)
             worker.set_write_eof()
             self._bundle = b""
-        elif len(self._streams[sname]) < _ANSWER_LIMIT:
+        elif len(self._streams[sname]) < ANSWER_LIMIT:
             self._streams[sname] += msg + b"\n"
 
     def ev_hup(self, worker: Any, node: str, rc: int) -> None:

@@ -22,8 +22,8 @@ _SECONDS_TO_ANSWER = 60
 #: The rights that a run needs in its namespace, as `kubectl auth can-i` takes them.
 _RIGHTS = ("create pods", "get pods", "list pods", "watch pods", "delete pods", "create pods --subresource=exec")
 _RBAC = "examples/kubernetes/rbac.yaml in doit-cuda's source grants all that is needed."
-# Whole nodes would be tens of kilobytes each.
 _COUNT = GPU.replace(".", r"\.")
+#: kubectl prints only these fields, as a whole node is tens of kilobytes.
 _NODE_FIELDS = (
     "metadata.name",
     f"status.capacity.{_COUNT}",

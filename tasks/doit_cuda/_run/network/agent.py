@@ -11,11 +11,9 @@ from typing import NamedTuple
 
 from ..._core import signals
 from ..._core.process import Result
-from ..._core.text import valid_utf8
-from ..connections import Answer
+from ..connections import ANSWER_LIMIT, Answer
 
 _PREFIX = "doit-cuda: "
-_MOST_OUTPUT = 24 << 20
 _MILLISECONDS_PER_TICK = 250
 _SECONDS_TO_END = 3
 _RESULT = re.compile(r"result (?:ok (?P<rate>\d+\.\d+) ?(?P<interface>.*)|(?P<outcome>[a-z]+) (?P<cause>.*))")
@@ -180,11 +178,11 @@ class Agent:
             kept = self.transcript if self.port else self.preamble
             kept += line
             if line.startswith(_PREFIX.encode()):
-                return valid_utf8(line.decode(errors="replace")).removeprefix(_PREFIX).strip()
+                return line.decode(errors="replace").removeprefix(_PREFIX).strip()
 
     def _read_more(self) -> None:
         self._wait(self._output.fileno(), select.POLLIN)
         block = os.read(self._output.fileno(), 1 << 16)
         self._unread += block
-        if not block or len(self._unread) + len(self.preamble) + len(self.transcript) > _MOST_OUTPUT:
+        if not block or len(self._unread) + len(self.preamble) + len(self.transcript) > ANSWER_LIMIT:
             raise self._give_up(timed_out=False)

@@ -53,7 +53,7 @@ class _Round:
         return self._chosen
 
     def _repeat(self, pairs: Iterable[Pair]) -> None:
-        """Where both ends have done well with all others, only the same test again can tell noise from a bad way."""
+        """Where both ends have done well with all others, only the same test again can tell noise from a bad route."""
         for pair in pairs:
             first, second = pair.first.node, pair.second.node
             if self._met[first][second] == 1 and self._blame.proven.issuperset(pair.ends):
