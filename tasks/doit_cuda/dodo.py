@@ -201,7 +201,7 @@ def task_fleet() -> _Spec:
 
 def task_network() -> _Spec:
     """Measure the network between nodes, and name those to blame: doit network nodes=gpu[001-500]"""
-    return _graph.command(_adapter.attach(), _fleet.network, gate="network")
+    return _graph.command(_adapter.attach(), _fleet.network, _Role(measures_network=True), gate="network")
 
 
 def task__cuda() -> Iterator[Task]:

@@ -172,6 +172,17 @@ def test_a_node_does_not_start_on_a_gpu_that_is_in_use(one_node, process, visibl
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("before_the_repeat", "code"), [("touch job", 2), ("touch crash", 1)])
+def test_one_slow_run_opens_a_fault_only_if_its_repeat_breaks_down(one_node, project, before_the_repeat, code):
+    job = f"sed s,./nvbandwidth,train, {DATA}/nvidia-smi-busy.xml"
+    smi = f'cd {project.root}; [ -e job ] && [ -n "$(ls Outputs/runs/*.json)" ] && exec {job}; exit 1'
+    one_node(f"[ ! -e crash ] || kill -SEGV $$; cat slow; {before_the_repeat}", smi)
+    project.write({"slow": h100s().scale_host(3, 0.5).text()})
+    assert "A second run did not confirm this" in project.doit("fleet", "format=json", code=code).stdout
+    project.doit("faults", code=int(code == 1))
+
+
+@pytest.mark.slow
 def test_a_node_sends_what_its_driver_knows_before_and_after_a_run(one_node, tmp_path):
     replays = f"sed 's,<replay_counter>0,<replay_counter>'$(cat {tmp_path}/replays), {DATA}/nvidia-smi.xml"
     project = one_node(f"echo $(($(cat {tmp_path}/replays) + 600)) > {tmp_path}/replays; cat good", replays)

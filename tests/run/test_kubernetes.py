@@ -53,6 +53,12 @@ def list_pods(cluster):
     return json.loads(cluster.kubectl("get", "pods", IN_OUR_NAMESPACE, "--output=json"))["items"]
 
 
+def count_created_pods(cluster):
+    events = map(json.loads, cluster.audit_log.read_text().splitlines())
+    calls = [(each["verb"], each.get("requestURI", "").partition("?")[0]) for each in events]
+    return calls.count(("create", "/api/v1/namespaces/gpu-check/pods"))
+
+
 @pytest.fixture
 def head(project, cluster, bundle):
     for name in ("n1", "n2", "n3"):
@@ -88,7 +94,9 @@ def test_kubernetes_passes_healthy_nodes_and_names_a_planted_fault_for_kubectl_c
         node = nodes.healthy(name)
         node.machine.scale_host(7, 0.5)
         plug(cluster, node)
+    pods_before = count_created_pods(cluster)
     run = head.doit("fleet", "benchmark=health,nvbandwidth", "prometheus=gpu.prom", code=1)
+    assert count_created_pods(cluster) - pods_before == 3  # for two checks of each node, and two repeats
     assert "pass (1): n2" in run.stdout and list_pods(cluster) == []
     faulty = run.stdout.partition("fail: slow host link (2): ")[2].partition("\n")[0].split()
     assert cluster.kubectl("cordon", *faulty).count("cordoned") == 2
@@ -195,6 +203,16 @@ def test_kubernetes_says_that_a_pod_was_taken_away(head, cluster):
     assert "The pod was stopped during the check" in head.finish(process, code=2).stdout
 
 
+@slow
+def test_kubernetes_starts_another_pod_for_a_node_whose_pod_ended_while_it_waited(head, cluster):
+    process = head.start("fleet", "nodes=n1", "num_runs=2", "interval=6")
+    wait_for(head.runs)
+    (pod,) = list_pods(cluster)
+    cluster.kubectl("exec", IN_OUR_NAMESPACE, pod["metadata"]["name"], "--", "sh", "-c", "kill 1")
+    head.finish(process)
+    assert [each["verdict"] for each in head.runs()] == ["pass", "pass"] and list_pods(cluster) == []
+
+
 def kill_with_descendants(pid):
     """As when the machine goes down, so that no script of the run can clean up."""
     os.kill(pid, signal.SIGSTOP)
@@ -211,7 +229,7 @@ def test_kubernetes_keeps_no_pod_of_a_run_that_was_ended(head, cluster, end):
     process = head.start("fleet", "nodes=n1", "timeout=250")
     wait_for(lambda: find_measuring_pod(cluster))
     (pod,) = list_pods(cluster)
-    assert 250 < pod["spec"]["activeDeadlineSeconds"] < 600 and "nodeName" in pod["spec"]
+    assert 250 < pod["spec"]["activeDeadlineSeconds"] < 3600 and "nodeName" in pod["spec"]
     assert pod["spec"]["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "8"}
     kill_with_descendants(process.pid) if end == "all" else process.send_signal(end)
     head.finish(process, code=None)

@@ -198,6 +198,13 @@ def test_wrong_settings_are_refused_before_anything_is_built(project):
     assert not (project.root / ".work/extension").exists()
 
 
+def test_a_build_that_fails_leaves_no_pass_for_the_monitor(project):
+    words = ["nodes=n[1-2]", "prometheus=gpu.prom"]
+    project.doit("network", *words, env={"CUDAHOSTCXX": "/bin/false", "DOIT_CUDA_OFFLINE": "true"}, code=2)
+    assert '{host="n2",verdict="unknown"} 1' in (project.root / "gpu.prom").read_text()
+    assert [each["benchmark"] for each in project.runs()] == ["doit-cuda-network"] * 2
+
+
 @slow
 def test_a_bundle_takes_nccl_from_its_wheel_and_refuses_other_files(built, project):
     shutil.copytree(built.root.with_name("cache"), project.root.with_name("cache"), dirs_exist_ok=True)

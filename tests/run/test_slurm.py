@@ -77,6 +77,12 @@ def test_a_batch_job_that_exports_nothing_reaches_its_nodes(head):
     assert "Verdict: pass (1 pass)" in (head.root / "said").read_text()
 
 
+def test_a_node_that_a_job_holds_is_called_busy(head):
+    ask(head, "sbatch", "--nodelist=n1", "--output=/dev/null", "--wrap", "sleep 100")
+    wait_for(lambda: ask(head, "squeue", "--noheader", "--states=running"))
+    assert "unknown: busy (1): n1" in head.doit("fleet", "nodes=n1", "via=slurm", "timeout=3", code=2).stdout
+
+
 def test_a_drained_node_is_called_drained(head):
     ask(head, "scontrol", "update", "nodename=n2", "state=drain", "reason=waits for a riser")
     run = head.doit("fleet", "nodes=n[1-2]", "via=slurm", code=2)

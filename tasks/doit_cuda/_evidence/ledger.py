@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, suppress
 
 from msgspec.structs import replace
 
-from .._judge import fault_closing, fault_opening, last_check, port_history
+from .._judge import fault_closing, fault_opening, last_check, port_history, repeats
 from .._judge.open_faults import NodeFaults
 from .._judge.policy import Policy
 from .._model import kinds
@@ -102,8 +102,8 @@ class Ledger:
             self.nodes.save(replace(node, slots=slots, ports=ports, host_name=host_name, claimed_by=""))
 
     def note_verdict(self, record: Record, first_try: Record | None) -> None:
-        """Call this with a run's final record. A failure stands if its repeat could not be judged."""
-        if first_try and record.own_verdict == "unknown":
+        """Call this with a run's final record."""
+        if first_try and repeats.leaves_failure_standing(record):
             self._open(first_try)
         if record.benchmark in OPEN_FAULTS:
             for fault in self.of(record.node).faults:

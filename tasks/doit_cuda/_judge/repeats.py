@@ -14,6 +14,11 @@ def worth_repeating(record: Record) -> bool:
     return record.verdict == "fail" and all(finding.kind not in kinds.CERTAIN for finding in record.failures)
 
 
+def leaves_failure_standing(repeat: Record) -> bool:
+    """A repeat that hangs or crashes is a second sign of trouble. A job that has taken the GPUs meanwhile is none."""
+    return repeat.own_verdict == "unknown" and not any(map(repeat.has, kinds.TAKEN_BY_A_JOB))
+
+
 def _blamed(finding: Finding) -> set[Hashable]:
     if finding.gpus:
         return set(finding.gpus)

@@ -46,10 +46,14 @@ PORT_ERRORS = "port errors"
 OF_A_PORT = frozenset({PORT_DOWN, SLOW_PORT, FLAPPING_PORT, PORT_ERRORS})
 ODD_PORT = "odd port"
 
+GPU_IN_USE = "GPU in use"
+BUSY = "busy"
+#: Another job has the GPUs, which says nothing of their health.
+TAKEN_BY_A_JOB = frozenset({GPU_IN_USE, BUSY})
+
 BENCHMARK_ERROR = "benchmark error"
 CONFIDENTIAL = "confidential"
 FAULTS_UNREADABLE = "unreadable faults"
-GPU_IN_USE = "GPU in use"
 LOST_PEER_ACCESS = "lost peer access"
 MEASURED_AGAIN = "measured again"
 MISSING_GPU = "missing GPU"

@@ -1,6 +1,7 @@
 """Runs benchmarks on many nodes, and then reports on every node that has a stored run."""
 
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -10,11 +11,12 @@ from .._evidence.fleet_status import FleetStatus, JustMeasured
 from .._evidence.runs import Runs
 from .._model.machine import Machine
 from .._model.record import Key, Record
+from .._project.benchmark import Benchmark
 from .._project.settings import Settings
 from .._report import html
 from .._report.publish import Publisher
 from . import bundle, launchers, recorder
-from .flow import Flow, remark_on_left_out, run_all
+from .flow import MOST_STARTS, Flow, remark_on_left_out, run_all
 from .passes import Passes, Where
 from .remote import Fleet, Remote
 from .suite import Suite
@@ -51,23 +53,23 @@ def measure(suite: Suite, *, force: bool) -> int:
     for sentence in left_out:
         console.say(sentence)
     runs, remarks = Runs(project), remark_on_left_out(left_out, is_strict=settings.strict)
-    flows = [
-        Flow(runs, each, Remote(settings, fleet, content, each), remarks if each is benchmarks[0] else ())
-        for each in benchmarks
-    ]
+    remotes = {each: Remote(settings, fleet, content, each) for each in benchmarks}
+    flows = [Flow(runs, each, remote, remarks if each is benchmarks[0] else ()) for each, remote in remotes.items()]
     publisher = Publisher(runs, suite.own_names, fleet.launcher.join_names)
-    with fleet.launcher.holding_nodes():
+    needs = max(remote.needs for remote in remotes.values())
+    seconds = sum(MOST_STARTS * remote.longest_round + settings.interval for remote in remotes.values())
+    with fleet.launcher.holding_nodes(needs, seconds * settings.num_runs):
         code = publisher.show(run_all(flows, force=force), brief=True, is_one_check=True)
     report(suite, runs, {key: each for flow in flows for key, each in flow.recorder.just_measured().items()})
     return runs.close(code)
 
 
-def could_not_run(suite: Suite, reason: str) -> int:
+def could_not_run(suite: Suite, benchmarks: Sequence[Benchmark], reason: str) -> int:
     """Tells the site's monitor, which would go on showing the last pass. Returns the exit code."""
     runs = Runs(suite.project)
     records: dict[Key, Record] = {}
     with suppress(Error, OSError):  # the error that led here matters more
-        for benchmark in suite.for_fleet:
+        for benchmark in benchmarks:
             passes = Passes(suite.project, benchmark, Where.FLEET)
             for node in choose(suite.project.settings).nodes:
                 passes.forget(node)

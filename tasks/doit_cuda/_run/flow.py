@@ -14,6 +14,10 @@ from .attempt import Attempt
 from .passes import Passes, Where
 from .recorder import Judged, Recorder
 
+#: In one round: to ask whether a pass is fresh, to measure, to replace outdated passes, and to repeat failures.
+#: Each but the first may need the benchmark's retry.
+MOST_STARTS = 7
+
 
 class Transport(Protocol):
     """Starts one benchmark somewhere."""

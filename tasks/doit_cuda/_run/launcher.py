@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from enum import Enum
+from enum import IntEnum
 from typing import NamedTuple
 
 from .._core import node_sets
@@ -12,13 +12,13 @@ from .._core.process import Result
 from .._project.settings import Settings
 
 
-class Needs(Enum):
-    """What a command needs of a node's GPUs."""
+class Needs(IntEnum):
+    """What a command needs of a node's GPUs. Each value includes those before it."""
 
-    NOTHING = "nothing"
+    NOTHING = 0
     #: It only asks the driver, and may run beside jobs.
-    DRIVER = "driver"
-    GPUS = "gpus"
+    DRIVER = 1
+    GPUS = 2
 
 
 class Access(NamedTuple):
@@ -55,7 +55,7 @@ class Launcher(ABC):
         self.settings = settings
 
     @abstractmethod
-    def wrap(self, node: str, command: Sequence[str], *, needs: Needs, timeout: float, deadline: float) -> list[str]:
+    def wrap(self, node: str, command: Sequence[str], *, timeout: float, deadline: float) -> list[str]:
         """A command line for this machine that runs `command` on the node.
 
         It must pass on standard input and both outputs as they come, and the exit code. The benchmark may take
@@ -74,8 +74,8 @@ class Launcher(ABC):
     def check(self, nodes: Sequence[str]) -> None:  # noqa: B027
         """Raises an error if no node could be reached. It is called before anything is built."""
 
-    def holding_nodes(self) -> AbstractContextManager[None]:
-        """Surrounds all the commands of a run."""
+    def holding_nodes(self, needs: Needs, seconds: float) -> AbstractContextManager[None]:
+        """Surrounds all the commands of a run, which takes at most `seconds`."""
         return nullcontext()
 
     def survey(self, nodes: Sequence[str]) -> Mapping[str, Access]:

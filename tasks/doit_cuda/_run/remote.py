@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import re
 import signal
 import tarfile
@@ -52,6 +53,8 @@ class Remote:
         self.timeout = benchmark.seconds(settings.timeout, gpus=8)
         #: The node stops its own benchmark first, so that its evidence still arrives.
         self.deadline = self.timeout + min(max(self.timeout, 8), 90) + fleet.launcher.seconds_to_start
+        #: To start it once on every node, `fanout` at a time.
+        self.longest_round = self.deadline * math.ceil(len(fleet.nodes) / settings.fanout)
         self.needs = Needs.GPUS if benchmark.uses_gpus and settings.device == "cuda" else Needs.NOTHING
         if benchmark.only_asks:
             self.needs = Needs.DRIVER
@@ -80,7 +83,7 @@ class Remote:
             if access[node].refusal:
                 arrived(node, Answer(NO_OUTPUT, timed_out=False))
             else:
-                commands[node] = launcher.wrap(node, command, needs=self.needs, timeout=timeout, deadline=deadline)
+                commands[node] = launcher.wrap(node, command, timeout=timeout, deadline=deadline)
         connections.run_all(
             commands, self._bundle, fanout=self._settings.fanout, deadline=deadline, done=arrived, tick=progress.tick
         )

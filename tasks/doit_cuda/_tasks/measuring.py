@@ -85,14 +85,18 @@ def record_not_started(session: Session, role: Role) -> None:
     reason = error.args[0] if error else "a task before it failed."
 
     def record() -> None:
-        from .._run import fleet, local
+        from .._run import builtin_benchmarks, fleet, local
 
+        suite = session.suite
         if benchmark:
-            session.note_exit_code(local.could_not_run(session.suite, [benchmark], reason))
+            code = local.could_not_run(suite, [benchmark], reason)
+        elif role.measures_network:
+            code = fleet.could_not_run(suite, [builtin_benchmarks.network(suite.project.settings)], reason)
         else:
-            session.note_exit_code(fleet.could_not_run(session.suite, reason))
+            code = fleet.could_not_run(suite, suite.for_fleet, reason)
+        session.note_exit_code(code)
 
-    if benchmark or role.measures_fleet:
+    if benchmark or role.measures_fleet or role.measures_network:
         session.attempt(record)
 
 

@@ -27,6 +27,7 @@ class Role(NamedTuple):
     benchmark: str = ""
     is_whole_check: bool = False
     measures_fleet: bool = False
+    measures_network: bool = False
     fills_package_dir: bool = False
     writes_lockfile: bool = False
     #: The task's standard output is for a program to read, so all other text goes to standard error.

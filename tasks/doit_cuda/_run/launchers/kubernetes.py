@@ -14,6 +14,8 @@ from pathlib import Path
 from ..._core import console, fs, process
 from ..._core.errors import Error
 from ..._core.process import Result
+from ..._model import kinds
+from ..._project.settings import Settings
 from ..launcher import Access, Launcher, Needs
 from .kubernetes_pod import GPU, RETEST_TAINT, make_manifest, wrap_for_pod
 
@@ -37,8 +39,8 @@ _NOT_THE_CAUSE = re.compile(r"^Error from server.*?forbidden: | (no new claims|p
 #: By the stage that kubernetes.sh names: a finding's kind, and its words.
 _TROUBLES = {
     "refused": ("pod refused", "The cluster refused the pod: {said}."),
-    "quota": ("pod refused", "A quota refused the pod: {said}. Raise that quota, or for `fleet` lower fanout=."),
-    "busy": ("busy", "Other pods hold some of this node's GPUs. Wait for them, or take benchmark=health."),
+    "quota": ("pod refused", "A quota refused the pod: {said}. Raise that quota, or name fewer nodes= at a time."),
+    "busy": (kinds.BUSY, "Other pods hold some of this node's GPUs. Wait for them, or take benchmark=health."),
     "unschedulable": (
         "unschedulable",
         "The scheduler found no place for the pod: {said}. tolerate= lets it past a taint.",
@@ -51,7 +53,7 @@ _TROUBLES = {
     "driver": (
         "no driver in the pod",
         "The pod does not see NVIDIA's driver. Name NVIDIA's runtime class, as in runtime_class=nvidia; "
-        "`kubectl get runtimeclass` lists them. If there is none, leave health out with benchmark=probe,nvbandwidth.",
+        "`kubectl get runtimeclass` lists them. If there is none, leave out benchmark=health.",
     ),
 }
 
@@ -63,6 +65,11 @@ class Kubernetes(Launcher):
     #: A node's name leads to the node, and not to its pod.
     interface = "eth0"
     has_nodes_host_name = False
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._run = os.urandom(4).hex()
+        self._needs, self._seconds = Needs.NOTHING, 0.0
 
     def list_nodes(self) -> list[str]:
         if self.settings.nodes:
@@ -95,22 +102,24 @@ class Kubernetes(Launcher):
             raise Error(f"your Kubernetes account lacks these rights in its namespace: {rights}.", _RBAC)
 
     @contextmanager
-    def holding_nodes(self) -> Iterator[None]:
+    def holding_nodes(self, needs: Needs, seconds: float) -> Iterator[None]:
+        """A node keeps its pod from one command to the next, so that no job takes its GPUs in between."""
+        self._needs, self._seconds = needs, seconds
         self._remove_left_pods()
         try:
             yield
-        finally:  # for those whose script was killed; `process` would start nothing after a Ctrl-C
-            command = ["kubectl", "delete", "pods", f"--selector={_OWNER}={self._owner}", "--wait=false"]
+        finally:  # `process` would start nothing after a Ctrl-C
+            command = ["kubectl", "delete", "pods", f"--selector={_OWNER}={self._owner}"]
             with suppress(subprocess.TimeoutExpired):
                 subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS_TO_ANSWER)
 
-    def wrap(self, node: str, command: Sequence[str], *, needs: Needs, timeout: float, deadline: float) -> list[str]:
-        pod = f"doit-cuda-{os.urandom(6).hex()}"
+    def wrap(self, node: str, command: Sequence[str], *, timeout: float, deadline: float) -> list[str]:
+        pod = f"doit-cuda-{self._run}-{fs.digest(node.encode())[:12]}"
         labels = {_MANAGER: "doit-cuda", _OWNER: self._owner}
         gpus = self._nodes[node].gpus or 1  # the scheduler then says that the node has none
-        manifest = make_manifest(self.settings, pod, labels, node, gpus=gpus, needs=needs, seconds=deadline)
+        manifest = make_manifest(self.settings, pod, labels, node, gpus=gpus, needs=self._needs, seconds=self._seconds)
         script, seconds = Path(__file__).with_suffix(".sh"), self.seconds_to_start - 30
-        return ["sh", str(script), pod, json.dumps(manifest), str(seconds), *wrap_for_pod(command, needs)]
+        return ["sh", str(script), pod, json.dumps(manifest), str(seconds), *wrap_for_pod(command, self._needs)]
 
     def explain(self, node: str, result: Result) -> Access | None:
         found = _POD_TROUBLE.search(result.stderr[-8192:].decode(errors="replace"))

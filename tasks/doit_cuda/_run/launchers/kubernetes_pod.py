@@ -11,19 +11,25 @@ GPU = "nvidia.com/gpu"
 #: Our pods tolerate this taint, which lets an operator retest a node that takes no other pod.
 RETEST_TAINT = "doit-cuda/retest"
 _NOBODY = 65534
-# The pod ends by itself, soon after its command or if none comes. So a killed run holds no GPU for long.
-_WAIT = "trap exit TERM; sleep 60 & wait; while [ -e /tmp/.busy ]; do sleep 1 & wait; done"
+# The pod ends by itself after five minutes with no command, so a killed run holds no GPU for long.
+# kubernetes.sh makes /tmp/.wanted before it sends another command.
+_WAIT = """trap exit TERM
+idle=0
+while [ $((idle += 1)) -le 60 ]; do
+    sleep 5 & wait
+    if rm /tmp/.wanted 2>/dev/null || [ -e /tmp/.busy ]; then idle=0; fi
+done"""
 # Some clusters, such as GKE, mount the driver in /usr/local/nvidia and leave the rest to the image.
 _RUN = (
     'export PATH="$PATH:/usr/local/nvidia/bin"'
     ' LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/nvidia/lib64"; '
-    '[ "$1" = nothing ] || command -v nvidia-smi >/dev/null || { echo "doit-cuda: pod driver: " >&2; exit 2; }; '
-    'shift; : >/tmp/.busy; "$@"; code=$?; rm /tmp/.busy; exit $code'
+    '[ "$1" = NOTHING ] || command -v nvidia-smi >/dev/null || { echo "doit-cuda: pod driver: " >&2; exit 2; }; '
+    'shift; : >/tmp/.busy; "$@"; code=$?; mv /tmp/.busy /tmp/.wanted; exit $code'
 )
 
 
 def wrap_for_pod(command: Sequence[str], needs: Needs) -> list[str]:
-    return ["sh", "-c", _RUN, "doit-cuda", needs.value, *command]
+    return ["sh", "-c", _RUN, "doit-cuda", needs.name, *command]
 
 
 def make_manifest(

@@ -7,13 +7,17 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..._core import node_sets, process
+from ..._core.process import Result
+from ..._model import kinds
 from ..._project.settings import Settings
-from ..launcher import Access, Launcher, Needs
+from ..launcher import Access, Launcher
 
 #: The other variables of an allocation describe the job's own tasks, and `srun` would shape our step after them.
 _KEPT = re.compile(r"SLURM_(CONF|CONF_SERVER|JWT|JOB_?ID|CLUSTERS|CLUSTER_NAME|WORKING_CLUSTER)")
 _INHERITED = re.compile(r"(SLURM|SRUN)_.*|CUDA_VISIBLE_DEVICES")
 _SECONDS_TO_ANSWER = 30
+#: What `srun --immediate` says when it gives up.
+_NODES_BUSY = b"Requested nodes are busy"
 
 
 class Node(NamedTuple):
@@ -49,7 +53,7 @@ class Slurm(Launcher):
         self._nodes |= found
         return {name: _access(node) for name, node in found.items()}
 
-    def wrap(self, node: str, command: Sequence[str], *, needs: Needs, timeout: float, deadline: float) -> list[str]:
+    def wrap(self, node: str, command: Sequence[str], *, timeout: float, deadline: float) -> list[str]:
         """A job or step for each node, so that a node that is down or busy holds up no other."""
         known = self._nodes.get(node, Node())
         srun = ["srun", "--nodes=1", "--ntasks=1", f"--nodelist={node}", "--job-name=doit-cuda", "--quiet", "--chdir=/"]
@@ -70,6 +74,14 @@ class Slurm(Launcher):
         if not any(name.startswith("SLURM_MEM_PER_") for name in os.environ):
             srun.append("--mem=0")  # all of it; the site's DefMemPerCPU for every CPU may be more than there is
         return [*srun, "--exclusive", f"--time={math.ceil(deadline / 60) + 1}", *command]
+
+    def explain(self, node: str, result: Result) -> Access | None:
+        access = super().explain(node, result) or Access()
+        if _NODES_BUSY in result.stderr and not access.refusal:
+            return Access(
+                "Other jobs hold this node. Wait for them, or take via=ssh benchmark=health.", kind=kinds.BUSY
+            )
+        return access
 
 
 def _access(node: Node) -> Access:

@@ -4,7 +4,7 @@ import math
 import shlex
 from collections.abc import Sequence
 
-from ..launcher import Launcher, Needs
+from ..launcher import Launcher
 
 _SECONDS_TO_CONNECT = 20
 
@@ -12,7 +12,7 @@ _SECONDS_TO_CONNECT = 20
 class Ssh(Launcher):
     name = program = "ssh"
 
-    def wrap(self, node: str, command: Sequence[str], *, needs: Needs, timeout: float, deadline: float) -> list[str]:
+    def wrap(self, node: str, command: Sequence[str], *, timeout: float, deadline: float) -> list[str]:
         patience = math.ceil(min(timeout, _SECONDS_TO_CONNECT))
         options = ["-oForwardAgent=no", "-oForwardX11=no", f"-oConnectTimeout={patience}", "-oBatchMode=yes"]
         return ["ssh", *options, node, shlex.join(command)]

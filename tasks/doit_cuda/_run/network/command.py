@@ -57,7 +57,7 @@ def measure(suite: Suite, bundle: bytes) -> int:
     agents = [Agent(node) for node in chosen.nodes]
     rounds = Rounds(agents, remote.timeout)
     console.say(f"Testing the network between {len(agents)} nodes through {chosen.launcher.name}.")
-    with chosen.launcher.holding_nodes():
+    with chosen.launcher.holding_nodes(remote.needs, _longest_test(remote)):
         try:
             _start([each for each in agents if not access[each.node].refusal], remote, chosen, bundle, settings.fanout)
             blame = rounds.test_pairs()
@@ -92,14 +92,16 @@ def _allow_open_files(nodes: int) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, needed), most))
 
 
+def _longest_test(remote: Remote) -> float:
+    """In seconds, from the start of the first node."""
+    return remote.longest_round + remote.timeout * (MOST_ROUNDS * _MOST_GPUS_EXPECTED + 2)
+
+
 def _start(agents: Sequence[Agent], remote: Remote, chosen: Fleet, bundle: bytes, fanout: int) -> None:
-    command = remote.make_node_command(())
-    longest = remote.deadline + remote.timeout * (MOST_ROUNDS * _MOST_GPUS_EXPECTED + 2)
+    command, deadline = remote.make_node_command(()), _longest_test(remote)
     tasks = []
     for agent in agents:
-        wrapped = chosen.launcher.wrap(
-            agent.node, command, needs=remote.needs, timeout=remote.timeout, deadline=longest
-        )
+        wrapped = chosen.launcher.wrap(agent.node, command, timeout=remote.timeout, deadline=deadline)
         tasks.append(partial(agent.start, wrapped, bundle, remote.deadline))
     run_at_once(tasks, agents, most=fanout, label="starting")
 
