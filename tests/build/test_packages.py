@@ -66,6 +66,21 @@ def test_a_library_brings_its_multiarch_headers_its_pkg_config_file_and_the_libr
 
 @needs_dpkg
 @pytest.mark.slow
+def test_a_header_that_a_cmake_project_vendors_hides_a_packages(project, tmp_path):
+    write(tmp_path, {"usr/include/word.h": '#define WORD "packaged"\n', "usr/include/extra.h": ""})
+    carry_deb(project, tmp_path, "libword-dev")
+    files = {
+        "CMakeLists.txt": CMAKE + "target_include_directories(hello SYSTEM PRIVATE vendor)\n",
+        "main.cpp": "#include <extra.h>\n" + HELLO["main.cpp"].replace('"word.h"', "<word.h>"),
+        "vendor/word.h": '#define WORD "vendored"\n',
+    }
+    project.with_path(**files).recipe("hello", packages=["libword-dev"])
+    project.doit("build")
+    assert project.says() == "vendored plain 0"
+
+
+@needs_dpkg
+@pytest.mark.slow
 def test_the_programs_of_a_debian_package_run_with_their_libraries_modules_and_data(project, tmp_path):
     files = {
         "DEBIAN/postinst": "#!/bin/sh\nv=2\nupdate-alternatives --install /usr/bin/say say \\\n /usr/bin/say-$v 10\n",

@@ -10,7 +10,7 @@ from .._core.errors import Error, nearest
 from .._core.log import Log
 from .._store.keys import digest_of
 from .._trace.inputs import LISTING_KINDS, Kind, Snapshot, States, paths_of, states_of
-from . import cached_builds, inspection, python_setup, shared_source, stamps, strays
+from . import cached_builds, header_links, inspection, python_setup, shared_source, stamps, strays
 from .build_folder import remove_build
 from .builders.system_choice import choose_system, load_builder, note_system_passed_over, take_states_of_choice
 from .environment import find_foreign_headers
@@ -71,7 +71,10 @@ def compile_and_install(build: Build, log: Log) -> Outcome:
     with shared_source.taking_turn(build):
         if _is_configured_source_replaced(build):
             _configure_and_save_users_files(build, log)
-        return _compile_and_install(build, log)
+        outcome = _compile_and_install(build, log)
+    if build.is_needed:
+        header_links.link_need(build)
+    return outcome
 
 
 def _is_configured_source_replaced(build: Build) -> bool:

@@ -29,7 +29,7 @@ _OURS_IN_WORK = re.compile(
 _OURS_IN_A_RECIPE = re.compile(
     rf"{_STEP}\.(stamp|names|receipt|inputs|fingerprint|digests|seen|quick|log|trace\.json|events(\.unchanged)?)|{_HALF_WRITTEN}"
     r"|(src|pristine|build|develop|wheel)(\.old|\.partial)?|deps|install|configured|jobs|tree|patching|python|trial|.*-linux_\w+\.whl"
-    r"|\.(cache|clock)|(tree|pristine)\.digests|(toolchain|headers)\.txt|compile_commands\.json"
+    r"|headers|\.(cache|clock)|(tree|pristine)\.digests|(toolchain|headers)\.txt|compile_commands\.json"
     r"|(pin|written|generated|conflict|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
 )
 _TYPE_FOLDERS = [name.lower() for name in BUILD_TYPES]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from .._core import fs
 from .._store import programs
-from . import placeholders
+from . import header_links, placeholders
 from .plan import Build
 from .stamps import Dependencies
 
@@ -179,7 +179,7 @@ def add_search_paths(env: Environment, build: Build, system: str, others: Sequen
         env.prepend_path("PATH", compilers_dir(build))
     env.prepend_path("PATH", sentinel_dir(build))
     env.prepend_path("LIBRARY_PATH", linker_dir(build), toolkit.lib)  # CMake keeps these folders out of the run path
-    env.prepend_path("CPATH", *packages.includes)
+    _add_headers(env, build, system, others)
     env.prepend_path("CMAKE_INCLUDE_PATH", *packages.includes)
     env.prepend_path("PKG_CONFIG_PATH", *_find_in_packages(packages, "share/pkgconfig"))
     env.prepend_path("PKG_CONFIG_PATH", *(f"{folder}/pkgconfig" for folder in packages.libs))
@@ -201,6 +201,28 @@ def add_search_paths(env: Environment, build: Build, system: str, others: Sequen
         env.append_flags("CFLAGS", _HOST_DEBUG_FLAGS)
         env.append_flags("CXXFLAGS", _HOST_DEBUG_FLAGS)
     _add_compilers_own_variables(env, build, needed, packages, runtime)
+
+
+def _add_headers(env: Environment, build: Build, system: str, others: Sequence[Build]) -> None:
+    """CPATH will not do, as it is searched before a project's -isystem. CMake finds the toolkit and recipes itself."""
+    needs = build.needs if system != "cmake" else []
+    folders = [folder for need in needs for folder in header_links.list_folders_of_need(need)]
+    for each in (build, *build.needs, *others):
+        folders += header_links.list_folders_of_packages(each)
+    # The linker takes the libraries of these first, so the user's CPATH must not bring another version's headers.
+    users_folders = env.get("CPATH", "").split(":")
+    rivals = [folder for folder in users_folders if os.path.isabs(folder) and _shares_a_name(folder, folders)]
+    if rivals:
+        env["CPATH"] = ":".join(folder for folder in users_folders if folder not in rivals)
+    if system != "cmake" and build.toolkit.include != Path("/usr/include"):
+        folders.insert(0, header_links.folder_of_toolkit(build))
+    for name in ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"):
+        env.prepend_path(name, *folders, *rivals)
+
+
+def _shares_a_name(folder: str, others: Sequence[Path]) -> bool:
+    names = (name for other in others if other.is_dir() for name in os.listdir(other))
+    return any(os.path.exists(f"{folder}/{name}") for name in names)
 
 
 def _find_in_packages(packages: Dependencies, name: str) -> list[str]:
@@ -225,9 +247,6 @@ def _add_compilers_own_variables(
     """A Makefile may ignore LDFLAGS, but the compiler and the linker read these variables themselves."""
     toolkit = build.toolkit
     libs = [*(str(folder / name) for folder in needed for name in ("lib", "lib64", "")), *packages.libs]
-    env.prepend_path("CPATH", *(folder / name for folder in needed for name in ("include", "")))
-    if toolkit.include != Path("/usr/include"):
-        env.prepend_path("CPATH", toolkit.include)
     env.prepend_path("PKG_CONFIG_PATH", *(folder / "lib/pkgconfig" for folder in needed))
     env.prepend_path("LIBRARY_PATH", *libs)
     if not toolkit.lib.is_relative_to("/usr/lib"):

@@ -169,6 +169,11 @@ class Build:
         return self.type_dir / "jobs"
 
     @property
+    def headers_dir(self) -> Path:
+        """Holds links to what this recipe has built and installed, for the compilers of those that need it."""
+        return self.type_dir / "headers"
+
+    @property
     def backend_dir(self) -> Path:
         """A Python backend works in build/ of this folder, and leaves its wheel in dist/."""
         return self.build_dir / ".doit-cuda"

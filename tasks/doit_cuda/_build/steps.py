@@ -53,6 +53,7 @@ class DepsSettings(NamedTuple):
     c_compiler: str
     list_of_packages: Sequence[str]
     lock: str
+    list_of_toolkit_headers: str
 
 
 def _size_and_time(path: str) -> str:
@@ -69,6 +70,7 @@ def deps_settings(build: Build) -> DepsSettings:
         c_compiler=_size_and_time(compilers.cc),
         list_of_packages=list(build.recipe.packages),
         lock=digest_of([lock.get("packages", key) for key in keys if lock.in_force]),
+        list_of_toolkit_headers=digest_of(sorted(os.listdir(toolkit.include))),
     )
 
 
@@ -85,6 +87,11 @@ class BuildSettings(NamedTuple):
 
 def _build_settings(build: Build) -> BuildSettings:
     return BuildSettings(build.recipe.targets, build.recipe.outputs, build.is_needed, build.develop_dir.exists())
+
+
+def _why_link_headers(build: Build) -> str:
+    is_missing = build.is_needed and not build.headers_dir.exists()
+    return f"{build.project.shown(build.headers_dir)} is missing" if is_missing else ""
 
 
 class ConfigureSettings(NamedTuple):
@@ -185,6 +192,7 @@ BUILD = Step(
     "Build {}; needs no GPU, driver or root.",
     after=lambda build: [build.stamp("patch"), build.stamp("configure"), *_builds_of_needs(build)],
     settings=_build_settings,
+    other_reason=_why_link_headers,
 )
 WHEEL = Step(
     "wheel",

@@ -7,6 +7,7 @@ from ..._toolchain import toolkit_choice
 from ..._toolchain.architecture_choice import arch_variable
 from ..._trace import observer
 from ..._trace.inputs import Kind, states_of
+from .. import header_links
 from ..environment import compilers_dir, sentinel_dir
 from ..plan import Build
 from ..stamps import Dependencies, Outcome
@@ -27,9 +28,10 @@ def run(build: Build, log: Log) -> Outcome:
     packages = [supply.supply_package(name, build, log) for name in build.recipe.packages]
     includes = [folder for package in packages for folder in package.includes]
     links = linker_folder.fill(build, includes, log)
+    links += header_links.link_dependencies(build, includes)
     programs = package_programs.write_scripts(build, [path for package in packages for path in package.programs])
     result = Dependencies(
-        id=digest_of([deps_settings(build)._replace(lock=""), packages]),
+        id=digest_of([deps_settings(build)._replace(lock="", list_of_toolkit_headers=""), packages]),
         prefixes=[prefix for package in packages for prefix in package.prefixes],
         includes=includes,
         libs=[folder for package in packages for folder in package.libs],
