@@ -2,11 +2,12 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from doit_cuda._store import programs
-from projects import commit, git, write
+from projects import HELLO, MAKEFILE, commit, git, write
 
 pytestmark = pytest.mark.slow
 
@@ -81,6 +82,61 @@ def test_a_sub_build_that_ninja_once_ran_by_hand_follows_an_edit(project):
     project.write({"src/sub/word": "two"})
     project.doit("build")
     assert (project.root / "src/sub/copy").read_text() == "two"
+
+
+def build_by_hand(project, *options):
+    cmake, folder = programs.find("cmake"), project.root / "by-hand"
+    subprocess.run([cmake, "-S", project.root / "src", "-B", folder, "-G", "Unix Makefiles", *options], check=True)
+    subprocess.run([cmake, "--build", folder], check=True)
+
+
+def test_objects_that_a_sub_make_built_by_hand_follow_a_header_that_it_does_not_mention(project):
+    lists = LISTS + "add_custom_target(sub ALL make -C ${CMAKE_SOURCE_DIR}/sub)\n"
+    write(project.root / "src/sub", HELLO | {"Makefile": MAKEFILE})
+    project.write({"src/CMakeLists.txt": lists})
+    build_by_hand(project)
+    project.recipe("hello", path="src")
+    for word in ("two", "three", "four"):
+        project.write({"src/sub/word.h": f'#define WORD "{word}"\n'})
+        project.doit("build")
+        assert subprocess.check_output([project.root / "src/sub/hello"], text=True) == f"{word} plain 0"
+    assert not project.doit("build").steps
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_a_custom_commands_output_from_a_build_by_hand_is_made_again(project, generator):
+    lists = LISTS + "set(header ${CMAKE_SOURCE_DIR}/word.h)\n" + GENERATORS["build"]
+    lists += "add_custom_target(copy ALL cp ${header} out DEPENDS ${header})\n"
+    write(project.root / "src", {"CMakeLists.txt": lists, "word.in": ""})
+    build_by_hand(project, "-DWORD=hand")
+    for word in ("one", "two"):
+        project.recipe("hello", path="src", defines={"WORD": word})
+        project.doit("build", env={"CMAKE_GENERATOR": generator})
+        assert project.made("out") == word
+    assert [path.read_text() for path in project.root.glob(".work/hello/edited-*/word.h")] == ["hand\n"]
+
+
+def test_a_file_from_a_build_by_hand_is_the_builds_once_that_has_rewritten_it(project):
+    lists = LISTS + "add_custom_target(sub ALL make -C ${CMAKE_SOURCE_DIR}/sub)\n"
+    makefile = "both: first\n\tcat first second > both\n"
+    write(project.root / "src", {"CMakeLists.txt": lists, "sub/Makefile": makefile, "sub/first": "", "sub/second": ""})
+    build_by_hand(project)
+    project.recipe("hello", path="src")
+    for name, both in (("first", "1"), ("second", "11")):
+        project.write({f"src/sub/{name}": "1"})
+        project.doit("build")
+        assert (project.root / "src/sub/both").read_text() == both
+
+
+def test_a_binary_that_git_tracks_or_that_no_rule_makes_is_left_as_it_is(project):
+    lists = LISTS + "add_custom_target(sub ALL make -C ${CMAKE_SOURCE_DIR}/sub)\n"
+    makefile, binary = "all: tool blob.o\ntool: Makefile\n\tfalse\n", Path("/bin/true").read_bytes()
+    commit(project.root / "src", {"CMakeLists.txt": lists, "sub/Makefile": makefile, "sub/tool": binary})
+    project.write({"src/sub/blob.o": binary})
+    before = (project.root / "src/sub/blob.o").stat().st_ctime_ns
+    project.recipe("hello", path="src")
+    project.doit("build")
+    assert (project.root / "src/sub/blob.o").stat().st_ctime_ns == before
 
 
 def test_an_edit_of_a_file_that_the_build_generates_is_kept_though_cmake_runs_first(project):

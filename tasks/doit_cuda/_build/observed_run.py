@@ -36,6 +36,7 @@ from .._trace.running_build import RunningBuild
 from . import strays
 from .environment import sentinel_dir, tool_environment
 from .fetches.step_fetches import StepFetches
+from .hand_built import HandBuilt
 from .plan import Build
 from .sources import edits
 from .sources.replaced_files import ReplacedFiles
@@ -53,6 +54,9 @@ class ObservedRun:
         self._build, self._step, self._log = build, step, log
         self.env = tool_environment(build, system)
         self._library = observer.compile_library(build.project)
+        self._builds_in_users_source = (
+            step == "build" and system in ("cmake", "meson") and build.source == build.origin and not build.is_pinned
+        )
         self._events_file = build.type_dir / f"{step}.events"
         self.fetches = StepFetches(build, step, log)
         self._edit_count = 0
@@ -123,7 +127,10 @@ class ObservedRun:
         with open(self._events_file, "rb") as file, Place(budget.queue, budget.jobs, budget.memory) as place:
             self.trace = Trace(LogReader(file), self._make_filter(), versions or {})
             self.files = RunningBuild(build.project, self.trace, build.own_folders, fs.next_tick(build.type_dir))
-            self._server = JobServer(self.files, jobs, replaced_files.save, self.fetches.before_git, place.set_jobs)
+            is_product = HandBuilt(build).is_product if self._builds_in_users_source else None
+            self._server = JobServer(
+                self.files, jobs, replaced_files.save, self.fetches.before_git, place.set_jobs, is_product
+            )
             try:
                 with self.fetches.following(self.trace):
                     yield

@@ -23,8 +23,8 @@ from .running_build import RunningBuild
 
 #: A command that is known by this word alone is never replayed, and each program that it starts is a job.
 PYTHON_BACKEND = "a Python backend"
-_RUN, _BE_A_DRIVER, _REPLAYED, _FAILED = b"-", b"D", b"R", b"F"
-_IS_JOB, _ABOUT_TO_CHANGE = "J", "/"
+_RUN, _BE_A_DRIVER, _REPLAYED, _FAILED, _LOOKS_OLD = b"-", b"D", b"R", b"F", b"O"
+_IS_JOB, _ABOUT_TO_CHANGE, _ASKS_TIME = "J", "/", "?"
 _SECONDS_TO_START_A_JOB = 0.05
 _CREDENTIALS = struct.Struct("3i")  # pid, uid, gid
 
@@ -44,13 +44,16 @@ class JobServer:
         before_change: Callable[[str], None],
         before_git: Callable[[Process], None],
         announce_jobs: Callable[[int], None],
+        is_product: Callable[[str, Job], bool] | None,
     ) -> None:
         """`before_change` gets the path of each file that is older than the build, and is about to be changed.
 
         `before_git` gets each git that may be about to clone, which waits meanwhile.
         `announce_jobs` gets the number of jobs at work, when that has changed.
+        `is_product` gets each file that make looks at and that is older than the build. make sees a product as old.
         """
         self._announce_jobs, self._announced = announce_jobs, 0
+        self.is_product = is_product
         self._before_change, self._before_git, self.start = before_change, before_git, build.start
         self._build, self._trace, self._cache = build, build.trace, cache
         self.address = f"doit-cuda-{os.urandom(8).hex()}"
@@ -113,12 +116,18 @@ class JobServer:
             self._announce_jobs(count)
 
     def _answer(self, message: str, pid: int) -> bytes:
-        """A message is a path, a new process's token, or a driver's token with the pid and the status of a child."""
+        """A message is a path, a new process's token, or a driver's token with the pid and the status of a child.
+
+        After a question mark comes the token of a make, and the path of a file whose time that make asks for.
+        """
         try:
             if message.startswith(_ABOUT_TO_CHANGE):
                 self._before_change(message)
                 return _RUN
             self._trace.catch_up()
+            if message.startswith(_ASKS_TIME):
+                token, _, path = message.removeprefix(_ASKS_TIME).partition(" ")
+                return _LOOKS_OLD if self._must_look_old(token, self._trace.events.normalize(path)) else _RUN
             words = message.split()
             process = self._trace.processes.get(words[0]) if words else None
             if process and len(words) == 3:
@@ -166,6 +175,13 @@ class JobServer:
         self._plain_streams[job] = plain | set(process.streams)
         self._started[driver, process.pid] = _Started(job, key, env)
         return _BE_A_DRIVER if is_driver else _RUN
+
+    def _must_look_old(self, token: str, path: str) -> bool:
+        """A file whose job was replayed is up to date, though nothing has written it."""
+        make = self._trace.processes.get(token)
+        if not (make and self.is_product) or path in self._trace.root.changed:
+            return False
+        return self.is_product(path, self._trace.job_of(make))
 
     def _remove_old_archive(self, archiver: Process) -> None:
         """`ar` keeps the members that it finds, and an archive from an earlier build may have some that are gone."""

@@ -4,7 +4,8 @@
 //
 // A driver is make, Ninja or a Python backend. Each program that a driver starts first asks job_server.py whether it
 // need run at all, and the driver tells that server when the program has ended. Every program also tells the
-// server before it changes a file that is older than the build, which may be the user's work.
+// server before it changes a file that is older than the build, which may be the user's work. In a build that
+// runs in the user's source, make asks whether such a file is a product, and then gets an old time for it.
 //
 // While a variable names nvcc's launcher, nvcc starts that in its own place. The launcher's reads and writes are those
 // of a cache, so they are not logged until it calls doit_cuda_resume_observing. The programs that it starts are observed.
@@ -37,7 +38,7 @@ extern char** environ;
 extern const ElfW(Ehdr) __ehdr_start;
 long syscall(long, ...);
 
-#define VARIABLE "_DOIT_CUDA_OBSERVER="  // TOKEN:SOCKET:LIBRARY:START:OFFLINE:LOG
+#define VARIABLE "_DOIT_CUDA_OBSERVER="  // TOKEN:SOCKET:LIBRARY:START:FLAGS:LOG
 #define LAUNCHER "_DOIT_CUDA_LAUNCHER"
 #define FETCHES "_DOIT_CUDA_FETCHES"
 #define DOWNLOAD_SCRIPT "_DOIT_CUDA_DOWNLOAD_SCRIPT"
@@ -57,11 +58,12 @@ enum {
     WRITE = 'W', APPEND = 'B', RENAMED = 'M', MAKE_FOLDER = 'D',
 };
 // The first letter of a token, and the server's answers.
-enum { IS_JOB = 'J', IS_DRIVER = 'D', IS_LAUNCHER = 'L', IS_PART = '-', REPLAYED = 'R', FAILED = 'F' };
-enum { FIRST_FD = 900, MOST_FIELDS = 256, TOKEN_SIZE = 64, X_OK = 1, R_OK = 4 };
+enum { IS_JOB = 'J', IS_DRIVER = 'D', IS_LAUNCHER = 'L', IS_PART = '-', REPLAYED = 'R', FAILED = 'F', LOOKS_OLD = 'O' };
+enum { FIRST_FD = 900, MOST_FIELDS = 256, TOKEN_SIZE = 64, X_OK = 1, R_OK = 4, LONG_AGO = 316000000 };
 
 static int state;  // 0 before `start`, then 1 if we observe, or -1
-static int log_fd = -1, is_driver, is_ninja, is_ccache, is_cmake, is_sccache, is_launcher, is_offline;
+static int log_fd = -1, is_driver, is_make, is_ninja, is_ccache, is_cmake, is_sccache, is_launcher;
+static int is_offline, is_in_users_source;  // the flags
 static uint64_t start_time;  // of the build, in nanoseconds
 static char token[2 * TOKEN_SIZE], settings[2 * PATH_MAX], library[PATH_MAX];
 static const char* log_path;
@@ -131,9 +133,10 @@ static void start(void) {
     memcpy(server.name + 1, settings + 1, second - settings - 1);
     memcpy(library, second + 1, third - second - 1);
     for (log_path = third + 1; *log_path && *log_path != ':'; ++log_path) start_time = 10 * start_time + *log_path - '0';
-    if (strlen(log_path) < 3) return;
+    if (strlen(log_path) < 4) return;
     is_offline = log_path[1] == '1';
-    log_path += 3;
+    is_in_users_source = log_path[2] == '1';
+    log_path += 4;
     remove_variable(ours);
     if (*environ && STARTS(*environ, SANITIZER)) remove_variable(environ);
     char** preload = find_variable(environ, PRELOAD, sizeof PRELOAD - 2);
@@ -274,7 +277,8 @@ __attribute__((constructor)) static void begin(int count, char** arguments) {
     is_cmake = !strcmp(name, "/cmake");
     is_sccache = !strcmp(name, "/sccache");
     is_ninja = !strcmp(name, "/ninja") || !strcmp(name, "/ninja-build");
-    is_driver = is_ninja || !strcmp(name, "/make") || !strcmp(name, "/gmake") || *token == IS_DRIVER || answer == IS_DRIVER;
+    is_make = !strcmp(name, "/make") || !strcmp(name, "/gmake");
+    is_driver = is_ninja || is_make || *token == IS_DRIVER || answer == IS_DRIVER;
     if (!strcmp(name, "/nvcc")) start_launcher(called, count, arguments);
     errno = saved;
 }
@@ -557,8 +561,21 @@ int posix_spawn_file_actions_addopen(void* actions, int number, const char* path
 
 // ---- Looking
 
+// The products keep their order among themselves.
+static void age_if_product(int folder, const char* path, struct stat* status) {
+    struct change file = {STAT, folder, path};
+    if (!locate(&file) || !is_older_than_build(file.real)) return;
+    char question[sizeof token + sizeof file.real + 2];
+    strcpy(stpcpy(stpcpy(stpcpy(question, "?"), token), " "), file.real);
+    if (tell_server(question) != LOOKS_OLD) return;
+    uint64_t since_long_ago = (status->st_mtime * 1000000000ull + status->st_mtime_nsec) / 100;
+    status->st_mtime = LONG_AGO + since_long_ago / 1000000000;
+    status->st_mtime_nsec = since_long_ago % 1000000000;
+}
+
 int fstatat(int folder, const char* path, struct stat* status, int flags) {
     long result = noted(STAT, folder, path, syscall(SYS_newfstatat, folder, path, status, flags));
+    if (!result && is_make && is_in_users_source && (status->st_mode & 0170000) == 0100000) age_if_product(folder, path, status);
     if (!result && (status->st_mode & 0170000) == 0120000) note(LINK, folder, path);
     return result;
 }

@@ -52,9 +52,10 @@ def preloading(
     """Returns the variables that put the library into a command."""
     path = _name_for_loader(library)
     address, start = (server.address, server.start) if server else ("none", 0)
+    flags = f"{project.settings.offline:d}{bool(server and server.is_product):d}"
     return {
         "LD_PRELOAD": ":".join(filter(None, [env.get("LD_PRELOAD"), path])),
-        "_DOIT_CUDA_OBSERVER": f"{token}:{address}:{path}:{start}:{project.settings.offline:d}:{log}",
+        "_DOIT_CUDA_OBSERVER": f"{token}:{address}:{path}:{start}:{flags}:{log}",
     }
 
 
