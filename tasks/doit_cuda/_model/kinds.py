@@ -1,4 +1,11 @@
-"""The kinds of finding that some decision rests on. Records and waivers hold these words, so they never change."""
+"""The kinds of finding that some decision rests on. Records and waivers hold these words, so they never change.
+
+kinds.toml lists every kind, with its cause and what to do.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
 
 CORRUPT_DATA = "corrupt data"
 WRONG_RESULT = "wrong result"
@@ -61,3 +68,17 @@ NO_AFFINITY = "no affinity"
 ODD_DRIVER = "odd driver"
 ODD_VBIOS = "odd VBIOS"
 STRAGGLER = "straggler"
+
+#: In kinds.toml, this stands for the name of a metric of the user's.
+ANY_METRIC = "METRIC"
+
+
+def read_groups() -> list[dict[str, Any]]:
+    """The groups of kinds.toml, each with its `title` and its list `kind`."""
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    groups: list[dict[str, Any]] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))["group"]
+    return groups
