@@ -17,12 +17,14 @@ from .._project.project import Project
 from . import expiry, run_files
 from .index import Index
 from .ledger import Ledger
+from .waiver_kinds import warn_of_unknown_kinds
 
 
 class Runs:
     """Saving raises nothing, so that a full disk costs no verdict. `close` says what went wrong."""
 
     def __init__(self, project: Project) -> None:
+        warn_of_unknown_kinds(project.settings.waivers)
         self.project = project
         self._problem: OSError | None = None
         self._not_indexed: list[str] = []
