@@ -237,3 +237,20 @@ def test_a_header_that_cmake_found_as_it_wanted_is_not_left_to_another_recipe(pr
     project.recipe("first", defines={"WORD": "other"})
     project.doit("-n", 0, "configure:second", "configure:first", "build:second")
     assert project.made("out", "second") == "same"
+
+
+@pytest.mark.parametrize("step", GENERATORS)
+def test_recipes_on_one_path_each_keep_install_and_test_the_files_that_they_generate_there(project, step):
+    lists = LISTS + "set(header ${CMAKE_SOURCE_DIR}/word.h)\n" + GENERATORS[step]
+    lists += "add_custom_target(copy ALL cp ${header} ${CMAKE_SOURCE_DIR}/tool DEPENDS ${header})\n"
+    lists += "install(FILES word.h tool DESTINATION ${WORD})\n"
+    lists += "enable_testing()\nadd_test(word grep -x ${WORD} ${CMAKE_SOURCE_DIR}/word.h)\n"
+    write(project.root / "src", {"CMakeLists.txt": lists, "word.in": "@WORD@"})
+    for word in "ab":
+        project.recipe(word, path="src", defines={"WORD": word}, outputs=["tool"])
+    project.doit("install", "prefix=out")
+    for word in "ab":
+        assert project.made("tool", word) == word
+        assert [(project.root / "out" / word / name).read_text().strip() for name in ("word.h", "tool")] == [word] * 2
+    assert project.doit("ctest").stdout.count("1 passed") == 2
+    assert not list(project.root.glob(".work/*/edited-*"))

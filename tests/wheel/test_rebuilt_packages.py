@@ -99,6 +99,14 @@ def test_builds_for_two_pythons_that_write_one_file_in_the_source_give_no_wheel(
     assert number_in_wheel(project) == "1"
 
 
+def test_a_wheel_has_what_its_recipe_generates_in_a_source_that_another_recipe_builds_too(project):
+    generate = 'file(WRITE ${CMAKE_SOURCE_DIR}/demo/extra.py "EXTRA = ${EXTRA}")\n'
+    with_cmake(project, **{"CMakeLists.txt": LISTS + generate}).recipe("demo", defines={"EXTRA": 1})
+    project.recipe("other", path="src", defines={"EXTRA": 2})
+    run = project.doit("-n", 0, "build:demo@portable", "build:other", "wheel")
+    assert (unpacked(project, run) / "demo/extra.py").read_text() == "EXTRA = 1"
+
+
 def test_an_edit_shows_in_a_module_that_is_installed_from_another_folder(project):
     lists = LISTS + "install(FILES kernels/gemm.py DESTINATION demo COMPONENT python)\n"
     own_environment(with_cmake(project, **{"CMakeLists.txt": lists, "kernels/gemm.py": "SIZE = 1\n"}))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -69,7 +70,7 @@ def _configure(build: Build, log: Log) -> Outcome:
 
 def compile_and_install(build: Build, log: Log) -> Outcome:
     with shared_source.taking_turn(build):
-        if _is_configured_source_replaced(build):
+        if _is_source_replaced(build, "configure"):
             _configure_and_save_users_files(build, log)
         outcome = _compile_and_install(build, log)
     if build.is_needed:
@@ -77,11 +78,25 @@ def compile_and_install(build: Build, log: Log) -> Outcome:
     return outcome
 
 
-def _is_configured_source_replaced(build: Build) -> bool:
-    """Whether another build of the same source has overwritten a file that this one's configure step wrote there."""
+@contextmanager
+def holding_source(build: Build) -> Iterator[None]:
+    """Surrounds a use of a finished build. Meanwhile, the files that it generates in a shared source are its own."""
+    with shared_source.taking_turn(build):
+        steps = ("configure", "build") if shared_source.must_take_turns(build) else ()
+        replaced = [step for step in steps if _is_source_replaced(build, step)]
+        if replaced:
+            log = Log(build.log("build"), f"build:{build.name}")
+            if "configure" in replaced:
+                _configure_and_save_users_files(build, log)
+            _compile_and_install(build, log)
+        yield
+
+
+def _is_source_replaced(build: Build, step: str) -> bool:
+    """Whether another build of the same source has overwritten a file that this one's step wrote there."""
     if build.is_pinned or build.source != build.origin:
         return False
-    generated, states = strays.list_unchanged(build), _states_of_configure(build)
+    generated, states = strays.list_unchanged(build), stamps.load_states(build.step_file(step, "inputs")) or {}
     kinds = (Kind.OUTPUT, Kind.CONTENT)  # CMake only reads a file that is already as it would write it
     written = {each: state for each, state in states.items() if each.kind in kinds and each.path in generated}
     return any(Snapshot(build.project).changed(written))
@@ -142,7 +157,7 @@ def _check_results(build: Build, states: States, log: Log) -> tuple[States, list
 
 
 def _find_outputs(build: Build, made: set[str]) -> None:
-    """An output that the project wrote into its source gets a link in the build folder."""
+    """An output that the project wrote into its source gets a link, or a copy if another recipe may replace it."""
     for name, output in zip(build.recipe.outputs, build.outputs, strict=True):
         if output.exists():
             continue
@@ -153,7 +168,12 @@ def _find_outputs(build: Build, made: set[str]) -> None:
         with UsersFiles(build).left_in_place():
             output.parent.mkdir(parents=True, exist_ok=True)
             output.unlink(missing_ok=True)
-            output.symlink_to(in_source[0])
+            if not shared_source.is_shared_with_other_recipe(build):
+                output.symlink_to(in_source[0])
+            elif os.path.isdir(in_source[0]):
+                shutil.copytree(in_source[0], output, symlinks=True)
+            else:
+                shutil.copy2(in_source[0], output)
 
 
 def _missing_output(build: Build, name: str, made: set[str]) -> Error:

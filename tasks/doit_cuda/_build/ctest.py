@@ -10,6 +10,7 @@ from .._core.errors import Error, UsageError, nearest
 from .._core.log import Log
 from .._core.process import capture
 from .._core.text import list_briefly
+from .building import holding_source
 from .ctest_runners import find_runner
 from .environment import BUILDING, WITHHELD, tool_environment
 from .plan import Build
@@ -23,7 +24,8 @@ def run_tests(builds: list[Build], patterns: Sequence[str]) -> None:
     total = 0
     for build in builds:
         try:
-            total += _run_tests_of(build, chosen.get(build.name))
+            with holding_source(build):
+                total += _run_tests_of(build, chosen.get(build.name))
         except Error as error:
             failures += error.args
     if failures:

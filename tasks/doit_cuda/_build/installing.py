@@ -10,9 +10,9 @@ from .._core.errors import Error
 from .._core.log import Log
 from .._core.text import list_briefly
 from .._store.folders import scratch_folder
-from . import shared_source
 from .builders.builder import Builder
 from .builders.system_choice import load_builder
+from .building import holding_source
 from .incremental import build_incrementally
 from .plan import Build
 from .run_paths import RunPaths, holds, writable
@@ -26,13 +26,8 @@ def install(builds: Sequence[Build], prefix: Path) -> None:
     installed: list[Path] = []
     for build in sorted(wanted.values(), key=lambda build: len(build.needs)):
         log = Log(build.log("install"), f"install:{build.name}")
-        builder = load_builder(build, build.configuration.system)
-        paths = [] if builder.installs_as_a_job else _install_files(builder, prefix, installed, log)
-        has_wrong_prefix = build.configuration.system == "cmake" and _find_compiled_in(build.install_dir, paths)
-        if builder.installs_as_a_job or has_wrong_prefix:
-            builder = _build_again(build, prefix, log)
-            paths = _install_files(builder, prefix, installed, log)
-            _build_again(build, None, log)
+        with holding_source(build):
+            paths = _install_recipe(build, prefix, installed, log)
         _rename_install_dirs(build, prefix, paths, log)
         installed += paths
         if paths:
@@ -47,6 +42,17 @@ def install(builds: Sequence[Build], prefix: Path) -> None:
         )
 
 
+def _install_recipe(build: Build, prefix: Path, installed_before: Sequence[Path], log: Log) -> list[Path]:
+    builder = load_builder(build, build.configuration.system)
+    paths = [] if builder.installs_as_a_job else _install_files(builder, prefix, installed_before, log)
+    has_wrong_prefix = build.configuration.system == "cmake" and _find_compiled_in(build.install_dir, paths)
+    if builder.installs_as_a_job or has_wrong_prefix:
+        builder = _build_again(build, prefix, log)
+        paths = _install_files(builder, prefix, installed_before, log)
+        _build_again(build, None, log)
+    return paths
+
+
 def _make_prefix(prefix: Path) -> None:
     try:
         prefix.mkdir(parents=True, exist_ok=True)
@@ -57,12 +63,11 @@ def _make_prefix(prefix: Path) -> None:
 def _build_again(build: Build, users_prefix: Path | None, log: Log) -> Builder:
     """Configures and builds for a prefix, which the project may compile in. Only the jobs that differ run."""
     builder = load_builder(build, build.configuration.system, users_prefix)
-    with shared_source.taking_turn(build):
-        with UsersFiles(build).saved_first(log):
-            builder.configure(log)
-        build_incrementally(builder, log)
-        if build.is_needed and not users_prefix:
-            builder.install(log)
+    with UsersFiles(build).saved_first(log):
+        builder.configure(log)
+    build_incrementally(builder, log)
+    if build.is_needed and not users_prefix:
+        builder.install(log)
     return builder
 
 

@@ -8,16 +8,20 @@ from .builders.system_choice import choose_system
 from .plan import Build
 
 
-def _is_shared(build: Build) -> bool:
-    """A wheel's variants are builds of one recipe."""
+def is_shared_with_other_recipe(build: Build) -> bool:
     others = (build.plan.build(name) for name in build.plan.own if name != build.recipe.name)
-    return build.is_portable or any(other.source == build.source for other in others)
+    return any(other.source == build.source for other in others)
+
+
+def must_take_turns(build: Build) -> bool:
+    """A wheel's variants are builds of one recipe."""
+    if build.is_pinned or build.source != build.origin:
+        return False
+    return (build.is_portable or is_shared_with_other_recipe(build)) and choose_system(build) in ("cmake", "meson")
 
 
 def taking_turn(build: Build) -> AbstractContextManager[object]:
-    if build.is_pinned or build.source != build.origin or not _is_shared(build):
-        return nullcontext()
-    if choose_system(build) not in ("cmake", "meson"):
+    if not must_take_turns(build):
         return nullcontext()
     lock_file = build.project.work / ".cache" / f"{digest_of(str(build.source))}.lock"
     return Lock(lock_file, f"another build of {build.project.shown(build.source)}")

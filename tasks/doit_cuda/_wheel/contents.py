@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .._build.builders.cmake import CMake
 from .._build.builders.python import Python
+from .._build.building import holding_source
 from .._build.plan import Build
 from .._core import fs
 from .._core.errors import Error
@@ -55,7 +56,8 @@ def _unpack_backends_wheel(build: Build, tree: Path) -> None:
 def _install_cmake_component(build: Build, tree: Path, log: Log) -> States:
     component = build.recipe.wheel or ""
     fs.remove(tree)
-    states = CMake(build).install_to(tree, log, "--component", component)
+    with holding_source(build):
+        states = CMake(build).install_to(tree, log, "--component", component)
     if not list_files(tree):
         raise Error(
             f"recipe {build.recipe.name} installs nothing in the component {component}.",
