@@ -149,6 +149,25 @@ def test_the_last_patch_is_made_anew_by_writing_to_it(project):
     assert app.from_nothing() == edited
 
 
+def test_a_patch_that_was_pulled_since_the_last_build_is_not_made_anew_without_its_new_hunks(project):
+    app, patch = App(project), project.root / "1.patch"
+    app.add_patch("1.patch", {"n.txt": numbers(n2="two")})
+    git(project.root, "init")
+    for word in ("better", "best"):  # one's own versions may reach git with no build in between
+        write(app.src, {"tool": f"{word}\n"})
+        app.diff_to("1.patch")
+        git(project.root, "add", "1.patch")
+    patch.write_text(patch.read_text() + "--- /dev/null\n+++ b/pulled.txt\n@@ -0,0 +1 @@\n+pulled\n")
+    git(project.root, "add", "1.patch")
+    patch.write_text("")
+    assert "git restore 1.patch" in project.doit("diff:app", code=2).stderr
+    git(project.root, "restore", "1.patch")
+    project.doit("patch")
+    write(app.src, {"mine.txt": "mine\n"})
+    app.diff_to("1.patch")
+    assert "+pulled" in patch.read_text() and "+mine" in patch.read_text()
+
+
 def test_diff_runs_no_step_and_says_when_there_is_nothing_to_compare(project):
     app = App(project)
     write(app.src, {"tool": "mine\n"})

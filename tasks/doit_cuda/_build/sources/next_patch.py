@@ -53,9 +53,11 @@ def make(build: Build) -> bytes:
         log.say(f"{build.project.shown(build.source)} holds no edits{advice}")
     if not (remade and patch):
         return patch
+    patch = read_description(patch_copies.read(build, remade)) + patch
+    patch_copies.note_made_anew(build, remade, patch)
     if not unsettled:
         log.say(f"{remade} now holds your edits, and what it held when it was last applied")
-    return read_description(patch_copies.read(build, remade)) + patch
+    return patch
 
 
 def _require_tree(build: Build) -> None:

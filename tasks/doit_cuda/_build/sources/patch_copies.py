@@ -1,19 +1,36 @@
 """Keeps each patch as it was last applied. The shell empties a patch for `doit diff > PATCH` before we can read it."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..._core import fs
+from ..._core import fs, process
 from ..._core.errors import Error
 from ..._store.keys import digest_of
+from ..environment import GIT_LOCATIONS
 from ..plan import Build
 
 
 def _file_of_copy(build: Build, name: str) -> Path:
     """The copy outlasts `doit clean`."""
     return build.project.writable_cache("patches") / digest_of(os.path.abspath(build.project.root / name))
+
+
+def _file_of_known_versions(build: Build, name: str) -> Path:
+    """Lists the digests of the versions of a patch that hold nothing which the source lacks."""
+    return _file_of_copy(build, name).with_suffix(".json")
+
+
+def _digest(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()
+
+
+def _read_from_git(patch: Path) -> bytes:
+    """The result is empty for a patch that git does not track."""
+    env = {name: value for name, value in os.environ.items() if name not in GIT_LOCATIONS}
+    return process.capture(["git", "cat-file", "--filters", f":./{patch.name}"], cwd=patch.parent, env=env).stdout
 
 
 def keep(build: Build) -> None:
@@ -23,6 +40,22 @@ def keep(build: Build) -> None:
             with fs.replacing(_file_of_copy(build, name)) as scratch:
                 scratch.touch(0o600)
                 scratch.write_bytes(patch.read_bytes())
+            known = [_digest(read(build, name)), _digest(_read_from_git(patch))]
+            fs.save(_file_of_known_versions(build, name), known)
+
+
+def note_made_anew(build: Build, name: str, text: bytes) -> None:
+    """Raises an error if git has gained a version of the patch since it was applied, which `text` would take back."""
+    known = fs.load(_file_of_known_versions(build, name))
+    if not known:
+        return
+    in_git = _read_from_git(build.project.root / name)
+    if in_git and _digest(in_git) not in known:
+        raise Error(
+            f"{name} has changed in git since it was last applied, and the new patch would take that change back.",
+            f"Run `git restore {name}` and `doit patch:{build.name}`, and then run this again.",
+        )
+    fs.save(_file_of_known_versions(build, name), [*known, _digest(text)])
 
 
 def read(build: Build, name: str) -> bytes:
