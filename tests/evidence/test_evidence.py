@@ -124,6 +124,16 @@ def test_a_floor_may_be_for_one_model(project, model, code):
 
 
 @pytest.mark.slow
+def test_the_reports_line_gives_a_verdict_only_where_that_differs_from_the_runs(eight):
+    last_lines = eight.doit("fleet", "nodes=g[01-07]", code=1).stdout.splitlines()[-2:]
+    assert last_lines == ["Verdict: fail (1 fail, 6 pass)", "Wrote Outputs/report.html."]
+    assert eight.doit("fleet", "nodes=g01").stdout.splitlines()[-2:] == [
+        "Verdict: pass (1 pass)",
+        "Wrote Outputs/report.html. With the stored runs of all nodes and checks: fail (1 fail, 6 pass)",
+    ]
+
+
+@pytest.mark.slow
 def test_a_verdict_is_given_where_it_cannot_be_saved(eight):
     eight.write({"Outputs": "a file is in the way"})
     run = eight.doit("fleet", "nodes=g[01-07]", code=1)

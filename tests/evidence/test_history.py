@@ -57,7 +57,7 @@ HOST_ONLY = h100s().text([H2D]), f"tests={H2D}"
 def test_a_retest_that_leaves_out_the_failed_test_clears_nothing(project, failing):
     found = problems(project, failing, code=1)
     assert set(problems(project, *HOST_ONLY, code=1)) == set(found)
-    assert BOTH in report(project, code=1).partition("It closes when")[2]
+    assert BOTH in report(project, code=1).partition("The fault closes when")[2]
     assert problems(project, h100s().text()) == []
     assert problems(project, *HOST_ONLY) == []
 

@@ -55,7 +55,7 @@ def test_gpus_that_are_all_alike_are_held_against_the_ceiling(factor, verdict):
         ("NVIDIA H100 PCIe", Facts(pcie_width=8, pcie_max_width=16), "x8 of x16; reseat the card."),
         ("NVIDIA H100 PCIe", Facts(pcie_width=8, virtual=True), "x8 of x16; this is a virtual machine"),
         ("NVIDIA H100 PCIe", Facts(pcie_generation=4, pcie_max_generation=5), "runs at Gen4 of Gen5"),
-        ("NVIDIA H100 PCIe", Facts(pcie_generation=5, pcie_width=16), "its own link is whole"),
+        ("NVIDIA H100 PCIe", Facts(pcie_generation=5, pcie_width=16), "its own link is at full speed"),
         ("NVIDIA H100 80GB HBM3", Facts(), ": look at the link's width and generation under load"),
     ],
 )

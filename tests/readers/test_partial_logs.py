@@ -73,5 +73,5 @@ def test_a_paste_may_start_within_the_list_of_gpus_and_may_not_end_at_a_heading(
 
 
 def test_sums_alone_are_unknown_and_another_table_of_numbers_is_no_log():
-    assert "a sum hides a slow link" in judged(f"SUM {H2D} 440.00\n").findings[0].message
+    assert "a sum can hide a slow link" in judged(f"SUM {H2D} 440.00\n").findings[0].message
     assert judged("Speeds (GB/s)\n 0 1\n0 55.00 55.10\n").findings[0].kind == "unreadable"

@@ -411,7 +411,7 @@ def test_one_xml_beside_the_runs_of_two_hosts_is_given_to_neither(tmp_path):
     (tmp_path / "a.xml").write_text(BAD)
     records = doit_cuda.judge(tmp_path)
     assert [record.verdict for record in records] == ["pass", "pass", "fail"]
-    assert "does not say whose" in records[2].findings[-1].message
+    assert "does not say which" in records[2].findings[-1].message
 
 
 @pytest.mark.parametrize("log", ["", "job 7 was cancelled\n"])

@@ -51,7 +51,7 @@ def test_json_stays_json_in_any_locale(project, encoding):
 
 
 def test_a_report_of_nothing_says_what_to_do(project):
-    assert "doit run_bandwidth" in project.doit("report", code=2).stderr
+    assert "Measure first" in project.doit("report", code=2).stderr
 
 
 @pytest.fixture

@@ -302,9 +302,9 @@ def test_the_bundle_runs_from_any_folder_with_nothing_else(unpacked, bundle, dev
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"uname": "echo riscv64"}, "it is riscv64"),
-        ({"getconf": "echo glibc 2.9"}, "it has glibc 2.9"),
-        ({"nvidia-smi": "echo 470.1, 8.0"}, "it has driver 470.1"),
+        ({"uname": "echo riscv64"}, "the node is riscv64"),
+        ({"getconf": "echo glibc 2.9"}, "the node has glibc 2.9"),
+        ({"nvidia-smi": "echo 470.1, 8.0"}, "the node has driver 470.1"),
         ({"nvidia-smi": "echo 999.1, 6.0"}, "no code for its sm_60"),
         ({"ldd": "echo 'libcuda.so.1 => not found'"}, "no NVIDIA driver"),
         ({"any folder/bin/nvbandwidth": ""}, "damaged"),

@@ -194,7 +194,7 @@ def test_the_real_launchers_carry_the_conversation(project, daemons, stand_in_bu
 
 def test_wrong_settings_are_refused_before_anything_is_built(project):
     assert "doit network needs nodes" in project.doit("network", code=3).stderr
-    assert "is only one" in project.doit("network", "nodes=n1", code=3).stderr
+    assert "only n1 was named" in project.doit("network", "nodes=n1", code=3).stderr
     assert not (project.root / ".work/extension").exists()
 
 

@@ -89,4 +89,7 @@ class FleetStatus:
         for path, is_newest in self.index.other_files():
             if not is_newest:
                 shown = self.runs.project.shown(path)
-                console.warn(f"note: left out {shown}, which is damaged or no record; `doit judge` on it says why.")
+                console.warn(
+                    f"note: left out {shown}, which is damaged or not a record; "
+                    "run `doit judge` on that file to see why."
+                )

@@ -21,7 +21,7 @@ from . import listing, run_files
 
 #: All tests on 72 GPUs print about 2 MB, in 10,000 lines.
 SIZE_LIMIT, LINE_LIMIT = 64 << 20, 1_000_000
-_CUT_IT = "cut out the part that is to be judged"
+_CUT_IT = "copy the part to be judged into a smaller file"
 _GZIP_MAGIC = b"\x1f\x8b"
 
 

@@ -47,7 +47,7 @@ def examine(record: Record, run: Collectives, model: str) -> Record:
             if sweep.checks_data:
                 checks.add("data of collectives")
             else:
-                text = "The data was not checked; `-c 1` does that."
+                text = "The results were not checked for wrong values; run the test with `-c 1` to check them."
                 found.append(Finding("note", [], text, "data not checked"))
         for finding in found:
             findings.setdefault((finding.kind, finding.message), finding)
@@ -85,9 +85,16 @@ def _of_errors(sweep: Sweep, run: Collectives) -> Iterator[Finding]:
         last = f"after the row of {_show_size(sweep.rows[-1].size)}" if sweep.rows else "before its first row"
         yield _make("unknown", UNFINISHED, sweep, f"stops {last}{where}: the run hung, or the log is cut short.")
     elif not sweep.rows:
-        yield _make("unknown", UNFINISHED, sweep, "has no rows in this log, and its average does not show the peak.")
+        yield _make(
+            "unknown",
+            UNFINISHED,
+            sweep,
+            "has no rows in this log, only an average, which does not show the peak. Save the whole log.",
+        )
     elif not _has_figure(sweep):
-        text = "measured no link: it ran on one GPU, or with tiny sizes. To span processes, build it with MPI=1."
+        text = (
+            "measured no link: it ran on one GPU, or with tiny sizes. To span processes, build nccl-tests with MPI=1."
+        )
         yield _make("unknown", "not measured", sweep, text)
     if sweep.misses_own_minimum:
         yield _make("warn", "below its own minimum", sweep, "has an average below what NCCL_TESTS_MIN_BW asks for.")
@@ -121,13 +128,15 @@ def _of_speed(sweep: Sweep, reach: Reach) -> Iterator[Finding]:
             _make("warn", SLOW, sweep, text), test=sweep.test, value=peak.busbw, reference=reach.ceiling or None
         )
     elif not reach.ceiling:
-        text = f"The speed was held against no ceiling, as {reach.basis}. floors= sets a limit of your own."
+        text = f"The speed was not compared with a ceiling, as {reach.basis}. Set your own limit with floors=."
         yield Finding("note", [], text, "no ceiling")
     elif reach.basis == "NVLink" and peak.busbw > IMPOSSIBLE * reach.ceiling:
         text = f"peaks at {peak.busbw:.0f} GB/s, more than NVLink can carry: the timing or the log is wrong."
         yield _make("unknown", "above the physical limit", sweep, text)
     elif reach.is_network and peak.busbw < WELL_ABOVE * reach.least:
-        text = f"{gets}, where {reach.basis} would carry {reach.ceiling:g}. These nodes may have fewer or slower ones."
+        text = (
+            f"{gets}, where {reach.basis} would carry {reach.ceiling:g}. These nodes may have fewer or slower adapters."
+        )
         yield _make("note", kinds.FEWER_ADAPTERS, sweep, text)
     if largest.busbw < COLLAPSE * peak.busbw:
         text = (
@@ -142,7 +151,10 @@ def _explain_slowness(peak: float, reach: Reach) -> str:
         return f"less than NVLink or 100 Gbit/s RDMA gives. That may be all that this hardware has: {reach.basis}."
     share = f"{peak / reach.ceiling:.0%} of the {reach.ceiling:g} that {reach.basis}"
     if reach.is_network:
-        return f"{share} would carry. Unless the nodes have far less, look for TCP sockets with NCCL_DEBUG=INFO."
+        return (
+            f"{share} would carry. Unless the nodes have far fewer or slower adapters, "
+            "look for TCP sockets with NCCL_DEBUG=INFO."
+        )
     return f"{share} carries. Check NCCL's variables, such as NCCL_P2P_DISABLE, and the links with `doit checkup`."
 
 

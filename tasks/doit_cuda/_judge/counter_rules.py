@@ -34,7 +34,7 @@ SOURCES = {
     FABRIC_GUIDE: "https://docs.nvidia.com/datacenter/tesla/fabric-manager-user-guide/",
 }
 DRAIN_AND_RESET = "drain the GPU and reset it (`nvidia-smi -r`)"
-RETURN = "take it out of service, and send `nvidia-bug-report.sh`'s output to the vendor"
+RETURN = "take the GPU out of service, and send `nvidia-bug-report.sh`'s output to the vendor"
 INFOROM = "corrupted infoROM"
 _MOST_RETIRED, _MOST_REMAPPED, _MANY_REPLAYS = 63, 512, 1000
 # DCGM's limit for Gen5 x16. A shorter run counts as a minute.
@@ -114,7 +114,7 @@ RULES = [
     CounterRule(
         "fail", UNCORRECTABLE, _rose("uncorrected"), "Uncorrectable ECC errors rose during the run.",
         "had {rose[uncorrected]} uncorrectable ECC error(s) during the run",
-        f"{DRAIN_AND_RESET}, and return it if they come back", DCGM,
+        f"{DRAIN_AND_RESET}, and return it to the vendor if the errors come back", DCGM,
     ),
     CounterRule(
         "warn", UNCORRECTABLE, lambda health: health.uncorrected and health.uncorrected_resolved,
@@ -125,7 +125,7 @@ RULES = [
         "fail", UNCORRECTABLE, lambda health: health.uncorrected,
         "There were uncorrectable ECC errors since the driver was loaded or the GPU was reset.",
         "had {uncorrected} uncorrectable ECC error(s) since the last reset",
-        f"{DRAIN_AND_RESET}, and return it if they come back", DCGM,
+        f"{DRAIN_AND_RESET}, and return it to the vendor if the errors come back", DCGM,
     ),
     CounterRule(
         "fail", REMAP_FAILED, lambda health: health.remap_failed, "Row remapping has failed.",
@@ -146,11 +146,11 @@ RULES = [
     CounterRule(
         "warn", WORN_MEMORY, lambda health: (health.rows_remapped_uncorrectable or 0) >= _MOST_REMAPPED,
         f"{_MOST_REMAPPED} or more rows were remapped for uncorrectable errors.",
-        "has remapped {rows_remapped_uncorrectable} rows for uncorrectable errors", "plan to replace it", DCGM,
+        "has remapped {rows_remapped_uncorrectable} rows for uncorrectable errors", "plan to replace the GPU", DCGM,
     ),
     CounterRule(
-        "fail", RECOVERY_NEEDED, asks_for_reset, "The recovery action is a reset or a reboot.",
-        "needs the recovery action `{recovery}`, says the driver", "end its jobs, and do that", DCGM,
+        "fail", RECOVERY_NEEDED, asks_for_reset, "The driver's GPU Recovery Action is a reset or a reboot.",
+        "needs the recovery action `{recovery}`, says the driver", "end its jobs, then take that action", DCGM,
     ),
     CounterRule(
         "fail", RECOVERY_NEEDED, lambda health: NEEDS_RESET in health.errors, f"The driver answers `{NEEDS_RESET}`.",
@@ -160,16 +160,17 @@ RULES = [
         "unknown", "no counters", lambda health: UNKNOWN_ERROR in health.errors,
         f"The driver answers `{UNKNOWN_ERROR}` or the like for a counter, the temperature or a state.",
         f"answers `{UNKNOWN_ERROR}` or the like in place of its counters",
-        "look for Xids in the kernel log, and reset it", NVML,
+        "look for Xids in the kernel log, and reset the GPU", NVML,
     ),
     CounterRule(
         "fail", RECOVERY_NEEDED, lambda health: STATE_ERROR in health.errors,
-        "The table shows `ERR!` for the temperature, the performance state or the ECC errors. The rule is ours.",
-        "shows `ERR!` in place of its state", "look for Xids in the kernel log, and reset it", SMI,
+        "`nvidia-smi` shows `ERR!` for the temperature, the performance state or the ECC errors. "
+        "This is doit-cuda's own rule.",
+        "shows `ERR!` in place of its state", "look for Xids in the kernel log, and reset the GPU", SMI,
     ),
     CounterRule(
         "warn", "sensor error", lambda health: SENSOR_ERROR in health.errors,
-        "The table shows `ERR!` for anything else, such as the fan or the power. The rule is ours.",
+        "`nvidia-smi` shows `ERR!` for anything else, such as the fan or the power. This is doit-cuda's own rule.",
         "shows `ERR!` for its fan, its power or its load", "`nvidia-smi -q` says more", SMI,
     ),
     CounterRule(
@@ -178,8 +179,8 @@ RULES = [
     ),
     CounterRule(
         "warn", RECOVERY_NEEDED, lambda health: health.recovery not in (None, "none"),
-        "There is another recovery action, such as draining peer traffic.",
-        "needs the recovery action `{recovery}`, says the driver", "let its jobs end, and ask again", DCGM,
+        "The driver asks for another recovery action, such as draining peer traffic.",
+        "needs the recovery action `{recovery}`, says the driver", "let its jobs end, then check again", DCGM,
     ),
     CounterRule(
         "warn", "repair pending",
@@ -189,12 +190,13 @@ RULES = [
     ),
     CounterRule(
         "note", "ECC off", lambda health: health.ecc is False and not health.ecc_by_default,
-        "ECC is off on a card that ships that way. For a saved file, we take GeForce and workstation cards to do so.",
+        "ECC is off on a card that ships that way. In a saved file, GeForce and workstation cards count as such.",
         "runs with ECC off, as it ships", "errors in its memory go unseen", NVML,
     ),
     CounterRule(
-        "warn", "ECC off", lambda health: health.ecc is False, "ECC is off on any other GPU that has it.",
-        "runs with ECC off, so errors in memory go unseen", "turn it on with `nvidia-smi -e 1`, and reset it", SMI,
+        "warn", "ECC off", lambda health: health.ecc is False, "ECC is off on any other GPU that supports ECC.",
+        "runs with ECC off, so errors in memory go unseen",
+        "turn ECC on with `nvidia-smi -e 1`, and reset the GPU", SMI,
     ),
     CounterRule(
         "note", "corrected errors", _rose("corrected"), "Corrected ECC errors rose during the run.",
@@ -235,13 +237,13 @@ RULES = [
     CounterRule(
         "warn", "thermal slowdown",
         lambda health: health.temperature_margin is None and (health.temperature or 0) >= _HOT,
-        f"The output names no limit, and the GPU is at {_HOT} C or more. The figure is ours.",
+        f"The output names no temperature limit, and the GPU is at {_HOT} C or more. This is doit-cuda's own limit.",
         "is at {temperature} C", "check the fans, the airflow and the heat sink", SMI,
     ),
     CounterRule(
         "warn", "hot memory",
         lambda health: (health.memory_temperature or 0) >= (health.memory_temperature_limit or _HOT),
-        f"The memory is at its highest operating temperature. Where the driver names none, we take {_HOT} C.",
+        f"The memory is at its highest operating temperature. Where the driver names no limit, {_HOT} C is used.",
         "has its memory at {memory_temperature} C", "check the fans, the airflow and the heat sink", SMI,
     ),
     CounterRule(
@@ -251,44 +253,46 @@ RULES = [
     ),
     CounterRule(
         "note", "hardware slowdown", lambda health: health.slowdowns == [HARDWARE],
-        "A hardware slowdown has no cause given. It also shows for a moment while clocks change.",
+        "The driver reports a hardware slowdown with no cause. That also shows for a moment while clocks change.",
         "was in a hardware slowdown", "if it lasts, check cooling and power", SMI,
     ),
     CounterRule(
         "warn", "power limit", _has_less_power_than_asked_for,
-        "The power limit in force is below 95% of the one that was asked for.",
+        "The enforced power limit is below 95% of the requested limit.",
         "is held to {power_limit} W, though {requested_power_limit} W were asked for",
         "check the power supplies, the cables and any cap in the BMC", SMI,
     ),
     CounterRule(
         "note", "power limit", lambda health: 0 < (health.power_limit or 0) < (health.default_power_limit or 0),
-        "The power limit is below the default, which sites choose to do.",
-        "is limited to {power_limit} W of its default {default_power_limit} W", "`nvidia-smi -pl` sets that", SMI,
+        "The power limit is below the default, which some sites choose.",
+        "is limited to {power_limit} W of its default {default_power_limit} W",
+        "`nvidia-smi -pl` changes the limit", SMI,
     ),
     CounterRule(
         "fail", "PCIe replays",
         lambda health: _replays_in_a_minute(health) > max(health.replays_a_minute, _REPLAYS_A_MINUTE),
         f"PCIe replays rose during the run by more than the link's limit, and by over {_REPLAYS_A_MINUTE} a minute. "
-        "DCGM only warns; we fail, as a live run is repeated before it fails.",
-        "had {rose[pcie_replays]} PCIe replays during the run", "reseat it, and check the riser", DCGM,
+        "DCGM only warns; doit-cuda fails, as it repeats a live run to confirm a failure.",
+        "had {rose[pcie_replays]} PCIe replays during the run", "reseat the GPU, and check the riser", DCGM,
     ),
     CounterRule(
         "warn", "PCIe replays", lambda health: _replays_in_a_minute(health) > health.replays_a_minute,
         "PCIe replays rose during the run by more than the link's limit: "
         "8, 16, 31 and 62 a minute for x16 of Gen3 to Gen6.",
         "had {rose[pcie_replays]} PCIe replays during the run, where its link allows {replays_a_minute} a minute",
-        "if that goes on, reseat it and check the riser", DCGM,
+        "if that goes on, reseat the GPU and check the riser", DCGM,
     ),
     CounterRule(
         "warn", "PCIe replays", _replays_jumped,
         f"PCIe replays rose by {_JUMP_OF_REPLAYS} since the last check, or by more than the link's limit.",
         "has had {between[pcie_replays]} PCIe replays since the last check",
-        "`doit probe` shows whether they rise under load; reseat it, and check the riser", DCGM,
+        "`doit probe` shows whether they rise under load; reseat the GPU, and check the riser", DCGM,
     ),
     CounterRule(
         "warn", "PCIe replays", lambda health: (health.pcie_replays or 0) >= _MANY_REPLAYS,
-        f"There were {_MANY_REPLAYS} or more PCIe replays. The figure is ours: healthy rented GPUs show at most 3.",
-        "has counted {pcie_replays} PCIe replays", "if they go on rising, reseat it and check the riser", SMI,
+        f"There were {_MANY_REPLAYS} or more PCIe replays. This is doit-cuda's own limit: "
+        "healthy rented GPUs show at most 3.",
+        "has counted {pcie_replays} PCIe replays", "if they go on rising, reseat the GPU and check the riser", SMI,
     ),
     CounterRule(
         "fail", ERRORS_COUNTED, _rose("nvlink_recoveries"), "An NVLink needed recovery during the run.",
@@ -321,7 +325,7 @@ RULES = [
     CounterRule(
         "warn", "NVLink errors",
         lambda health: health.risen.get("nvlink_crc_errors") and not _has_storm_of_crc_errors(health),
-        "NVLink CRC errors rose more slowly during the run.",
+        f"NVLink CRC errors rose by less than {_CRC_ERRORS_A_SECOND} a second during the run.",
         "had {rose[nvlink_crc_errors]} NVLink CRC errors during the run",
         "`nvidia-smi nvlink -e` shows which link", DCGM,
     ),
@@ -334,17 +338,17 @@ RULES = [
         "warn", "NVLink errors", lambda health: health.nvlink_packet_errors,
         "There were NVLink errors of packets, symbols or integrity, at a time that is not known.",
         "has counted {nvlink_packet_errors} NVLink packet errors",
-        "`nvidia-smi nvlink -e` shows which link; see whether they rise", DCGM,
+        "`nvidia-smi nvlink -e` shows which link; see whether the counts rise", DCGM,
     ),
     CounterRule(
         "warn", "NVLink errors", lambda health: health.nvlink_recoveries or health.nvlink_replays,
         "There were NVLink replays or recoveries, at a time that is not known.",
-        "has counted NVLink replays or recoveries", "`nvidia-smi nvlink -e` shows which link; see whether they rise",
-        DCGM,
+        "has counted NVLink replays or recoveries",
+        "`nvidia-smi nvlink -e` shows which link; see whether the counts rise", DCGM,
     ),
     CounterRule(
         "note", "NVLink errors", lambda health: health.nvlink_crc_errors or health.nvlink_effective_errors,
-        "There were NVLink CRC errors or effective errors before.",
+        "NVLink CRC errors or effective errors were counted, at a time that is not known.",
         "has counted {nvlink_crc_errors} CRC and {nvlink_effective_errors} effective errors on its NVLinks",
         "they matter only if they rise", DCGM,
     ),

@@ -18,11 +18,13 @@ from .server import Group, Server
 _ADVICE = {
     "not found!": "Check the name against `nvbandwidth --list`.",
     "status ERROR": "Check the name against `nvbandwidth --list`.",
-    "OUT_OF_MEMORY": "Free the GPU's memory; `nvidia-smi` shows who holds it.",
+    "OUT_OF_MEMORY": "Free the GPU's memory; `nvidia-smi` shows which process holds it.",
     "NO_DEVICE": "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.",
     "libcuda.so.1": "This machine has no NVIDIA driver.",
-    "UNSUPPORTED_PTX": "The toolkit is newer than the driver: build for these GPUs with arch=, or take an older cuda=.",
-    "system not yet initialized": "Check that the fabric manager runs, and that its version is the driver's.",
+    "UNSUPPORTED_PTX": (
+        "The toolkit is newer than the driver: build for these GPUs with arch=, or choose an older toolkit with cuda=."
+    ),
+    "system not yet initialized": "Check that the fabric manager runs, and that its version matches the driver's.",
 }
 _BETWEEN_GPUS = (Link.PEER, Link.FAN)
 _CHECKS = {
@@ -99,7 +101,7 @@ def of_checks(output: Output) -> Iterator[Finding]:
     if sms:
         parts.append(f"{sms.checked} of {sms.available} SMs")
     if parts:
-        where = ", on the GPU where it was least" if len(output.gpus) > 1 else ""
+        where = ", on the least covered GPU" if len(output.gpus) > 1 else ""
         yield Finding("note", [], f"The checks covered {' and '.join(parts)}{where}.", "covered")
     if sms and sms.checked < sms.available:
         text = (
@@ -168,7 +170,9 @@ def of_cells(server: Server, matrices: Sequence[Matrix], squares: Sequence[Pairs
         yield Finding("unknown", list(gpus), text, "not measured", seen_in=[key])
     if any(pairs.is_direct and pairs.test.engine == "ce" for pairs in squares):
         text = "No pair gets more than a third of NVLink, so this was taken for a board of four with no switch."
-        yield Finding("note", [], f"{text} `nvidia-smi topo -m` then shows a third of the links for each.", "no switch")
+        yield Finding(
+            "note", [], f"{text} `nvidia-smi topo -m` should show a third of the links for each pair.", "no switch"
+        )
     if sampled := next((pairs for pairs in squares if pairs.sampled), None):
         text = f"{len(sampled.holes)} pairs of {sampled.matrix.key} were not measured both ways"
         text += ": the pairs were chosen or sampled. Run the test on all pairs."
@@ -182,7 +186,7 @@ def of_gpus(server: Server) -> Iterator[Finding]:
             yield _no_ceiling(server, group)
     yield from _of_mig_instances(server)
     if server.confidential:
-        text = "Confidential mode encrypts copies, so they were not held against a ceiling."
+        text = "Confidential mode encrypts copies, so their speed was not compared with a ceiling."
         yield Finding("note", [], text, kinds.CONFIDENTIAL)
     machine = server.machine
     yield from (Finding("warn", [], gap, "facts not used") for gap in machine.gaps)
@@ -203,7 +207,7 @@ def _of_mig_instances(server: Server) -> Iterator[Finding]:
         if profile:
             slices = 4 if re.search(r"A30\b|RTX PRO", gpu.name) else 7
             share = f"{profile[1] or profile[2]} of the card's {slices} slices of SMs and {profile[3]} GB of its memory"
-        text = f"{gpu} is a MIG instance, so the run took in {share}, and says nothing of any others."
+        text = f"{gpu} is a MIG instance, so the run covered {share}, and says nothing of other instances."
         yield Finding("note", [gpu.index], text, "MIG instance")
 
 
@@ -257,9 +261,9 @@ def _no_ceiling(server: Server, group: Group) -> Finding:
     advice = "" if name else " Name it with model=, or save `nvidia-smi -q -x` beside the log as NAME.xml."
     severity: Severity = "note"
     if server.facts[gpus[0]].pcie_max_generation:
-        text = f"{subject}, so its ceilings are the driver's."
+        text = f"{subject}, so its ceilings come from the driver."
     elif len(gpus) > 1:
-        text = f"{subject}, so it was judged by its siblings alone.{advice}"
+        text = f"{subject}, so it was only compared with the node's other GPUs of that model.{advice}"
     else:
         severity, text = "warn", f"{subject} and has no sibling, so its speed was not judged.{advice}"
     return Finding(severity, gpus, text, "unknown model")

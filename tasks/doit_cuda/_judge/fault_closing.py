@@ -22,7 +22,7 @@ _CLEARLY_BETTER = 1.1
 SEVERAL_CHECKS = "checkup"
 _TASKS = {"nvbandwidth": "run_bandwidth", PROBE: "probe", HEALTH: "health", SEVERAL_CHECKS: "checkup"}
 _MOST_TESTS_NAMED = 4
-_RETESTED = RETESTED, "the test was repeated, and found it no more"
+_RETESTED = RETESTED, "the test was repeated, and no longer found the problem"
 
 
 def closed_by(record: Record, fault: Fault) -> tuple[str, str] | None:
@@ -40,7 +40,7 @@ def closed_by(record: Record, fault: Fault) -> tuple[str, str] | None:
         return _RETESTED
     if fault.nature is Nature.EVENT and (sign := _sign_of_reset(fault, record, gpu)):
         if any(each.own_severity == "fail" for each in _same_findings(fault, record, gpu)):
-            return RECURRED, f"{sign}, and it happened again"
+            return RECURRED, f"{sign}, and the error happened again"
         if _is_in_sight(fault, record, gpu) and "counters" in record.checks:
             return RESET, f"{sign}, and a check found nothing new"
     return None
@@ -158,12 +158,12 @@ def what_closes(fault: Fault) -> str:
     replacing = "when the GPU is replaced, or " if fault.gpu and not fault.is_of_the_network else ""
     last_ways = f"{replacing}by `doit resolve nodes={node}{gpu} reason=TEXT`"
     if fault.nature is Nature.DAMAGE:
-        return f"It closes only {last_ways}."
+        return f"The fault closes only {last_ways}."
     if fault.is_of_the_network:
         same = "" if fault.check == NETWORK else " device=cpu"
         same += f" interface={shlex.quote(fault.retest.interface)}" if fault.retest.interface else ""
         retest = f"`doit network nodes={node},OTHERS {via}{same}`, with two healthy nodes or more as OTHERS,"
-        return f"It closes when {retest} finds it no more; or {last_ways}."
+        return f"The fault closes when {retest} no longer finds the problem; or {last_ways}."
     task, settings = "health", ""
     if fault.nature is Nature.STATE and not fault.port:
         task, settings = _TASKS.get(fault.check, "probe"), _settings_of_retest(fault)
@@ -171,12 +171,15 @@ def what_closes(fault: Fault) -> str:
     from_afar = f"doit fleet nodes={node} {via}{benchmark}{settings}"
     check = f"`doit {task}{settings}` on the node, or `{from_afar}`,"
     if fault.kind in (kinds.PORT_DOWN, kinds.SLOW_PORT):
-        return f"It closes when {check} finds the port as it was; or {last_ways}, which accepts the port as it is."
+        return (
+            f"The fault closes when {check} finds the port back at its earlier state and rate; or {last_ways}, "
+            "which accepts the port as it is."
+        )
     if fault.port:
-        return f"It closes when {check} finds nothing new after an hour or a reboot; or {last_ways}."
+        return f"The fault closes when {check} finds nothing new after an hour or a reboot; or {last_ways}."
     if fault.nature is Nature.STATE:
-        return f"It closes when {check} finds it no more; {last_ways}."
-    return f"It closes when {check} finds nothing new after a reset or a reboot; {last_ways}."
+        return f"The fault closes when {check} no longer finds the problem; {last_ways}."
+    return f"The fault closes when {check} finds nothing new after a reset or a reboot; {last_ways}."
 
 
 def _settings_of_retest(fault: Fault) -> str:

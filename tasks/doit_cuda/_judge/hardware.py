@@ -50,7 +50,8 @@ _ERRORS = [
         r"ECC_?UNCORRECTABLE|uncorrectable ECC",
         UNCORRECTABLE,
         "A GPU's memory had an uncorrectable ECC error",
-        "`nvidia-smi -q -d ECC,ROW_REMAPPER` shows which; reset it, and return it if the error comes back",
+        "`nvidia-smi -q -d ECC,ROW_REMAPPER` shows which GPU; reset that GPU, "
+        "and return it to the vendor if the error comes back",
     ),
     _Error(
         r"NVLINK_?UNCORRECTABLE|uncorrectable NVLink",
@@ -104,7 +105,7 @@ def _missing_gpus(server: Server, group: Group) -> Iterator[Finding]:
     present = max(group.present, seen)
     next_step = "check `nvidia-smi -L`, and the kernel log for Xid errors"
     if server.machine.nothing_hidden and present > seen and not (server.machine.lost or server.machine.has_mig):
-        text = f"The driver has {present} such GPUs and no variable hides one, but CUDA sees {seen}"
+        text = f"The driver has {present} GPUs of this model and CUDA_VISIBLE_DEVICES hides none, but CUDA sees {seen}"
         yield Finding("warn", [], f"{text}: {next_step}.", kinds.MISSING_GPU)
     elif model.fabric == "switch" and not model.c2c and 4 < present < 8 and not server.gpus[0].host:
         # Boards hold four or eight. A log cannot tell a GPU that is gone from one that was hidden.
@@ -120,7 +121,7 @@ def narrowed_links(server: Server) -> Iterator[Finding]:
             yield Finding(
                 "warn",
                 [gpu.index],
-                f"{text}: `doit probe` shows what that costs.",
+                f"{text}: run `doit probe` to measure its bandwidth.",
                 "narrowed host link",
                 subject=Subject.LINK,
             )

@@ -214,7 +214,7 @@ def _missing_gpus(record: Record, group: _Group) -> Iterator[Finding]:
     is_lost = most_agree and (not is_fraction or own == usual - 1) and (counts[own] <= 1 or is_rare)
     text = (
         f"This node shows {own} GPUs, where {counts[usual]} like nodes show {usual}: "
-        "one may have fallen off the bus; check `nvidia-smi -L`, `lspci` and the kernel log for Xid 79."
+        "a GPU may have fallen off the bus; check `nvidia-smi -L`, `lspci` and the kernel log for Xid 79."
     )
     is_grave = is_lost and _names_its_gpus(record)
     yield Finding(
@@ -228,6 +228,6 @@ def _odd_version(what: str, own: str, counts: Counter[str]) -> Iterator[Finding]
     if own and own != usual and most_agree and counts[usual] >= ODD * max(counts[own], 1):
         text = (
             f"This node has {what} {own}, where {counts[usual]} like nodes have {usual}: "
-            "bring it in line, or waive this."
+            "install the same version, or add a waiver."
         )
         yield Finding("warn", [], text, _ODD_KINDS[what], rule=Rule.LIKE_NODES)

@@ -71,7 +71,10 @@ class LikePorts:
         def weigh(finding: Finding) -> Finding:
             if (finding.kind, finding.severity) != (kinds.ODD_PORT, "warn"):
                 return finding
-            text = f"{', '.join(finding.ports)} is as on most like nodes ({count}), which was taken for their design."
+            text = (
+                f"{', '.join(finding.ports)} has the same state on most like nodes ({count}), "
+                "so that counts as their design."
+            )
             return replace(finding, severity="note", message=text)
 
         return record.with_findings(map(weigh, record.findings))

@@ -27,7 +27,7 @@ class Figure(NamedTuple):
 
 HOST = LinkRule(
     "To or from the host, one way, by the copy engine",
-    fail_like=Limit(0.62, "A link with half the lanes, or of the generation before, gives 50%."),
+    fail_like=Limit(0.62, "A link with half the lanes, or one PCIe generation older, gives 50%."),
     warn_like=Limit(0.75, "A GPU behind another socket, or on a busy host, stays above 76%."),
     fail_ceiling=Limit(
         0.3,
@@ -37,17 +37,17 @@ HOST = LinkRule(
     warn_ceiling=Limit(0.55, "A healthy copy engine reaches 55 to 91% of PCIe, and a halved link at most 46%."),
 )
 HOST_NARROWED = LinkRule(
-    "The same, for an SXM module whose driver reports a narrowed link",
-    fail_ceiling=Limit(0.55, "A board wires every lane, so no slot explains it."),
+    "To or from the host, for an SXM module whose driver reports missing PCIe lanes",
+    fail_ceiling=Limit(0.55, "An SXM board wires every lane, so a narrow slot cannot be the cause."),
 )
 HOST_SUPPORTING = LinkRule(
     "To or from the host, by kernels or both ways",
     warn_like=Limit(0.56, "Healthy GPUs that share a switch get 60% of each other both ways."),
-    warn_ceiling=Limit(0.25, "Most healthy machines get a third of the link or more; a virtual one may not."),
+    warn_ceiling=Limit(0.25, "Most healthy machines get a third of the link or more; a virtual machine may not."),
 )
 HOST_TOGETHER = LinkRule(
     "All GPUs with the host at once, one way",
-    warn_like=Limit(0.47, "Two GPUs that share an uplink get half of what one alone gets."),
+    warn_like=Limit(0.47, "Two GPUs that share an uplink get half of what a GPU with its own uplink gets."),
     warn_ceiling=Limit(0.25, "This ceiling is one link's, divided among all the GPUs."),
 )
 HOST_TOGETHER_BOTH_WAYS = LinkRule(
@@ -58,7 +58,7 @@ HOST_TOGETHER_BOTH_WAYS = LinkRule(
 MEMORY = LinkRule(
     "Within a GPU, by the copy engine or the memory check",
     fail_like=Limit(0.72, "Healthy siblings agree within 1%; ECC can cost one of them 18%."),
-    fail_ceiling=Limit(0.3, "No healthy GPU was seen near this."),
+    fail_ceiling=Limit(0.3, "No healthy GPU was seen anywhere near this limit."),
     warn_ceiling=Limit(0.45, "Healthy GPUs reach 72 to 89%, but an H20 only 56%, and less with faster memory."),
 )
 MEMORY_KERNEL = LinkRule(
@@ -69,7 +69,11 @@ MEMORY_KERNEL = LinkRule(
 COMPUTE = LinkRule(
     "The tensor cores' throughput, among GPUs of one model",
     fail_like=Limit(0.7, "A hardware slowdown at least halves the clock."),
-    warn_like=Limit(0.8, "GPUs at their power limit settle at different clocks. No siblings were measured for this."),
+    warn_like=Limit(
+        0.8,
+        "GPUs at their power limit settle at different clocks. "
+        "This limit was not measured on a node with several GPUs.",
+    ),
 )
 NVLINK = LinkRule(
     "Between two GPUs over NVLink, one way, by the copy engine",
@@ -77,7 +81,7 @@ NVLINK = LinkRule(
     fail_ceiling=Limit(0.68, "A healthy copy engine reaches 80 to 92% of NVLink."),
 )
 NVLINK_GPU = LinkRule(
-    "The same, for each GPU's best pair on a switch",
+    "Each GPU's best pair on an NVSwitch, one way, by the copy engine",
     warn_like=Limit(0.95, "One lost link of 18 gives 94%."),
 )
 NVLINK_BOTH_WAYS = LinkRule(
@@ -96,20 +100,22 @@ MESH = LinkRule(
     fail_ceiling=Limit(0.87, "A healthy link carries 97% of its rate; one lost link of six leaves 81%."),
 )
 MESH_PART = LinkRule(
-    "The best pair of a GPU, where only part of such a board is visible",
+    "The best pair of a GPU, where only part of a P100 or V100 board is visible",
     warn_ceiling=Limit(0.7, "This ceiling is one link's. The GPUs may just not be neighbours."),
 )
 FAN = LinkRule(
-    "One GPU with all its peers at once, over a switch",
+    "One GPU with all its peers at once, over an NVSwitch",
     warn_like=Limit(0.6, "Healthy GPUs differ by up to 20%."),
     warn_ceiling=Limit(0.2, "A board with no switch may give what one pair gets, about 30%."),
 )
 PCIE = LinkRule(
     "Between neighbours over PCIe, and each GPU's best pair; one way, by the copy engine",
-    warn_like=Limit(0.58, "A halved path gives 50%. It only warns, as switches and sockets slow pairs by design."),
+    warn_like=Limit(
+        0.58, "A halved path gives 50%. This rule only warns, as switches and sockets slow pairs by design."
+    ),
 )
 PCIE_SUPPORTING = LinkRule(
-    "The same, by kernels or both ways",
+    "Between neighbours over PCIe, and each GPU's best pair; by kernels or both ways",
     warn_like=Limit(0.4, "Neighbours that share an uplink get 50% both ways."),
 )
 PCIE_ANY = LinkRule(
@@ -118,10 +124,10 @@ PCIE_ANY = LinkRule(
 )
 PCIE_ANY_SUPPORTING = LinkRule(
     "Between any two GPUs over PCIe, by kernels or both ways",
-    warn_ceiling=Limit(0.04, "These can be half of the one-way figure."),
+    warn_ceiling=Limit(0.04, "These tests can give half of the one-way figure."),
 )
 LATENCY = LinkRule(
-    "Latency to the host, or to a peer over a switch, as round trips a second",
+    "Latency to the host, or to a peer over an NVSwitch, as round trips a second",
     warn_like=Limit(0.55, "Healthy GPUs differ by up to 15%; this is 1.8 times the best latency."),
 )
 
@@ -131,9 +137,13 @@ RULES = [rule for rule in tuple(globals().values()) if isinstance(rule, LinkRule
 ABOVE_LINK = Figure(
     1.06,
     "A figure above {:.0%} of its link's ceiling is `unknown`.",
-    "No working clock gives more than the link carries.",
+    "No link carries more than its ceiling, so the timing or the log must be wrong.",
 )
-ABOVE_MEMORY = Figure(1.15, "Within a GPU, that is {:.0%}.", "Part of a large buffer stays in the cache.")
+ABOVE_MEMORY = Figure(
+    1.15,
+    "A figure within a GPU is `unknown` above {:.0%} of its memory's ceiling.",
+    "Part of a large buffer stays in the cache.",
+)
 NEWEST_HOST = Figure(
     5, "No host link is expected to beat PCIe Gen{}.", "A B300 links at Gen6, but to a switch whose CPU has Gen5."
 )
@@ -150,17 +160,21 @@ OVER_PCIE = Figure(
 BOARD_OF_FOUR = Figure(
     0.34,
     "Up to four SXM modules that get at most {:.0%} of NVLink are on a board with no switch.",
-    "There each pair has a third of the links.",
+    "On such a board, each pair has a third of the links.",
 )
-MESH_LINK = Figure(0.7, "In a mesh, a pair counts as linked above {:.0%} of one link.", "PCIe gives about 40% of one.")
+MESH_LINK = Figure(
+    0.7,
+    "On a P100 or V100 board, a pair counts as joined by NVLink above {:.0%} of one NVLink's rate.",
+    "PCIe gives about 40% of that rate.",
+)
 DEEPEST = Figure(
     0.75,
-    "On a board with no switch, a GPU is blamed if it lacks at least {:.0%} of what the worst one lacks.",
+    "On a board with no switch, a GPU is blamed if it has lost at least {:.0%} as much NVLink as the worst GPU.",
     "The links that one GPU loses are also missing at its neighbours.",
 )
 NEIGHBOURS = Figure(
     0.85,
-    "Over PCIe, GPUs that reach each other, or a common peer, at {:.0%} of the best pair are a class.",
+    "Over PCIe, GPUs that reach each other, or a common peer, at {:.0%} of the best pair count as neighbours.",
     "Other pairs cross a switch or a socket, and may be much slower.",
 )
 

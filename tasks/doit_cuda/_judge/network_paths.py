@@ -35,7 +35,7 @@ _ADVICE = {
     Outcome.SLOW: "Check the port's rate, its cable and the adapter's PCIe link.",
     Outcome.DEAD: "Check the port's state, its cable and the switch's port.",
     Outcome.WRONG_DATA: "Check the adapter, and the GPU's memory with `doit probe`.",
-    Outcome.HUNG: "Look for Xids with `doit health`; if the network is only slow, give the test a longer timeout.",
+    Outcome.HUNG: "Look for Xids with `doit health`; if the network is only slow, raise timeout=.",
     Outcome.BLOCKED: "A firewall must let the nodes reach each other's TCP ports.",
     Outcome.ERROR: "",
 }
@@ -115,7 +115,7 @@ class _Wording:
             yield self._of_undecided(end, _gravest(undecided))
         elif end not in blame.proven:
             text = f"its only partners, {_name_partners(end, blame.pairs_of[end])}, had trouble of their own."
-            yield self._make(end, "unknown", "no good partner", f"{text} Test it among other nodes.")
+            yield self._make(end, "unknown", "no good partner", f"{text} Test this node among other nodes.")
         elif end in blame.weak:
             measured = [pair for pair in blame.pairs_of[end] if pair.has_rates]
             text = f"{self._tell(end, measured)}. The healthy pairs differ too much to call that a fault."
@@ -135,21 +135,21 @@ class _Wording:
         text = f"{self._tell(end, pairs)}. Each of those partners is fine with other nodes."
         severity: Severity = "warn" if outcome is Outcome.SLOW else "unknown"
         if outcome is Outcome.SLOW and pairs[0].group in self._mostly_slow:
-            text += " Most nodes are that slow, so the few fast ones may have other adapters."
+            text += " Most nodes are that slow, so the few fast nodes may have other adapters."
         elif confirmed:
             severity = "fail"
         elif went_well := [pair for pair in blame.pairs_of[end] if pair.outcome is Outcome.OK]:
             text += f" It did well with {_name_partners(end, went_well)}, so a switch between them may be the cause."
         elif outcome in _AGAINST_THE_HARDWARE:
-            text += " They are too few to be sure; test this node again among others."
+            text += " Those partners are too few to be sure; test this node again among others."
         return self._make(end, severity, _KINDS[outcome], f"{text} {_ADVICE[outcome]}", pairs)
 
     def _of_undecided(self, end: End, pairs: Sequence[Pair]) -> Finding:
         outcome, text = pairs[0].outcome, self._tell(end, pairs)
         if self._blame.proven:
-            text += ". The tests cannot tell whether this node, that partner or the way between them is at fault."
+            text += ". The tests cannot tell whether this node, that partner or the network between them is at fault."
         elif outcome is Outcome.DEAD:
-            text += ". No pair at all has worked, so look for a firewall, or for a wrong interface."
+            text += ". No pair at all has worked, so look for a firewall, or for a wrong interface=."
         else:
             text += f". No pair at all has worked. {_ADVICE[outcome]}"
         if outcome is Outcome.SLOW:
@@ -161,14 +161,14 @@ class _Wording:
         measured = {end: pairs for end in ends if (pairs := [each for each in blame.pairs_of[end] if each.has_rates])}
         if measured and not any(map(blame.was_compared, measured)):
             text = "There was no other pair of nodes with as many GPUs of this model, so the speed was not judged."
-            yield Finding("warn", [], f"{text} That takes three like nodes.", "network speed not judged")
+            yield Finding("warn", [], f"{text} Test three or more like nodes together.", "network speed not judged")
             return
         usual = {end: max(self._blame.find_standard(pair).usual for pair in pairs) for end, pairs in measured.items()}
         for end in usual:
             if usual[end] < WEAK * max(usual.values()):
                 text = (
                     f"it gets {usual[end]:.3g} GB/s at best on any node, where another GPU gets "
-                    f"{max(usual.values()):.3g}. Unless the servers are built so, check the switches of its rail."
+                    f"{max(usual.values()):.3g}. Unless the servers are built that way, check the switches of its rail."
                 )
                 yield self._make(end, "warn", "slow rail", text)
 

@@ -57,7 +57,7 @@ class Assessment:
         paths = self._paths.get(node, Paths(NETWORK, [], [], []))
         findings, measurements = [*obstacles, *paths.findings], list(paths.measurements)
         if not (paths.pairs or obstacles):
-            text = "No other node could be tested with this one, so its network was not measured."
+            text = "No other node could be tested with this node, so its network was not measured."
             findings.append(Finding("unknown", [], text, "no good partner"))
         findings += self._of_routes(self._routes.get(node, {}), [port for port in ports if port.is_active])
         if self._collective and node in self._collective.rates and not obstacles:
@@ -75,14 +75,14 @@ class Assessment:
         yield Finding("note", [], text, kinds.TRANSPORT, ports=adapters)
         if 0 < len(adapters) < most:  # the GPUs are tested in turn, so two that share an adapter are not slow
             text = (
-                f"Its GPUs used {len(adapters)} adapters, where another node's used {most}. "
-                "NCCL goes round a port that is down, so look for one with `doit health`."
+                f"This node's GPUs used {len(adapters)} adapters, where another node's used {most}. "
+                "NCCL avoids a port that is down, so check the ports with `doit health`."
             )
             yield Finding("warn", [], text, kinds.FEWER_ADAPTERS, value=len(adapters), reference=most)
         if ports and any(route.transport == SOCKETS for route in routes.values()):
             names = list(dict.fromkeys(port.adapter for port in ports))
             text = (
-                f"NCCL took sockets, though this node has active RDMA ports ({', '.join(names)}): check "
+                f"NCCL used TCP sockets, though this node has active RDMA ports ({', '.join(names)}): check "
                 "NCCL_IB_DISABLE and NCCL_IB_HCA, that libibverbs or the cloud's plugin is installed, and `ulimit -l`."
             )
             yield Finding("warn", [], text, kinds.SOCKETS_BESIDE_RDMA, subject=Subject.PORT, ports=names)
@@ -102,7 +102,7 @@ class Assessment:
 
     def _of_collective(self, collective: LastCollective, rate: float) -> Iterator[Finding]:
         what = f"This node is fine in pairs, but {self._collectives_name} over {len(collective.rates)} such nodes"
-        advice = "Test them in halves, or by their switches, to find where."
+        advice = "Test the nodes in halves, or switch by switch, to find the cause."
         if collective.outcome is not Outcome.OK:
             text = f"{what} ended with '{collective.outcome.value}' ({collective.cause}). {advice}"
             yield Finding("unknown", [], text, "collective failed")

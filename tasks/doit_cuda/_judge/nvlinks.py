@@ -58,7 +58,7 @@ def _lost_nvlinks(
     if cut := [index for index in unlisted if up[index] < expected <= most_up[index]]:
         text = (
             f"The list of NVLinks leaves out some of the {model.nvlinks} of {server.named(cut)}: "
-            "it was cut short or filtered, or they are down. Save all of `nvidia-smi nvlink -s`."
+            "the list was cut short or filtered, or those links are down. Save all of `nvidia-smi nvlink -s`."
         )
         yield Finding("warn" if server.output.matrices else "unknown", cut, text, "NVLinks not listed")
     short_counts = sorted({links for links in most_up.values() if links < expected})
@@ -94,7 +94,7 @@ def _lost_in_part_of_mesh(
         advice = "the missing GPUs do not explain so many; reset the GPUs, then have the board serviced"
         yield Finding("fail", gpus, f"{text}: {advice}.", kinds.SLOW_PEER_LINKS, subject=Subject.LINK)
     else:
-        advice = "the links are lost, or lead to a GPU that is; check `nvidia-smi -L` and `nvidia-smi topo -m`"
+        advice = "the links have failed, or lead to a missing GPU; check `nvidia-smi -L` and `nvidia-smi topo -m`"
         yield Finding("warn", gpus, f"{text}: {advice}.", "NVLinks down", subject=Subject.LINK)
 
 

@@ -80,7 +80,7 @@ def _sunk(record: Record, now: RunSummary, earlier: Sequence[RunSummary]) -> Ite
     ends = [drop.cell.ends.intersection(range(len(record.gpus))) for drop in drops]
     gpus = sorted(set.intersection(*ends) or set.union(*ends))
     subject = name_gpus([record.gpus[index] for index in gpus]) if gpus else "This node"
-    others = f"; {len(drops)} figures have sunk" if len(drops) > 1 else ""
+    others = f"; {len(drops)} figures have dropped" if len(drops) > 1 else ""
     text = (
         f"{subject}: {cell.test} is {cell.value:.1f} {cell.unit}, {share:.0%} below its own {best:.1f} of {day}"
         f"{others}: look for what changed since, such as the driver, the BIOS, the cooling or a cable."

@@ -48,7 +48,7 @@ def _lost_access(server: Server, group: Group, squares: Sequence[Pairs]) -> Iter
     if apart := sorted(ends for ends in blamed if len(ends) == 2):
         others = f", nor have {len(apart) - 1} more pair(s)" if len(apart) > 1 else ""
         text = (
-            f"{server.named(apart[0])} have no peer access to each other{others}, though their like have: {next_step}."
+            f"{server.named(apart[0])} have no peer access to each other{others}, though similar pairs do: {next_step}."
         )
         gpus = sorted({gpu for pair in apart for gpu in pair})
         yield Finding(severity, gpus, text, kinds.LOST_PEER_ACCESS, subject=Subject.LINK)
@@ -74,5 +74,5 @@ def _no_access_at_all(server: Server, group: Group) -> Finding:
     if model.fabric == "switch" or (model.soldered and len(gpus) == 8):
         text = f"No pair of the {len(gpus)} {model.name} GPUs has peer access, though NVLink joins them"
         return Finding("fail", gpus, f"{text}: {Part.SWITCH.advice}.", kinds.LOST_PEER_ACCESS)
-    text = f"{server.named(gpus)} reach no peer, so those links were not measured; the platform may forbid it"
+    text = f"{server.named(gpus)} have no peer access, so those links were not measured; the platform may forbid it"
     return Finding("warn", gpus, f"{text}: {_ADVICE}.", "no peer access")

@@ -48,7 +48,7 @@ class Policy:
         elif count is not None and count < required:
             text = (
                 f"This node shows {count} GPU(s), and this site requires {required}: "
-                "check `nvidia-smi -L`, `lspci` and Xid 79."
+                "check `nvidia-smi -L`, `lspci` and the kernel log for Xid 79."
             )
             yield Finding("fail", [], text, kinds.MISSING_GPU, rule=Rule.GPU_COUNT, value=count, limit=required)
 

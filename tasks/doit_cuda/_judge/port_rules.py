@@ -26,7 +26,7 @@ class PortRule(NamedTuple):
 RULES = (
     PortRule(LINK_DOWNED, "the link went down", 0, "fail", kinds.FLAPPING_PORT),
     PortRule("symbol_error", "bits arrived damaged", 120, "fail"),
-    PortRule("link_error_recovery", "the link had to be trained again", 0, "warn"),
+    PortRule("link_error_recovery", "the link had to be retrained", 0, "warn"),
     PortRule("port_rcv_errors", "packets arrived damaged", 120, "warn"),
     PortRule("local_link_integrity_errors", "errors passed the adapter's own limit", 0, "warn"),
     PortRule("excessive_buffer_overrun_errors", "the receive buffer kept overflowing", 0, "warn"),

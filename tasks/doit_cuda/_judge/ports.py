@@ -27,7 +27,10 @@ def _list_own(ports: Sequence[Port]) -> Sequence[Port]:
 def findings(machine: Machine) -> Iterator[Finding]:
     ports = list_judged(machine.ports)
     if unread := [port for port in _list_own(machine.ports) if not port.state]:
-        text = f"The state of {_names(unread)} could not be read: see whether `ibstat` shows it, and save all of that."
+        text = (
+            f"The state of {_names(unread)} could not be read: see whether `ibstat` shows it, "
+            "and save its whole output."
+        )
         yield _finding("unknown", unread, text, "port not read")
     for port in ports:
         yield from _against_its_past(port)
@@ -82,7 +85,7 @@ def _has_link(port: Port) -> bool:
 
 
 def _advise(port: Port) -> str:
-    return "it has a link, so check the subnet manager with `sminfo`" if _has_link(port) else _CABLE
+    return "its physical link is up, so check the subnet manager with `sminfo`" if _has_link(port) else _CABLE
 
 
 def _list_like(port: Port, ports: Sequence[Port]) -> list[Port]:
@@ -128,7 +131,7 @@ def _inactive(ports: Sequence[Port], *, has_gpus: bool) -> Iterator[Finding]:
         else:
             unused.append(port)
     if unused:
-        yield _finding("note", unused, f"Not active, and taken for unused: {_names(unused)}.", "unused port")
+        yield _finding("note", unused, f"Not active, and assumed to be unused: {_names(unused)}.", "unused port")
 
 
 def _slower_than_like_ports(active: Sequence[Port]) -> Iterator[Finding]:
@@ -140,7 +143,7 @@ def _slower_than_like_ports(active: Sequence[Port]) -> Iterator[Finding]:
         may_be_another_type = not port.adapter_type and port.link_layer == "ethernet" and rates.count(port.rate) > 1
         text = f"{port.name} runs at {port.rate:g} Gbit/s, where like ports of this node run at {max(rates):g}"
         if may_be_another_type:
-            text += ". It was taken for another type of adapter; `ibstat` shows the types."
+            text += ". It is assumed to be another type of adapter; `ibstat` shows the types."
         else:
             text += f": unless that is by design, {_CABLE}."
         yield _finding("note" if may_be_another_type else "warn", [port], text, kinds.ODD_PORT, port.rate, max(rates))
@@ -153,7 +156,9 @@ def _of_counts(active: Sequence[Port]) -> Iterator[Finding]:
         old = [f"{name} {count}" for name, count in port.counters.items() if count and name not in port.rises]
         if full:
             text = f"On {port.name}, {' and '.join(full)} can count no higher, so new errors do not show"
-            yield _finding("warn", [port], f"{text}: {_CABLE}, and reset it with `perfquery -R`.", "full port counter")
+            yield _finding(
+                "warn", [port], f"{text}: {_CABLE}, and reset the counters with `perfquery -R`.", "full port counter"
+            )
         elif old:
             yield _finding("note", [port], f"{port.name} has counted {', '.join(old)}.", "port's history")
     if uncounted := [port for port in active if not port.counters]:

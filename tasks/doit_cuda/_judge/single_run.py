@@ -190,7 +190,14 @@ def _of_facts(machine: Machine, *, is_live: bool) -> list[Finding]:
         findings = [each for each in findings if each.kind != kinds.MISSING_GPU]
     findings += [*hardware.narrowed_links(server), *stragglers.findings(server), *coverage.of_facts(server)]
     if machine.gpus and not (coverage.checks_of_driver(machine.gpus, machine) or _is_unknown(findings)):
-        findings.append(Finding("unknown", [], "The driver gave no counter or state to judge by.", "no counters"))
+        findings.append(
+            Finding(
+                "unknown",
+                [],
+                "The driver gave no counter or state to judge by: see whether `nvidia-smi -q` answers.",
+                "no counters",
+            )
+        )
     if is_live:
         findings += coverage.of_live_facts(machine)
     return findings

@@ -148,7 +148,7 @@ def _host_link_advice(server: Server, slow: SlowLink) -> str:
         return f"the link runs at Gen{generation} of Gen{newest}; {repair}"
     if facts.pcie_width and facts.pcie_generation:
         return (
-            f"its own link is whole (Gen{facts.pcie_generation} x{facts.pcie_width}), so look above it: "
+            f"its own link is at full speed (Gen{facts.pcie_generation} x{facts.pcie_width}), so look upstream: "
             "a PCIe switch's uplink, NUMA binding, or other work on the host"
         )
     return slow.part.advice

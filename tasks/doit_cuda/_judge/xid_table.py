@@ -18,13 +18,13 @@ class Row(NamedTuple):
     source: str = XID_CATALOG
 
 
-RESTART, _RETURN = "restart the machine", "and return it if that comes back"
+RESTART, _RETURN = "restart the machine", "and return it to the vendor if the error comes back"
 _PROGRAM = Row(
     (8, 11, 13, 25, 31, 32, 39, 40, 41, 43, 45, 60, 68, 69, 70, 71, 72, 75, 76, 77, 80, *range(82, 87), 88, 89,
      *range(96, 106), *range(126, 136), 139),
     "note", "a program's own error", "suspect the GPU only if many different programs meet it",
 )  # fmt: skip
-_RECOVERY = Row((154,), "fail", "the driver asks for a recovery action", "end the GPU's jobs, and do as it says")
+_RECOVERY = Row((154,), "fail", "the driver asks for a recovery action", "end the GPU's jobs, then take that action")
 _NVLINK = Row(range(144, 151), "fail", "a fatal NVLink error", f"{DRAIN_AND_RESET}, then have the board serviced")
 _NVLINK_NONFATAL = _NVLINK._replace(severity="warn", meaning="a non-fatal NVLink error", advice="see whether it recurs")
 REPAIR = Row((63, 160), "warn", "bad memory is marked, to be remapped or retired at the next reset", DRAIN_AND_RESET)
@@ -39,7 +39,9 @@ FAILED_REMAPPING = 64
 NO_REPAIR = Row(
     (FAILED_REMAPPING,), "fail", "bad memory could not be remapped or retired", f"{DRAIN_AND_RESET}, {_RETURN}"
 )
-_SWITCH = Row((), "fail", "a fatal NVSwitch error", "reset all GPUs and switches, or restart", FABRIC_GUIDE)
+_SWITCH = Row(
+    (), "fail", "a fatal NVSwitch error", "reset all GPUs and NVSwitches, or restart the machine", FABRIC_GUIDE
+)
 _SWITCH_NONFATAL = _SWITCH._replace(severity="note", meaning="a non-fatal NVSwitch error", advice="nothing is needed")
 _SWITCH_DOWN = _SWITCH._replace(
     codes=(10006, 10007, 26006), meaning="an NVSwitch shut down from heat, stopped answering or halted", source=DRIVER
@@ -49,7 +51,7 @@ _SWITCH_COOLED = Row((10005,), "note", "an NVSwitch's slowdown has ended", "noth
 _SWITCH_OTHER = _SWITCH._replace(
     severity="warn", meaning="another NVSwitch error", advice="read the fabric manager's log"
 )
-NOT_KNOWN = Row((), "warn", "a line of the driver's that is not known to be harmless", "look it up", DRIVER)
+NOT_KNOWN = Row((), "warn", "a driver message that is not known to be harmless", "look it up", DRIVER)
 _OTHER = Row((), "warn", "an error that doit-cuda has no rule for", "look it up in NVIDIA's Xid catalog")
 TABLE = [
     GONE,
@@ -65,7 +67,7 @@ TABLE = [
     Row((151,), "fail", "a key could not be rotated in confidential mode", "restart the virtual machine"),
     _RECOVERY,
     REPAIR,
-    Row((94,), "warn", "an uncorrectable ECC error that was kept to one program", "reset the GPU when it is idle"),
+    Row((94,), "warn", "an uncorrectable ECC error that was contained to one program", "reset the GPU when it is idle"),
     Row((92,), "warn", "many corrected ECC errors", "watch the GPU's remapped rows"),
     Row((157, 161), "warn", "a bad part could not be retired", "ask the vendor"),
     Row((54,), "warn", "a power cable is not connected", "check the cables"),

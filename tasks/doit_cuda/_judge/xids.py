@@ -70,7 +70,7 @@ def _sign_that_it_is_over(xid: Xid, row: Row, health: Health | None, *, has_reco
     if xid.before_restart:
         return "The machine or its driver has restarted since."
     if row is REPAIR and health and False in (health.remap_pending, health.retirement_pending):
-        return "Nothing is pending now."
+        return "No remapping or retirement is pending now."
     if row is CANNOT_START and health and not health.errors:
         return "The GPU answers now."
     # The recovery action says whether the GPU can run, which it can with a bad row still in use.
@@ -118,7 +118,7 @@ def _finding_of_unknown_lines(group: Sequence[_Weighed], *, may_be_down: bool) -
     texts = [each.xid.text for each in group if each.severity == gravest.severity]
     quoted = ", ".join(f"`{text[:200]}`" for text in list(dict.fromkeys(texts))[:3])
     text = f"The driver logged {len(texts)} line(s) that doit-cuda does not know to be harmless, such as {quoted}"
-    advice = f"look them up, and waive them if they are. {gravest.excuse}"
+    advice = f"look them up, and add a waiver if they are harmless. {gravest.excuse}"
     return Finding(gravest.severity, [], f"{text}: {advice}".strip(), "driver's message")
 
 

@@ -47,7 +47,9 @@ def _values(metric: Metric, text: str) -> list[float]:
     if not matches:
         raise _Unreadable(f"nothing in the output matches '{metric.pattern}'")
     if len(matches) > MOST_MATCHES:
-        raise _Unreadable(f"its pattern matches more than {MOST_MATCHES} times; narrow it, or add after")
+        raise _Unreadable(
+            f"its pattern matches more than {MOST_MATCHES} times; narrow the pattern, or give the metric an `after` key"
+        )
     return [_number(found[1] or "") for found in matches]
 
 

@@ -78,7 +78,7 @@ def from_text(text: str) -> Found:
             break
     rest = "\n".join([*around, text[position:]])
     if _REMNANT.search(rest) or not records:
-        problems.append("holds a record that is not whole")
+        problems.append("holds an incomplete record")
     if said := _ERROR.search(rest):
         problems.append(f"holds an error beside its records: {said[0][:200].rstrip('. ')}")
     return Found(records, rest, problems[0] if problems else "")
@@ -99,5 +99,7 @@ def _opened(record: Record) -> Record:
     record = older_records.translate(record)
     if not record.time or is_timestamp(record.time):
         return record
-    note = Finding("note", [], f"This record's time, {record.time!r}, is none.", "no time")
+    note = Finding(
+        "note", [], f"This record's time, {record.time!r}, is not a valid timestamp, and was ignored.", "no time"
+    )
     return msgspec.structs.replace(record, findings=[*record.findings, note], time="")

@@ -19,7 +19,8 @@ from .formats.nvidia_smi_xml import EDGES, NOT_WHOLE
 _HOST_NOT_KNOWN = Finding(
     "note",
     [],
-    "The file is of several machines and does not say whose these facts are, so they were judged by themselves. "
+    "The file covers several machines and does not say which these driver facts belong to, "
+    "so they were judged separately. "
     "Keep a file for each host, or put the host before each line.",
     "host not known",
 )
@@ -40,7 +41,7 @@ def observations(text: str, name: str, beside: Beside | None) -> list[Observatio
         return list(_by_host(text, ""))
     if not _facts_in(pasted.as_shown(beside.text)).names:
         found = list(_by_host(text, ""))
-        message = valid_utf8(f"{beside.path} {beside.problem}, so it gave this log no facts.")
+        message = valid_utf8(f"{beside.path} {beside.problem}, so this log was judged without it.")
         remark = Finding("warn", [], message, "facts not used")
     else:
         found = list(_by_host(text, beside.text))

@@ -102,21 +102,30 @@ def write(
     return summary
 
 
-def write_report(project: Project, records: Iterable[Record], past: _Past, faults: Sequence[Fault] = ()) -> str:
-    """Writes Outputs/report.html, and returns its verdict."""
+def write_report(
+    project: Project, records: Iterable[Record], past: _Past, faults: Sequence[Fault] = (), shown_outcome: str = ""
+) -> str:
+    """Writes Outputs/report.html, and returns its verdict. `shown_outcome` is from a `Verdict:` line just printed."""
     path = project.outputs / "report.html"
     summary = write(path, records, past, project.settings, faults)
-    console.say(f"Wrote {project.shown(path)}. Verdict: {summary.verdict} ({summary.counts()})")
+    line = f"Wrote {project.shown(path)}."
+    if not shown_outcome:
+        line += f" Verdict: {summary.outcome}"
+    elif summary.outcome != shown_outcome:
+        line += f" With the stored runs of all nodes and checks: {summary.outcome}"
+    console.say(line)
     return summary.verdict
 
 
-def write_fleet_report(project: Project, status: FleetStatus) -> str:
+def write_fleet_report(project: Project, status: FleetStatus, shown_outcome: str = "") -> str:
     """The same, for each node's latest run of each check."""
     status.name_left_out()
     unreadable = list(status.unreadable())
     if not (status.keys or unreadable):
         raise Error(
             f"{project.shown(project.runs)}/ holds no run to report.",
-            "Run `doit run_bandwidth` first, or name logs: `doit report FILE...`.",
+            "Measure first with `doit` or `doit fleet`, or name logs: `doit report FILE...`.",
         )
-    return write_report(project, chain(status.records(), unreadable), status.past, status.ledger.list_all())
+    return write_report(
+        project, chain(status.records(), unreadable), status.past, status.ledger.list_all(), shown_outcome
+    )

@@ -34,6 +34,8 @@ class Publisher:
         self._runs, self._project, self._join_names = runs, runs.project, join_names
         self._own_benchmarks = own_benchmarks
         self._gauges = Gauges(own_benchmarks)
+        #: What the latest summary's `Verdict:` line said.
+        self.shown_outcome = ""
 
     def show(
         self, records: Iterable[Record], *, brief: bool = False, silent: bool = False, is_one_check: bool = False
@@ -63,6 +65,7 @@ class Publisher:
                 console.say(terminal.describe_briefly(shown))
         if brief or (summary.runs > 1 and not silent):
             console.say(f"\n{summary}")
+            self.shown_outcome = summary.outcome
         return exit_code(summary.verdict)
 
     def _name_of(self, node: str) -> str:

@@ -128,6 +128,11 @@ class Summary:
             counts = Counter({node: verdict for (node, _), verdict in ordered}.values())
         return ", ".join(f"{counts[verdict]} {verdict}" for verdict in sorted(counts, key=lambda each: -RANK[each]))
 
+    @property
+    def outcome(self) -> str:
+        """Such as "fail (1 fail, 3 pass)"."""
+        return f"{self.verdict} ({self.counts()})"
+
     def __str__(self) -> str:
         lines = []
         for severity, kind in sorted(self._troubled, key=lambda key: (-RANK[key[0]], key[1])):
@@ -137,4 +142,4 @@ class Summary:
             lines.append(f"pass ({len(healthy)}): {self._join_names(healthy)}")
         if self._replaced:
             lines.append(f"Not counted: {self._replaced} earlier run(s) of nodes that were measured again since.")
-        return "\n".join([*lines, f"Verdict: {self.verdict} ({self.counts()})"])
+        return "\n".join([*lines, f"Verdict: {self.outcome}"])

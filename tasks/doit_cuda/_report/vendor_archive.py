@@ -48,7 +48,7 @@ def write_all(project: Project, status: FleetStatus) -> None:
     if missing := [name for name in wanted if name not in found]:
         advice = "Measure first, with `doit` or `doit fleet`."
         if known := status.runs.list_nodes():
-            advice = f"It has runs of {node_sets.fold(known)}: name some with nodes=."
+            advice = f"There are runs of {node_sets.fold(known)}: choose among those with nodes=."
         raise Error(f"{project.shown(project.runs)}/ holds no run of {node_sets.fold(missing)}.", advice)
 
 

@@ -27,7 +27,7 @@ def choose(settings: Settings) -> Fleet:
     if not shutil.which(launcher.program):
         raise Error(
             f"via={launcher.name} needs {launcher.program}, which was not found.",
-            "Run this where it is installed, or change via=.",
+            "Run this on a machine that has that program, or change via=.",
         )
     return Fleet(launcher.list_nodes(), launcher)
 
@@ -60,7 +60,8 @@ def measure(suite: Suite, *, force: bool) -> int:
     seconds = sum(MOST_STARTS * remote.longest_round + settings.interval for remote in remotes.values())
     with fleet.launcher.holding_nodes(needs, seconds * settings.num_runs):
         code = publisher.show(run_all(flows, force=force), brief=True, is_one_check=True)
-    report(suite, runs, {key: each for flow in flows for key, each in flow.recorder.just_measured().items()})
+    just_measured = {key: each for flow in flows for key, each in flow.recorder.just_measured().items()}
+    report(suite, runs, just_measured, publisher.shown_outcome)
     return runs.close(code)
 
 
@@ -82,9 +83,9 @@ def could_not_run(suite: Suite, benchmarks: Sequence[Benchmark], reason: str) ->
     return UNHEALTHY if faulty else UNKNOWN
 
 
-def report(suite: Suite, runs: Runs, just_measured: JustMeasured) -> None:
+def report(suite: Suite, runs: Runs, just_measured: JustMeasured, shown_outcome: str = "") -> None:
     status = FleetStatus(runs, just_measured)
     with runs.tolerating_errors():
         Publisher(runs, suite.own_names).export_fleet(chain(status.records(revising=True), status.unreadable()))
     with runs.tolerating_errors():
-        html.write_fleet_report(suite.project, status)
+        html.write_fleet_report(suite.project, status, shown_outcome)

@@ -88,7 +88,7 @@ class Flow:
         if ages:
             who = "The last run" if len(self._transport.nodes) == 1 else f"{len(ages)} node(s)"
             when = f"{max(ages.values()):.0f} s ago"
-            console.say(f"{who} passed {self._benchmark.title} {when}, which is fresh; max_age=0 measures again.")
+            console.say(f"{who} passed {self._benchmark.title} {when}, which is fresh; add max_age=0 to measure again.")
         return set(ages)
 
     def _repeat_failures(self) -> None:

@@ -31,7 +31,9 @@ def observe(
     recorded = _recorded_settings(settings, benchmark)
     if recorded.get("build_type") == "Debug":
         remarks.append(
-            Finding("note", [], "It was built as Debug, so it may be slow on healthy hardware.", "debug build")
+            Finding(
+                "note", [], "The benchmark was built as Debug, so it may be slow on healthy hardware.", "debug build"
+            )
         )
     if retried and benchmark.retry:
         remarks.append(Finding("note", [], benchmark.retry.note, benchmark.retry.kind))

@@ -31,7 +31,10 @@ from .suite import Suite
 
 _PATIENCE = 3600  # seconds to wait for someone else's measurement
 _USERS_NOT_KNOWN = Finding(
-    "unknown", [], "Nothing was measured, as the driver does not say who is on the GPUs.", "not measured"
+    "unknown",
+    [],
+    "Nothing was measured, as the driver does not say which processes use the GPUs. Check `nvidia-smi`.",
+    "not measured",
 )
 
 

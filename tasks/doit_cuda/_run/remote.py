@@ -187,10 +187,12 @@ def _no_answer(answer: Answer, access: Access) -> Finding:
     if access.refusal:
         return Finding("unknown", [], valid_utf8(access.refusal), access.kind)
     if answer.timed_out:
-        text = "The node did not answer in time; it may hang. Try it by hand, or raise timeout=."
+        text = "The node did not answer in time; it may be hung. Log in to check, or raise timeout=."
         return Finding("unknown", [], text, "no answer")
     code, stdout, stderr, _ = answer.result
     said = valid_utf8(Result(code, stdout[-4096:], stderr[-4096:]).complaint)
     if code:
         return Finding("unknown", [], f"The node could not be reached or used: {said}", "unreachable")
-    return Finding("unknown", [], f"The node's answer is not the bundle's: {said!r}", "unreadable answer")
+    return Finding(
+        "unknown", [], f"The node sent something other than the check's results: {said!r}", "unreadable answer"
+    )

@@ -29,7 +29,7 @@ class Suite:
         for name, benchmark in section.read(Benchmark, coded).items():
             with section.checking(name):
                 if name.lower() in reserved:
-                    raise Invalid((), "it has the name of a built-in one", "Rename it.")
+                    raise Invalid((), "it has the name of a built-in benchmark", "Rename it.")
                 self.own.append(_with_recipe(benchmark, recipes))
         self.own_names = [each.name for each in self.own]
         # As with a task, a benchmark of the project's own may take this name.
@@ -46,7 +46,9 @@ class Suite:
             return {}
         metrics = [name for benchmark in self.own for name in benchmark.metrics or ()]
         known = [*catalogue.names(), *metrics, *self._settings.tests, *measured]
-        otherwise = "`nvbandwidth --list` prints the tests; one that is new to doit-cuda must be in tests= or in a log."
+        otherwise = (
+            "`nvbandwidth --list` prints the tests. A test that doit-cuda does not know must be in tests= or in a log."
+        )
         tests = (name.rpartition("/")[2] for name in self._settings.floors)
         return {name: nearest(name, known, otherwise) for name in tests if name not in known}
 
@@ -60,7 +62,7 @@ class Suite:
                 metric = (benchmark.metrics or {}).get(name.rpartition("/")[2])
                 if metric and not metric.with_floor(floor).can_pass:
                     problem = f"floors={name}:{floor:g} is beyond that metric's other limit, so no value could pass."
-                    raise UsageError(problem, f"Change it, or the limits in benchmark {benchmark.name}.")
+                    raise UsageError(problem, f"Change that floor, or the limits in benchmark {benchmark.name}.")
 
     @property
     def chosen(self) -> list[Benchmark]:

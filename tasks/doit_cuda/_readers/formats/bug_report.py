@@ -28,9 +28,9 @@ class BugReport(Reader):
         if text.count(_END) < text.count(_START):
             gaps.append("The bug report lacks its last line: the file is cut short, or the script hung on the driver.")
         elif kernel_log.WAS_READ not in text:
-            gaps.append("The bug report has no section on the kernel log. Save all of it.")
+            gaps.append("The bug report has no section on the kernel log. Save the whole report.")
         elif not re.search(r"(?m)nvidia-smi (-q|--query)\s*$", text):
-            gaps.append("The bug report has no section with `nvidia-smi --query`. Save all of it.")
+            gaps.append("The bug report has no section with `nvidia-smi --query`. Save the whole report.")
         return Reading(machine=Machine(gaps=gaps))
 
 

@@ -32,7 +32,7 @@ class Ibstat(Reader):
             ports += _list_ports(heading[1] or heading[2], int(heading[3] or 1), text[heading.end() : end])
         gaps = [f"The list of ports ends at an error: {said.strip(' .')}." for said in _FAILURE.findall(text)[:1]]
         if ports and _is_cut_short(ports):
-            gaps.append(f"The output ends within {ports[-1].name}: save all of it.")
+            gaps.append(f"The output ends within {ports[-1].name}: save the whole output.")
             ports.pop()
         return Reading(machine=Machine(ports=join_ports(ports), gaps=gaps))
 

@@ -181,7 +181,9 @@ class _Run:
         except ValueError:
             adds_up = False
         if not matrix.rows:
-            self.output.note_damage(f"{key} has a SUM line but no matrix, and a sum hides a slow link: save it all.")
+            self.output.note_damage(
+                f"{key} has a SUM line but no matrix, and a sum can hide a slow link: save the whole output."
+            )
         elif not adds_up:
             sums = f"add up to {matrix.total:.2f}, but its SUM line says {printed[:20]}"
             self.output.note_damage(f"The cells of {key} {sums}: the log was cut short or edited.", key)

@@ -40,14 +40,18 @@ _NOT_THE_CAUSE = re.compile(r"^Error from server.*?forbidden: | (no new claims|p
 _TROUBLES = {
     "refused": ("pod refused", "The cluster refused the pod: {said}."),
     "quota": ("pod refused", "A quota refused the pod: {said}. Raise that quota, or name fewer nodes= at a time."),
-    "busy": (kinds.BUSY, "Other pods hold some of this node's GPUs. Wait for them, or take benchmark=health."),
+    "busy": (
+        kinds.BUSY,
+        "Other pods hold some of this node's GPUs. Wait for them, or run with benchmark=health, "
+        "which needs no idle GPU.",
+    ),
     "unschedulable": (
         "unschedulable",
-        "The scheduler found no place for the pod: {said}. tolerate= lets it past a taint.",
+        "The scheduler found no place for the pod: {said}. If a taint is the cause, name it in tolerate=.",
     ),
     "no GPU": ("no GPU offered", "The node offers no GPU: check NVIDIA's device plugin there, and `nvidia-smi`."),
     "ended": ("pod failed", "The pod was stopped during the check ({said}), as by a drain, or for lack of memory."),
-    "image": ("image not pulled", "The node cannot pull the image: {said}. Name one that it can with image=."),
+    "image": ("image not pulled", "The node cannot pull the image: {said}. Name another image with image=."),
     "failed": ("pod failed", "The pod did not start: {said}."),
     "late": ("pod failed", "The pod did not start in time ({said}). A large image may need a second try."),
     "driver": (
@@ -170,7 +174,7 @@ def _describe_node(capacity: str, allocatable: str, is_cordoned: str, is_ready: 
     if is_ready != "True":
         return access._replace(refusal="The node is not ready; `kubectl describe node` says why.", kind="not ready")
     if is_cordoned == "true":
-        advice = f"To test it with no other pod beside, taint it with {RETEST_TAINT}:NoSchedule and uncordon it."
+        advice = f"To test it while other pods stay away, taint it with {RETEST_TAINT}:NoSchedule and uncordon it."
         return access._replace(refusal=f"The node is cordoned. {advice}", kind="cordoned")
     return access
 

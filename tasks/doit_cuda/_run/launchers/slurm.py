@@ -79,13 +79,19 @@ class Slurm(Launcher):
         access = super().explain(node, result) or Access()
         if _NODES_BUSY in result.stderr and not access.refusal:
             return Access(
-                "Other jobs hold this node. Wait for them, or take via=ssh benchmark=health.", kind=kinds.BUSY
+                "Other jobs hold this node. Wait for them, or run with via=ssh benchmark=health, "
+                "which needs no idle GPU.",
+                kind=kinds.BUSY,
             )
         return access
 
 
 def _access(node: Node) -> Access:
-    drained = f"Slurm has drained this node ({node.drained}). via=ssh measures it as it is." if node.drained else ""
+    drained = (
+        f"Slurm has drained this node ({node.drained}). To measure it while drained, add via=ssh."
+        if node.drained
+        else ""
+    )
     advice = "give the job all of them, as with `--exclusive --gpus-per-node`, or run outside an allocation"
     return Access(drained, node.gpus, node.all_gpus, advice)
 

@@ -40,8 +40,8 @@ def check(settings: Settings) -> None:
     chosen = fleet.check(settings, "network")
     if len(chosen.nodes) < 2:
         raise UsageError(
-            f"doit network tests between nodes, and {chosen.nodes[0]} is only one.",
-            "Name three nodes or more, so that a slow one can be told from its partner.",
+            f"doit network tests between nodes, and only {chosen.nodes[0]} was named.",
+            "Name three nodes or more, so that a slow node can be told from its partner.",
         )
 
 
@@ -77,8 +77,9 @@ def measure(suite: Suite, bundle: bytes) -> int:
         paths = assessed.of_node(agent.node, list_judged(attempt.machine.ports), obstacles)
         recorder.add(agent.node, _complete(attempt._replace(started=started), agent, paths), retried=False)
     records = (judged.record for judged in recorder.judge_round())
-    code = Publisher(runs, suite.own_names, chosen.launcher.join_names).show(records, brief=True, is_one_check=True)
-    fleet.report(suite, runs, recorder.just_measured())
+    publisher = Publisher(runs, suite.own_names, chosen.launcher.join_names)
+    code = publisher.show(records, brief=True, is_one_check=True)
+    fleet.report(suite, runs, recorder.just_measured(), publisher.shown_outcome)
     return runs.close(code)
 
 
@@ -121,7 +122,7 @@ def _explain_loss(agent: Agent, attempt: Attempt) -> Iterator[Finding]:
     if agent.obstacle:
         yield Finding("unknown", [], f"The network test cannot run here: {agent.obstacle}.", "could not run")
     elif agent.answer.timed_out:
-        text = "The node stopped answering during the test; it may hang. Try it by hand, or raise timeout=."
+        text = "The node stopped answering during the test; it may be hung. Log in to check, or raise timeout=."
         yield Finding("unknown", [], text, "no answer")
     elif result.code == GPU_IN_USE and (busy := gpus_in_use(attempt.machine.gpus)):
         yield from busy

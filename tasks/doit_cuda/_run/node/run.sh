@@ -36,7 +36,7 @@ check_gpus() {
     gpus=$(nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null) || return 0
     driver=${gpus%%,*}
     ! older "$driver" "$least_driver" ||
-        refuse "it has driver $driver, and the bundle needs $least_driver. Build the bundle with an older cuda=."
+        refuse "the node has driver $driver, and the bundle needs $least_driver. Build the bundle with an older cuda=."
     for gpu in $(echo "$gpus" | sed -n 's/.*, *\([0-9]*\)\.\([0-9]\)$/\1\2/p' | sort -u); do
         has_code_for "$gpu" || refuse "the bundle has no code for its sm_$gpu GPUs. Build the bundle with arch=$gpu."
     done
@@ -89,13 +89,16 @@ case ${1:-} in
 "") set -- -t device_to_host_memcpy_ce host_to_device_memcpy_ce device_to_device_bidirectional_memcpy_read_ce ;;
 esac
 
-[ "$(uname -m)" = "$machine" ] || refuse "it is $(uname -m), and the bundle is for $machine. Build one on such a machine."
-glibc=$(getconf GNU_LIBC_VERSION 2>/dev/null) || refuse "it has no glibc."
+[ "$(uname -m)" = "$machine" ] ||
+    refuse "the node is $(uname -m), and the bundle is for $machine. Run \`doit bundle\` on a machine like the node."
+glibc=$(getconf GNU_LIBC_VERSION 2>/dev/null) || refuse "the node has no glibc."
 ! older "${glibc#* }" "$least_glibc" ||
-    refuse "it has $glibc, and the bundle needs $least_glibc. Build the bundle on a system as old as the node's."
-(cd "$here" && sha256sum --check --quiet SHA256SUMS >/dev/null 2>&1) || refuse "its files are damaged. Unpack it again."
-[ -f "$here/$program" ] || refuse "it holds no ${program#*/}. Build it again with another device= or benchmark=."
-[ -x "$here/$program" ] || refuse "programs may not run in $here. Unpack it elsewhere, or set node_dir=."
+    refuse "the node has $glibc, and the bundle needs $least_glibc. Build the bundle on a system as old as the node's."
+(cd "$here" && sha256sum --check --quiet SHA256SUMS >/dev/null 2>&1) ||
+    refuse "the bundle's files are damaged. Unpack it again."
+[ -f "$here/$program" ] ||
+    refuse "the bundle holds no ${program#*/}. Build it again with another device= or benchmark=."
+[ -x "$here/$program" ] || refuse "programs may not run in $here. Unpack the bundle elsewhere, or set node_dir=."
 
 case $program:${1:-} in
 *:--cpu) ;;
@@ -107,6 +110,6 @@ esac
 others=$(echo "${LD_LIBRARY_PATH:-}" | tr : '\n' | grep -v -e '/stubs/*$' -e '^$' | paste -s -d : -)
 export LD_LIBRARY_PATH="$here/lib${others:+:$others}"
 if ldd "$here/$program" 2>/dev/null | grep -q -E 'lib(cuda|nvidia-ml)\.so.*not found'; then
-    refuse "it has no NVIDIA driver (libcuda.so.1 or libnvidia-ml.so.1 was not found)."
+    refuse "the node has no NVIDIA driver (libcuda.so.1 or libnvidia-ml.so.1 was not found)."
 fi
 exec "$here/$program" "$@"
