@@ -1,11 +1,175 @@
-"""Writes reference.md, rules.md and health-rules.md from the tables in the code: python docs/generate.py"""
+"""Writes the reference pages from the tables in the code: python docs/generate.py"""
 
+import inspect
+import re
+from importlib import resources
 from pathlib import Path
 
-from doit_cuda import Benchmark, Metric, Recipe
+import chart
+import msgspec
+
+from doit_cuda import Benchmark, Finding, Measurement, Metric, Recipe, Record
 from doit_cuda._judge import counter_rules, like_ports, limits, port_rules, ports, xid_table
+from doit_cuda._model.gpu import Gpu
+from doit_cuda._model.pair import Pair
+from doit_cuda._model.port import Port
 from doit_cuda._project.settings import DEFAULT_TESTS, TABLE, default
 from doit_cuda._project.tables import keys_of
+from doit_cuda._project.waivers import Waiver
+from doit_cuda._report import fault_list, prometheus
+from doit_cuda._tasks.explain import TOPICS
+from doit_cuda._tasks.unused_settings import FOR_EVERY_TASK
+
+
+def as_code(names):
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def command(name, topic):
+    settings = list(dict.fromkeys(topic.settings.split()))
+    build_settings = dict.fromkeys(TOPICS["build"].settings.split())
+    named = as_code(settings) or "none"
+    if name != "build" and build_settings.keys() <= set(settings):
+        own = as_code(each for each in settings if each not in build_settings)
+        named = f"{own}, and those of `build`" if own else "those of `build`"
+    return f"## {name}\n\n```\n{topic.example}\n```\n\n{topic.text}\n\nSettings: {named}."
+
+
+def commands():
+    sections = "\n\n".join(command(name, topic) for name, topic in TOPICS.items())
+    return f"""\
+<!-- Made by docs/generate.py; edit tasks/doit_cuda/_tasks/explain.py. -->
+# Commands
+
+`doit help COMMAND` prints the same text, with the meaning of each [setting](reference.md#settings).
+`COMMAND:NAME` takes one recipe or benchmark. Bare `doit` is `doit checkup`.
+
+| exit code | means |
+|---|---|
+| 0 | done; for a check, the verdict is `pass` or `warn` |
+| 1 | unhealthy hardware, and nothing else |
+| 2 | could not build, measure or read; for a check, the verdict is `unknown` |
+| 3 | bad usage |
+
+Plain `doit` itself crashes with exit code 1 on an empty argument, or on a `pyproject.toml` that it cannot parse.
+`./doit` and `python -m doit_cuda` exit 3 there, so let a scheduler run one of those two.
+
+{sections}
+
+## clean
+
+```
+doit clean
+doit clean build:saxpy
+```
+
+Removes what the build made in `.work/` and `dist/`, and undoes `doit develop`. Keeps `Outputs/`, your edits in
+`.work/NAME/src`, and the caches that projects share. doit's [other commands](doit.md) work too.
+"""
+
+
+def findings():
+    table = msgspec.toml.decode(resources.files("doit_cuda._model").joinpath("kinds.toml").read_text())
+    sections = []
+    for group in table["group"]:
+        rows = (
+            f"| `{kind['name']}` | {', '.join(kind['severities'])} | {kind['cause']} | {kind['action']} |"
+            for kind in group["kind"]
+        )
+        heading = f"## {group['title']}\n\n| kind | severity | cause | what to do |\n|---|---|---|---|"
+        sections.append("\n".join([heading, *rows]))
+    tables = "\n\n".join(sections)
+    return f"""\
+<!-- Made by docs/generate.py; edit tasks/doit_cuda/_model/kinds.toml. -->
+# Findings
+
+A *finding* is one thing that a check has to say. A fleet's summary lists the nodes by their findings' *kind*:
+
+```
+fail: slow host link (2): gpu[017,311]
+```
+
+A kind's words never change, so scripts, alerts and [waivers](evidence.md#waivers) can match on them. A node's
+[verdict](verdicts.md) is its gravest finding's severity, and a note changes no verdict. The limits are in
+[Limits for links](rules.md) and [Rules for counters, Xids and ports](health-rules.md).
+
+{tables}
+"""
+
+
+def fields(kind):
+    """Each field's meaning is the `#:` comment above it."""
+    comments = re.findall(r"((?:    #: .*\n)+)    (\w+): ", inspect.getsource(kind))
+    meanings = {name: " ".join(comment.replace("#:", "").split()) for comment, name in comments}
+    rows = (f"| `{name}` | {meanings[name]} |" for name in kind.__annotations__)
+    return "\n".join(["| key | holds |", "|---|---|", *rows])
+
+
+def records():
+    gauges = "\n".join(
+        f"| `doit_cuda_{name}` | {as_code(gauge.labels.split())} | {gauge.help} |"
+        for name, gauge in prometheus.GAUGES.items()
+    )
+    return f"""\
+<!-- Made by docs/generate.py; edit the comments in _model, and _report/fault_list.py and prometheus.py. -->
+# Records and Prometheus series
+
+## A record
+
+A *record* is one run of one check on one node. `format=json` prints one record a line, and `Outputs/runs/` stores them.
+This prints the node and the kind of each finding that fails:
+
+```sh
+doit fleet nodes='gpu[001-064]' format=json |
+    jq -r '.host + ": " + (.findings[] | select(.severity == "fail").kind)'
+```
+
+Later releases may add keys, and the keys below keep their meaning. A key that does not apply is left out.
+So is a key of a nested object that has its default value.
+
+{fields(Record)}
+
+### A finding
+
+[Findings](findings.md) lists every kind.
+
+{fields(Finding)}
+
+### A measurement
+
+{fields(Measurement)}
+
+### A GPU
+
+{fields(Gpu)}
+
+### A port
+
+{fields(Port)}
+
+### A pair
+
+{fields(Pair)}
+
+## A fault
+
+`doit faults format=json` prints one object a line, and `format=csv` prints the same columns.
+
+{fields(fault_list.Row)}
+
+## Prometheus series
+
+`prometheus=FILE` [writes these gauges](evidence.md#prometheus).
+
+| gauge | labels besides `host` | value |
+|---|---|---|
+{gauges}
+
+- `doit health` and your own benchmarks have their own `verdict`, `last_run_timestamp_seconds` and figures, with the
+  label `benchmark`. The series without that label cover the probe, nvbandwidth and `doit network`.
+- Only a fault of an InfiniBand or RoCE port has the label `port`.
+- The figures are written only to a file for a single node, as a fleet's links would be millions of series.
+"""
 
 
 def keys(kind):
@@ -21,7 +185,17 @@ def reference():
 
 ## Settings
 
-The highest layer wins:
+```sh
+doit build arch=80,90
+DOIT_CUDA_ARCH=80,90 doit build
+```
+
+```toml
+[tool.doit-cuda]
+arch = ["80", "90"]
+```
+
+Those three do the same. The first of these places that has a setting gives its value:
 
 1. `name=value` on the command line, with lists separated by commas
 2. the variable `DOIT_CUDA_NAME`
@@ -32,16 +206,17 @@ The highest layer wins:
 A wrong name or value exits 3. Paths are relative to the folder of `dodo.py`.
 `doit doctor` shows each value and its source.
 
-A setting on the command line that the chosen tasks do not use gets a warning; `doit help TASK` lists a task's.
+A setting on the command line that the command does not use gets a warning.
+[Commands](commands.md) lists each command's settings.
 `rev=` and `source=` are for nvbandwidth alone, and exit 3 where only other recipes are built.
-Every task takes `offline`, `jobs`, `format`, `output_dir`, `cache_dir`, `build_cache` and `package_dir`.
-A variable or a file may hold any setting, as it serves many commands.
+Every task takes {as_code(sorted(FOR_EVERY_TASK))}.
+A setting in a variable or a file gets no such warning.
 
 | setting | default | meaning |
 |---|---|---|
 {settings}
 
-The default tests are {", ".join(f"`{test}`" for test in DEFAULT_TESTS)}.
+The default tests are {as_code(DEFAULT_TESTS)}.
 
 ## Recipe keys
 
@@ -58,6 +233,12 @@ Under `[tool.doit-cuda.benchmarks.NAME]`, or as arguments of `doit_cuda.Benchmar
 Each metric, in TOML or as a `doit_cuda.Metric`:
 
 {keys(Metric)}
+
+## Waiver keys
+
+Under each [`[[tool.doit-cuda.waivers]]`](evidence.md#waivers). `nodes`, `kind` and `reason` are required.
+
+{keys(Waiver)}
 """
 
 
@@ -77,10 +258,11 @@ def rules():
     figures = "\n".join(f"- {each.meaning.format(each.value)} {each.reason}" for each in limits.FIGURES)
     return f"""\
 <!-- Made by docs/generate.py; edit tasks/doit_cuda/_judge/limits.py. -->
-# The limits for each kind of link
+# Limits for links
 
-[Verdicts](verdicts.md#how-links-are-judged) says how these are used. What is called healthy here was seen on
-[real machines](performance.md#verdicts).
+A link's *class* is the links of the same machine that should be equally fast. Its *ceiling* is what its hardware
+could carry. [Verdicts](verdicts.md#how-links-are-judged) says how these are used.
+The figures for healthy links were seen on [real machines](performance.md#verdicts).
 
 {links}
 
@@ -118,14 +300,14 @@ def health():
     )
     return f"""\
 <!-- Made by docs/generate.py; edit tasks/doit_cuda/_judge/counter_rules.py, xid_table.py and port_rules.py. -->
-# The rules for counters, Xids and ports
+# Rules for counters, Xids and ports
 
 [Health](health.md) says where these apply. A source says what a counter or an Xid means and what NVIDIA advises;
 the verdict that follows from that is ours.
 
 ## Counters and states
 
-Of the rules of one kind, the first that applies to a GPU speaks.
+If several rules of one kind apply to a GPU, the first gives the finding.
 
 | when | verdict | kind | source |
 |---|---|---|---|
@@ -139,12 +321,12 @@ Of the rules of one kind, the first that applies to a GPU speaks.
 
 Xid 154 only warns if its action is to drain peer traffic or to recover an IMEX domain.
 A line that was "caused by previous Xid N" counts as Xid N, if the log has lost that line.
-DCGM warns of some Xids that the catalog lays to a program, such as 31 and 43.
+DCGM warns of some Xids that NVIDIA's catalog blames on the running program, such as 31 and 43.
 We follow the catalog, as a node would otherwise warn after each faulty job.
 
 ## An NVSwitch's SXids
 
-A line that says "Fatal", "Non-fatal" or "Correctable" counts as it says.
+If the log's line says "Fatal", "Non-fatal" or "Correctable", that word outranks this table.
 
 | SXid | meaning | verdict | source |
 |---|---|---|---|
@@ -182,7 +364,15 @@ the other rules are ours. *Like ports* have the same chip, board and link layer.
 """
 
 
-PAGES = {"reference.md": reference, "rules.md": rules, "health-rules.md": health}
+PAGES = {
+    "commands.md": commands,
+    "reference.md": reference,
+    "findings.md": findings,
+    "records.md": records,
+    "rules.md": rules,
+    "health-rules.md": health,
+    "build-times.svg": chart.draw,
+}
 
 if __name__ == "__main__":
     for name, page in PAGES.items():

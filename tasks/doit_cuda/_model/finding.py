@@ -50,38 +50,48 @@ class Subject(str, Enum):
 class Finding(msgspec.Struct, omit_defaults=True):
     """All that any decision needs is in the fields. `message` is for people, and no code reads it."""
 
+    #: `note`, `warn`, `unknown` or `fail`.
     severity: Severity
+    #: The `index` of each GPU that the finding is about.
     gpus: list[int]
+    #: A sentence for people. Its words may change, and no verdict depends on them.
     message: str
-    #: A few words that are the same on every node with this problem.
+    #: A few words that are the same on every node with this problem. Scripts and waivers match on these.
     kind: str = ""
     #: The test whose figures the finding rests on.
     test: str = ""
-    #: The severity before a waiver or strict= changed it.
+    #: The severity before a waiver or `strict` changed it.
     was: Severity | None = None
+    #: What the run was held against: `run` (its own figures and its driver's facts; the default), `floors`,
+    #: `like nodes`, `first try`, `past`, `gpus`, `waivers` or `fault`.
     rule: Rule = Rule.RUN
-    #: By default the finding's GPUs or, if it has none, the node.
+    #: `node` (the default), `gpu`, `link` (between the finding's GPUs, or from them to the host) or `port`.
     subject: Subject = Subject.NODE
-    #: For Subject.PORT, such as "NVLink 3" or "mlx5_0 port 1".
+    #: For the subject `port`, names such as `NVLink 3` or `mlx5_0 port 1`.
     ports: list[str] = []
     #: Tests in which the problem showed, though the finding does not rest on their figures.
     seen_in: list[str] = []
-    #: What was measured or counted, what a healthy part gives, and the site's own limit.
+    #: What was measured or counted. A finding from an earlier release lacks this.
     value: float | None = None
+    #: What a healthy part gives. A finding from an earlier release lacks this.
     reference: float | None = None
+    #: The site's own limit.
     limit: float | None = None
     #: The run was repeated, and the problem showed in only one of the two.
     unconfirmed: bool = False
-    #: For Xids: their device's address, their codes, the seconds from the boot to the last of them, and whether the
-    #: driver has been started anew since.
+    #: For Xids, the PCI address of their device.
     address: str = ""
+    #: The Xids' numbers.
     codes: list[int] = []
+    #: The seconds from the boot to the last of these Xids.
     logged_at: float | None = None
+    #: The driver has been restarted since these Xids.
     before_restart: bool = False
-    #: For an open fault: its id, and its GPU, which the run may not have seen.
+    #: For an open fault, the fault's id.
     fault: str = ""
+    #: For an open fault, its GPU, which the run may not have seen.
     card: Gpu | None = None
-    #: For a finding that a waiver made a note of: the finding as it was, for when the waiver ends.
+    #: For a finding that a waiver made a note of, the finding as it was. That counts again when the waiver ends.
     unwaived: "Finding | None" = None
 
     def __post_init__(self) -> None:

@@ -90,18 +90,25 @@ class Facts(msgspec.Struct, omit_defaults=True):
 class Gpu(msgspec.Struct, omit_defaults=True):
     """A GPU, numbered as the benchmark numbers it."""
 
+    #: The GPU's number in this run.
     index: int
+    #: The model, as the driver names it.
     name: str
+    #: The PCI address.
     pci: str = ""
-    #: Set in a run over several nodes.
+    #: The GPU's node, in a run over several nodes.
     host: str = ""
+    #: What the driver said: the PCIe link, the NVLinks, other processes and, under `health`, the counters.
     facts: Facts | None = None
+    #: As nvidia-smi prints it.
     uuid: str = ""
+    #: As printed on the card.
     serial: str = ""
-    #: Its place on the board, as printed there.
+    #: The GPU's place on the board, as printed there.
     module: int | None = None
+    #: The version of the VBIOS.
     vbios: str = ""
-    #: The driver's number for it, where the run has another, as under CUDA_VISIBLE_DEVICES.
+    #: The driver's number for the GPU, where that is not `index`, as under `CUDA_VISIBLE_DEVICES`.
     number: int | None = None
 
     @property

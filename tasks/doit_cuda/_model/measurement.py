@@ -14,16 +14,23 @@ Better = Literal["higher", "lower", "neither"]
 class Measurement(msgspec.Struct, omit_defaults=True, gc=False):
     """One cell of a matrix, or one match of a metric's pattern."""
 
+    #: The name on the matrix's `SUM` line, or the name of your metric.
     test: str
+    #: The cell's row: a GPU in a test between GPUs, and otherwise 0. For nccl-tests, the number of nodes.
     row: int
+    #: The cell's column, which is a GPU. For nccl-tests, the number of GPUs; for a metric, the number of the match.
     column: int
+    #: The figure.
     value: float
+    #: Such as `GB/s`, `TFLOP/s` or `ns`.
     unit: str
     #: What the link could carry, if that is known.
     ceiling: float | None = None
-    #: Only a metric of the user's has these. Our own tests have their meaning from the catalogue.
+    #: For a metric of yours, `higher`, `lower` or `neither`.
     better: Better | None = None
+    #: For a metric of yours, its lower limit.
     least: float | None = None
+    #: For a metric of yours, its upper limit.
     most: float | None = None
 
     @property

@@ -30,15 +30,19 @@ class End(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Pair(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    #: One end of the path: its `node` and, unless the test was of TCP, its `gpu`.
     first: End
+    #: The other end.
     second: End
+    #: `ok` (the default), `slow`, `dead`, `wrong data`, `hung`, `blocked` or `error`.
     outcome: Outcome = Outcome.OK
-    #: GB/s from the first end to the second, and back.
+    #: GB/s from the first end to the second.
     forth: float = 0
+    #: GB/s from the second end to the first.
     back: float = 0
     #: The pairs of one group should be equally fast.
     group: str = ""
-    #: From 1; 0 for a saved log.
+    #: The round of the test, from 1; 0 for a saved log.
     round: int = 0
     #: Why the test failed, in the program's words.
     cause: str = ""

@@ -26,27 +26,31 @@ class Rise(msgspec.Struct):
 
 
 class Port(msgspec.Struct, omit_defaults=True):
-    #: Such as "mlx5_0".
+    #: Such as `mlx5_0`.
     adapter: str
+    #: The port's number on its adapter; by default 1.
     number: int = 1
-    #: The logical state, in lower case, such as "active" or "down". Empty if it could not be read.
+    #: The logical state, such as `active` or `down`. Empty if it could not be read.
     state: str = ""
     #: In Gbit/s. It means nothing while the link is down.
     rate: float = 0
-    #: In lower case, such as "linkup" or "polling", and "infiniband" or "ethernet".
+    #: Such as `linkup` or `polling`.
     physical_state: str = ""
+    #: `infiniband` or `ethernet`.
     link_layer: str = ""
-    #: The adapter's chip, such as "MT4129", its board and its PCI address.
+    #: The adapter's chip, such as `MT4129`.
     adapter_type: str = ""
+    #: The id of the adapter's board.
     board: str = ""
+    #: The adapter's PCI address.
     address: str = ""
-    #: It is a virtual function, seen from the machine that has the physical one.
+    #: The port is a virtual function, seen from the machine that has the physical one.
     is_virtual: bool = False
-    #: Those of FULL_COUNTS that could be read.
+    #: The error counters that could be read, by their names in sysfs.
     counters: dict[str, int] = {}
-    #: From the node's earlier checks: the best rate at which the port was active, or None if it never was; and the
-    #: counters that have lately risen too fast.
+    #: The best rate at which an earlier check saw the port active.
     best_rate: float | None = None
+    #: The counters that have lately risen too fast.
     rises: dict[str, Rise] = {}
 
     @property

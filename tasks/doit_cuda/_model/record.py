@@ -27,33 +27,47 @@ Key = tuple[str, str]
 class Record(msgspec.Struct, kw_only=True):
     """One run on one node, judged."""
 
+    #: Always 1.
     format: int = FORMAT
+    #: `pass`, `warn`, `unknown` or `fail`.
     verdict: Verdict
+    #: The figures. A cell of a matrix that has no value is left out.
     measurements: list[Measurement] = []
-    #: The gravest come first.
+    #: What bears on the verdict, gravest first.
     findings: list[Finding] = []
+    #: The node's name.
     host: str = ""
-    #: UTC, in ISO 8601; empty for a saved log, which holds no time.
+    #: When the run started, in UTC and ISO 8601. Empty for a saved log, which holds no time.
     time: str = ""
+    #: The GPUs that the run saw.
     gpus: list[Gpu] = []
+    #: The version of NVIDIA's driver.
     driver: str = ""
+    #: The check that ran, such as `nvbandwidth`.
     benchmark: str = ""
+    #: The version of that check's program.
     version: str = ""
+    #: The settings that bear on the run.
     settings: dict[str, Any] = {}
     #: The file that holds the raw output.
     source: str = ""
-    #: The kinds of check that the verdict covers, such as "host links" or "counters".
+    #: What the verdict covers, such as `host links`, `peer links`, `memory contents`, `compute`, `counters` or
+    #: `kernel log`. Empty in a record of the first release.
     checks: list[str] = []
     #: How many of the node's GPUs a variable or a scheduler kept from the run.
     hidden_gpus: int | UnsetType = UNSET
-    #: Shared by the runs of one command with num_runs=, which stand or are replaced together.
+    #: The same in all runs of one command with `num_runs`, which count together.
     batch: str | UnsetType = UNSET
-    #: In a judged folder, the source of the later run that counts for the node instead. It is never stored.
+    #: In a judged folder, the `source` of the later run that counts for the node instead. It is never stored.
     replaced_by: str | UnsetType = UNSET
+    #: 1. A record without this key is from an earlier release, and gains the newer keys of its findings when it is
+    #: read. Its file is not changed.
     revision: int = 0
-    #: For a live run: how many GPUs the driver counted, the id of the node's boot, and the time of that boot.
+    #: For a live run, how many GPUs the driver counted.
     gpus_counted: int | UnsetType = UNSET
+    #: For a live run, the id of the node's boot.
     boot: str | UnsetType = UNSET
+    #: The time of that boot.
     booted: str | UnsetType = UNSET
     #: The ports of the node's InfiniBand and RoCE adapters.
     ports: list[Port] | UnsetType = UNSET

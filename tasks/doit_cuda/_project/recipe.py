@@ -89,7 +89,7 @@ class Recipe:
     git: str | None = key(None, _word, "A git URL, local clone or bundle. Submodules come too.")
     path: str | None = key(None, _word, "A folder, instead of `git`. It is never modified.")
     rev: str | None = key(
-        None, _word, "A tag, branch or commit; by default, the default branch. A branch is resolved once."
+        None, _word, "A tag, branch or commit; by default, the default branch. A branch moves only with `update=true`."
     )
     commit: str | None = key(None, _commit, "The full commit that `rev` must be, so that a moved tag is refused.")
     subdir: str = key(
@@ -105,7 +105,9 @@ class Recipe:
     )
     targets: Sequence[str] = key((), _words, "CMake's, Ninja's or make's targets; by default, all.")
     outputs: Sequence[str] = key((), _outputs, "Files that the build must make, relative to the build folder.")
-    packages: Sequence[str] = key((), _packages, "Build dependencies, supplied without root.")
+    packages: Sequence[str] = key(
+        (), _packages, "Build dependencies from apt or conda-forge, which are unpacked without root."
+    )
     needs: Sequence[str] = key((), _words, "Other recipes, installed first and visible to `find_package`.")
     wheel: str | None = key(None, _word, "The CMake install component that holds a Python package, for `doit wheel`.")
     url: str | None = key(None, _word, "A tar or zip archive, instead of `git`: a URL or a file.")
@@ -123,7 +125,7 @@ class Recipe:
         None, _torch, "The torch to build against: a version or an index, or a table of them by `cu12` and `cu13`."
     )
     imports: Sequence[str] = key(
-        (), _imports, "The modules that prove a wheel; by default, its packages and compiled modules."
+        (), _imports, "The modules that `doit wheel` imports as a test; by default, all packages and extensions."
     )
     preset: str | None = key(None, _word, "A configure preset from the project's `CMakePresets.json`.")
 

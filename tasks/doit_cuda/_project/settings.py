@@ -90,21 +90,24 @@ class Settings:
     """The value of every setting. None or empty stands for a default that depends on the machine."""
 
     cuda: tuple[str, ...] = key(
-        (), _cuda, "A toolkit's folder, or a version such as `12` or `13.0`. `wheel` takes several.", "found"
+        (),
+        _cuda,
+        "The CUDA toolkit: a folder, or a version such as `12` or `13.0`. `doit wheel` takes several.",
+        "searched for",
     )
     arch: tuple[str, ...] = key(
         (),
         architectures.parse,
-        "CUDA architectures, in nvcc's, CMake's or PyTorch's spelling; `CUDAARCHS` or `TORCH_CUDA_ARCH_LIST` gives the "
-        "default. With no GPU, and for wheels and bundles: the toolkit's data-centre "
-        "and workstation generations, plus PTX.",
+        "The CUDA architectures, such as `80,90a` or `8.0 9.0+PTX`. Without this, `CUDAARCHS` or "
+        "`TORCH_CUDA_ARCH_LIST` is read. With no GPU, and for wheels and bundles, the default is every data-centre "
+        "and workstation generation that the toolkit knows.",
         "the GPUs present",
     )
     compiler: str = key(
         "auto",
         parsers.one_of("auto", "system", "supplied"),
-        "The host compiler: the `system`'s, the `supplied` one that is downloaded, or with `auto` whichever works. "
-        "Wheels and bundles then prefer the supplied one.",
+        "The host compiler: `system` is this machine's, and `supplied` is a GCC that doit-cuda downloads. `auto` takes "
+        "this machine's if that works with the toolkit, and the supplied compiler for wheels and bundles.",
     )
     jobs: int | None = key(
         None, parsers.count, "Parallel compiles, over all recipes. The default respects affinity, cgroup limits "
@@ -113,7 +116,7 @@ class Settings:
     build_type: str | None = key(
         None,
         _build_type,
-        "`Release`, `Debug`, `RelWithDebInfo` or `MinSizeRel`. The others build beside `Release`, as in "
+        "`Release`, `Debug`, `RelWithDebInfo` or `MinSizeRel`. Each type has its own folder, such as "
         "`.work/NAME/debug/`.",
         "`Release`",
     )
@@ -129,9 +132,14 @@ class Settings:
     update: bool = key(
         False, parsers.flag, "Move recipes that follow a branch to its newest commit, and `doit-cuda.lock` with them."
     )
-    binary: str | None = key(None, parsers.path, "An nvbandwidth that you already have; it is not built.", "built")
+    binary: str | None = key(
+        None, parsers.path, "The path of an nvbandwidth program to run in place of building one.", "built"
+    )
     probe_binary: str | None = key(
-        None, parsers.path, "A probe that you already have, such as a bundle's `bin/doit-cuda-probe`.", "built"
+        None,
+        parsers.path,
+        "The path of a probe to run in place of building one, such as a bundle's `bin/doit-cuda-probe`.",
+        "built",
     )
     offline: bool = key(False, parsers.flag, "Never touch the network; say what is missing.")
     package_dir: str | None = key(None, parsers.path, "A folder of packages that `doit download` filled.")
@@ -141,7 +149,7 @@ class Settings:
     build_cache: str | None = key(
         None,
         _folder_or_off,
-        "A folder of finished builds, which users and machines that trust each other may share; or `off`.",
+        "The folder for finished builds and nvcc's phases, or `off`. Share it only with users whom you trust.",
         "`builds/` in `cache_dir`",
     )
     build_cache_size: int = key(
@@ -150,25 +158,27 @@ class Settings:
     nvcc_phases: bool = key(
         True,
         parsers.flag,
-        "Run each `nvcc -c` as [a graph of its phases](compiling.md), and reuse those that are unchanged.",
+        "Run the phases of each `nvcc -c` separately, and reuse those whose input is unchanged.",
     )
     torch: bool | None = key(
         None, parsers.flag, "Build the probe's PyTorch operator.", "if a fitting torch is installed"
     )
-    cxx11_abi: bool | None = key(None, parsers.flag, "`_GLIBCXX_USE_CXX11_ABI` for that operator.", "as torch has it")
+    cxx11_abi: bool | None = key(
+        None, parsers.flag, "`_GLIBCXX_USE_CXX11_ABI` for the probe's PyTorch operator.", "as torch has it"
+    )
     python: tuple[str, ...] = key(
         (),
         _python,
-        "For `wheel`: versions such as `3.10,3.12`, found or downloaded; or interpreters.",
+        "For `wheel`: Python versions such as `3.10,3.12`, which are found or downloaded, or paths of interpreters.",
         "the running one",
     )
     prefix: str | None = key(None, parsers.path, "For `install`: the folder to install in.")
     benchmark: tuple[str, ...] = key(
         (),
         _benchmarks,
-        "Which benchmarks `checkup`, `bench`, `bundle` and `fleet` take: your own, `nvbandwidth`, `probe` or `health`. "
-        "For `judge`, `compare` and `report`, the one whose patterns read the logs.",
-        "the project's own",
+        "The checks that `checkup`, `bench`, `bundle` and `fleet` run: `health`, `probe`, `nvbandwidth` or your own "
+        "benchmarks. For `judge`, `compare` and `report`: the benchmark whose patterns read the logs.",
+        "the project's own, or else all three",
     )
     tests: tuple[str, ...] = key(
         DEFAULT_TESTS,
@@ -178,10 +188,10 @@ class Settings:
     )
     burn: float = key(0, parsers.seconds, "Seconds of sustained, checked load on the GPUs in the probe.")
     num_runs: int = key(1, parsers.count, "How many times to measure.")
-    interval: float = key(5, parsers.seconds, "Seconds between those runs.")
+    interval: float = key(5, parsers.seconds, "Seconds between the runs of `num_runs`.")
     timeout: float | None = key(None, parsers.timeout, "Seconds for one run of the benchmark.", "scales with the work")
     max_age: float = key(
-        900, parsers.seconds, "Seconds for which a passing measurement counts as fresh; 0 always measures."
+        900, parsers.seconds, "A pass that is at most this many seconds old is reused; 0 always measures."
     )
     machine: str | None = key(None, parsers.text, "The name in `Outputs/NVBandwidth_<machine>.txt`.", "the GPU model")
     device: str = key(
@@ -195,8 +205,8 @@ class Settings:
     floors: Mapping[str, float] | None = key(
         None,
         _floors,
-        "Your own limits, as `TEST:VALUE` pairs or a TOML table, which may hold a table for each model: "
-        "least GB/s or TFLOP/s, or most ns.",
+        "Your own limits, as `TEST:VALUE` or `MODEL/TEST:VALUE` pairs, or a TOML table. A bandwidth (GB/s) or "
+        "throughput (TFLOP/s) below its limit fails, and so does a latency (ns) above it.",
     )
     gpus: int | None = key(None, parsers.count, "How many GPUs a node must have; fewer is `fail`.", "not checked")
     strict: bool = key(False, parsers.flag, "`warn` becomes `fail`, for accepting a delivery.")
@@ -209,10 +219,12 @@ class Settings:
     )
     output_dir: str = key("Outputs", parsers.path, "Where the evidence and the report go.", "`Outputs`")
     keep_days: float | None = key(
-        None, _days, "Passing runs older than this are removed; others, and each node's latest, never.", "for ever"
+        None, _days, "Remove passing runs that are older than this many days, except each node's latest.", "for ever"
     )
     model: str | None = key(None, parsers.text, "The GPU model, for saved logs that name none.", "from the log")
-    prometheus: str | None = key(None, parsers.path, "A `.prom` file to write each live verdict to.")
+    prometheus: str | None = key(
+        None, parsers.path, "A `.prom` file for node_exporter, which gets the verdicts and the open faults."
+    )
     lock_file: str = key(
         "/tmp/doit-cuda-measure.lock", parsers.path, "The lock that keeps two measurements on one machine apart."
     )

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from .._core import console, node_sets
 from .._judge.fault_closing import what_closes
@@ -9,22 +10,55 @@ from .._judge.policy import Policy
 from .._model.fault import Fault
 from . import csv_rows
 
-_HEADING = "node,kind,gpu,serial,opened,message,uuid,address,nature,closes,waived,source,port"
+
+class Row(NamedTuple):
+    """A fault as `format=json` and `format=csv` print it. docs/records.md is made from this."""
+
+    #: The node's name.
+    node: str
+    #: The kind of the finding that opened the fault.
+    kind: str
+    #: The GPU, as nvidia-smi numbers it whatever `CUDA_VISIBLE_DEVICES` says; `null` for a fault of the node.
+    gpu: int | None
+    #: That GPU's serial.
+    serial: str
+    #: When the run that found the fault started, in UTC.
+    opened: str
+    #: What that run found.
+    message: str
+    #: The GPU's UUID.
+    uuid: str
+    #: The GPU's PCI address.
+    address: str
+    #: `state`, `event` or `damage`.
+    nature: str
+    #: A sentence on what will close the fault.
+    closes: str
+    #: Whether a waiver covers the fault today.
+    waived: bool
+    #: The file with the output of the run that found the fault.
+    source: str
+    #: For a fault of a port, a name such as `mlx5_0 port 1`.
+    port: str
 
 
-def as_row(fault: Fault, *, is_waived: bool) -> dict[str, csv_rows.Cell]:
+def _as_row(fault: Fault, *, is_waived: bool) -> Row:
     gpu = fault.gpu
-    index, serial, uuid = (gpu.index, gpu.serial, gpu.uuid) if gpu else (None, "", "")
-    found = (fault.node, fault.kind, index, serial, fault.opened, fault.message, uuid, fault.address)
-    cells = (
-        *found,
-        fault.nature.value,
-        what_closes(fault),
-        is_waived,
-        fault.source,
-        fault.port.name if fault.port else "",
+    return Row(
+        node=fault.node,
+        kind=fault.kind,
+        gpu=gpu.index if gpu else None,
+        serial=gpu.serial if gpu else "",
+        opened=fault.opened,
+        message=fault.message,
+        uuid=gpu.uuid if gpu else "",
+        address=fault.address,
+        nature=fault.nature.value,
+        closes=what_closes(fault),
+        waived=is_waived,
+        source=fault.source,
+        port=fault.port.name if fault.port else "",
     )
-    return dict(zip(_HEADING.split(","), cells, strict=True))
 
 
 def describe(fault: Fault) -> str:
@@ -41,11 +75,11 @@ def show(faults: Sequence[Fault], policy: Policy, form: str) -> bool:
     standing = []
     for fault in faults:
         is_waived = policy.covers(fault)
-        row = as_row(fault, is_waived=is_waived)
+        row = _as_row(fault, is_waived=is_waived)
         if form == "json":
-            console.emit(json.dumps(row))
+            console.emit(json.dumps(row._asdict()))
         elif form == "csv":
-            console.emit(csv_rows.lines([row.values()]), _HEADING)
+            console.emit(csv_rows.lines([row]), ",".join(Row._fields))
         console.say(describe(fault) + ("\n  A waiver covers it." if is_waived else ""))
         if not is_waived:
             standing.append(fault)

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from .._core import fs
 from .._model.catalogue import HEALTH
@@ -16,17 +17,26 @@ from .._model.finding import VERDICTS, worst
 from .._model.measurement import Measurement
 from .._model.record import Key, Record
 
-_HELP = {
-    "verdict": "1 for the verdict of the latest check, 0 for the other three.",
-    "check_verdict": "The same for each check by itself.",
-    "fault": "1 for each open fault that no waiver covers.",
-    "check_timestamp_seconds": "When each check last gave a verdict other than unknown.",
-    "last_run_timestamp_seconds": "When the latest measurement started.",
-    "bandwidth_bytes_per_second": "Measured bandwidth.",
-    "ceiling_bytes_per_second": "What the link could carry.",
-    "latency_seconds": "Measured latency.",
-    "tensor_flops": "Measured throughput of the tensor cores.",
-    "metric": "A figure of one of the project's own benchmarks, in the unit that it printed.",
+
+class Gauge(NamedTuple):
+    #: Besides `host`.
+    labels: str
+    help: str
+
+
+_CELL = "test row column"
+#: By the name after `doit_cuda_`. docs/records.md is made from this.
+GAUGES = {
+    "verdict": Gauge("verdict", "1 for the gravest verdict of the node's latest checks, and 0 for the other three."),
+    "check_verdict": Gauge("check verdict", "1 for the latest verdict of each check, and 0 for the other three."),
+    "fault": Gauge("gpu serial kind port", "1 for each open fault that no waiver covers."),
+    "check_timestamp_seconds": Gauge("check", "When each check last gave a verdict other than unknown."),
+    "last_run_timestamp_seconds": Gauge("", "When the latest measurement started."),
+    "bandwidth_bytes_per_second": Gauge(_CELL, "Measured bandwidth."),
+    "ceiling_bytes_per_second": Gauge(_CELL, "What the link could carry."),
+    "latency_seconds": Gauge(_CELL, "Measured latency."),
+    "tensor_flops": Gauge(_CELL, "Measured throughput of the tensor cores."),
+    "metric": Gauge(f"{_CELL} unit", "A figure of one of the project's own benchmarks, in the unit that it printed."),
 }
 _SERIES = re.compile(
     r'doit_cuda_(?P<gauge>\w+)\{(?P<labels>(?:benchmark="(?P<benchmark>[^"]*)",)?host="(?P<host>[^"]*)".*)\}'
@@ -155,9 +165,9 @@ class Gauges:
         for node, own in faults.items():
             series["fault"] |= {_label_fault(node, fault): 1 for fault in own}
         lines = []
-        for name, text in _HELP.items():
+        for name, declared in GAUGES.items():
             if series[name]:
-                lines += [f"# HELP doit_cuda_{name} {text}", f"# TYPE doit_cuda_{name} gauge"]
+                lines += [f"# HELP doit_cuda_{name} {declared.help}", f"# TYPE doit_cuda_{name} gauge"]
                 lines += [f"doit_cuda_{name}{{{labels}}} {value:.12g}" for labels, value in series[name].items()]
         _deliver(path, ("\n".join(lines) + "\n").encode(errors="backslashreplace"))
 

@@ -24,20 +24,21 @@ _NODES = "nodes via selector runtime_class image tolerate fanout"
 _RUN = "num_runs interval timeout floors gpus strict waivers format prometheus output_dir keep_days lock_file"
 TOPICS = {
     "clone": _Topic(
-        "Fetches a recipe's git revision or archive for .work/NAME/src. A branch is resolved once. "
-        "Your edits there are kept.",
+        "Fetches a recipe's git revision or archive into .work/NAME/src, and keeps your edits there. "
+        "A branch stays at the commit that was first fetched, until update=true.",
         _SOURCE,
         "doit clone:nvbandwidth rev=v0.7",
     ),
     "patch": _Topic(
-        "Applies a recipe's patches, in order, to pristine files, so that none is ever applied twice. "
+        "Applies a recipe's patches, in order, to fresh copies of the files, so that no patch is applied twice. "
         "If the source has changed around a patch, the patch is merged, or left in .work/NAME/src for you to finish.",
         _SOURCE,
         "doit patch:nvbandwidth",
     ),
     "diff": _Topic(
-        "Prints your edits in .work/NAME/src as the patch that follows the recipe's patches. It builds nothing. "
-        "Sent to the recipe's last patch, or to one that conflicts, the output is that patch made anew.",
+        "Prints your edits in .work/NAME/src as a patch on top of the recipe's patches, and builds nothing. "
+        "If you redirect the output into the recipe's last patch, or into a patch that conflicts, "
+        "that patch is rewritten with your edits in it.",
         "",
         "doit diff:solver > patches/02-faster.patch",
     ),
@@ -60,7 +61,8 @@ TOPICS = {
         "doit build:nvbandwidth arch=90 jobs=8",
     ),
     "ctest": _Topic(
-        "Builds each recipe, or the one named, and runs its tests. Exits 2 if one fails, or if there are none.",
+        "Builds each recipe, or the one named, and runs its tests with ctest, `meson test` or `make check`. "
+        "Exits 2 if a test fails, or if there is no test.",
         f"tests {_BUILD}",
         "doit ctest:saxpy tests='host_*' build_type=Debug",
     ),
@@ -71,8 +73,9 @@ TOPICS = {
         "doit install prefix=~/.local",
     ),
     "checkup": _Topic(
-        "Builds the recipes, and takes health, the probe and nvbandwidth, with one verdict. With no GPU, the probe "
-        "measures host memory. What is left out is said, and with strict=true it is no pass.",
+        "Builds the recipes, runs the three checks (health, the probe and nvbandwidth), and gives one verdict. "
+        "With no GPU, the probe measures host memory. A check that cannot be built is named and left out; "
+        "with strict=true the verdict is then at best unknown.",
         f"benchmark device binary probe_binary tests burn max_age machine {_RUN} {_BUILD}",
         "doit",
     ),
@@ -89,14 +92,14 @@ TOPICS = {
         "doit probe burn=60",
     ),
     "health": _Topic(
-        "Judges the driver's counters and states, and the Xids in the kernel log. It builds nothing, "
-        "starts no GPU work and waits for no measurement. Exits 1 for fail and 2 for unknown.",
+        "Judges the driver's counters and states, the Xids in the kernel log, and the InfiniBand and RoCE ports. "
+        "Builds nothing and starts no GPU work, so jobs can keep running. Exits 1 for fail and 2 for unknown.",
         "timeout max_age floors gpus strict waivers format prometheus output_dir keep_days lock_file",
         "doit health format=json",
     ),
     "bench": _Topic(
         "Builds and runs each benchmark that the project declares, keeps the evidence in Outputs/, "
-        "and holds each figure against its limits.",
+        "and compares each figure with its limits.",
         f"benchmark tests device binary probe_binary burn max_age machine {_RUN} {_BUILD}",
         """\
 [tool.doit-cuda.benchmarks.stream]    # in pyproject.toml
@@ -107,9 +110,9 @@ metrics.triad = { pattern = 'Triad\\s+([\\d.]+)', unit = "GB/s", least = 1500 }
 doit bench:stream""",
     ),
     "judge": _Topic(
-        "Reads logs of nvbandwidth or the probe, and stored records; - is standard input. "
-        "NAME.xml beside a log, from `nvidia-smi -q -x`, gives it its GPUs and their facts. "
-        "The nodes in a folder are also held against each other.",
+        "Judges saved output of nvbandwidth, the probe, nvidia-smi, nccl-tests and ibstat, kernel logs, NVIDIA's bug "
+        "reports, and stored records. The file name - is standard input. The output of `nvidia-smi -q -x` in "
+        "NAME.xml is judged together with the log NAME.txt. The nodes in a folder are also compared with each other.",
         "benchmark model floors gpus strict waivers format prometheus",
         "doit judge logs/ format=json",
     ),
@@ -125,31 +128,32 @@ doit bench:stream""",
         "doit report",
     ),
     "evidence": _Topic(
-        "Packs a node's stored runs with a summary, its serials, a report and a CSV file. "
-        "Without nodes=, it takes this machine.",
+        "Writes dist/evidence-NODE.tar.gz for a vendor: the node's faults, serials and stored runs, a report and a "
+        "CSV file. Without nodes=, the node is this machine.",
         "nodes floors gpus strict waivers output_dir",
         "doit evidence nodes='gpu[017,042]'",
     ),
     "faults": _Topic(
         "Lists each open fault, with when it was found and what will close it. "
-        "Exits 1 while there is one that no waiver covers.",
+        "Exits 1 while a fault is open that no waiver covers.",
         "nodes waivers format output_dir",
         "doit faults format=json",
     ),
     "resolve": _Topic(
-        "Closes the open faults of some nodes, or of one GPU. Without nodes=, it takes this machine. "
+        "Closes the open faults of some nodes, or of one GPU. Without nodes=, the node is this machine. "
         "The faults stay in the node's history, with the reason and your name.",
         "nodes gpu reason floors gpus strict waivers prometheus output_dir keep_days",
         "doit resolve nodes=gpu017 gpu=3 reason='reseated the card'",
     ),
     "doctor": _Topic(
-        "Lists each toolkit and why it won or lost, and each setting and where it came from. It changes nothing.",
+        "Lists the CUDA toolkits and compilers that were found, why each was chosen or passed over, and where each "
+        "setting came from. Changes nothing.",
         "cuda compiler arch torch format",
         "doit doctor cuda=12",
     ),
     "lock": _Topic(
         "Writes doit-cuda.lock, or adds what it lacks. While that file exists, builds take exactly the commits, "
-        "toolkit, compiler, packages and downloads that it names. update=true moves it.",
+        "toolkit, compiler, packages and downloads that it names. update=true moves the lock to the newest.",
         f"python {_BUILD}",
         "doit lock update=true",
     ),
@@ -159,8 +163,8 @@ doit bench:stream""",
         'eval "$(doit env)"',
     ),
     "download": _Topic(
-        "Downloads each recipe's packages and archive, and what its build fetches, into a folder, with the supplied "
-        "compiler unless compiler=system, and a toolkit if cuda is a version or the lock names one.",
+        "Fills a folder for a machine with no network: each recipe's packages and archive, and what its build fetches. "
+        "Adds a host compiler unless compiler=system, and a toolkit if cuda= is a version or the lock names one.",
         f"package_dir python {_BUILD}",
         "doit download package_dir=carry cuda=13",
     ),
@@ -171,8 +175,9 @@ doit bench:stream""",
         "doit develop",
     ),
     "wheel": _Topic(
-        "Builds each recipe that is a Python project or has a `wheel` key, or else the probe, for all common GPUs. "
-        "The wheel is repaired by auditwheel, imported in an empty environment, and written to dist/.",
+        "Builds a wheel, for all common GPUs, of each recipe that is a Python project or has a `wheel` key. The wheel "
+        "is repaired by auditwheel, imported in an empty environment, and written to dist/. "
+        "A project with no such recipe gets the wheel of doit-cuda's probe.",
         f"python {_BUILD}",
         "doit wheel cuda=12,13 python=3.10,3.12",
     ),
@@ -182,13 +187,14 @@ doit bench:stream""",
         "doit merge_wheels *.cu12.whl *.cu13.whl -o dist",
     ),
     "bundle": _Topic(
-        "Writes one archive to dist/ with the project's own benchmarks or, if it has none, nvbandwidth and the probe.",
+        "Writes one archive to dist/ that runs on nodes with nothing but a driver. The archive holds the project's own "
+        "benchmarks or, if the project has none, nvbandwidth, the probe and the test of the network.",
         f"benchmark device binary probe_binary nccl {_BUILD}",
         "doit bundle cuda=12",
     ),
     "fleet": _Topic(
-        "Sends the bundle to each node, runs the project's own benchmarks there or else nvbandwidth, "
-        "judges the nodes, and writes Outputs/report.html.",
+        "Runs health, the probe and nvbandwidth on each node, through Slurm, ssh or Kubernetes, judges the nodes, and "
+        "writes Outputs/report.html. A project that declares benchmarks gets those instead; benchmark= chooses.",
         f"{_NODES} benchmark bundle node_dir device tests burn binary probe_binary max_age {_RUN} {_BUILD}",
         "doit fleet nodes='gpu[001-500]' via=slurm",
     ),
@@ -214,7 +220,9 @@ def help(task: Task) -> str:
             _wrapped(f"{settings.TABLE[name].meaning} Default: {settings.default(name)}.", f"  {name:18}", " " * 20)
             for name in dict.fromkeys(topic.settings.split())
         ]
-        parts.append("\n".join(["Settings, each written name=value:", *lines]) if lines else "It has no settings.")
+        parts.append(
+            "\n".join(["Settings, each written name=value:", *lines]) if lines else "This task has no settings."
+        )
         parts.append("Example:\n" + textwrap.indent(topic.example, "  "))
     return "\n\n".join(parts) + "\n"
 

@@ -18,7 +18,7 @@ from .role import is_ours, needed_by, role_of
 from .session import Session
 
 #: These say where things are, or set a limit that every task keeps.
-_FOR_EVERY_TASK = frozenset({"offline", "package_dir", "cache_dir", "build_cache", "output_dir", "jobs", "format"})
+FOR_EVERY_TASK = frozenset({"offline", "package_dir", "cache_dir", "build_cache", "output_dir", "jobs", "format"})
 #: The settings that only the built-in recipes or benchmarks read.
 _OF_A_RECIPE = {"source": "nvbandwidth", "rev": "nvbandwidth", "torch": "extension", "cxx11_abi": "extension"}
 _OF_BENCHMARKS = {
@@ -37,7 +37,7 @@ _FOR_ALL_RECIPES = ("lock", "download")
 
 def _list_typed(session: Session) -> list[str]:
     typed = (name for name, place in session.project.places.items() if place == COMMAND_LINE)
-    return [name for name in typed if name not in _FOR_EVERY_TASK and not session.variables.belongs_to_user(name)]
+    return [name for name in typed if name not in FOR_EVERY_TASK and not session.variables.belongs_to_user(name)]
 
 
 def _command_of(task: Task) -> str:

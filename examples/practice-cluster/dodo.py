@@ -1,0 +1,1 @@
+from doit_cuda.dodo import *  # noqa: F403
