@@ -86,24 +86,24 @@ def task_install() -> Iterator[Task]:
 
 
 def task_checkup() -> _Spec:
-    """Build, and take every check that this machine allows, with one verdict (the default)."""
+    """Build, and run every check that this machine allows, with one verdict (the default)."""
     session = _adapter.attach()
     own = [session.plan.build(name).stamp("build") for name in session.plan.own]
     return _graph.command(session, _checkup.run, _checkup.ROLE, after=own, gate="choose")
 
 
 def task_run_bandwidth() -> _Spec:
-    """Run nvbandwidth, save the evidence and judge it."""
+    """Measure GPU bandwidth with nvbandwidth, and save and judge the results."""
     return _measuring.describe_task(_adapter.attach(), "nvbandwidth")
 
 
 def task_probe() -> _Spec:
-    """Check links, memory and SMs quickly with our own extension; device=cpu measures host memory."""
+    """Check links, memory and SMs quickly with doit-cuda's probe; device=cpu measures host memory."""
     return _measuring.describe_task(_adapter.attach(), "probe")
 
 
 def task_health() -> _Spec:
-    """Judge what the driver already knows; safe beside a job."""
+    """Check the driver's ECC errors, Xids and link states; safe while a job runs."""
     session = _adapter.attach()
     return _measuring.describe_task(session, session.suite.health.name)
 
@@ -135,7 +135,7 @@ def task_report() -> _Spec:
 
 
 def task_evidence() -> _Spec:
-    """Write dist/evidence-NODE.tar.gz for each node: what a vendor needs for a return."""
+    """Write dist/evidence-NODE.tar.gz for each node: what a vendor needs for a return (RMA)."""
     return _graph.command(_adapter.attach(), _saved_runs.evidence, _Role(needs_lock=False))
 
 
@@ -155,7 +155,7 @@ def task_doctor() -> _Spec:
 
 
 def task_lock() -> _Spec:
-    """Write doit-cuda.lock, which fixes the commits, toolkit, compiler, packages and downloads."""
+    """Write doit-cuda.lock, which pins the commits, toolkit, compiler, packages and downloads."""
     return _graph.command(_adapter.attach(), _building.lock, _Role(writes_lockfile=True), gate="lock")
 
 
@@ -189,7 +189,7 @@ def task_merge_wheels() -> _Spec:
 
 
 def task_bundle() -> _Spec:
-    """Pack the programs for nodes that have only a driver."""
+    """Pack the benchmarks into one archive, for nodes that have only a driver."""
     session = _adapter.attach()
     return _graph.command(session, _fleet.bundle, gate="bundle", makes=[session.project.bundle])
 
@@ -200,7 +200,7 @@ def task_fleet() -> _Spec:
 
 
 def task_network() -> _Spec:
-    """Measure the network between nodes, and name those to blame: doit network nodes=gpu[001-500]"""
+    """Measure the network between nodes, and name the faulty nodes: doit network nodes=gpu[001-500]"""
     return _graph.command(_adapter.attach(), _fleet.network, _Role(measures_network=True), gate="network")
 
 
@@ -209,14 +209,14 @@ def task__cuda() -> Iterator[Task]:
     session = _adapter.attach()
     gate = partial(_graph.create_gate, session)
     yield _graph.group(_graph.HIDDEN, [], "The tasks behind doit-cuda's own.")
-    yield gate("gpus", "Have nvbandwidth built only if there is a GPU.", _measuring.gpus_gate)
-    yield gate("sources", "Have the sources fetched, whose builds may download.", _building.sources_gate)
-    yield gate("configured", "Have those configured that download.", _building.configured_gate, after="sources")
-    yield gate("download", "Have those built that download as they build.", _building.download_gate, after="configured")
-    yield gate("lock", "Have the branches resolved.", _building.lock_gate, after="download")
-    yield gate("packages", "Have the sources fetched that may be Python packages.", _packages.develop_sources_gate)
+    yield gate("gpus", "Build nvbandwidth only if there is a GPU.", _measuring.gpus_gate)
+    yield gate("sources", "Fetch the sources of recipes whose builds may download.", _building.sources_gate)
+    yield gate("configured", "Configure the recipes that download.", _building.configured_gate, after="sources")
+    yield gate("download", "Build recipes that download as they build.", _building.download_gate, after="configured")
+    yield gate("lock", "Resolve each branch to a commit.", _building.lock_gate, after="download")
+    yield gate("packages", "Fetch the sources that may be Python packages.", _packages.develop_sources_gate)
     yield gate("develop", "Name the builds that are Python packages.", _packages.develop_gate, after="packages")
-    yield gate("variants", "Have the sources fetched that may give a wheel.", _packages.wheel_sources_gate)
+    yield gate("variants", "Fetch the sources that may give a wheel.", _packages.wheel_sources_gate)
     yield gate("wheel", "Check the toolkits and torch, and name the variants.", _packages.wheel_gate, after="variants")
     for turn, (earlier, name) in enumerate(pairwise(_packages.name_wheel_gates(session)), start=2):
         doc = "Name the next Python's variants, unless an earlier wheel serves it."

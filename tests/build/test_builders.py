@@ -251,7 +251,7 @@ def test_an_output_that_cmake_writes_into_the_source_can_be_named(project):
     ("keys", "said"),
     [
         ({"commands": ["nvcc one.cu"]}, "a list of argument lists"),
-        ({"commands": [["true"]], "system": "make"}, 'commands go with system = "command"'),
+        ({"commands": [["true"]], "system": "make"}, "no other system takes commands"),
         ({"system": "bazel"}, "cmake, python, make, meson, autotools or command"),
         ({"env": {"A": ["b"]}}, "set to text or a number"),
         ({"path": None, "url": "a.tar.gz"}, "url needs sha256"),

@@ -42,7 +42,7 @@ def test_an_edit_of_the_preset_configures_again(presets):
 @pytest.mark.slow
 def test_presets_are_named_when_none_or_a_wrong_one_is_chosen(presets):
     presets.recipe("hello", preset=None)
-    assert "none of its CMake presets is used (gpu)" in presets.doit("build").text
+    assert "none of the CMake presets is used (gpu)" in presets.doit("build").text
     presets.recipe("hello", preset="gpus")
     assert '"gpu"' in presets.doit("build", code=2).text
     presets.recipe("hello", system="make")
@@ -69,7 +69,7 @@ def test_a_cmake_project_with_a_backend_for_its_scripts_stays_a_cmake_project(pr
     project.write({"src/CMakeLists.txt": CMAKE, "src/pyproject.toml": BACKEND.format("poetry-core", "poetry.core")})
     project.write({"src/setup.py": ""})
     project.recipe("hello", path="src")
-    assert 'for its setup.py, give the recipe system = "python"' in project.doit("build").text
+    assert 'to build with setup.py, give the recipe system = "python"' in project.doit("build").text
     assert "Release" in project.made("chosen")
 
 

@@ -80,7 +80,7 @@ def test_archives_and_fetch_content_are_carried_to_a_machine_with_no_network(pro
     project.recipe("hello", url=f"{server.url}/{path.name}", sha256=checksum(path))
     # nvbandwidth's packages, which would be downloaded too.
     project.write({"carried/libboost.deb": "", "carried/nvidia_nvml_dev.whl": ""})
-    assert f"carrying {server.url}/words/" in project.doit("download", "package_dir=carried").stdout
+    assert f"saving {server.url}/words/" in project.doit("download", "package_dir=carried").stdout
     other = project.beside("offline")
     other.env |= {"DOIT_CUDA_OFFLINE": "true", "DOIT_CUDA_CACHE_DIR": "empty"}
     path.unlink()
@@ -91,7 +91,7 @@ def test_archives_and_fetch_content_are_carried_to_a_machine_with_no_network(pro
     other.doit("build", "package_dir=carried")
     assert other.made("word") == "fetched"
     other.write({".work/hello/src/CMakeLists.txt": lists.replace("/words/", "/newer/")})
-    assert f"It needs {server.url}/newer/" in other.doit("build", "package_dir=carried", code=2).stderr
+    assert f"The build needs {server.url}/newer/" in other.doit("build", "package_dir=carried", code=2).stderr
 
 
 @pytest.mark.slow

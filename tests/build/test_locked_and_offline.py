@@ -133,7 +133,7 @@ def test_a_download_is_carried_and_is_named_where_it_is_missing(app, tmp_path, s
     other = other_machine(app)
     server.requests.clear()
     error = other.doit("build:hello", "offline=true", code=2).stderr
-    assert "doit download" in error and (f"It needs {server.url}/" in error or "needs part from" in error)
+    assert "doit download" in error and (f"The build needs {server.url}/" in error or "needs part from" in error)
     other.doit("build:hello", "offline=true", "package_dir=carry")
     assert (other.made("word"), server.requests) == ("one", [])
 
@@ -143,7 +143,7 @@ def test_a_download_with_its_own_checksum_is_carried_to_a_folder_with_an_odd_nam
     checksum = hashlib.sha256(b"one").hexdigest()
     fetch = f"file(DOWNLOAD {server.url}/word ${{CMAKE_BINARY_DIR}}/word EXPECTED_HASH SHA256={checksum})\n"
     app.write({"src/CMakeLists.txt": START + fetch + PROJECT})
-    assert f"It needs {server.url}/word" in app.doit("build:hello", "offline=true", code=2).stderr
+    assert f"The build needs {server.url}/word" in app.doit("build:hello", "offline=true", code=2).stderr
     app.doit("download", "package_dir=100% there")
     other = other_machine(app)
     other.doit("build:hello", "offline=true", "package_dir=100% there")
@@ -178,7 +178,7 @@ def test_a_clone_is_carried_with_its_submodules_and_without_its_token(app, tmp_p
     assert [path for path in ours if path.is_file() and b"secret" in path.read_bytes()] == []
     other = other_machine(app)
     server.requests.clear()
-    assert f"It needs {server.url}/part/.git" in other.doit("build:hello", "offline=true", code=2).stderr
+    assert f"The build needs {server.url}/part/.git" in other.doit("build:hello", "offline=true", code=2).stderr
     other.doit("build:hello", "offline=true", "package_dir=carry")
     assert (other.made("word"), server.requests) == ("deep", [])
 
@@ -230,12 +230,14 @@ def test_offline_no_program_of_a_build_makes_a_request(app, tmp_path, server):
     release_files(tmp_path, "one")
     fetch = f"import urllib.request as r; r.urlretrieve('{server.url}/word', 'word')"
     app.write({"src/fetch.py": fetch, "src/Makefile": f"word:\n\t{sys.executable} fetch.py\n"})
-    assert "It needs 127.0.0.1, and offline=true forbids" in app.doit("build:hello", "offline=true", code=2).stderr
+    assert (
+        "The build needs 127.0.0.1, and offline=true forbids" in app.doit("build:hello", "offline=true", code=2).stderr
+    )
     app.write({"src/Makefile": f"word:\n\t{sys.executable} fetch.py 2>/dev/null || echo none > word\n"})
-    assert "kept it from 127.0.0.1" in app.doit("build:hello", "offline=true").text
+    assert "blocked 127.0.0.1" in app.doit("build:hello", "offline=true").text
     assert (app.made("word"), server.requests) == ("none", [])
     app.doit("lock")
-    assert "doit-cuda.lock cannot fix what python" in app.doit("build:hello").text
+    assert "doit-cuda.lock cannot pin what python" in app.doit("build:hello").text
     assert app.made("word") == "one"
 
 
@@ -280,7 +282,7 @@ def test_python_packages_are_carried(package, tmp_path):
     table = (package.root / "src/pyproject.toml").read_text()
     package.write({"src/pyproject.toml": table + '[project]\nname = "demo"\ndependencies = ["later", "absent"]\n'})
     release_wheel(tmp_path, "later", "1")
-    assert "absent is not carried" in package.doit("download", "package_dir=carry").text
+    assert "absent is not saved" in package.doit("download", "package_dir=carry").text
     assert (package.root / "carry/wheels/later-1-py3-none-any.whl").exists()
     other = other_machine(package)
     other.doit("build:hello", "offline=true", "package_dir=carry", env={"PIP_FIND_LINKS": None})

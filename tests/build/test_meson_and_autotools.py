@@ -170,7 +170,7 @@ def test_debians_fortran_compiler_works_from_packages(project):
 @pytest.mark.parametrize("system", ["autotools"], indirect=True)
 def test_a_source_that_was_configured_by_hand_still_gets_the_recipes_options(project, system):
     subprocess.run("autoreconf -i && ./configure --with-number=1", shell=True, cwd=project.root / "src", check=True)
-    assert "as you configured it by hand" in project.doit("build").text
+    assert "the Makefile that you configured" in project.doit("build").text
     assert project.says() == "one plain 1"
     project.recipe("hello", defines={"with-number": 2})
     project.doit("build")

@@ -35,7 +35,7 @@ def test_the_users_toolkit_and_architecture_win_over_those_that_a_cmake_project_
     ("option", "said"),
     [
         ("-gencode=arch=compute_75,code=sm_75", "has no code for sm_86, so it will not run there"),
-        ("-arch=sm_75", "the driver must compile its PTX"),
+        ("-arch=sm_75", "the driver must JIT-compile its PTX"),
         ("-gencode=arch=compute_80,code=sm_80", None),
     ],
 )

@@ -92,7 +92,7 @@ def test_doits_own_commands_work_with_nothing_on_the_machine(project):
     [
         ('a]\npath = "x"\npatchs = []', 3, "Did you mean patches?"),
         ('"../a"]\npath = "x"', 1, "a folder in .work/"),
-        ('a]\npath = "x"\ngit = "y"', 1, "either git or path"),
+        ('a]\npath = "x"\ngit = "y"', 1, "exactly one of git, path and url"),
         ('a]\npath = "x"\noutputs = ["../../b"]', 3, "inside the build folder"),
         ('a]\npath = "x"\npatches = "p"', 3, "must be a list"),
         ('a]\npath = "x"\nneeds = ["b"]', 3, "not a recipe"),

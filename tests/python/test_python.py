@@ -108,7 +108,7 @@ def test_cmake_finds_our_python_and_its_packages_and_torch_gets_the_architecture
     project.command[0] += "3"  # another name of the same
     assert project.doit("build", "arch=80-real,90a").steps == set()
     project.command[0] = str(shutil.copytree(packages.parents[2], project.root / "env", symlinks=True) / "bin/python")
-    assert "the python changed" in project.doit("build", "arch=80-real,90a").stdout
+    assert "the Python interpreter or" in project.doit("build", "arch=80-real,90a").stdout
 
 
 @pytest.mark.slow

@@ -87,11 +87,19 @@ def task_build():
     project.write({"fix.patch": "A comment.\n" + patch_to("one")})
     assert project.doit("build").steps == {"patch:hello"}
     project.write({"fix.patch": patch_to("two")})
-    assert "build:hello\n   because .work/hello/patch.stamp changed" in project.doit("build").stdout
+    assert "build:hello\n   because the patched files changed" in project.doit("build").stdout
     project.recipe("hello", defines={"NUMBER": 3})
-    assert (project.doit("build").steps, project.says()) == ({"configure:hello", "build:hello"}, "one two 3")
+    run = project.doit("build")
+    assert (run.steps, project.says()) == ({"configure:hello", "build:hello"}, "one two 3")
+    assert "build:hello\n   because configure:hello ran" in run.stdout
     project.write({".work/hello/src/word.h": '#define WORD "unseen"\n'})
     assert project.doit("build").steps == set()  # which shows that uptodate was really gone
+
+
+def test_a_build_after_a_new_define_names_configure_and_not_cmakes_files(project):
+    project.with_path().doit("build")
+    project.recipe("hello", defines={"NUMBER": 1})
+    assert "build:hello\n   because configure:hello ran" in project.doit("build").stdout
 
 
 def test_info_gives_the_reason_in_words(project):
@@ -129,7 +137,7 @@ def test_configuration_files_outrank_our_defaults_but_not_the_users_doit_config(
     assert project.doit("run", "-r", "console", "-o", "out.txt").stdout == ""
     assert (project.root / "out.txt").read_text() == ".  b\n"
     project.write({"pyproject.toml": "[tool.doit.tasks.probe]\ndevice = 'cpu'\n"})
-    assert "Use [tool.doit-cuda]" in project.doit("b", code=3).stderr
+    assert "under [tool.doit-cuda]" in project.doit("b", code=3).stderr
 
 
 @pytest.mark.parametrize(

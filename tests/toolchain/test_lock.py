@@ -193,10 +193,10 @@ def test_a_half_copied_package_dir_is_refused_and_leaves_nothing_in_the_store(pr
     *first, last = publish_compiler(tmp_path, "13.1")
     write(folder, {path.name: path.read_bytes() for path in first})
     settings = Settings(project.root, {"package_dir": "carried", "offline": True})
-    with pytest.raises(Error, match=r"(?s)does not hold a whole download.*binutils"):
+    with pytest.raises(Error, match=r"(?s)does not hold a complete download.*binutils"):
         GCC.install(settings, "13")
     write(folder, {last.name: last.read_bytes()[:50]})
-    with pytest.raises(Error, match="does not hold a whole download"):
+    with pytest.raises(Error, match="does not hold a complete download"):
         GCC.install(settings, "13")
     write(folder, {path.name: path.read_bytes() for path in publish_compiler(tmp_path, "13.10")})
     assert "v13.10" in (GCC.install(settings, "13") / "bin/version").read_text()

@@ -144,7 +144,7 @@ def test_a_named_toolkit_that_does_not_work_is_an_error(project, real, tmp_path)
     assert "offline=true forbids" in project.doit("deps:extension", "cuda=99", "offline=true", code=2).stderr
     assert "cannot build for it" in project.doit("build:extension", "arch=11", code=3).stderr
     assert (
-        "also found"
+        f"passed over {root}"
         in project.doit("deps", "clone:extension", "offline=true", env={"CUDA_HOME": str(root)}, code=None).stdout
     )
 
@@ -211,3 +211,11 @@ def test_an_absent_toolkit_is_downloaded_and_switching_rebuilds(example, real):
 def test_the_doctor_examines_each_toolkit_of_a_wheel(project, real, other, said):
     found = doctor(project, f"cuda={real.major},{other}", "offline=true")
     assert any(said in each["problem"] for each in found["problems"])
+
+
+def test_the_doctor_names_the_compiler_once_and_spells_settings_as_they_are_typed(project, real):
+    text = project.doit("doctor", "build_cache_size=1.5G").stdout
+    (compiler,) = text.partition("\nCompiler\n")[2].partition("\nDriver\n")[0].splitlines()
+    assert compiler.startswith("  * ")
+    assert "build_cache_size = 1.5G (" in text
+    assert "build_type = Release (default)" in text

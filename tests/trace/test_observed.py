@@ -183,7 +183,7 @@ def test_a_static_program_is_named_once_and_runs_in_every_build(project):
 def test_where_nothing_can_be_observed_each_build_starts_from_nothing(project):
     project.with_make().write({"bin/cc": "#!/bin/sh\nexit 1\n"})
     project.env |= {"PATH": f"{project.root}/bin:{os.environ['PATH']}", "DOIT_CUDA_CACHE_DIR": "empty"}
-    assert "built from nothing each time" in project.doit("build").stdout
+    assert "every build is a full build" in project.doit("build").stdout
     project.write({"src/word.h": '#define WORD "two"\n'})
     assert "because what it reads cannot be observed" in project.doit("build").stdout
     assert project.says() == "two plain 0"

@@ -151,7 +151,7 @@ def _check_results(build: Build, states: States, log: Log) -> tuple[States, list
     inspection.warn_of_surprises(build, _states_of_configure(build) if build.configuration.restored else states, log)
     installed = fs.walk(build.install_dir) if build.is_needed else []
     if build.is_needed and not installed and build.configuration.system == "cmake":
-        log.say("warning: it installs no files, so the recipes that need it will find nothing")
+        log.say("warning: the project installs no files, so the recipes that need it will find nothing")
     results = [*build.outputs, *(build.install_dir / name for name in installed)]
     return _add_states(build, states, states_of(build.project, Kind.OUTPUT, results)), installed
 

@@ -119,4 +119,4 @@ def store(builder: Builder, states: States, log: Log) -> None:
     fixed_folders = cache.store(_make_key(builder, system), inputs, build.folder, list(filter(is_worth_keeping, made)))
     is_fixed_here = any(folder.startswith(str(build.project.work)) for folder in fixed_folders)
     if is_fixed_here and PLAIN_PATH.fullmatch(str(build.folder)) and build.type == "Release":
-        log.say("note: a file that it made holds the path of this project, so the build cache can restore it only here")
+        log.say("note: a built file holds this project's path, so the build cache can restore it only here")

@@ -188,4 +188,4 @@ def _name_shared_caches(project: Project) -> None:
     if folders:
         console.say(f"The caches that projects share remain. To empty them: {shown(['rm', '-rf', *folders])}")
     if find_ccache():
-        console.say("ccache's own remains too. To empty it: ccache --clear")
+        console.say("ccache's cache remains too. To empty it: ccache --clear")

@@ -66,7 +66,7 @@ def _choose_tests(builds: list[Build], patterns: Sequence[str]) -> dict[str, dic
         matches = [pattern] if pattern in known else [name for name in known if fnmatchcase(name, pattern)]
         if known and not matches:
             advice = f"Give names or wildcards, with commas between them. The tests are {list_briefly(known)}."
-            raise UsageError(f"tests= names {pattern!r}, which is no test.", nearest(pattern, known), advice)
+            raise UsageError(f"tests= names {pattern!r}, which matches no test.", nearest(pattern, known), advice)
         chosen |= set(matches)
     return {
         recipe: {number: name for number, name in enumerate(names, 1) if name in chosen}
@@ -78,7 +78,7 @@ def _run_tests_of(build: Build, chosen: dict[int, str] | None) -> int:
     """Runs the chosen tests, or with None all, and returns how many there were."""
     log, runner = Log(build.log("ctest"), f"ctest:{build.name}"), find_runner(build)
     if not runner:
-        log.say("it is no CMake, Meson or autotools project")
+        log.say("it is not a CMake, Meson or autotools project")
         return 0
     if chosen == {}:
         log.say("none of its tests is chosen")

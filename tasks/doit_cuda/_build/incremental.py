@@ -73,7 +73,7 @@ def _ask_for_large_files(builder: Builder, run: ObservedRun, log: Log) -> bool:
     if needed:
         folder.needed_large_files |= needed
         names = sorted(os.path.relpath(path, builder.build.build_dir) for path in needed)
-        log.say(f"it may read {list_briefly(names)}, so the build starts again with a copy")
+        log.say(f"the build may read {list_briefly(names)}, so it starts again with a copy of those large files")
     return bool(needed)
 
 
@@ -98,7 +98,8 @@ def build_incrementally(builder: Builder, log: Log) -> Built:
             break
     if build.recipe.path and isinstance(folder, SourceCopy):
         for path in sorted(filter(run.is_in_source, run.outputs))[:1]:
-            log.say(f"warning: it wrote {build.project.shown(path)}, as one of its files names the source's own path")
+            fact = f"the build wrote {build.project.shown(path)} in your source folder"
+            log.say(f"warning: {fact}, as a file of the project names that folder's path")
     states |= run.take_output_states() | states_of(build.project, Kind.OUTPUT, [compile_commands.file_of(build)])
     states = {
         each: state

@@ -37,12 +37,12 @@ def _check_compilers(build: Build, states: States) -> Iterator[str]:
     others = [path for path in _find_programs_that_ran(states, "ptxas") if not path.startswith(own)]
     if others:
         root = os.path.dirname(os.path.dirname(others[0]))
-        fix = "{cuda} or {nvcc} in defines, or patch it"
-        yield f"the project compiled with the toolkit at {root}, not with {toolkit}; set its own variable to {fix}"
+        fix = "in defines, set the project's toolkit variable to {cuda} or {nvcc}, or patch the project"
+        yield f"the project compiled with the toolkit at {root}, not with {toolkit}; {fix}"
     inside = f"{os.path.realpath(supplied)}/"
     others = [path for path in _find_programs_that_ran(states, "cc1plus") if not path.startswith(inside)]
     if supplied and others:
-        fix = "set its own variable to g++ in defines, or patch it"
+        fix = "in defines, set the project's compiler variable to g++, or patch the project"
         yield f"the project compiled with {others[0]}, not with the supplied compiler; {fix}"
 
 
@@ -74,7 +74,7 @@ def _check_kernels(build: Build, found: set[Code]) -> Iterator[str]:
     sources = [name for name in build.listing(folder) if name.endswith(".cu")]
     kernels = [name for name in sources if not f"{folder}/{name}".startswith(of_needs)]
     if kernels and not any(name.endswith(LOOSE_ENDINGS) for name, _ in _read_backends_wheel(build)):
-        problem = f"it compiled none of its kernels, such as {kernels[0]}, so it has no device code"
+        problem = f"the project compiled none of its kernels, such as {kernels[0]}, so it has no device code"
         yield f"{problem}; {advise_on_device_code(build)}"
 
 
@@ -97,10 +97,10 @@ def _check_architectures(build: Build, found: set[Code]) -> Iterator[str]:
     lacking = sorted({each.number for each in build.architectures if not has_code_for(each.number)})
     if found and lacking:
         can_run = all(any(code.runs_on(number) for code in found) for number in lacking)
-        outcome = "the driver must compile its PTX at each first start" if can_run else "it will not run there"
-        fix = "set its own variable to {arch} or {gencode} in defines, or patch it"
+        outcome = "the driver must JIT-compile its PTX at each first start" if can_run else "it will not run there"
+        fix = "in defines, set the project's architecture variable to {arch} or {gencode}, or patch the project"
         if build.configuration.system == "python":
-            fix = 'add ours to them with env = { NVCC_APPEND_FLAGS = "{gencode}" } in the recipe'
+            fix = 'add the missing architectures with env = { NVCC_APPEND_FLAGS = "{gencode}" } in the recipe'
         yield (
             f"the project chose its own architectures ({', '.join(map(str, sorted(found)))}) and has no code for "
             f"{', '.join(f'sm_{number}' for number in lacking)}, so {outcome}; {fix}"

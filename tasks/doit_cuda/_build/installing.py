@@ -85,7 +85,7 @@ def _install_files(builder: Builder, prefix: Path, installed_before: Sequence[Pa
             else:
                 elsewhere.append(str(place))
         if elsewhere:
-            log.say(f"warning: left out {list_briefly(elsewhere)}, which its rules put outside the prefix")
+            log.say(f"warning: left out {list_briefly(elsewhere)}, which the install rules put outside the prefix")
         files = files or _list_outputs(build, prefix)
         for place, file in files.items():
             with fs.replacing(place) as copy:

@@ -29,4 +29,4 @@ def write_lock(plan: Plan) -> None:
             log = Log(project.work / name / "lock.log", f"lock:{name}")
             for package in recipe.packages:
                 supply.lock(package, plan.build(name, requested), log)
-    console.say(f"Wrote {lockfile.NAME}. Commit it: builds now take exactly what it names, until update=true.")
+    console.say(f"Wrote {lockfile.NAME}. Commit it: builds now use exactly these versions, until you pass update=true.")

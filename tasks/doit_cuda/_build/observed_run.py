@@ -261,7 +261,10 @@ class ObservedRun:
         name = self._build.project.shown(path)
         self._edit_count += 1
         if self._edit_count == _MOST_ROUNDS:
-            raise Error(f"{name} keeps changing while {self._build.name} is built.", "Run again when it is at rest.")
+            raise Error(
+                f"{name} keeps changing while {self._build.name} is built.",
+                "Stop whatever writes that file, and run again.",
+            )
         self._log.say(f"{name} changed during the build, which starts again")
 
     def _has_new_entry(self, folder: str) -> bool:
@@ -277,9 +280,13 @@ class ObservedRun:
         if new:
             fs.save(named_file, named + new)
             if self.trace.processes:
-                self._log.say(f"note: what {', '.join(new)} reads cannot be observed, so it runs in every build")
+                self._log.say(
+                    f"note: the files that {', '.join(new)} reads cannot be observed, so it runs in every build"
+                )
             else:
-                self._log.say("note: its tools cannot be observed, so it is built from nothing each time")
+                self._log.say(
+                    "note: the files that the build tools read cannot be observed, so every build is a full build"
+                )
 
 
 def _is_about(each: Input, paths: Collection[str]) -> bool:

@@ -57,9 +57,7 @@ def _carry_dependencies(build: Build) -> None:
             try:
                 PackageSet([str(each)]).carry(project, python.path, log)
             except Error:  # it may be another recipe's package, and no build needs it
-                log.say(
-                    f"warning: {each.name} is not carried, as pip cannot download it; see {project.shown(log.path)}"
-                )
+                log.say(f"warning: {each.name} is not saved, as pip cannot download it; see {project.shown(log.path)}")
 
 
 def _carry_toolkit(plan: Plan, folder: Path) -> None:

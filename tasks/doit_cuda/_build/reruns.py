@@ -15,7 +15,7 @@ from .environment import tool_environment
 from .plan import Build
 from .sources import edits
 from .stamps import Outcome, Receipt
-from .steps import Step
+from .steps import Step, describe_setting, describe_stamp
 
 Work = Callable[[Build, Log], Outcome]
 _UNFIT_CHARACTERS = {"CMake": ';"\\', "Ninja": "\n\t|#^*<>", "nvcc": "$`", "the compiler's search paths": ":"}
@@ -30,7 +30,7 @@ def why_stale(build: Build, step: Step, receipt: Receipt | None, *, may_write: b
     """Returns why the step must run, or "" if it need not. With `may_write`, the next answer comes sooner."""
     if not receipt:
         if build.stamp(step.name).exists() and stamps.load(build.stamp(step.name)) is None:
-            return "its stamp is damaged, or from another version of doit-cuda"
+            return "the record of its last run is damaged, or from another version of doit-cuda"
         return "it did not finish last time" if build.log(step.name).exists() else "it has not run yet"
     if receipt.root != str(build.project.root):
         return "the project was moved or copied"
@@ -51,7 +51,7 @@ def _list_changed_settings(build: Build, step: Step, receipt: Receipt) -> Iterat
         if isinstance(now, Mapping) and isinstance(before, Mapping):
             yield from (f"{name} changed" for name in {**now, **before} if now.get(name) != before.get(name))
         elif now != before:
-            yield f"the {field.replace('_', ' ')} changed"
+            yield describe_setting(field)
     for path, digest in receipt.stamps.items():
         found = small_digest(path)
         if found != digest:
@@ -71,7 +71,7 @@ def _find_changed_input(build: Build, step: Step, receipt: Receipt, may_write: b
         return ""
     states = stamps.load_states(build.step_file(step.name, "inputs"))
     if states is None:
-        return "its list of what it read is damaged"
+        return "the record of its inputs is damaged"
     made_later: list[str] = []
     if step.name == "configure" and build.source != build.origin:
         states, made_later = _leave_out_what_the_build_wrote(build, states)
@@ -86,7 +86,14 @@ def _find_changed_input(build: Build, step: Step, receipt: Receipt, may_write: b
     if fingerprint and not reason:
         with suppress(OSError):
             fs.save(fingerprint_file, [receipt.run, fingerprint])
+    if reason and step.name == "build" and _is_configured_since_built(build):
+        return describe_stamp(build, build.stamp("configure"))  # which says more than that build.ninja changed
     return reason
+
+
+def _is_configured_since_built(build: Build) -> bool:
+    configured = build.stamp("configure")
+    return configured.exists() and configured.stat().st_mtime_ns > build.receipt("build").stat().st_mtime_ns
 
 
 def _leave_out_what_the_build_wrote(build: Build, states: States) -> tuple[States, list[str]]:
@@ -132,4 +139,4 @@ def _check_paths(build: Build) -> None:
     for folder_of_build in (build.folder, build.type_dir):
         if folder_of_build.is_symlink():
             problem = f"{build.project.shown(folder_of_build)} is a symbolic link."
-            raise Error(problem, "Remove it; only .work itself may be one.")
+            raise Error(problem, "Remove the link. To build on another disk, make .work itself a link.")

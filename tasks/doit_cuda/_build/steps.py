@@ -27,7 +27,7 @@ class Step(NamedTuple):
     doc: str
     #: Gives the stamps that the step starts from.
     after: Callable[[Build], list[Path]]
-    #: Gives the settings and tools that the step depends on, quickly. A field's name is shown when the field changes.
+    #: Gives the settings and tools that the step depends on, quickly. `describe_setting` words a field's change.
     settings: Callable[[Build], Fields]
     #: Gives any other reason to run, or "".
     other_reason: Callable[[Build], str] = lambda build: ""
@@ -75,7 +75,7 @@ def deps_settings(build: Build) -> DepsSettings:
 
 
 def _why_supply_again(build: Build) -> str:
-    return "update=true" if build.project.settings.update and build.project.lock.in_force else ""
+    return "update=true was given" if build.project.settings.update and build.project.lock.in_force else ""
 
 
 class BuildSettings(NamedTuple):
@@ -159,6 +159,38 @@ class WheelSettings(NamedTuple):
     need_to_merge: bool
 
 
+# The fields whose names would mean little to a user.
+_CHANGES_IN_WORDS = {
+    "build_tools": "the path of CMake or Ninja changed",
+    "c_compiler": "the C compiler changed",
+    "choice_of_builder": "the choice between CMake and the Python backend changed",
+    "choice_of_torch": "the recipe's torch changed",
+    "compiler_cache": "ccache was turned on or off, or moved",
+    "component": "the recipe's wheel key changed",
+    "list_of_given_settings": "build_type= or arch= was added or left out",
+    "list_of_things_to_build": "the files to build or install changed",
+    "lock": f"the packages in {lockfile.NAME} changed",
+    "need_to_develop": "`doit develop` was run or undone",
+    "need_to_install": "another recipe began or ceased to need this recipe",
+    "need_to_merge": "the number of CUDA versions in the wheel changed",
+    "python": "the Python interpreter or the recipe's wheel key changed",
+}
+
+
+def describe_setting(field: str) -> str:
+    """Returns the reason to give when this field of a step's settings has changed."""
+    return _CHANGES_IN_WORDS.get(field) or f"the {field.replace('_', ' ')} changed"
+
+
+def describe_stamp(build: Build, path: Path) -> str:
+    """Returns the reason to give when this file, which one of the build's steps starts from, has changed."""
+    step = path.stem
+    for owner in filter(None, (build, build.leader, *build.needs)):
+        if path in (owner.stamp(step), owner.names(step)):
+            return "the patched files changed" if step == "patch" else f"{step}:{owner.name} ran"
+    return f"{build.project.shown(path)} changed"
+
+
 CLONE = Step(
     "clone",
     "Check out {} at its revision, or unpack its archive.",
@@ -174,7 +206,7 @@ PATCH = Step(
 )
 DEPS = Step(
     "deps",
-    "Find the toolkit and compiler, and supply the packages of {} without root.",
+    "Find the toolkit and compiler, and download the packages that {} lacks, without root.",
     after=lambda build: [],
     settings=deps_settings,
     other_reason=_why_supply_again,
@@ -185,7 +217,9 @@ CONFIGURE = Step(
     "Configure {}, or restore it from the build cache.",
     after=_before_configure,
     settings=_configure_settings,
-    other_reason=lambda build: "what it downloads is being noted" if pins.is_being_recorded(build) else "",
+    other_reason=lambda build: (
+        "its downloads are being recorded for the lock file or package_dir" if pins.is_being_recorded(build) else ""
+    ),
 )
 BUILD = Step(
     "build",
@@ -196,7 +230,7 @@ BUILD = Step(
 )
 WHEEL = Step(
     "wheel",
-    "Make the wheel's variant for one CUDA version, from {}.",
+    "Make the part of the wheel for one CUDA version, from {}.",
     after=lambda build: [build.stamp("build"), *_builds_of_needs(build)],
     settings=lambda build: WheelSettings(build.recipe.wheel, len(build.plan.portable_for) > 1),
 )

@@ -59,7 +59,7 @@ _NOT_FOUND = r"(No such file|cannot find|cannot open source file)"
 
 FULL_DISK = Diagnosis(
     r"No space left on device|Disk quota exceeded",
-    "The disk is full: free some space here and in the temporary folder, or name another with TMPDIR.",
+    "The disk is full: free some space here and in the temporary folder, or set TMPDIR to another disk.",
     is_temporary=True,
 )
 NEW_GLIBC = Diagnosis(
@@ -70,17 +70,17 @@ _TABLE = (
     FULL_DISK,
     Diagnosis(
         r"Could\s+not\s+open\s+output\s+file\s+\S*tmpxft|Cannot create temporary file",
-        "The temporary folder is missing, read-only or full: name another with TMPDIR.",
+        "The temporary folder is missing, read-only or full: set TMPDIR to another folder.",
         is_temporary=True,
     ),
     Diagnosis(
         r"Killed signal terminated program|died due to signal 9|^Killed$|virtual memory exhausted",
-        "The compiler was killed, which as a rule means that it ran out of memory: run again with a lower jobs=.",
+        "The compiler was killed, probably because it ran out of memory: run again with a lower jobs=.",
         is_temporary=True,
     ),
     Diagnosis(
         r"ccache: error: .*(Read-only file system|Permission denied)",
-        "ccache cannot write to its folder: name another with CCACHE_DIR, or set CCACHE_DISABLE=1.",
+        "ccache cannot write to its folder: set CCACHE_DIR to another folder, or set CCACHE_DISABLE=1.",
         is_temporary=True,
     ),
     NEW_GLIBC,
@@ -90,11 +90,11 @@ _TABLE = (
     ),
     Diagnosis(
         r"Unsupported gpu architecture '(?:compute|sm)_([1-6]\d|7[02])'",
-        r"The project asks for sm_\1, which this toolkit dropped: change that in defines, or take an older cuda=.",
+        r"The project asks for sm_\1, which this toolkit dropped: change that in defines, or use an older cuda=.",
     ),
     Diagnosis(
         r"Unsupported gpu architecture '(?:compute|sm)_(\w+)'",
-        r"The project asks for sm_\1, which this toolkit lacks: change that in defines, or take another cuda=.",
+        r"The project asks for sm_\1, which this toolkit lacks: change that in defines, or use another cuda=.",
     ),
     _needs_architecture(r"'wgmma[^']*' (not supported on|requires) \.target", "Hopper's own instructions", "90a"),
     _needs_architecture(r"'tcgen05[^']*' (not supported on|requires) \.target", "Blackwell's own instructions", "100a"),
@@ -133,7 +133,7 @@ _TABLE = (
     ),
     Diagnosis(
         r"Unsupported \.version [\d.]+; current version is|nvlink fatal.*newer than toolkit",
-        "A file of device code comes from a newer toolkit than this one: take a newer cuda=, or make the file again.",
+        "A PTX or object file was made by a newer toolkit: choose that toolkit with cuda=, or rebuild the file.",
     ),
     _needs_option(r"requires --(expt-)?extended-lambda", "The code has device lambdas", "--extended-lambda"),
     _needs_option(
@@ -158,7 +158,7 @@ _TABLE = (
     Diagnosis(
         r"cudaDeviceProp\W+has no member (?:named )?\W(clockRate|memoryClockRate|computeMode|deviceOverlap"
         r"|kernelExecTimeoutEnabled|cooperativeMultiDeviceLaunch|singleToDoublePrecisionPerfRatio|maxTexture1DLinear)",
-        r"CUDA 13 dropped cudaDeviceProp's \1: patch it to cudaDeviceGetAttribute, or take cuda=12.",
+        r"CUDA 13 dropped cudaDeviceProp's \1: patch it to cudaDeviceGetAttribute, or set cuda=12.",
     ),
     Diagnosis(
         r'texture is not a template|identifier "cuda(Bind|Unbind)Texture\w*" is undefined',
@@ -174,7 +174,7 @@ _TABLE = (
     ),
     Diagnosis(
         r"CUDA::nvToolsExt\s+but the target was not found|cannot find -lnvToolsExt|\bnvToolsExt\.h: No such file",
-        "CUDA 12.9 dropped nvToolsExt: patch it to CUDA::nvtx3 and <nvtx3/nvToolsExt.h>, or take cuda=12.8.",
+        "CUDA 12.9 dropped nvToolsExt: patch it to CUDA::nvtx3 and <nvtx3/nvToolsExt.h>, or set cuda=12.8.",
     ),
     *(
         _missing_library(name, f"lib{name}-dev")
@@ -207,7 +207,7 @@ _TABLE = (
     ),
     Diagnosis(
         r"CUDA_HOME environment variable is not set",
-        'This torch is built without CUDA: install one that has it, or name one in the recipe with torch = "VERSION".',
+        'This torch is built without CUDA: install a CUDA build of torch, or give the recipe torch = "VERSION".',
     ),
     Diagnosis(
         r"ModuleNotFoundError: No module named '(\w+)",
@@ -215,7 +215,7 @@ _TABLE = (
     ),
     Diagnosis(
         r"No value for \$TERM|TERM environment variable not set",
-        'A build does not get the variables of your terminal: pass this one on with env = { TERM = "$TERM" }.',
+        'A build does not get the variables of your terminal: pass TERM on with env = { TERM = "$TERM" }.',
     ),
     Diagnosis(
         r"Compatibility with CMake < 3\.5 has been removed",

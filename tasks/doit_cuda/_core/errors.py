@@ -52,12 +52,14 @@ def explained() -> Iterator[None]:
         raise from_os_error(error) from None
     except UnicodeEncodeError as error:
         raise Error(
-            f"this locale cannot write {error.object[:200]!a}.", "Use a UTF-8 locale, such as LC_ALL=C.UTF-8."
+            f"this locale cannot encode {error.object[:200]!a}.", "Use a UTF-8 locale, such as LC_ALL=C.UTF-8."
         ) from None
     except Exception as error:
         if sys.flags.dev_mode:
             raise
-        raise Error(f"internal error: {error!r}.", "PYTHONDEVMODE=1 shows where; please report it.") from None
+        raise Error(
+            f"internal error: {error!r}.", "Run again with PYTHONDEVMODE=1 for a traceback, and please report this bug."
+        ) from None
 
 
 def nearest(word: str, known: Iterable[str], otherwise: str = "") -> str:

@@ -78,7 +78,7 @@ class DryRun:
             elif line.startswith(b"nvcc warning"):
                 self.warnings += line
             else:
-                raise Unsupported("its dry run has a line that is no command")
+                raise Unsupported("its dry run has a line that is not a command")
         self._check_shape()
         version = re.search(rb"__CUDACC_VER_MAJOR__=(\d+) -D__CUDACC_VER_MINOR__=(\d+)", finished.stderr)
         self.release = (int(version[1]), int(version[2])) if version else (0, 0)

@@ -75,6 +75,6 @@ def _pair_up(words: Iterable[str], depth: int = 0) -> Iterator[tuple[str, str]]:
             continue
         for path in value.split(","):
             if not os.path.isfile(path):  # a pipe can be read only once
-                raise ValueError(f"{path} is no regular file")
+                raise ValueError(f"{path} is not a regular file")
             with open(path, "rb") as file:
                 yield from _pair_up(shlex.split(os.fsdecode(file.read())), depth + 1)

@@ -76,7 +76,7 @@ class Metric:
 def _metrics(value: object) -> dict[str, Metric]:
     if not (isinstance(value, Mapping) and value):
         example = r"""metrics.triad = { pattern = 'Triad\s+([\d.]+)', unit = "GB/s" }"""
-        raise Invalid(("metrics",), "it needs at least one metric", f"For example: {example}")
+        raise Invalid(("metrics",), "a benchmark needs at least one metric", f"For example: {example}")
     metrics = {}
     for name, table in value.items():
         try:

@@ -167,7 +167,10 @@ def _to_table(entry: Entry) -> _Table:
 
 def _to_entry(table: _Table) -> Entry:
     if "archives" in table and table["machine"] != os.uname().machine:
-        raise Error(f"{NAME} names packages for {table['machine']}.", "Keep a lock for each kind of CPU.")
+        raise Error(
+            f"{NAME} names packages for {table['machine']}, and this machine is {os.uname().machine}.",
+            "Keep a separate lock file for each CPU architecture.",
+        )
     entry = Entry(**{name: table[name] for name in Entry._fields if name in table})
     return entry._replace(archives=[Archive(**archive) for archive in table.get("archives", ())])
 

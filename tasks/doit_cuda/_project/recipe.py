@@ -132,7 +132,7 @@ class Recipe:
 
 def _check_source(recipe: Recipe) -> None:
     if [recipe.git, recipe.path, recipe.url].count(None) != 2:
-        raise Invalid((), "give either git or path, or else url")
+        raise Invalid((), "give exactly one of git, path and url")
     if not recipe.git and (recipe.rev or recipe.commit):
         raise Invalid(("rev" if recipe.rev else "commit",), "rev and commit go with git, not with path or url")
     if recipe.url and not recipe.sha256:
@@ -149,7 +149,7 @@ def _check_system(recipe: Recipe, systems: Collection[str]) -> None:
     if recipe.system == "python" and recipe.targets:
         raise Invalid(("targets",), "a Python project takes no targets; give its backend's settings in defines")
     if recipe.system and (recipe.system == "command") != bool(recipe.commands):
-        raise Invalid(("system",), 'commands go with system = "command", and it needs them')
+        raise Invalid(("system",), 'system = "command" needs commands, and no other system takes commands')
     if recipe.commands and (recipe.defines or recipe.targets):
         raise Invalid(("commands",), "commands take no defines or targets; write them in the commands, or in env")
 
@@ -167,7 +167,7 @@ def read_recipes(
             _check_system(recipe, systems)
             for need in recipe.needs:
                 if need not in known:
-                    raise Invalid(("needs",), f"it needs {need!r}, which is not a recipe", nearest(need, known))
+                    raise Invalid(("needs",), f"needs names {need!r}, which is not a recipe", nearest(need, known))
     try:
         TopologicalSorter({name: recipe.needs for name, recipe in recipes.items()}).prepare()
     except CycleError as error:

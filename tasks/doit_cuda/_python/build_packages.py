@@ -29,7 +29,7 @@ def supply(
     packages = PackageSet(sorted({_without_marker(each) for each in required if not each.url}))
     if by_address and (project.lock.in_force or project.downloading):
         names = ", ".join(each.name for each in by_address)
-        log.say(f"warning: {names} is required by its address, and so is neither locked nor carried")
+        log.say(f"warning: {names} is required by URL, so it is neither locked nor saved in package_dir")
     if packages.requirements and is_locked(project, recipe):
         packages = packages._replace(archives=_lock(project, recipe, python, packages, log).archives)
     elif packages.requirements and project.lock.in_force:
@@ -52,7 +52,8 @@ def _lock(project: Project, recipe: str, python: Interpreter, packages: PackageS
         if python.find_package("torch") and any(each.name == "torch" for each in archives):
             archives = [each for each in archives if not _PART_OF_TORCH.fullmatch(each.name)]
         if sources := ", ".join(each.name for each in archives if not each.file.endswith(".whl")):
-            log.say(f"warning: {sources} has no wheel, and what pip needs to build it is neither locked nor carried")
+            fact = f"{sources} has no wheel"
+            log.say(f"warning: {fact}, and its build requirements are neither locked nor saved in package_dir")
         return lockfile.Entry(archives=archives)
 
     key = lockfile.python_key(recipe, str(packages), f"Python {python.release}")

@@ -52,7 +52,7 @@ class PackageSet(NamedTuple):
 
     def carry(self, project: Project, python: str, log: Log) -> None:
         folder = project.package_dir / WHEELS
-        log.say(f"carrying {self}")
+        log.say(f"saving {self} in package_dir")
         with self._as_arguments() as arguments:
             options = [word for word in arguments if word != "--ignore-installed"]
             run_pip(project, python, "download", ["--dest", folder, *options], log, f"cannot download {self}")
@@ -79,7 +79,7 @@ class PackageSet(NamedTuple):
             checksum = facts.get("hashes", {}).get("sha256") or facts.get("hash", "").partition("sha256=")[2]
             if not checksum:
                 raise Error(
-                    f"cannot lock {self}: pip gives no sha256 for {name}.", "Take it from an index that has them."
+                    f"cannot lock {self}: pip gives no sha256 for {name}.", "Use an index that lists checksums."
                 )
             file = unquote(os.path.basename(urlsplit(download["url"]).path))
             archives.append(Archive(name, item["metadata"]["version"], file, checksum))

@@ -74,7 +74,8 @@ def choose_torch(
         log.say(f"warning: {lockfile.NAME} does not name torch; run `doit lock`")
     torch = find_fitting(wanted)
     if torch and project.downloading:
-        log.say(f"note: torch {torch.version} is not carried, as it is this Python's own; install it there too")
+        fact = f"torch {torch.version} comes from this Python, so it is not saved in package_dir"
+        log.say(f"note: {fact}; install it on the other machine too")
     if not torch:
         packages = PackageSet([str(to_install)], index)
         if project.downloading:

@@ -91,8 +91,8 @@ def solve_in(folder: Path, specs: Sequence[str]) -> list[Archive]:
         return _wait_for(_solve(specs, packages=packages), "reading")
     except Error as error:
         reason = error.args[0].rpartition("reading failed: ")[2]
-        advice = "Copy it again, or fill it again with `doit download`."
-        raise Error(f"{folder} does not hold a whole download: {reason}", advice) from None
+        advice = "Copy the folder again, or refill it with `doit download`."
+        raise Error(f"{folder} does not hold a complete download: {reason}", advice) from None
 
 
 def download(archives: Sequence[Archive], folder: Path) -> None:

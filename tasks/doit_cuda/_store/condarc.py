@@ -39,7 +39,7 @@ def _read_file(path: Path) -> dict[str, Any]:
     except (yaml.YAMLError, TypeError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)  # the error's own text may quote a password
         line = f", at line {mark.line + 1}" if mark else ""
-        raise Error(f"{path} is not conda's YAML{line}.", "Correct it.") from None
+        raise Error(f"{path} is not a valid conda configuration{line}.", "Correct its YAML.") from None
 
 
 def _read_settings() -> dict[str, Any]:

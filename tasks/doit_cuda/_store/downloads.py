@@ -18,7 +18,7 @@ from .._project.recipe import leaves
 from . import conda, programs
 from .folders import scratch_folder
 
-OFFLINE_ADVICE = "Bring it with `doit download` and package_dir=FOLDER."
+OFFLINE_ADVICE = "Run `doit download package_dir=FOLDER` with a network, and build here with that package_dir."
 #: Puts the files of these archives into this folder, without checking them.
 Transport = Callable[[Sequence[Archive], Path], None]
 _SECONDS_OF_SILENCE = 60
@@ -67,7 +67,8 @@ def _check(path: Path, archive: Archive) -> None:
         name = archive.name if archive.file == archive.sha256 else archive.file_name
         raise Error(
             f"{name} is refused: it has the sha256 {found}, not {archive.sha256}.",
-            f"Run again in case it arrived damaged. Find out why, before you change the recipe or {lockfile.NAME}.",
+            f"Run again, in case the download was damaged. If the checksum still differs, find out why "
+            f"before you change the recipe or {lockfile.NAME}.",
         )
 
 
@@ -108,7 +109,7 @@ def download_url(project: Project, url: str, path: Path) -> None:
             with urllib.request.urlopen(request, timeout=_SECONDS_OF_SILENCE) as response:
                 shutil.copyfileobj(response, file)
         except (ValueError, http.client.InvalidURL):  # its message would show a part of the address
-            raise Error(f"cannot download {redact(url)}: it is no valid address.", "Check url in the recipe.") from None
+            raise Error(f"cannot download {redact(url)}: it is not a valid URL.", "Check url in the recipe.") from None
         except (OSError, http.client.HTTPException) as error:
             raise Error(f"cannot download {redact(url)}: {error}.", "Check url in the recipe.") from None
 

@@ -24,9 +24,13 @@ ROLE = Role(is_whole_check=True)
 
 def create_hidden_tasks(session: Session) -> list[Task]:
     stamps = [session.plan.build(name).stamp("build") for name in _TITLES]
-    machine = graph.create_gate(session, "machine", "Name the builds that this machine has a use for.", _name_builds)
+    machine = graph.create_gate(
+        session, "machine", "Choose the builds that checkup needs on this machine.", _name_builds
+    )
     without_action = partial(Task, actions=None, uptodate=[False], subtask_of=HIDDEN)
-    builds = without_action(_BUILDS, calc_dep=[machine.name], doc="Build all that checkup wants.", meta=Role().meta)
+    builds = without_action(
+        _BUILDS, calc_dep=[machine.name], doc="Build the programs that checkup runs.", meta=Role().meta
+    )
     role = Role(optional_deps=(_BUILDS, *graph.shown(session, stamps)))
     choose = without_action(f"{HIDDEN}:choose", setup=[_BUILDS], doc="Choose what to measure.", meta=role.meta)
     # The choice is a value saver and not an action, because only doit's main process knows what was built.

@@ -74,7 +74,7 @@ class _Examination:
         requested, *further = self.project.settings.cuda or ("",)
         facts = [self._show_candidate(candidate) for candidate in self._list_candidates(requested)]
         if not self.chosen_toolkit and not toolkit_choice.is_folder(requested):
-            self.show("none that can be used")
+            self.show("no usable toolkit")
             action = (
                 "downloads one" if self._can_download(requested) else "would download one, but offline=true forbids it"
             )
@@ -84,7 +84,7 @@ class _Examination:
                 self._show_further_toolkit(other)
         for variable in ("CUDA_HOME", "CUDA_PATH"):
             if ":" in os.environ.get(variable, ""):
-                problem = f"{variable} holds several paths; we try each, but most tools cannot."
+                problem = f"{variable} holds several paths; doit-cuda tries each, but most tools cannot."
                 self.problem(problem, "Set it to one folder.")
         return facts
 
@@ -94,11 +94,13 @@ class _Examination:
         if toolkit_choice.is_folder(requested):
             for other in toolkit_choice.list_candidates(project, ""):
                 if other.toolkit != candidates[0].toolkit:
-                    candidates.append(other._replace(objection="the cuda setting names another"))
+                    candidates.append(other._replace(objection="cuda= names another toolkit"))
         if not project.lock.in_force:
             return candidates
         project.lock.require("toolkits", lockfile.toolkit_key(requested))
-        candidates = [each._replace(objection=each.objection or "the lock names another") for each in candidates]
+        candidates = [
+            each._replace(objection=each.objection or "the lock names another toolkit") for each in candidates
+        ]
         try:
             locked = toolkit_choice.choose(project, requested)
         except NotInstalled:
@@ -115,7 +117,9 @@ class _Examination:
         self.show(f"{'*' if is_chosen else ' '} {candidate if objection else f'{candidate}: {why}'}")
         if not toolkit:
             fix = (
-                f"Correct or unset {route}." if route in TOOLKIT_VARIABLES else "Repair it, or name another with cuda=."
+                f"Correct or unset {route}."
+                if route in TOOLKIT_VARIABLES
+                else "Repair that toolkit, or name another with cuda=."
             )
             self.problem(f"{path} (by {route}) is not usable: {objection}.", fix)
         return {
@@ -137,9 +141,11 @@ class _Examination:
         try:
             self.show(f"for cuda={requested}: {toolkit_choice.choose(self.project, requested)}")
         except NotInstalled:
-            self.show(f"for cuda={requested}: none is here")
+            self.show(f"for cuda={requested}: not installed")
             if not self._can_download(requested):
-                fix = f"Bring it with `doit download cuda={requested}` and package_dir=FOLDER."
+                fix = (
+                    f"Run `doit download cuda={requested} package_dir=FOLDER` with a network, and use that package_dir."
+                )
                 self.problem(f"CUDA {requested} is needed, and offline=true forbids downloading it.", fix)
 
     def runtimes(self) -> list[dict[str, str]]:
@@ -153,13 +159,13 @@ class _Examination:
             major = path.partition("libcudart.so.")[2].partition(".")[0]
             if self.chosen_toolkit and route == "LD_LIBRARY_PATH" and major not in ("", str(self.chosen_toolkit.major)):
                 self.problem(
-                    f"LD_LIBRARY_PATH offers the CUDA {major} runtime, but we build with {self.chosen_toolkit}.",
+                    f"LD_LIBRARY_PATH offers the CUDA {major} runtime, but builds use {self.chosen_toolkit}.",
                     f"Load one CUDA only, or set cuda={major}.",
                 )
         for folder in filter(cuda_driver.is_stubs, os.environ.get("LD_LIBRARY_PATH", "").split(":")):
             self.problem(
                 f"LD_LIBRARY_PATH holds the stubs folder {folder}, which can hide the real driver.",
-                "Remove it; we leave it out when we measure.",
+                "Remove that folder from LD_LIBRARY_PATH; doit-cuda ignores it when it measures.",
             )
         return [{"path": path, "route": route} for path, route in found.items()]
 
@@ -171,7 +177,7 @@ class _Examination:
         if path:
             usual = compiler.examine_compiler(path, project.cache)
             objection = compiler.find_objection(usual, toolkit, project.cache) if toolkit else ""
-            self.show(f"{usual}: {objection or 'nvcc accepts it'}" if toolkit else str(usual))
+            self.show(f"  {usual}: {objection or 'nvcc accepts it'}" if toolkit else str(usual))
             found |= {**usual._asdict(), "accepted": not objection if toolkit else None}
         with self.guard("the host compiler could not be chosen"):
             found["chosen"] = self._chosen_compiler(toolkit) if toolkit else None
@@ -182,15 +188,18 @@ class _Examination:
         try:
             chosen = CompilerChoice(self.project, toolkit, download=False).choose(portable=False).host
         except NotInstalled:
-            self.show("* the supplied one, which `doit build` downloads")
+            self.show("* the supplied compiler, which `doit build` downloads")
             if not supplied_compiler.can_be_had(self.project, toolkit):
                 self.problem(
                     "the supplied compiler is needed, and offline=true forbids downloading it.", OFFLINE_ADVICE
                 )
             return None
-        self.show(f"* {chosen}")
+        if self.lines[-1].lstrip().startswith(f"{chosen}:"):  # the usual compiler was chosen, and needs only its mark
+            self.show(f"* {self.lines.pop().lstrip()}")
+        else:
+            self.show(f"* {chosen}")
         if objection := compiler.find_objection(chosen, toolkit, self.project.cache):
-            self.problem(f"{objection}.", "Set compiler=supplied, or name one that fits with CUDAHOSTCXX.")
+            self.problem(f"{objection}.", "Set compiler=supplied, or set CUDAHOSTCXX to a compiler that nvcc accepts.")
         return chosen.path
 
     def driver(self) -> dict[str, Any]:
@@ -199,7 +208,7 @@ class _Examination:
         version = None
         if cuda:
             version = nvml.inventory(os.environ).driver or None
-            self.show(f"{version or 'version unknown'}, which runs CUDA {cuda}")
+            self.show(f"{version or 'version unknown'}, which supports up to CUDA {cuda}")
         for index, (name, architecture) in enumerate(here.gpus):
             self.show(f"GPU {index}: {name} (sm_{architecture})")
         if here.problem:
@@ -218,7 +227,7 @@ class _Examination:
 
     def torch(self) -> dict[str, Any] | None:
         if self.project.settings.torch is False:
-            self.show("not looked at, as torch=false")
+            self.show("not checked, as torch=false")
             return None
         found = find_own_torch(self.project.cache)
         if not found:
@@ -228,7 +237,9 @@ class _Examination:
             f"{found.version or 'broken'} at {found.folder}, for {f'CUDA {found.cuda}' if found.cuda else 'the CPU'}"
         )
         if self.chosen_toolkit and (objection := found.why_unfit_for_probe(self.chosen_toolkit.major)):
-            self.problem(f"{objection}.", "Until then the PyTorch operator is left out; torch=false accepts that.")
+            self.problem(
+                f"{objection}.", "Use a torch that fits, or set torch=false to build without the PyTorch operator."
+            )
         return found._asdict()
 
     def tools(self) -> dict[str, str | None]:
@@ -245,7 +256,7 @@ class _Examination:
     def folders(self) -> dict[str, str]:
         project = self.project
         found = {"temporary": os.environ.get("TMPDIR") or "/tmp", "cache": str(project.writable_cache(""))}
-        fixes = {"temporary": "Name another with TMPDIR.", "cache": "Name another with cache_dir=."}
+        fixes = {"temporary": "Set TMPDIR to another folder.", "cache": "Set cache_dir= to another folder."}
         for name, folder in found.items():
             self.show(f"{name}: {folder}")
             existing = Path(folder)
@@ -300,7 +311,8 @@ class _Examination:
         for name, setting in settings.TABLE.items():
             value = self.plan.budget.jobs if name == "jobs" else getattr(self.project.settings, name)
             source = self.project.places.get(name, "default")
-            self.show(f"{name} = {_spell(value) or setting.default_in_words or 'none'} ({source})")
+            text = _spell_size(value) if name == "build_cache_size" else _spell(value)
+            self.show(f"{name} = {text or setting.default_in_words.replace('`', '') or 'none'} ({source})")
             facts[name] = {"value": value, "source": source}
         return facts
 
@@ -311,6 +323,12 @@ def _spell(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None else str(value)
+
+
+def _spell_size(size: int) -> str:
+    """As the user writes it, such as 500M or 1.5G."""
+    power = min(max((size.bit_length() - 1) // 10, 1), 4)
+    return f"{size / 1024**power:g}{'_KMGT'[power]}"
 
 
 def examine_machine(plan: Plan) -> None:

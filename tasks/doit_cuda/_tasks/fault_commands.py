@@ -34,14 +34,14 @@ def faults(session: Session) -> int:
         console.warn(f"error: {problem}")
         return UNHEALTHY if has_faults else UNKNOWN
     if not has_faults:
-        unless = ", but for those that are waived" if open_faults else ""
+        unless = ", except for waived faults" if open_faults else ""
         console.say(f"No fault is open on the {len(nodes)} node(s) in {session.project.settings.output_dir}{unless}.")
     return UNHEALTHY if has_faults else 0
 
 
 def _name_unknown_nodes(runs: Runs, names: list[str]) -> Error:
     outputs, known = runs.project.shown(runs.project.outputs), node_sets.fold(runs.list_nodes())
-    advice = f"It has {known}: name some with nodes=." if known else "Check output_dir=."
+    advice = f"It has the nodes {known}: choose among them with nodes=." if known else "Check output_dir=."
     return Error(f"{outputs}/ holds no run and no fault of {node_sets.fold(names)}.", advice)
 
 

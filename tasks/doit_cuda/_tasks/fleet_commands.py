@@ -16,7 +16,9 @@ from .session import Session
 
 def _note_if_recipes_are_unused(session: Session) -> None:
     if session.plan.own and not session.suite.chosen:
-        console.warn("note: this project declares no benchmark, so this takes doit-cuda's own and none of its recipes.")
+        console.warn(
+            "note: this project declares no benchmark, so doit-cuda's benchmarks are used, and none of your recipes."
+        )
 
 
 def _bundled_builds(session: Session, benchmarks: Sequence[Benchmark]) -> dict[str, Build]:
@@ -88,7 +90,7 @@ def network_gate(session: Session) -> list[Path]:
         return []
     if "extension" in session.plan.own:
         problem = "doit network needs the built-in recipe extension, which this project's own replaces."
-        raise UsageError(problem, "Rename yours, or name a bundle from another project with bundle=.")
+        raise UsageError(problem, "Rename your recipe, or name a bundle from another project with bundle=.")
     return [session.plan.build("extension", session.plan.requested_cuda).stamp("build")]
 
 

@@ -128,7 +128,8 @@ class Invocation:
         ]
         if configured:
             raise UsageError(
-                f"the task {configured[0]} has no options for doit's files to set.", "Use [tool.doit-cuda]."
+                f"the task {configured[0]} takes no options from doit.cfg or [tool.doit.tasks].",
+                "Put the settings under [tool.doit-cuda] in pyproject.toml.",
             )
 
     def _open_console(self) -> None:

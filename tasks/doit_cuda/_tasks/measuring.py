@@ -105,5 +105,5 @@ def require_benchmarks(session: Session) -> None:
         raise UsageError(
             "this project has no benchmarks of its own.",
             "Declare one as [tool.doit-cuda.benchmarks.NAME]; `doit help bench` has an example.",
-            "`doit run_bandwidth` and `doit probe` run ours.",
+            "`doit run_bandwidth` and `doit probe` run the built-in benchmarks.",
         )

@@ -38,7 +38,7 @@ def _list_develop_builds(plan: Plan) -> list[Build]:
     if not builds:
         raise Error(
             "no recipe of this project is a Python package.",
-            'Give one system = "python" or, if CMake installs the package, a `wheel` key.',
+            'Give a recipe system = "python" or, if CMake installs the package, a `wheel` key.',
         )
     return builds
 

@@ -39,7 +39,10 @@ def _review_logs(session: Session, paths: list[str]) -> Review:
     settings = session.project.settings
     own = [each for each in session.suite.own if each.name in settings.benchmark]
     if own and len(settings.benchmark) > 1:
-        raise UsageError("benchmark= names several, but a log is read with the patterns of one.", "Name just that one.")
+        raise UsageError(
+            "benchmark= names several benchmarks, but a log is read with the patterns of one.",
+            "Name only the benchmark that wrote the log.",
+        )
     if settings.model and not gpu_models.lookup(settings.model).name:
         known = (row["model"].lower() for row in gpu_models.table())
         advice = nearest(settings.model, known, "Give the name that `nvidia-smi -L` prints, such as model='NVIDIA L4'.")

@@ -79,7 +79,7 @@ class UpToDate:
     def title(self, task: Task) -> str:
         reason = self._reason
         if not reason and task.dep_changed:
-            reason = f"{min(task.dep_changed)} changed"
+            reason = build_steps.describe_stamp(self._build, self._session.project.root / min(task.dep_changed))
         return f"{task.name}\n   because {reason}" if reason and not self._is_first_run else str(task.name)
 
 

@@ -124,7 +124,7 @@ class _Use:
         if name in ("selector", "runtime_class", "image", "tolerate") and settings.via != "kubernetes":
             return "It is for via=kubernetes."
         if name == "selector" and settings.nodes:
-            return "nodes= names the nodes."
+            return "nodes= already chooses the nodes."
         if name == "nccl" and "extension" not in self._recipes:
             return "It is for a new bundle that holds the network's program."
         if name in _OF_A_RECIPE:
@@ -142,12 +142,12 @@ class _Use:
         if name == "device" and not self._commands.isdisjoint(("checkup", "bundle", "fleet", "network")):
             return ""
         if name in _OF_BENCHMARKS and taken.isdisjoint(_OF_BENCHMARKS[name]):
-            return f"It is for {alternatives(_OF_BENCHMARKS[name])}, which this command does not take."
+            return f"It is for {alternatives(_OF_BENCHMARKS[name])}, which this command does not run."
         if name in ("burn", "tests") and settings.device == "cpu" and "nvbandwidth" not in taken:
             return "It is for the GPUs, which device=cpu leaves out."
         if name == "benchmark" and taken:
             for own in set(settings.benchmark).intersection(self._session.suite.own_names) - taken:
-                return f"It does not take {own}; run `doit bench:{own}`."
+                return f"This command does not run {own}; run `doit bench:{own}`."
         return ""
 
     def _why_no_recipe_reads(self, name: str) -> str:

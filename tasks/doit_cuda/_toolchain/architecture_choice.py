@@ -53,7 +53,7 @@ def architectures(project: Project, toolkit: Toolkit, portable: bool) -> list[st
         supported = ", ".join(map(str, toolkit.architectures))
         raise UsageError(
             f"arch={unsupported[0]}: CUDA {toolkit.release} cannot build for it.",
-            f"It supports {supported}. Change arch=, or take another toolkit with cuda=.",
+            f"It supports {supported}. Change arch=, or choose another toolkit with cuda=.",
         )
     asked = [word for word in asked if word not in unsupported]
     if len(asked) == 1 and asked[0] in _GROUPS:

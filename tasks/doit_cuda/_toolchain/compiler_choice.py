@@ -91,12 +91,12 @@ class CompilerChoice:
             if compilers.host.name != entry.system:
                 raise Error(
                     f"{lockfile.NAME} names {entry.system}, and this machine has {compilers.host}.",
-                    "Name that one with CXX, or move the lock with `doit lock update=true compiler=supplied`.",
+                    "Set CXX to the locked compiler, or run `doit lock update=true compiler=supplied`.",
                 )
             return compilers
         if self._mode == "system":
-            problem = f"compiler=system, but {lockfile.NAME} names the supplied one."
-            raise Error(problem, "Add update=true to move the lock.")
+            problem = f"compiler=system, but {lockfile.NAME} names the supplied compiler."
+            raise Error(problem, "Add update=true to change the lock file.")
         get_folder = GCC.install_exactly if self._download else GCC.find_exactly
         return self._supplied_in(get_folder(self._project, entry))
 
@@ -110,7 +110,7 @@ class CompilerChoice:
             except Error as error:
                 reason = error.args[0].rstrip(".")
         self._warn(
-            f"this is built without the supplied compiler, as {reason}. So it may need this machine's "
+            f"building without the supplied compiler, as {reason}. The binaries may need this machine's "
             f"{os.confstr('CS_GNU_LIBC_VERSION')}, and not just {supplied_compiler.GLIBC}. "
             "compiler=system silences this."
         )
@@ -161,7 +161,7 @@ class CompilerChoice:
         error = _NoneWorks(
             f"{objection}.",
             f"Found {versioned.cxx.path}; run again with CUDAHOSTCXX={versioned.cxx.path}." if versioned else "",
-            "compiler=supplied downloads one that fits, without root. A newer toolkit, with cuda=, may also help.",
+            "compiler=supplied downloads a GCC that fits, without root. A newer toolkit, with cuda=, may also help.",
         )
         if must_pass_trial or compiler.why_too_new(default.host, self._toolkit):
             raise error

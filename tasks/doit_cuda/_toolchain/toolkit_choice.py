@@ -51,7 +51,7 @@ def choose(project: Project, requested: str) -> Toolkit:
     if toolkit.version != entry.version:
         raise Error(
             f"{lockfile.NAME} names CUDA {entry.version}, and {toolkit.root} holds {toolkit.version}.",
-            "Name that version's folder with cuda=, or move the lock with update=true.",
+            "Name the locked version's folder with cuda=, or add update=true to change the lock file.",
         )
     return toolkit
 

@@ -45,7 +45,10 @@ def choose_version(project: Project, requested: str) -> str:
         newest_for_the_gpus = _NEWEST_MAJOR if min(driver.architectures) >= 75 else 12  # CUDA 13 starts at Turing
         version = str(min(driver.cuda // 1000, newest_for_the_gpus))
     if int(version.split(".")[0]) < OLDEST_MAJOR:
-        raise Error("only CUDA 12 and later can be downloaded.", "Install this one yourself and name it with cuda=.")
+        raise Error(
+            "only CUDA 12 and later can be downloaded.",
+            f"Install CUDA {version} yourself, and name it with cuda=FOLDER.",
+        )
     return version
 
 
@@ -74,4 +77,4 @@ def download(project: Project, requested: str, reason: NotInstalled) -> None:
     try:
         CUDA.install_exactly(project, solve(project, requested))
     except Error as error:
-        raise Error(reason.args[0], f"Downloading one failed: {error}", advice) from None
+        raise Error(reason.args[0], f"Downloading a toolkit failed: {error}", advice) from None

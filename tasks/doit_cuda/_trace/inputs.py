@@ -174,7 +174,7 @@ class Snapshot:
         if each.kind is Kind.VARIABLE:
             return f"{each.path} changed"
         if each.kind is Kind.VARIABLE_NAMES:
-            return "a variable is new"
+            return "an environment variable was added or removed"
         if each.kind is Kind.PATH_SEARCH:
             return f"PATH leads to another {each.path}"
         if each.kind is Kind.LIBRARY_SEARCH:
@@ -184,7 +184,7 @@ class Snapshot:
         if each.kind is Kind.OFFLINE:
             return f"it could not reach {each.path} last time"
         if each.kind is Kind.KERNEL:
-            return "it was built for another kernel"
+            return "it was built under another Linux kernel"
         if each.kind is Kind.HARDWARE:
             return "it was built for another CPU or GPU"
         path = self.project.shown(each.path)

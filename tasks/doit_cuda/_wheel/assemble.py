@@ -140,7 +140,7 @@ def _choose_stem(variants: Sequence[BuiltVariant]) -> str:
         stems = {stem.partition("+")[0] for stem in stems}
     if len(stems) > 1:
         raise Error(
-            f"the halves of {variants[0].build.recipe.name} are called {' and '.join(sorted(stems))}.",
+            f"the builds of {variants[0].build.recipe.name} for each CUDA are called {' and '.join(sorted(stems))}.",
             "Give the project one name and version for every CUDA, or build a wheel for each.",
         )
     return stems.pop()
@@ -187,7 +187,7 @@ def _reconcile_requirements(variants: Sequence[BuiltVariant]) -> list[str]:
         for variant in variants:
             torch_release.require(variant.wheel, releases)
         conflicting = [name for name in conflicting if name != "torch"]
-    return [f"the halves require different versions of {name}, so the wheel accepts any" for name in conflicting]
+    return [f"the CUDA builds require different versions of {name}, so the wheel accepts any" for name in conflicting]
 
 
 def _find_conflicting_requirements(variants: Sequence[BuiltVariant]) -> list[str]:

@@ -43,7 +43,7 @@ def refresh_package(build: Build, build_states: States, log: Log) -> States:
     fs.save(source_map, map_sources(build, new_tree, build_states | states))
     copied_by_pip = _read_data_files(tree)
     if copied_by_pip and copied_by_pip != _read_data_files(new_tree):
-        log.say("warning: its programs or other files outside the package have changed; run `doit develop` again")
+        log.say("warning: scripts or data files outside the package have changed; run `doit develop` again")
     # The files are replaced and never rewritten, so that a running program keeps the libraries that it has loaded.
     fs.remove(old_tree)
     with UsersFiles(build, tree).saved_first(log):

@@ -40,7 +40,7 @@ def read_project_table(build: Build, cmake_version: str = "0") -> tuple[Standard
         if not cmake_version or not _PROJECT_WITH_VERSION.search(cmake_lists):
             raise Error(
                 f"{where} leaves the version dynamic, and CMake's project() has no VERSION.",
-                'Give either one a version, or have its own backend build it with system = "python".',
+                'Set a version in either file, or build with its Python backend: system = "python".',
             )
         table["version"] = cmake_version
     try:

@@ -60,9 +60,9 @@ def check_imports(
         result = log.attempt([empty.path, "-IB", "-c", _IMPORT_ALL, *variant.modules], cwd=folder, env=env, timeout=600)
     if result.code:
         raise Error(
-            f"the CUDA {variant.cuda_major} half of {wheel.name} does not import in an empty environment "
+            f"the CUDA {variant.cuda_major} build in {wheel.name} does not import in an empty environment "
             f"of Python {python.release}: {result.complaint}",
-            "Declare what it lacks among the project's dependencies. If a module cannot be imported on this machine, "
+            "Add any missing package to the project's dependencies. If a module cannot be imported on this machine, "
             "name those that can in the recipe's imports.",
             f"Full log: {project.shown(log.path)}",
         )
@@ -89,7 +89,7 @@ def _check_torch(variant: BuiltVariant, required: Iterable[Requirement], python:
     unmet = [each for each in required if each.name == "torch" and not python.has(each)]
     if unmet and python_tools(variant.build).torch:
         raise Error(
-            f"the wheel requires {unmet[0]}, and its CUDA {variant.cuda_major} half was built against another torch.",
+            f"the wheel requires {unmet[0]}, and its CUDA {variant.cuda_major} code was built against another torch.",
             "Correct the project's dependencies, or the recipe's torch.",
         )
 

@@ -46,7 +46,7 @@ def _warn_of_large_libraries(variant: BuiltVariant) -> Iterator[str]:
         library = os.path.basename(name)
         package = external_libraries.find_nvidia_package(library, variant.cuda_major)
         if package and ".libs/" in name and (variant.tree / name).stat().st_size > PYPI_SIZE_LIMIT // 10:
-            yield f"{library} is packed; declare {package.name} as a dependency to leave it out"
+            yield f"{library} is copied into the wheel; declare {package.name} as a dependency to leave it out"
 
 
 def _warn_of_local_paths(variant: BuiltVariant) -> Iterator[str]:

@@ -47,4 +47,4 @@ def note_unused(build: Build, log: Log) -> None:
         return
     listing = capture([programs.find("cmake"), "-S", build.source_subdir, "--list-presets"])
     if names := re.findall(r'^  "([^"]+)"', listing.text, re.M):
-        log.say(f'note: none of its CMake presets is used ({list_briefly(names)}); choose one with preset = "NAME"')
+        log.say(f'note: none of the CMake presets is used ({list_briefly(names)}); choose one with preset = "NAME"')

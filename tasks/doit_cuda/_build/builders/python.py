@@ -135,4 +135,6 @@ class Python(Builder):
         for path in self.folder.left_out:
             if _EXTENSION_MODULE.search(path) and os.path.basename(path).partition(".")[0] not in modules:
                 name = os.path.relpath(path, self.build.source)
-                log.say(f"warning: {name} is left out, as if it were from a build by hand; `git add` it to ship it")
+                log.say(
+                    f"warning: {name} is left out, as it seems to come from a manual build; `git add` it to ship it"
+                )

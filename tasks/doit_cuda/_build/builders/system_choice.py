@@ -58,7 +58,7 @@ def choose_system(build: Build) -> str:
             return system
     marks = SYSTEMS[named] if named else [name for names in SYSTEMS.values() for name in names]
     lacking = alternatives(marks).replace("pyproject.toml", "pyproject.toml with a [build-system]")
-    advice = "Set subdir to the folder of one" + ("." if named else ", or give the recipe commands.")
+    advice = "Set subdir to the folder that holds the build file" + ("." if named else ", or give the recipe commands.")
     raise Error(f"recipe {build.name}: {build.project.shown(folder)} has no {lacking}.", advice)
 
 
@@ -66,9 +66,11 @@ def note_system_passed_over(build: Build, chosen: str, log: Log) -> None:
     """Many a torch extension has a CMakeLists.txt too, for its users in C++."""
     is_by_default = chosen == "cmake" and not (build.recipe.system or build.recipe.wheel or build.recipe.preset)
     if is_by_default and (build.source_subdir / "setup.py").is_file():
-        log.say('note: it is built by CMake; for its setup.py, give the recipe system = "python"')
+        log.say('note: building with CMake; to build with setup.py, give the recipe system = "python"')
     if chosen == "make" and not build.recipe.system and _is_configured_by_hand(build.source_subdir):
-        log.say('note: it is built as you configured it by hand; to configure it anew, set system = "autotools"')
+        log.say(
+            'note: building with the Makefile that you configured; to run configure again, set system = "autotools"'
+        )
 
 
 def take_states_of_choice(build: Build, chosen: str) -> States:

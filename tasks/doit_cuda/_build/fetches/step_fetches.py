@@ -103,7 +103,7 @@ class StepFetches:
         if is_out_of_reach:
             self._missing.add(clone.name)
         elif self._project.downloading:
-            self._warn(f"{clone.name} is not carried, as it uses Git LFS or could not be mirrored")
+            self._warn(f"{clone.name} is not saved in package_dir, as it uses Git LFS or could not be mirrored")
 
     def check(self, *, succeeded: bool) -> None:
         """Call this after each command. Raises an error if the command has taken what the lock does not allow."""
@@ -123,7 +123,7 @@ class StepFetches:
         for clone in self._clones:
             checkout = {} if clone.is_submodule else self._mirrors.read_checkout(clone)
             if checkout is None and self._project.lock.in_force and clone.name not in self._missing:
-                self._warn(f"{lockfile.NAME} cannot fix {clone.name}, as the build leaves no checkout of it")
+                self._warn(f"{lockfile.NAME} cannot pin {clone.name}, as the build leaves no checkout of it")
             elif checkout:
                 self._check_commit(clone.name, checkout)
                 self._fetched = self._fetched.joined(Entry(repositories={clone.name: checkout}))
@@ -163,7 +163,7 @@ class StepFetches:
                 self._mirrors.carry(name)
             pins.save_carried(self._build, self._step, fetched)
         for name in sorted({*fetched.files, *fetched.repositories}):
-            self._say(f"{'carrying' if project.downloading else 'locked'} {name}")
+            self._say(f"saving {name} in package_dir" if project.downloading else f"locked {name}")
 
     def _list_other_network_users(self) -> list[str]:
         """Returns the programs that used the network for something other than a fetch that we know of."""
@@ -174,11 +174,11 @@ class StepFetches:
     def _name_what_is_not_fixed(self) -> None:
         project = self._project
         if lacking := self._list_lacking():
-            self._warn(f"offline=true kept it from {lacking}, and it went on without")
+            self._warn(f"offline=true blocked {lacking}, and the build went on without that download")
         if project.settings.offline and (unobserved := ", ".join(sorted(self._trace.root.unobserved))):
             self._warn(f"offline=true cannot keep {unobserved} from the network, as it cannot be observed")
         if (users := ", ".join(self._list_other_network_users())) and (project.lock.in_force or project.downloading):
-            unable = "package_dir cannot carry" if project.downloading else f"{lockfile.NAME} cannot fix"
+            unable = "package_dir cannot hold" if project.downloading else f"{lockfile.NAME} cannot pin"
             self._warn(f"{unable} what {users} took from the network. {_OTHER_DOWNLOADS}")
 
     def _list_lacking(self) -> str:
@@ -189,12 +189,12 @@ class StepFetches:
         lacking = self._list_lacking()
         if lacking:
             advice = OFFLINE_ADVICE if self._missing else _OTHER_DOWNLOADS
-            return (f"It needs {lacking}, and offline=true forbids downloading. {advice}",)
+            return (f"The build needs {lacking}, and offline=true forbids downloading. {advice}",)
         for clone in self._clones:
             is_checked_out = clone.is_submodule or (clone.folder / ".git/index").exists()
             if clone.name in self._pinned.repositories and not is_checked_out and not self._is_recording:
                 advice = _LOCK_ADVICE if self._is_strict else "Run `doit download` again."
-                return (f"It may want a newer revision of {clone.name} than the one that was fixed. {advice}",)
+                return (f"The build may need a newer revision of {clone.name} than the pinned commit. {advice}",)
         return ()
 
     def settle_network_use(self) -> None:

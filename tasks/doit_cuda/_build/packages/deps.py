@@ -1,5 +1,7 @@
 """The deps step: names the tools that were chosen, and fills .work/NAME/deps/ with what the machine lacks."""
 
+from itertools import takewhile
+
 from ..._core import console, fs
 from ..._core.log import Log
 from ..._store.keys import digest_of
@@ -49,7 +51,8 @@ def _name_the_tools(build: Build) -> None:
         else:
             candidates = list(toolkit_choice.list_candidates(project, build.requested_cuda))
             lines = [f"   using {each}" for each in candidates if each.toolkit == toolkit]
-            lines += [f"   also found {each}" for each in candidates if each.toolkit != toolkit]
+            # The user may have expected a toolkit that comes earlier in the search. `doit doctor` lists the later ones.
+            lines += [f"   passed over {each}" for each in takewhile(lambda each: each.toolkit != toolkit, candidates)]
             console.say("\n".join(lines))
     if build.compilers.programs and plan.is_first_mention(str(build.compilers.cxx)):
         console.say(f"   using {build.compilers.cxx}")

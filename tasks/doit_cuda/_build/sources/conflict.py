@@ -60,8 +60,8 @@ def explain(build: Build, conflict: Conflict) -> Error:
     return Error(
         f"the patch {build.project.shown(patch)} does not apply to {build.name}, and is left for you to finish.",
         *(f"Edit {path}: settle each conflict between <<<<<<< and >>>>>>>." for path in marked),
-        *(f"Make the changes in {path} by hand, and remove that file." for path in rejects),
-        f"{'Then save' if paths else 'Save'} the patch anew, and run again:",
+        *(f"Apply the rejected hunks in {path} by hand, and remove that file." for path in rejects),
+        f"{'Then save' if paths else 'Save'} the patch with this command, and run again:",
         f"  doit diff:{build.name} > {shown([build.project.shown(patch)])}",
     )
 

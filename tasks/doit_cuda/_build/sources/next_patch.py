@@ -56,7 +56,7 @@ def make(build: Build) -> bytes:
     patch = read_description(patch_copies.read(build, remade)) + patch
     patch_copies.note_made_anew(build, remade, patch)
     if not unsettled:
-        log.say(f"{remade} now holds your edits, and what it held when it was last applied")
+        log.say(f"{remade} now holds its earlier changes and your edits")
     return patch
 
 
@@ -82,7 +82,7 @@ def _apply_finished_patches(build: Build, files: PatchedFiles, unsettled: Confli
         if path.is_file() and not path.stat().st_size:
             if patches[index + 1 :] and not is_unsettled:
                 raise Error(
-                    f"the patch {name} is empty, and only the last patch of {build.name} can be made anew.",
+                    f"the patch {name} is empty, and only the last patch of {build.name} can be regenerated.",
                     "Take the later patches out of the recipe, and run again to get them all as one.",
                 )
             return name
@@ -134,7 +134,7 @@ def _leave_out_saved_edits(build: Build, files: PatchedFiles, names: set[str], l
         if (name, current) in files.stages:
             saved.add(name)
         else:
-            log.say(f"note: the patches of {name} have changed; this patch takes back any part that your copy lacks")
+            log.say(f"note: the patches of {name} have changed; this patch reverts any change that your copy lacks")
     return names - saved
 
 

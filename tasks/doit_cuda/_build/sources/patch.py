@@ -172,7 +172,7 @@ def _update_tree(build: Build, wanted: dict[str, Path], files: PatchedFiles, log
         if is_users_edit(name, current):
             if written.get(name, [""])[-1] == version:  # we have no reason to touch the file
                 if name in files.names and name not in generated:
-                    log.say(f"note: {name} is built as you left it, and not as the patches give it")
+                    log.say(f"note: {name} is built with your edit, which is not in the patches")
                 continue
             if name not in generated:
                 fs.write(backup / name, target.read_bytes())

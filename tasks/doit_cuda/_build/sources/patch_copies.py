@@ -52,7 +52,7 @@ def note_made_anew(build: Build, name: str, text: bytes) -> None:
     in_git = _read_from_git(build.project.root / name)
     if in_git and _digest(in_git) not in known:
         raise Error(
-            f"{name} has changed in git since it was last applied, and the new patch would take that change back.",
+            f"{name} has changed in git since it was last applied, and the new patch would revert that change.",
             f"Run `git restore {name}` and `doit patch:{build.name}`, and then run this again.",
         )
     fs.save(_file_of_known_versions(build, name), [*known, _digest(text)])
@@ -70,7 +70,7 @@ def restored_on_error(builds: Sequence[Build]) -> Iterator[None]:
         yield
     except Error as error:
         names = [name for build in builds for name in _restore_emptied(build)]
-        error.args += tuple(f"{name} is back as it was last applied." for name in names)
+        error.args += tuple(f"{name} was restored to the version that was last applied." for name in names)
         raise
 
 

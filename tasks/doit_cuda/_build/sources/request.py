@@ -43,7 +43,7 @@ def why_clone_again(build: Build) -> str:
     if not build.recipe.git or build.recipe.commit:
         return ""
     if build.project.settings.update:
-        return "update=true"
+        return "update=true was given"
     if build.project.lock.in_force and not find_pinned_commit(build):
-        return "the lock does not name it"
+        return "the lock file names no commit for this recipe"
     return ""
