@@ -200,6 +200,17 @@ def test_a_node_sends_what_its_driver_knows_before_and_after_a_run(one_node, tmp
     assert len((project.root / "calls").read_text().split()) == 2
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("login", "kind"),
+    [("while sleep 0.1; do echo wait; done", "no answer"), ("yes $PATH", "unreachable"), ("yes >&2", "unreachable")],
+)
+def test_a_node_that_never_stops_printing_is_given_up(one_node, tmp_path, login, kind):
+    project = one_node("cat good")
+    write(tmp_path, {"ssh": f"#!/bin/sh\n{login}\n"})
+    assert f"unknown: {kind} (1): here" in project.doit("fleet", "timeout=1", code=2).stdout
+
+
 def test_a_daemon_on_a_node_keeps_no_lock(one_node):
     project = one_node("setsid sleep 5 >/dev/null 2>&1 &\ncat good")
     for _ in range(2):

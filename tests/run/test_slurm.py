@@ -97,9 +97,13 @@ def test_what_other_releases_of_slurm_print_is_read():
         "   State=IDLE+DRAIN\n   Reason=riser [root@2026-01-01T00:00:00]\n\n"
         "NodeName=a2 Arch=x86_64\n   CPUAlloc=0 CPUTot=64\n   Gres=gpu:a100:3,gpu:1g.10gb:7\n   State=MIXED\n"
     )
-    assert known == {"a1": (124, 8, 8, "riser [root@2026-01-01T00:00:00]", True), "a2": (64, 10, 10, "", True)}
+    assert known["a1"] == slurm.Node(124, 8, 8, "riser [root@2026-01-01T00:00:00]")
+    assert known["a2"] == slurm.Node(64, 10, 10, is_busy=True)
     job = "     Nodes=a1 CPU_IDs=0-3,8 Mem=0 GRES=gpu:h100:2(IDX:0,5)\n     Nodes=a2 CPU_IDs=0-127 GRES=gpu(CNT:3)\n"
-    assert slurm.read_job(job, known) == {"a1": (0, 2, 8, "", False), "a2": (0, 3, 10, "", False)}
+    assert slurm.read_job(job, known) == {
+        "a1": slurm.Node(0, 2, 8, by_node=False),
+        "a2": slurm.Node(0, 3, 10, by_node=False),
+    }
 
 
 _PROBE = """#!/bin/sh

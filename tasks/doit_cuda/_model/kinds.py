@@ -3,9 +3,10 @@
 kinds.toml lists every kind, with its cause and what to do.
 """
 
-import sys
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 CORRUPT_DATA = "corrupt data"
 WRONG_RESULT = "wrong result"
@@ -75,10 +76,5 @@ ANY_METRIC = "METRIC"
 
 def read_groups() -> list[dict[str, Any]]:
     """The groups of kinds.toml, each with its `title` and its list `kind`."""
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-
-    groups: list[dict[str, Any]] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))["group"]
+    groups: list[dict[str, Any]] = msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes())["group"]
     return groups

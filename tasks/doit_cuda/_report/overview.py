@@ -150,7 +150,7 @@ def site_criteria(settings: Settings) -> list[str]:
     lines = [f"A node must have {settings.gpus} GPUs."] if settings.gpus else []
     if settings.strict:
         lines.append("A warning counts as a failure.")
-    lines += [f"{name} must reach {floor:g}." for name, floor in (settings.floors or {}).items()]
+    lines += [f"The limit for {name} is {floor:g}." for name, floor in (settings.floors or {}).items()]
     for each in settings.waivers:
         until = f" until {each.until}" if each.until else ""
         lines.append(f"“{each.kind}” is waived for {each.nodes}{until}: {each.reason}")

@@ -1,17 +1,25 @@
-"""Runs a command line for each node, many at a time. ClusterShell runs the processes."""
+"""Talks to a command on each node, line by line, through the command line that a launcher gives."""
 
-from collections.abc import Callable, Mapping
+import os
+import select
+import signal
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, NamedTuple
-
-from ClusterShell.Event import EventHandler
-from ClusterShell.Task import task_self
-from ClusterShell.Worker.Exec import ExecClient, ExecWorker
+from queue import Empty, SimpleQueue
+from typing import NamedTuple, TypeVar
 
 from .._core import signals
 from .._core.process import Result
 
-ANSWER_LIMIT = 24 << 20
+T = TypeVar("T")
+_BYTES_OF_AN_ANSWER = 24 << 20
+_SECONDS_PER_TICK = 0.25
+_SECONDS_TO_END = 3
+# From bootstrap.sh
+_ASKS_FOR_BUNDLE = b"doit-cuda: send\n"
 
 
 class Answer(NamedTuple):
@@ -19,89 +27,120 @@ class Answer(NamedTuple):
     timed_out: bool
 
 
-class _Client(ExecClient):  # type: ignore[misc]
-    def _build_cmd(self) -> tuple[list[str], None]:
-        return self.worker.argv, None
+class Ended(Exception):
+    """The command has ended, or has not answered in time."""
 
 
-class _Worker(ExecWorker):  # type: ignore[misc]
-    """Takes an argument list, where ClusterShell's own worker takes a line for a shell."""
+class Connection:
+    """One thread at a time uses a connection, but any thread may call `show_life`."""
 
-    SHELL_CLASS = _Client
-    argv: list[str]
+    def __init__(self, command: Sequence[str], bundle: bytes, seconds: float) -> None:
+        """The node gets `bundle` if it asks, and has so many `seconds` to answer."""
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors, start_new_session=True
+        )
+        assert self._process.stdin and self._process.stdout
+        self._input, self._output = self._process.stdin, self._process.stdout
+        os.set_blocking(self._input.fileno(), False)
+        self._bundle, self._unread, self._bytes_read = bundle, bytearray(), 0
+        self._stopwatch, self._seconds, self._timed_out = signals.Stopwatch(), seconds, False
 
+    def set_deadline(self, stopwatch: signals.Stopwatch, seconds: float) -> None:
+        self._stopwatch, self._seconds = stopwatch, seconds
 
-class _Deadlines(EventHandler):  # type: ignore[misc]
-    """ClusterShell's own time-outs would count the time for which we were suspended."""
-
-    def __init__(self, seconds: float, tick: Callable[[], None]) -> None:
-        self._seconds, self._tick = seconds, tick
-        self._stopwatch = signals.Stopwatch()
-        self.running: dict[Any, float] = {}
-
-    def start(self, worker: Any) -> None:
-        self.running[worker] = self._stopwatch.read() + self._seconds
-
-    def ev_timer(self, timer: Any) -> None:
-        signals.pause(0)
-        self._tick()
-        now = self._stopwatch.read()
-        for worker in [worker for worker, deadline in self.running.items() if deadline < now]:
-            del self.running[worker]
-            worker.abort()
-
-
-class _Connection(EventHandler):  # type: ignore[misc]
-    def __init__(self, node: str, bundle: bytes, deadlines: _Deadlines, done: Callable[[str, Answer], None]) -> None:
-        self._node, self._bundle, self._deadlines, self._done = node, bundle, deadlines, done
-        self._streams = {"stdout": bytearray(), "stderr": bytearray()}
-        self._code = 0
-
-    def ev_pickup(self, worker: Any, node: str) -> None:
-        self._deadlines.start(worker)
-
-    def ev_read(self, worker: Any, node: str, sname: str, msg: bytes) -> None:
-        if msg == b"doit-cuda: send" and self._bundle:
-            worker.write(self._bundle)
-            worker.set_write_eof()
+    def read_line(self) -> bytes:
+        while True:
+            while (end := self._unread.find(b"\n")) < 0:
+                self._read_more()
+            line = bytes(self._unread[: end + 1])
+            del self._unread[: end + 1]
+            if line != _ASKS_FOR_BUNDLE or not self._bundle:
+                return line
+            with suppress(Ended):  # what the node says next tells why it took no bundle
+                self.write(self._bundle)
             self._bundle = b""
-        elif len(self._streams[sname]) < ANSWER_LIMIT:
-            self._streams[sname] += msg + b"\n"
 
-    def ev_hup(self, worker: Any, node: str, rc: int) -> None:
-        self._code = rc
+    def _read_more(self) -> None:
+        self._wait_for(self._output.fileno(), select.POLLIN)
+        block = os.read(self._output.fileno(), 1 << 16)
+        if not (block or self._unread):
+            raise Ended
+        self._unread += block or b"\n"
+        self._bytes_read += len(block)
 
-    def ev_close(self, worker: Any, timedout: bool) -> None:
-        stdout, stderr = (bytes(self._streams.pop(name)) for name in ("stdout", "stderr"))
-        overdue = self._deadlines.running.pop(worker, None) is None
-        self._done(self._node, Answer(Result(self._code, stdout, stderr), overdue))
+    def write(self, content: bytes) -> None:
+        rest = memoryview(content)
+        while rest:
+            self._wait_for(self._input.fileno(), select.POLLOUT)
+            try:
+                rest = rest[os.write(self._input.fileno(), rest) :]
+            except BrokenPipeError:
+                raise Ended from None
+
+    def _wait_for(self, descriptor: int, event: int) -> None:
+        poller = select.poll()
+        poller.register(descriptor, event)
+        while True:
+            signals.pause(0)
+            if self._bytes_read + os.fstat(self._errors.fileno()).st_size > _BYTES_OF_AN_ANSWER:
+                raise Ended
+            # What has arrived is still read, as the caller may have been waiting for another node.
+            is_late = self._stopwatch.read() > self._seconds
+            if poller.poll(0 if is_late else 1000 * _SECONDS_PER_TICK):
+                return
+            if is_late:
+                self._timed_out = True
+                raise Ended
+
+    def show_life(self) -> None:
+        with suppress(OSError, ValueError):
+            os.write(self._input.fileno(), b"\n")
+
+    def hang_up(self) -> None:
+        self._input.close()
+
+    def close(self, stdout: bytes) -> Answer:
+        """Ends the command. `stdout` is what the caller has kept of its output."""
+        self.hang_up()
+        is_urgent = self._timed_out or signals.stopping.is_set()
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            try:
+                self._process.wait(0.1 if is_urgent else _SECONDS_TO_END)
+            except subprocess.TimeoutExpired:
+                os.killpg(self._process.pid, number)
+        self._output.close()
+        with self._errors:
+            self._errors.seek(0)
+            stderr = self._errors.read(1 << 20)
+        return Answer(Result(self._process.wait(), stdout, stderr), self._timed_out)
 
 
-def run_all(
-    commands: Mapping[str, list[str]],
-    bundle: bytes,
-    *,
-    fanout: int,
-    deadline: float,
-    done: Callable[[str, Answer], None],
-    tick: Callable[[], None],
-) -> None:
-    """Sends `bundle` to each node that asks for it, and calls `done` as each answer arrives."""
-    deadlines = _Deadlines(deadline, tick)
-    task = task_self()
-    task.set_default("stdout_msgtree", False)
-    task.set_default("stderr_msgtree", False)
-    task.set_info("fanout", fanout)
-    for node, argv in commands.items():
-        worker = _Worker(node, handler=_Connection(node, bundle, deadlines, done), stderr=True, command=argv[0])
-        worker.argv = argv
-        task.schedule(worker)
-    timer = task.timer(0.2, deadlines, interval=0.2, autoclose=True)
+def run_to_end(command: Sequence[str], bundle: bytes, seconds: float) -> Answer:
+    connection, stdout = Connection(command, bundle, seconds), bytearray()
     try:
-        task.run()
-    except BaseException:
-        with suppress(Exception):
-            task.abort(kill=True)
-        raise
-    timer.invalidate()
-    signals.pause(0)  # outside the main thread, ClusterShell ends its run on an interrupt and keeps that to itself
+        with suppress(Ended):
+            while True:
+                stdout += connection.read_line()
+    finally:
+        answer = connection.close(bytes(stdout))
+    return answer
+
+
+def run_at_once(
+    tasks: Sequence[Callable[[], T]], *, most: int, done: Callable[[T], None], tick: Callable[[], None]
+) -> None:
+    """Runs each task in a thread. In the caller's thread, `done` gets each result, and `tick` is called often."""
+    finished: SimpleQueue[Future[T]] = SimpleQueue()
+    pool, pending = ThreadPoolExecutor(max(most, 1)), len(tasks)
+    try:
+        for task in tasks:
+            pool.submit(task).add_done_callback(finished.put)
+        while pending:
+            signals.pause(0)
+            tick()
+            with suppress(Empty):
+                done(finished.get(timeout=_SECONDS_PER_TICK).result())
+                pending -= 1
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -9,6 +9,7 @@ import tarfile
 import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,22 +72,23 @@ class Remote:
         answered = set()
         surveyed = launcher.survey(nodes)
         access = {node: surveyed.get(node, Access()) for node in nodes}
+        command = self.make_node_command(options)
 
-        def arrived(node: str, answer: Answer) -> None:
+        def ask(node: str) -> tuple[str, Answer]:
+            if access[node].refusal:
+                return node, Answer(NO_OUTPUT, timed_out=False)
+            wrapped = launcher.wrap(node, command, timeout=timeout, deadline=deadline)
+            return node, connections.run_to_end(wrapped, self._bundle, deadline)
+
+        def arrived(reply: tuple[str, Answer]) -> None:
+            node, answer = reply
             if not signals.stopping.is_set():
                 done(node, self.read_answer(node, access[node], answer))
                 answered.add(node)
                 progress.status = f"{len(answered)}/{len(nodes)} nodes"
 
-        command, commands = self.make_node_command(options), {}
-        for node in nodes:
-            if access[node].refusal:
-                arrived(node, Answer(NO_OUTPUT, timed_out=False))
-            else:
-                commands[node] = launcher.wrap(node, command, timeout=timeout, deadline=deadline)
-        connections.run_all(
-            commands, self._bundle, fanout=self._settings.fanout, deadline=deadline, done=arrived, tick=progress.tick
-        )
+        tasks = [partial(ask, node) for node in nodes]
+        connections.run_at_once(tasks, most=self._settings.fanout, done=arrived, tick=progress.tick)
         progress.close()
 
     def for_check(self, benchmark: Benchmark) -> "Remote":

@@ -16,8 +16,8 @@ from ..launcher import Access, Launcher
 _KEPT = re.compile(r"SLURM_(CONF|CONF_SERVER|JWT|JOB_?ID|CLUSTERS|CLUSTER_NAME|WORKING_CLUSTER)")
 _INHERITED = re.compile(r"(SLURM|SRUN)_.*|CUDA_VISIBLE_DEVICES")
 _SECONDS_TO_ANSWER = 30
-#: What `srun --immediate` says when it gives up.
-_NODES_BUSY = b"Requested nodes are busy"
+#: `srun --immediate` says this when it gives up, also of a node that is down.
+_NOT_AT_ONCE = b"Requested nodes are busy"
 
 
 class Node(NamedTuple):
@@ -32,6 +32,8 @@ class Node(NamedTuple):
     drained: str = ""
     #: A step asks for GPUs as its job did: --gres may be refused in a job with --gpus, and --gpus needs cons_tres.
     by_node: bool = True
+    #: It is up, and runs a job.
+    is_busy: bool = False
 
 
 def in_allocation() -> bool:
@@ -76,13 +78,10 @@ class Slurm(Launcher):
         return [*srun, "--exclusive", f"--time={math.ceil(deadline / 60) + 1}", *command]
 
     def explain(self, node: str, result: Result) -> Access | None:
-        access = super().explain(node, result) or Access()
-        if _NODES_BUSY in result.stderr and not access.refusal:
-            return Access(
-                "Other jobs hold this node. Wait for them, or run with via=ssh benchmark=health, "
-                "which needs no idle GPU.",
-                kind=kinds.BUSY,
-            )
+        access = super().explain(node, result)
+        known = self._nodes.get(node, Node())
+        if known.is_busy and not known.drained and _NOT_AT_ONCE in result.stderr:
+            return Access("Other jobs hold this node. Wait for them, or use via=ssh benchmark=health.", kind=kinds.BUSY)
         return access
 
 
@@ -123,7 +122,9 @@ def read_nodes(text: str) -> dict[str, Node]:
             drained = reason[1] if reason else "no reason was given"
         gpus = _gpus(_value("Gres", block))
         cpus = int(_value("CPUEfctv", block) or _value("CPUTot", block) or 0)
-        nodes[_value("NodeName", block)] = Node(cpus, gpus, gpus, drained)
+        state = set(_value("State", block).split("+"))
+        is_busy = not state.isdisjoint({"ALLOCATED", "MIXED", "COMPLETING"}) and "NOT_RESPONDING" not in state
+        nodes[_value("NodeName", block)] = Node(cpus, gpus, gpus, drained, is_busy=is_busy)
     return nodes
 
 

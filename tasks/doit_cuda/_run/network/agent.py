@@ -1,21 +1,13 @@
-"""The connection to our program on one node, for as long as the test lasts. extension/src/network is the other side."""
+"""Our program on one node, for as long as the test lasts. extension/src/network is the other side."""
 
-import os
 import re
-import select
-import subprocess
-import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from ..._core import signals
-from ..._core.process import Result
-from ..connections import ANSWER_LIMIT, Answer
+from ..connections import Answer, Connection, Ended
 
 _PREFIX = "doit-cuda: "
-_MILLISECONDS_PER_TICK = 250
-_SECONDS_TO_END = 3
 _RESULT = re.compile(r"result (?:ok (?P<rate>\d+\.\d+) ?(?P<interface>.*)|(?P<outcome>[a-z]+) (?P<cause>.*))")
 _READY = re.compile(r"ready (\d{1,5}) ?(\S*)")
 _GPU = re.compile(r"gpu ([0-9A-Fa-f]+:[0-9A-Fa-f]+:[0-9A-Fa-f]+\.\d) (.*)")
@@ -51,10 +43,6 @@ class Report(NamedTuple):
     log: Sequence[str] = ()
 
 
-class _Gone(Exception):
-    """The program has ended, or does not answer."""
-
-
 class Agent:
     """One thread at a time talks to an agent, but any may call `show_life`."""
 
@@ -72,26 +60,16 @@ class Agent:
         self.preamble, self.transcript = bytearray(), bytearray()
         #: Set once the connection has ended.
         self.answer: Answer | None = None
-        self._unread, self._is_connected = bytearray(), False
+        self._connection: Connection | None = None
 
     def start(self, command: Sequence[str], bundle: bytes, seconds: float) -> None:
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors, start_new_session=True
-        )
-        assert self._process.stdin and self._process.stdout
-        self._input, self._output = self._process.stdin, self._process.stdout
-        os.set_blocking(self._input.fileno(), False)
-        self._stopwatch, self._seconds, self._is_connected = signals.Stopwatch(), seconds, True
-        with suppress(_Gone):
-            while not self.port:
-                self._take_greeting(self._read_message(), bundle)
-            self.is_ready = not self.obstacle
+        self._connection = Connection(command, bundle, seconds)
+        while not self.port and (message := self._read_message()) is not None:
+            self._take_greeting(message)
+        self.is_ready = bool(self.port) and not self.obstacle
 
-    def _take_greeting(self, message: str, bundle: bytes) -> None:
-        if message == "send":
-            self._write(bundle)
-        elif found := _GPU.fullmatch(message):
+    def _take_greeting(self, message: str) -> None:
+        if found := _GPU.fullmatch(message):
             self.gpus.append((found[1], found[2]))
         elif found := _VERSION.fullmatch(message):
             self.nccl_version = int(found[1])
@@ -103,86 +81,50 @@ class Agent:
     def begin(self, job: Job, title: str, stopwatch: signals.Stopwatch) -> None:
         """The program stops a test whose time is up, so only a program that hangs itself is later than that."""
         self.transcript += f"# {title}\n".encode()
-        self._stopwatch, self._seconds = stopwatch, job.seconds + min(job.seconds, 10)
-        with suppress(_Gone):
-            self._write(" ".join(map(str, job)).encode() + b"\n")
+        if not self._connection:
+            return
+        self._connection.set_deadline(stopwatch, job.seconds + min(job.seconds, 10))
+        try:
+            self._connection.write(" ".join(map(str, job)).encode() + b"\n")
+        except Ended:
+            self.close()
 
     def finish(self) -> Report | None:
         """Returns None if the node is lost."""
         log: list[str] = []
-        with suppress(_Gone):
-            while self.is_ready:
-                message = self._read_message()
-                if found := _RESULT.fullmatch(message):
-                    if found["rate"]:
-                        return Report("ok", "", float(found["rate"]), found["interface"], log)
-                    return Report(found["outcome"], found["cause"], log=log)
-                log.append(message.removeprefix("log "))
+        while self.is_ready and (message := self._read_message()) is not None:
+            if found := _RESULT.fullmatch(message):
+                if found["rate"]:
+                    return Report("ok", "", float(found["rate"]), found["interface"], log)
+                return Report(found["outcome"], found["cause"], log=log)
+            log.append(message.removeprefix("log "))
         return None
 
     def show_life(self) -> None:
         """The program ends if it hears nothing for long."""
-        with suppress(OSError, ValueError):
-            if self.is_ready:
-                os.write(self._input.fileno(), b"\n")
+        if self.is_ready and (connection := self._connection):
+            connection.show_life()
 
     def hang_up(self) -> None:
         """The program ends with its input, and takes its test along."""
         self.is_ready = False
-        if self._is_connected:
-            self._input.close()
+        if self._connection:
+            self._connection.hang_up()
 
-    def close(self, *, timed_out: bool = False) -> None:
-        self.hang_up()
-        if not self._is_connected:
-            return
-        self._is_connected = False
-        for stop in (self._process.terminate, self._process.kill):
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(0.1 if timed_out else _SECONDS_TO_END)
-            stop()
-        self._output.close()
-        with self._errors:
-            self._errors.seek(0)
-            errors = self._errors.read(1 << 20)
-        self.answer = Answer(Result(self._process.wait(), bytes(self.preamble), errors), timed_out)
+    def close(self) -> None:
+        connection, self._connection, self.is_ready = self._connection, None, False
+        if connection:
+            self.answer = connection.close(bytes(self.preamble))
 
-    def _give_up(self, *, timed_out: bool) -> _Gone:
-        self.close(timed_out=timed_out)
-        return _Gone()
-
-    def _wait(self, descriptor: int, event: int) -> None:
-        poller = select.poll()
-        poller.register(descriptor, event)
-        while not poller.poll(_MILLISECONDS_PER_TICK):
-            signals.pause(0)
-            if self._stopwatch.read() > self._seconds:
-                raise self._give_up(timed_out=True)
-
-    def _write(self, content: bytes) -> None:
-        rest = memoryview(content)
-        while rest:
-            self._wait(self._input.fileno(), select.POLLOUT)
-            try:
-                rest = rest[os.write(self._input.fileno(), rest) :]
-            except BrokenPipeError:
-                raise self._give_up(timed_out=False) from None
-
-    def _read_message(self) -> str:
-        """Returns the next line that is for us, without its prefix. A login may print others."""
-        while True:
-            while (end := self._unread.find(b"\n")) < 0:
-                self._read_more()
-            line = bytes(self._unread[: end + 1])
-            del self._unread[: end + 1]
-            kept = self.transcript if self.port else self.preamble
-            kept += line
-            if line.startswith(_PREFIX.encode()):
-                return line.decode(errors="replace").removeprefix(_PREFIX).strip()
-
-    def _read_more(self) -> None:
-        self._wait(self._output.fileno(), select.POLLIN)
-        block = os.read(self._output.fileno(), 1 << 16)
-        self._unread += block
-        if not block or len(self._unread) + len(self.preamble) + len(self.transcript) > ANSWER_LIMIT:
-            raise self._give_up(timed_out=False)
+    def _read_message(self) -> str | None:
+        """Returns the next line that is for us, without its prefix, or None if the node is lost."""
+        kept = self.transcript if self.port else self.preamble
+        try:
+            while self._connection:
+                line = self._connection.read_line()
+                kept += line
+                if line.startswith(_PREFIX.encode()):  # a login may print other lines
+                    return line.decode(errors="replace").removeprefix(_PREFIX).strip()
+        except Ended:
+            self.close()
+        return None

@@ -29,7 +29,7 @@ from ..recorder import Recorder
 from ..remote import GPU_IN_USE, Fleet, Remote
 from ..suite import Suite
 from .agent import Agent
-from .rounds import Rounds, run_at_once
+from .rounds import Rounds, run_with_agents
 from .schedule import MOST_ROUNDS
 
 _FILES_PER_NODE, _OTHER_FILES = 3, 512
@@ -104,7 +104,7 @@ def _start(agents: Sequence[Agent], remote: Remote, chosen: Fleet, bundle: bytes
     for agent in agents:
         wrapped = chosen.launcher.wrap(agent.node, command, timeout=remote.timeout, deadline=deadline)
         tasks.append(partial(agent.start, wrapped, bundle, remote.deadline))
-    run_at_once(tasks, agents, most=fanout, label="starting")
+    run_with_agents(tasks, agents, most=fanout, label="starting")
 
 
 def _close(agents: Sequence[Agent]) -> None:

@@ -3,13 +3,13 @@
 import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
 from ..._core import console, node_sets, signals
 from ..._judge.blame import Blame
 from ..._model.pair import End, Outcome, Pair
 from ..._model.route import LastCollective, Route
+from .. import connections
 from . import nccl_log, schedule
 from .agent import Agent, Job, Report
 
@@ -33,25 +33,24 @@ _OUTCOMES = {
 _OF_THE_WHOLE_NODE = ("blocked", "unreachable")
 
 
-def run_at_once(tasks: Sequence[Callable[[], None]], agents: Iterable[Agent], *, most: int, label: str) -> None:
+def run_with_agents(tasks: Sequence[Callable[[], None]], agents: Iterable[Agent], *, most: int, label: str) -> None:
     """Runs each task in a thread, and meanwhile keeps the agents alive."""
     progress, last_sign = console.Progress("network"), 0.0
-    with ThreadPoolExecutor(max(most, 1)) as pool:
-        futures = [pool.submit(task) for task in tasks]
-        try:
-            while pending := wait(futures, timeout=0.25).not_done:
-                signals.pause(0)
-                progress.status = f"{label}, {len(tasks) - len(pending)}/{len(tasks)}"
-                progress.tick()
-                if time.monotonic() > last_sign + _SECONDS_BETWEEN_SIGNS_OF_LIFE:
-                    last_sign = time.monotonic()
-                    for agent in agents:
-                        agent.show_life()
-        finally:
-            pool.shutdown(cancel_futures=True)
-            progress.close()
-    for future in futures:
-        future.result()
+    finished: list[None] = []
+
+    def tick() -> None:
+        nonlocal last_sign
+        progress.status = f"{label}, {len(finished)}/{len(tasks)}"
+        progress.tick()
+        if time.monotonic() > last_sign + _SECONDS_BETWEEN_SIGNS_OF_LIFE:
+            last_sign = time.monotonic()
+            for agent in agents:
+                agent.show_life()
+
+    try:
+        connections.run_at_once(tasks, most=most, done=finished.append, tick=tick)
+    finally:
+        progress.close()
 
 
 def _weigh(agents: Sequence[Agent], reports: Sequence[Report]) -> tuple[str, str]:
@@ -79,7 +78,7 @@ class Rounds:
                 break
             console.say(f"Round {number}: {len(chosen)} pair(s).")
             tasks = [partial(self._test_pair, [self._agents[node] for node in nodes], number) for nodes in chosen]
-            run_at_once(tasks, self._agents.values(), most=len(tasks), label=f"round {number}")
+            run_with_agents(tasks, self._agents.values(), most=len(tasks), label=f"round {number}")
             blame = Blame(self._pairs)
         return blame
 
@@ -126,7 +125,7 @@ class Rounds:
         def run() -> None:
             reports.extend(self._run("ring", agents, f"The collective over {len(agents)} nodes", seconds, size))
 
-        run_at_once([run], self._agents.values(), most=1, label="the collective")
+        run_with_agents([run], self._agents.values(), most=1, label="the collective")
         if lost := [agent.node for agent in agents if not agent.is_ready]:
             cause = f"{node_sets.fold(lost)} stopped answering"
             return LastCollective(Outcome.HUNG, cause, {agent.node: 0 for agent in agents})
