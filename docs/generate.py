@@ -2,14 +2,13 @@
 
 import inspect
 import re
-from importlib import resources
 from pathlib import Path
 
 import chart
-import msgspec
 
 from doit_cuda import Benchmark, Finding, Measurement, Metric, Recipe, Record
 from doit_cuda._judge import counter_rules, like_ports, limits, port_rules, ports, xid_table
+from doit_cuda._model import kinds
 from doit_cuda._model.gpu import Gpu
 from doit_cuda._model.pair import Pair
 from doit_cuda._model.port import Port
@@ -69,9 +68,8 @@ Removes what the build made in `.work/` and `dist/`, and undoes `doit develop`. 
 
 
 def findings():
-    table = msgspec.toml.decode(resources.files("doit_cuda._model").joinpath("kinds.toml").read_text())
     sections = []
-    for group in table["group"]:
+    for group in kinds.read_groups():
         rows = (
             f"| `{kind['name']}` | {', '.join(kind['severities'])} | {kind['cause']} | {kind['action']} |"
             for kind in group["kind"]
@@ -92,6 +90,9 @@ fail: slow host link (2): gpu[017,311]
 A kind's words never change, so scripts, alerts and [waivers](evidence.md#waivers) can match on them. A node's
 [verdict](verdicts.md) is its gravest finding's severity, and a note changes no verdict. The limits are in
 [Limits for links](rules.md) and [Rules for counters, Xids and ports](health-rules.md).
+
+The severities below can change: a failure that shows in only one of two runs becomes `warn`, a waived finding or
+a failure whose fault was closed becomes a note, and `strict=true` turns `warn` into `fail`.
 
 {tables}
 """
