@@ -67,7 +67,7 @@ def choose(
     if major not in loadable:
         built_for = ", and ".join(f"torch {release} with CUDA {each}" for each, release in sorted(torches.items()))
         raise ImportError(
-            f"the CUDA {major} half of {_PACKAGE} does not run with torch {torch_version}. "
+            f"the CUDA {major} build of {_PACKAGE} does not run with torch {torch_version}. "
             f"This wheel was built for {built_for}; install such a torch, or build the wheel against yours."
         )
     return major
