@@ -60,8 +60,10 @@ def test_a_library_brings_its_multiarch_headers_its_pkg_config_file_and_the_libr
     }
     write(project.root / "src", source)
     project.recipe("hello", path="src", system=system, packages=["libouter-dev"], outputs=["hello"])
-    project.doit("build")
+    project.doit("install", "prefix=out")
     assert project.says() == "42"
+    shutil.rmtree(f"{os.environ['XDG_CACHE_HOME']}/doit-cuda")
+    assert subprocess.check_output([project.root / "out/hello"], env={}) == b"42"
 
 
 @needs_dpkg

@@ -50,7 +50,7 @@ def _read_run_path(path: Path) -> list[str] | None:
 
 
 class RunPaths:
-    """A library in the prefix is found relative to the binary, and the toolkit and the packages where they are."""
+    """A library in the prefix is found relative to the binary, and a library of the machine's where it is."""
 
     def __init__(self, build: Build, prefix: Path, installed: Sequence[Path], log: Log) -> None:
         self._build, self._prefix, self._log = build, prefix, log
@@ -83,6 +83,10 @@ class RunPaths:
     def _is_in_work(self, path: str) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(self._build.project.work.resolve())
 
+    def _is_in_cache(self, path: str) -> bool:
+        """The user may empty the cache at any time, and other users may be unable to read it."""
+        return Path(os.path.realpath(path)).is_relative_to(self._build.project.shared_cache.resolve())
+
     def _spell_folder_of(self, library: str, binary: Path) -> str:
         folder = os.path.relpath(self._installed[library].parent.resolve(), binary.parent.resolve())
         return "$ORIGIN" if folder == "." else f"$ORIGIN/{folder}"
@@ -92,11 +96,14 @@ class RunPaths:
         for name, path in locate_libraries([binary], self._search_path).items():
             if _DRIVER_LIBRARY.match(name):
                 continue
-            if name not in self._installed and self._is_in_work(path):
+            is_supplied = os.path.dirname(path) in self._search_path
+            is_downloaded = is_supplied and self._is_in_cache(path)
+            if name not in self._installed and (is_downloaded or self._is_in_work(path)):
                 self._carry(name, path)
             if name in self._installed:
                 in_prefix.append(self._spell_folder_of(name, binary))
-            elif os.path.dirname(path) in self._search_path:
+            # A downloaded library may load others from its own folder later, as NVRTC does.
+            if is_downloaded or (is_supplied and name not in self._installed):
                 elsewhere.append(os.path.dirname(path))
         # A program may load a library later, by its name.
         named = (name for name in self._installed if name != binary.name and holds(binary, os.fsencode(f"{name}\0")))
