@@ -211,6 +211,22 @@ def test_a_node_that_never_stops_printing_is_given_up(one_node, tmp_path, login,
     assert f"unknown: {kind} (1): here" in project.doit("fleet", "timeout=1", code=2).stdout
 
 
+@pytest.mark.slow
+def test_a_fleet_tells_each_problem_once_and_names_what_is_waived_or_closed(rack):
+    rack.add("a").cards[1].is_narrow = True
+    said = rack.fleet("a,absent", code=1).stdout
+    assert (said.count("\na: fail"), said.count("\nabsent: unknown"), said.count("Open fault")) == (1, 1, 0)
+    table = rack.project.root / "pyproject.toml"
+    without_waiver = table.read_text()
+    table.write_text(
+        f'{without_waiver}[[tool.doit-cuda.waivers]]\nnodes = "a"\nkind = "slow host link"\nreason = "x"\n'
+    )
+    assert "waived: slow host link (1): a" in rack.fleet("a").stdout
+    table.write_text(without_waiver)
+    rack.hosts["a"].cards[1].is_narrow = False
+    assert "a: closed slow host link on GPU 1" in rack.fleet("a", "max_age=0").stdout
+
+
 def test_a_daemon_on_a_node_keeps_no_lock(one_node):
     project = one_node("setsid sleep 5 >/dev/null 2>&1 &\ncat good")
     for _ in range(2):

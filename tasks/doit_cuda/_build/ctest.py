@@ -78,10 +78,10 @@ def _run_tests_of(build: Build, chosen: dict[int, str] | None) -> int:
     """Runs the chosen tests, or with None all, and returns how many there were."""
     log, runner = Log(build.log("ctest"), f"ctest:{build.name}"), find_runner(build)
     if not runner:
-        log.say("it is not a CMake, Meson or autotools project")
+        log.say("skipped, as doit ctest knows only the tests of CMake, Meson and autotools projects")
         return 0
     if chosen == {}:
-        log.say("none of its tests is chosen")
+        log.say("skipped, as tests= chooses none of this recipe's tests")
         return 0
     runner.prepare()
     with UsersFiles(build).shared_with_tests():

@@ -79,21 +79,22 @@ def _find_changed_input(build: Build, step: Step, receipt: Receipt, may_write: b
     source = f"{build.source}/"
     users_states = {each: state for each, state in states.items() if is_the_users(each)}
     if reason := _describe_first_change(users_states, Snapshot(build.project, get_env)):
-        return reason
+        is_new_revision = step.name == "patch" and build.is_pinned and _has_run_since(build, "clone", step)
+        return describe_stamp(build, build.stamp("clone")) if is_new_revision else reason
     now = Snapshot(build.project, get_env, [*paths_of(states, Kind.OUTPUT), *made_later])
     fingerprint = take_fingerprint(states, now) if may_write else None
     reason = _describe_first_change(states, now)
     if fingerprint and not reason:
         with suppress(OSError):
             fs.save(fingerprint_file, [receipt.run, fingerprint])
-    if reason and step.name == "build" and _is_configured_since_built(build):
+    if reason and step.name == "build" and _has_run_since(build, "configure", step):
         return describe_stamp(build, build.stamp("configure"))  # which says more than that build.ninja changed
     return reason
 
 
-def _is_configured_since_built(build: Build) -> bool:
-    configured = build.stamp("configure")
-    return configured.exists() and configured.stat().st_mtime_ns > build.receipt("build").stat().st_mtime_ns
+def _has_run_since(build: Build, earlier_step: str, step: Step) -> bool:
+    stamp = build.stamp(earlier_step)
+    return stamp.exists() and stamp.stat().st_mtime_ns > build.receipt(step.name).stat().st_mtime_ns
 
 
 def _leave_out_what_the_build_wrote(build: Build, states: States) -> tuple[States, list[str]]:

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, suppress
 
 from msgspec.structs import replace
 
+from .._core import console
 from .._judge import fault_closing, fault_opening, last_check, port_history, repeats
 from .._judge.open_faults import NodeFaults
 from .._judge.policy import Policy
@@ -35,6 +36,8 @@ class Ledger:
         self._caught_up: set[str] = set()
         #: By node, the states that this command has found. No later check of the same command closes these.
         self._found: dict[str, list[Fault]] = defaultdict(list)
+        #: By node and kind, the check that has opened a fault in this command.
+        self.opened_by: dict[tuple[str, str], str] = {}
 
     def of(self, name: str) -> NodeFaults:
         main_name = self.nodes.name_of(name)
@@ -122,6 +125,7 @@ class Ledger:
             known = self.of(name).faults
             if not any(each.is_open and each.stands_for(fault) for each in known):
                 earlier = [*known, *self.store.of_gpus([fault.gpu] if fault.gpu else [])]
+                self.opened_by[record.node, fault.kind] = record.check
                 with self._saving():
                     self.store.open(fault_opening.with_its_past(replace(fault, node=name), earlier))
 
@@ -143,3 +147,4 @@ class Ledger:
     def _close(self, fault: Fault, how: str, why: str, record: Record) -> None:
         with self._saving():
             self.store.close(fault, closing_now(how, why, record.source or f"{record.check} at {record.time}"))
+            console.say(f"{fault.node}: closed {fault.kind} on {fault.subject}: {why}.")

@@ -145,7 +145,7 @@ def of_tests(output: Output, gpus: int) -> Iterator[Finding]:
             reason = "no pair of GPUs has peer access"
         else:
             reason = "this machine cannot run them"
-        yield Finding("note", [], f"{what} waived, as {reason}; a waived test does not count as passed.", "waived")
+        yield Finding("note", [], f"{what} skipped, as {reason}; a skipped test does not count as passed.", "waived")
     ran = {matrix.test for matrix in output.matrices}
     if unknown := sorted(test for test in ran if catalogue.lookup(test).link is Link.UNKNOWN):
         text = f"doit-cuda does not know what {', '.join(unknown)} measures, so it was not judged."

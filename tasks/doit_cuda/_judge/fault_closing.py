@@ -178,8 +178,8 @@ def what_closes(fault: Fault) -> str:
     if fault.port:
         return f"The fault closes when {check} finds nothing new after an hour or a reboot; or {last_ways}."
     if fault.nature is Nature.STATE:
-        return f"The fault closes when {check} no longer finds the problem; {last_ways}."
-    return f"The fault closes when {check} finds nothing new after a reset or a reboot; {last_ways}."
+        return f"The fault closes when {check} no longer finds the problem; or {last_ways}."
+    return f"The fault closes when {check} finds nothing new after a reset or a reboot; or {last_ways}."
 
 
 def _settings_of_retest(fault: Fault) -> str:

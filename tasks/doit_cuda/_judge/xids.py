@@ -131,7 +131,7 @@ def _finding(group: Sequence[_Weighed], gpu: Gpu | None) -> Finding:
     who = str(gpu or f"The {part} at {xid.pci}") if xid.pci else ("An NVSwitch" if xid.of_switch else "A GPU")
     codes = ", ".join(map(str, sorted({each.xid.code for each in group})))
     what = "an error" if row is CANNOT_START else f"{label} {codes}"
-    times = f" {len(group)} times" if len(group) > 1 else ""
+    times = f" in {len(group)} lines" if len(group) > 1 else ""
     when = " during the run" if xid.in_run else ""
     text = f"{who} logged {what}{times}{when}, {row.meaning} ({xid.text[:160].strip(' .')}): {row.advice}. {reason}"
     subject = Subject.NODE if xid.of_switch else Subject.GPU

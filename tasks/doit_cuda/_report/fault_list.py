@@ -80,7 +80,7 @@ def show(faults: Sequence[Fault], policy: Policy, form: str) -> bool:
             console.emit(json.dumps(row._asdict()))
         elif form == "csv":
             console.emit(csv_rows.lines([row]), ",".join(Row._fields))
-        console.say(describe(fault) + ("\n  A waiver covers it." if is_waived else ""))
+        console.say(describe(fault) + ("\n  A waiver in pyproject.toml covers this fault." if is_waived else ""))
         if not is_waived:
             standing.append(fault)
     if standing:

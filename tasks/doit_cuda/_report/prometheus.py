@@ -27,7 +27,7 @@ class Gauge(NamedTuple):
 _CELL = "test row column"
 #: By the name after `doit_cuda_`. docs/records.md is made from this.
 GAUGES = {
-    "verdict": Gauge("verdict", "1 for the gravest verdict of the node's latest checks, and 0 for the other three."),
+    "verdict": Gauge("verdict", "1 for the gravest verdict of the latest measurements, and 0 for the other three."),
     "check_verdict": Gauge("check verdict", "1 for the latest verdict of each check, and 0 for the other three."),
     "fault": Gauge("gpu serial kind port", "1 for each open fault that no waiver covers."),
     "check_timestamp_seconds": Gauge("check", "When each check last gave a verdict other than unknown."),

@@ -12,6 +12,7 @@ from .._core.errors import UNHEALTHY, UNKNOWN
 from .._evidence.fleet_status import FleetStatus
 from .._evidence.runs import Runs
 from .._model.fault import Fault
+from .._model.finding import Finding
 from .._model.record import Record
 from . import csv_rows, prometheus, terminal
 from .prometheus import Gauges
@@ -46,6 +47,7 @@ class Publisher:
         """
         settings, summary = self._project.settings, terminal.Summary(self._join_names)
         faults_shown: set[str] = set()
+        problems_shown: set[tuple[str, str]] = set()
         for record in records:
             summary.add(record)
             if settings.format == "json":
@@ -56,17 +58,29 @@ class Publisher:
                 continue
             if settings.prometheus:
                 self._gauges.add(record if not record.time else replace(record, host=self._name_of(record.node)))
-            new_findings = [each for each in record.findings if each.fault not in faults_shown]
+            shown = replace(record, findings=[each for each in record.findings if each.fault not in faults_shown])
             faults_shown.update(each.fault for each in record.findings if each.fault and is_one_check)
-            shown = replace(record, findings=new_findings)
             if not (brief or silent):
                 console.say(terminal.describe(shown, is_part=is_one_check))
+            elif not silent and is_one_check:
+                self._show_new_problems(shown, problems_shown)
             elif not silent and (shown.problems or record.own_verdict != "pass"):
                 console.say(terminal.describe_briefly(shown))
         if brief or (summary.runs > 1 and not silent):
             console.say(f"\n{summary}")
             self.shown_outcome = summary.outcome
         return exit_code(summary.verdict)
+
+    def _show_new_problems(self, record: Record, shown: set[tuple[str, str]]) -> None:
+        """Leaves out what another check of the node has said, and a fault whose own check is yet to be shown."""
+
+        def is_new(finding: Finding) -> bool:
+            opener = self._runs.ledger.opened_by.get((record.node, finding.kind), record.check)
+            return (record.node, finding.message) not in shown and (not finding.fault or opener == record.check)
+
+        if problems := list(filter(is_new, record.problems)):
+            shown.update((record.node, each.message) for each in problems)
+            console.say(terminal.describe_briefly(replace(record, findings=problems)))
 
     def _name_of(self, node: str) -> str:
         return self._runs.ledger.nodes.name_of(node)

@@ -94,6 +94,8 @@ class Summary:
         #: Nodes by the severity and kind of their problems.
         self._troubled: dict[tuple[str, str], set[str]] = defaultdict(set)
         self._passed: set[str] = set()
+        #: Nodes by the kind of their waived findings.
+        self._waived: dict[str, set[str]] = defaultdict(set)
         self._replaced = 0
 
     def add(self, record: Record) -> None:
@@ -108,6 +110,9 @@ class Summary:
             self._troubled[severity, kind].add(record.node)
         if not gravest_of_kind:
             self._passed.add(record.node)
+        for finding in record.findings:
+            if finding.unwaived:
+                self._waived[finding.kind].add(record.node)
 
     @property
     def runs(self) -> int:
@@ -138,6 +143,8 @@ class Summary:
         for severity, kind in sorted(self._troubled, key=lambda key: (-RANK[key[0]], key[1])):
             nodes = self._troubled[severity, kind]
             lines.append(f"{severity}: {kind} ({len(nodes)}): {self._join_names(nodes)}")
+        for kind, nodes in sorted(self._waived.items()):
+            lines.append(f"waived: {kind} ({len(nodes)}): {self._join_names(nodes)}")
         if healthy := self._passed.difference(*self._troubled.values()):
             lines.append(f"pass ({len(healthy)}): {self._join_names(healthy)}")
         if self._replaced:

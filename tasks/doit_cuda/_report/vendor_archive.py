@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from .._core import console, fs, node_sets
 from .._core.errors import Error
 from .._evidence import archive, run_files
@@ -44,7 +46,8 @@ def write_all(project: Project, status: FleetStatus) -> None:
         for source in filter(None, (run_files.parse(Path(fault.source).name) for fault in faults)):
             files.update(project.runs.glob(f"{glob.escape(source.stem)}.*"))  # the GPU may have come from another node
         path, verdict = _pack(project, status, node, keys_of[node], sorted(files))
-        console.say(f"{project.shown(path)}: {verdict}")
+        closed = sum(not fault.is_open for fault in faults)
+        console.say(f"{project.shown(path)}: {verdict}" + (f" now, after {closed} closed fault(s)" if closed else ""))
     if missing := [name for name in wanted if name not in found]:
         advice = "Measure first, with `doit` or `doit fleet`."
         if known := status.runs.list_nodes():
@@ -79,11 +82,11 @@ def _describe_gpu(gpu: Gpu) -> str:
 
 
 def _summary(status: FleetStatus, node: str, keys: Sequence[Key], records: Sequence[Record]) -> Iterator[str]:
-    yield f"Evidence for {node}, collected at {timestamp()} by doit-cuda."
-    yield f"Verdict: {worst(record.verdict for record in records)}\n"
+    yield f"Evidence for {node}, collected at {timestamp()} by doit-cuda.\n"
     for fault in sorted(status.ledger.of(node).faults, key=lambda each: not each.is_open):
-        yield fault_list.describe(fault)
+        yield fault_list.describe(replace(fault, source=fault.source and f"runs/{Path(fault.source).name}"))
         yield f"  The GPU that failed: {_describe_gpu(fault.gpu)}\n" if fault.gpu else ""
+    yield f"The node's verdict now: {worst(record.verdict for record in records)}\n"
     oldest_first = sorted(records, key=lambda each: each.time)
     gpus = {gpu.pci or str(gpu.index): gpu for record in oldest_first for gpu in record.gpus}
     if gpus:

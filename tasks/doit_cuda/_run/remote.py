@@ -50,6 +50,7 @@ class Remote:
 
     def __init__(self, settings: Settings, fleet: Fleet, bundle: bytes, benchmark: Benchmark) -> None:
         self._settings, self._launcher, self._bundle, self._benchmark = settings, fleet.launcher, bundle, benchmark
+        self._title = benchmark.title
         self._checksum = fs.digest(bundle)
         self.timeout = benchmark.seconds(settings.timeout, gpus=8)
         #: The node stops its own benchmark first, so that its evidence still arrives.
@@ -66,7 +67,7 @@ class Remote:
 
     def run_on(self, nodes: Sequence[str], options: Sequence[str], done: Callable[[str, Attempt], None]) -> None:
         launcher, timeout, deadline = self._launcher, self.timeout, self.deadline
-        console.say(f"Running {self._benchmark.title} on {len(nodes)} node(s) through {launcher.name}.")
+        console.say(f"Running {self._title} on {len(nodes)} node(s) through {launcher.name}.")
         progress = console.Progress("fleet")
         progress.status = f"0/{len(nodes)} nodes"
         answered = set()
@@ -92,7 +93,9 @@ class Remote:
         progress.close()
 
     def for_check(self, benchmark: Benchmark) -> "Remote":
-        return Remote(self._settings, Fleet(list(self.nodes), self._launcher), self._bundle, benchmark)
+        remote = Remote(self._settings, Fleet(list(self.nodes), self._launcher), self._bundle, benchmark)
+        remote._title = f"a quick check that the last pass of {self._title} still holds"
+        return remote
 
     def note_record(self, record: Record) -> None:
         """The report is a fleet's summary."""

@@ -1,5 +1,6 @@
 """Downloads, checks and unpacks archives: those of toolkits, compilers, Pythons, packages and `url` recipes."""
 
+import math
 import shutil
 from base64 import b64encode
 from collections.abc import Callable, Sequence
@@ -80,10 +81,10 @@ def _require_network(project: Project, what: str) -> None:
 def fetch_from_conda(project: Project, archives: Sequence[Archive], folder: Path, title: str) -> list[Path]:
     def download(missing: Sequence[Archive], scratch: Path) -> None:
         _require_network(project, missing[0].file_name)
-        megabytes = sum(archive.size for archive in missing) / 1e6
+        megabytes = math.ceil(sum(archive.size for archive in missing) / 1e6)
         licences = ", ".join(sorted({archive.licence for archive in missing if archive.licence}))
         console.say(
-            f"Downloading {title}: {len(missing)} packages, {megabytes:.0f} MB, from conda-forge. Licences: {licences}"
+            f"Downloading {title}: {len(missing)} packages, {megabytes} MB, from conda-forge. Licences: {licences}"
         )
         conda.download(missing, scratch)
 

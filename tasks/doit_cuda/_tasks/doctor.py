@@ -113,7 +113,7 @@ class _Examination:
         is_chosen = not (self.chosen_toolkit or objection)
         if is_chosen:
             self.chosen_toolkit = toolkit
-        why = "it is the first usable one in the search order" if is_chosen else "it comes later in the search order"
+        why = "chosen" if is_chosen else "it comes later in the search order"
         self.show(f"{'*' if is_chosen else ' '} {candidate if objection else f'{candidate}: {why}'}")
         if not toolkit:
             fix = (

@@ -61,8 +61,8 @@ TOPICS = {
         "doit build:nvbandwidth arch=90 jobs=8",
     ),
     "ctest": _Topic(
-        "Builds each recipe, or the one named, and runs its tests with ctest, `meson test` or `make check`. "
-        "Exits 2 if a test fails, or if there is no test.",
+        "Builds each recipe, or the one named, and runs its tests with ctest, `meson test` or automake's "
+        "`make check`. Exits 2 if a test fails, or if there is no test.",
         f"tests {_BUILD}",
         "doit ctest:saxpy tests='host_*' build_type=Debug",
     ),

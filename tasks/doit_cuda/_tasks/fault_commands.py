@@ -34,8 +34,8 @@ def faults(session: Session) -> int:
         console.warn(f"error: {problem}")
         return UNHEALTHY if has_faults else UNKNOWN
     if not has_faults:
-        unless = ", except for waived faults" if open_faults else ""
-        console.say(f"No fault is open on the {len(nodes)} node(s) in {session.project.settings.output_dir}{unless}.")
+        outcome = "Waivers cover all faults that are open" if open_faults else "No fault is open"
+        console.say(f"{outcome} on the {len(nodes)} node(s) in {settings.output_dir}.")
     return UNHEALTHY if has_faults else 0
 
 

@@ -62,7 +62,10 @@ def solve_like(project: Project, toolkit: Toolkit, requested: str) -> Entry:
         return solve(project, toolkit.release)
     except NoSuchPackage:  # a mirror may lack it
         entry = solve(project, requested or str(toolkit.major))
-    console.say(f"note: conda-forge does not offer CUDA {toolkit.release} here, so the lock names {entry.version}.")
+    console.say(
+        f"note: conda-forge or your mirror lacks CUDA {toolkit.release}, so the lock names {entry.version}. "
+        f"To keep yours, remove the lock and set cuda={toolkit.root}."
+    )
     return entry
 
 
