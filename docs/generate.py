@@ -118,11 +118,11 @@ def records():
 ## A record
 
 A *record* is one run of one check on one node. `format=json` prints one record a line, and `Outputs/runs/` stores them.
-This prints the node and the kind of each finding that fails:
+This lists each node that fails or could not be checked, with the kinds of its problems:
 
 ```sh
 doit fleet nodes='gpu[001-064]' format=json |
-    jq -r '.host + ": " + (.findings[] | select(.severity == "fail").kind)'
+    jq -r '.host + ": " + (.findings[] | select(.severity == "fail" or .severity == "unknown").kind)' | sort -u
 ```
 
 Later releases may add keys, and the keys below keep their meaning. A key that does not apply is left out.
@@ -166,8 +166,10 @@ So is a key of a nested object that has its default value.
 |---|---|---|
 {gauges}
 
-- `doit health` and your own benchmarks have their own `verdict`, `last_run_timestamp_seconds` and figures, with the
-  label `benchmark`. The series without that label cover the probe, nvbandwidth and `doit network`.
+- For one node's overall state, take the gravest `doit_cuda_check_verdict`, or alert on `doit_cuda_fault`.
+- A node can have several sets of `doit_cuda_verdict` and `doit_cuda_last_run_timestamp_seconds`. The set with no
+  `benchmark` label covers the probe, nvbandwidth and `doit network`. `doit health` and each benchmark of your own have
+  a set with that label, and so do their figures.
 - Only a fault of an InfiniBand or RoCE port has the label `port`.
 - The figures are written only to a file for a single node, as a fleet's links would be millions of series.
 """
