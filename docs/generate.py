@@ -166,12 +166,14 @@ So is a key of a nested object that has its default value.
 |---|---|---|
 {gauges}
 
-- For one node's overall state, take the gravest `doit_cuda_check_verdict`, or alert on `doit_cuda_fault`.
+- Alert on `doit_cuda_fault` and `doit_cuda_check_verdict`, as [the example rules](../examples/gpu-alerts.yml) do.
+  While a node has an open fault, all of its checks say `fail`.
 - A node can have several sets of `doit_cuda_verdict` and `doit_cuda_last_run_timestamp_seconds`. The set with no
   `benchmark` label covers the probe, nvbandwidth and `doit network`. `doit health` and each benchmark of your own have
   a set with that label, and so do their figures.
 - Only a fault of an InfiniBand or RoCE port has the label `port`.
-- The figures are written only to a file for a single node, as a fleet's links would be millions of series.
+- The figures are written only where `Outputs/` holds a single node, or by a check on the node itself. A fleet's links
+  would be millions of series.
 """
 
 

@@ -12,6 +12,7 @@ if [ "$check" != health ] && [ -n "$SLURM_JOB_ID" ] && [ -z "$CUDA_VISIBLE_DEVIC
 fi
 
 # A run that fails is repeated once, so the limit for both is over twice that for one.
+# 180 s would also fit nvbandwidth's default tests on eight PCIe GPUs: we estimate 135 s with one link at half width.
 said=$(cd /opt/gpu-check && timeout -k 5 400 venv/bin/python -m doit_cuda "$check" \
     probe_binary=doit-cuda-probe timeout=180 keep_days=30 prometheus="$metrics" format=text 2>&1)
 

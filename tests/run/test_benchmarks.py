@@ -50,7 +50,7 @@ def test_the_example_is_built_measured_skipped_while_fresh_and_judged_again_afte
     source.write_text(source.read_text().replace("b[index] + kScale", "b[index] - kScale"))
     run = project.doit("bench", code=1)
     assert run.steps == {"build:stream"}
-    assert re.search(r"fail: errors is \d+ errors, and must be at most 0", run.stdout)
+    assert re.search(r"fail: errors is \d+, and must be at most 0", run.stdout)
     assert len(project.runs()) == 2  # counted errors are not measured again
 
 

@@ -253,7 +253,7 @@ def test_kubernetes_tests_the_network_between_its_pods(head, cluster):
 
 @slow
 def test_kubernetes_accepts_the_examples_and_the_cron_jobs_command_checks_the_fleet(head, cluster, tmp_path):
-    for name in ("cronjob.yaml", "node-problem-detector.yaml"):
+    for name in ("cronjob.yaml", "shell.yaml", "node-problem-detector.yaml"):
         text = (EXAMPLES / name).read_text().replace("REGISTRY", "localhost")
         cluster.kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-f", "-", input=text)
     assert "nodes/status" in cluster.kubectl("describe", "clusterrole", "system:node-problem-detector")

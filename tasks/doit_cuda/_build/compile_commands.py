@@ -16,6 +16,7 @@ from typing import Any
 from .._core import fs
 from .._core.process import capture
 from .._trace.compiles import Compile
+from .compiler_trials import is_trial
 from .plan import Build
 from .users_paths import UsersPaths
 
@@ -46,7 +47,6 @@ _NVCCS_MACROS = {
     "relaxed-constexpr": "__CUDACC_RELAXED_CONSTEXPR__",
 }
 _SEARCH_PATHS = {"c": "C_INCLUDE_PATH", "c++": "CPLUS_INCLUDE_PATH", "cuda": "CPLUS_INCLUDE_PATH"}
-_IS_A_TRIAL = re.compile(r"/(CMakeFiles/([\d.]+|CMakeScratch|CMakeTmp)|meson-private)/|/conftest\.\w+$")
 _LIBRARY = re.compile(r"/c\+\+(/[\w.-]+){0,2}$")
 _MOST_NESTED_FILES = 8
 
@@ -91,12 +91,12 @@ class _Translator:
             )
             words = [*before, *words, *after]
         pairs = list(_pair_up(words, call.folder, is_nvcc=is_nvcc))
-        if _IS_A_TRIAL.search(f"{call.folder}/") or any(option in ("-E", "-M", "-MM") for option, _ in pairs):
+        if is_trial(f"{call.folder}/") or any(option in ("-E", "-M", "-MM") for option, _ in pairs):
             return
         for name in (value for option, value in pairs if not option):
             path = os.path.normpath(os.path.join(call.folder, name))
             language = _LANGUAGES.get(os.path.splitext(name)[1])
-            if not language or not os.path.isfile(path) or _IS_A_TRIAL.search(path):
+            if not language or not os.path.isfile(path) or is_trial(path):
                 continue
             if {("-x", "cu"), ("-x", "cuda")}.intersection(pairs):
                 language = "cuda"

@@ -1,18 +1,15 @@
 """After a build: whether the compilers that ran, and the device code that they made, are those that were asked for."""
 
 import os
-import re
 import zipfile
 from collections.abc import Iterable, Iterator
 
 from .._core import cuda_driver
 from .._core.log import Log
 from .._trace.inputs import Kind, States, paths_of
+from .compiler_trials import is_trial
 from .device_code import LOOSE_ENDINGS, Code, device_code, find_code
 from .plan import Build
-
-# CMake and Meson compile in these folders to try nvcc, with the architectures that we gave them.
-_COMPILER_TEST = re.compile(r"/(CompilerIdCUDA|CMakeScratch|CMakeTmp|meson-private)/")
 
 
 def warn_of_surprises(build: Build, states: States, log: Log) -> None:
@@ -59,7 +56,7 @@ def _read_backends_wheel(build: Build) -> Iterator[tuple[str, bytes]]:
 def _find_built_code(build: Build, states: States) -> set[Code]:
     """Objects come first, as a program also holds the code of the static libraries in it."""
     outputs = paths_of(states, Kind.OUTPUT)
-    found = _collect_code(path for path in outputs if path.endswith(".o") and not _COMPILER_TEST.search(path))
+    found = _collect_code(path for path in outputs if path.endswith(".o") and not is_trial(path))
     found = found or _collect_code(map(str, build.outputs))
     return found or {code for _, content in _read_backends_wheel(build) for code in find_code(content)}
 

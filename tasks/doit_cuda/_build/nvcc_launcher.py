@@ -13,6 +13,7 @@ from .._core.log import Log
 from .._nvcc.launcher_setup import SCRIPT_VARIABLE, Setup, make_script_line
 from .._nvcc.reports import Report, read_reports, trim_caches
 from .._store.keys import digest_of
+from .compiler_trials import is_trial
 from .environment import BUILDING
 from .plan import Build
 
@@ -43,7 +44,7 @@ def launching_nvcc(build: Build, env: dict[str, str], log: Log) -> Iterator[None
             yield
         finally:
             del env[SCRIPT_VARIABLE]
-            reports = read_reports(lines.read())
+            reports = [report for report in read_reports(lines.read()) if not is_trial(report.source)]
             _note_mishaps(reports, log)
             if reports:
                 trim_caches(setup)

@@ -22,7 +22,7 @@ def findings(metrics: Metrics) -> Iterator[Finding]:
         counts_errors = worst.most == 0 and worst.value > 0
         if not worst.excess or (metrics.mishap and not counts_errors):
             continue
-        shown = f"{worst.value:.10g} {worst.unit}".strip()
+        shown = f"{worst.value:.10g} {'' if worst.unit == test else worst.unit}".strip()
         text = f"{test} is {shown}, and must be {worst.limits}"
         if len(values) > 1:
             beyond = sum(each.excess > 0 for each in values)

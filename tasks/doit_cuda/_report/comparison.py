@@ -44,7 +44,7 @@ def _describe(item: Change, *, with_host: bool) -> str:
     relative = f"{(item.new - item.old) / abs(item.old):+.1%}" if item.old else "from nothing"
     return (
         f"  {item.outcome}: {place}: {_figure(item.old)} -> {_figure(item.new)} "
-        f"{item.unit} ({relative}; noise is {item.noise:.0%})"
+        f"{item.unit} ({relative}; up to {item.noise:.0%} counts as noise)"
     )
 
 
@@ -59,7 +59,7 @@ def _describe_fleet(found: FleetChanges) -> list[str]:
         names = node_sets.fold(each.change.host for each in found.outliers)
         lines.append(f"Differ from the rest ({len(found.outliers)}): {names}")
     for item, usual, links in found.outliers[:_MOST_NODES]:
-        others = f", and {links - 1} more of its figures differ" if links > 1 else ""
+        others = f", and {links - 1} more of this node's figures differ" if links > 1 else ""
         lines.append(f"{_describe(item, with_host=True)}; the rest moved {usual:+.1%}{others}")
     for outcome, nodes in found.one_sided.items():
         side = "old" if outcome == "gone" else "new"
