@@ -90,13 +90,21 @@ def test_another_recipe_finds_what_it_installs(project, system):
     assert (project.root / ".work/hello/install/bin/hello").exists()
 
 
+def test_a_meson_build_that_leaves_out_its_kernels_says_so(project):
+    files = {"meson.build": "project('k', 'c')\nexecutable('k', 'k.c')\n", "k.c": "int main() {}\n", "k.cu": ""}
+    write(project.root / "src", files)
+    project.recipe("k", path="src")
+    assert "compiled none of its kernels, such as k.cu" in project.doit("build").text
+
+
 def test_meson_compiles_cuda_for_the_architectures_asked_for(project):
     kernel = (
         '#if __CUDA_ARCH__ == 860\n#pragma message "for " "Ampere"\n#endif\n__global__ void k() {}\nint main() {}\n'
     )
     project.write({"src/k.cu": kernel, "src/meson.build": "project('k', 'cpp', 'cuda')\nexecutable('k', 'k.cu')\n"})
     project.recipe("hello", path="src", outputs=["k"])
-    assert "of nvcc's 6 phases" in project.doit("build", "arch=86").text
+    said = project.doit("build", "arch=86").text
+    assert "of nvcc's 6 phases" in said and "in one piece" not in said and "none of its kernels" not in said
     assert "for Ampere" in (project.root / ".work/hello/build.log").read_text()
 
 

@@ -163,3 +163,26 @@ def test_boost_and_nvml_are_supplied_with_or_without_apt(project, tmp_path, debi
     project.doit("download", "package_dir=carried")
     project.doit("build", "offline=true", "package_dir=carried")
     assert project.says() == "one boost 0"
+
+
+@pytest.mark.slow
+@pytest.mark.downloads
+def test_condas_fortran_compiler_links_a_program_that_finds_its_packages(project):
+    main = """\
+program hello
+  use iso_c_binding
+  interface
+    integer(c_long) function bound(size) bind(c, name="compressBound")
+      import
+      integer(c_long), value :: size
+    end function
+  end interface
+  print "(i0)", bound(0_c_long)
+end program
+"""
+    write(project.root / "src", {"main.f90": main, "Makefile": "hello:\n\tgfortran main.f90 -lz -o hello\n"})
+    project.recipe("hello", path="src", packages=["conda:gfortran", "conda:zlib"], outputs=["hello"])
+    project.doit("build")
+    assert project.says() == "13\n"
+    loaded = subprocess.check_output(["ldd", project.root / ".work/hello/build/hello"], text=True)
+    assert "/packages/zlib-" in loaded

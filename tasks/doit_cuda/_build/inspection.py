@@ -62,8 +62,8 @@ def _find_built_code(build: Build, states: States) -> set[Code]:
 
 
 def _check_kernels(build: Build, found: set[Code]) -> Iterator[str]:
-    """Many a setup.py quietly builds for the CPU alone where it finds no GPU."""
-    if found or build.configuration.system != "python":
+    """A setup.py may quietly build for the CPU alone where it finds no GPU, and Meson where its trial of nvcc fails."""
+    if found or build.configuration.system not in ("python", "meson"):
         return
     folder = build.source_subdir
     # A needed recipe, whose source lies inside this one's, compiles its own kernels.

@@ -108,9 +108,7 @@ def download(session: Session) -> None:
     from .._build import package_dir
 
     folder = session.project.shown(package_dir.fill(session.plan))
-    console.say(
-        f"Filled {folder}. Copy it over, and build there with offline=true package_dir={folder}."
-    )
+    console.say(f"Filled {folder}. Copy it over, and build there with offline=true package_dir={folder}.")
 
 
 def merge_wheels(session: Session) -> None:

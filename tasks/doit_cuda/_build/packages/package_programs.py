@@ -13,6 +13,9 @@ from ..plan import Build
 from .package_names import Package
 
 _INTERPRETER_ON_PATH = re.compile(rb"#! ?/usr/bin/env +([\w.+-]+) *\n")
+_GCC_DRIVER = re.compile(r"(.+-)?(gcc|g\+\+|gfortran|cc|c\+\+)(-\d+)?")
+# conda's GCC prefers its own ld to the wrapper in COMPILER_PATH, which gives the linker the packages' run paths.
+_USE_OUR_LINKER = ' ${COMPILER_PATH:+"-B$COMPILER_PATH"}'
 
 
 def list_programs(package: Package, folder: Path) -> tuple[str, ...]:
@@ -41,6 +44,8 @@ def write_scripts(build: Build, programs: Sequence[str]) -> list[Path]:
         script = programs_dir(build) / program.name
         if not script.exists():  # the first package in the recipe wins
             command = shlex.join([*_find_own_interpreter(program), str(program)])
+            if _GCC_DRIVER.fullmatch(program.name):
+                command += _USE_OUR_LINKER
             fs.write(script, os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n'))
             script.chmod(0o755)
             scripts.append(script)
