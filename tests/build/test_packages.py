@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -172,17 +173,17 @@ def test_condas_fortran_compiler_links_a_program_that_finds_its_packages(project
 program hello
   use iso_c_binding
   interface
-    integer(c_long) function bound(size) bind(c, name="compressBound")
+    integer(c_int) function bound(size) bind(c, name="LZ4_compressBound")
       import
-      integer(c_long), value :: size
+      integer(c_int), value :: size
     end function
   end interface
-  print "(i0)", bound(0_c_long)
+  print "(i0)", bound(0_c_int)
 end program
 """
-    write(project.root / "src", {"main.f90": main, "Makefile": "hello:\n\tgfortran main.f90 -lz -o hello\n"})
-    project.recipe("hello", path="src", packages=["conda:gfortran", "conda:zlib"], outputs=["hello"])
+    write(project.root / "src", {"main.f90": main, "Makefile": "hello:\n\tgfortran main.f90 -llz4 -o hello\n"})
+    project.recipe("hello", path="src", packages=["conda:gfortran", "conda:lz4-c"], outputs=["hello"])
     project.doit("build")
-    assert project.says() == "13\n"
+    assert project.says() == "16\n"
     loaded = subprocess.check_output(["ldd", project.root / ".work/hello/build/hello"], text=True)
-    assert "/packages/zlib-" in loaded
+    assert re.search(r"liblz4\S+ => \S+/doit-cuda/packages/", loaded)
