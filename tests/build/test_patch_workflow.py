@@ -285,7 +285,7 @@ def test_writing_to_a_patch_after_a_clean_loses_none_of_it(project):
     project.doit("patch")
     project.doit("clean")
     patch.write_text("")
-    assert "1.patch is back" in project.doit("diff", code=2).text
+    assert "1.patch was restored" in project.doit("diff", code=2).text
     assert patch.read_text() == whole
 
 

@@ -173,7 +173,7 @@ def test_a_static_program_is_named_once_and_runs_in_every_build(project):
     makefile = "word: reader\n\t./reader > word\nreader: reader.c\n\t$(CC) -static -o $@ $<\n"
     write(project.root / "src", {"Makefile": makefile, "reader.c": reader, "data/word": "one"})
     project.recipe("hello", path="src", outputs=["word"])
-    assert "what reader reads cannot be observed" in project.doit("build").stdout
+    assert "the files that reader reads cannot be observed" in project.doit("build").stdout
     project.write({"src/data/word": "two"})
     assert "note:" not in project.doit("build").stdout
     assert project.made("word") == "two"

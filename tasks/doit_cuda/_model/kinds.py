@@ -6,8 +6,6 @@ kinds.toml lists every kind, with its cause and what to do.
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 CORRUPT_DATA = "corrupt data"
 WRONG_RESULT = "wrong result"
 ERRORS_COUNTED = "errors counted"
@@ -76,5 +74,7 @@ ANY_METRIC = "METRIC"
 
 def read_groups() -> list[dict[str, Any]]:
     """The groups of kinds.toml, each with its `title` and its list `kind`."""
+    import msgspec  # a build with nothing to do loads this module, and must stay quick
+
     groups: list[dict[str, Any]] = msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes())["group"]
     return groups
