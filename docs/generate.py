@@ -171,6 +171,8 @@ So is a key of a nested object that has its default value.
 - A node can have several sets of `doit_cuda_verdict` and `doit_cuda_last_run_timestamp_seconds`. The set with no
   `benchmark` label covers the probe, nvbandwidth and `doit network`. `doit health` and each benchmark of your own have
   a set with that label, and so do their figures.
+- The label `check` is `doit-cuda-health`, `doit-cuda-probe`, `nvbandwidth`, `doit-cuda-network`, or the name of your
+  benchmark.
 - Only a fault of an InfiniBand or RoCE port has the label `port`.
 - The figures are written only where `Outputs/` holds a single node, or by a check on the node itself. A fleet's links
   would be millions of series.

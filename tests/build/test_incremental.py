@@ -218,3 +218,14 @@ def test_what_a_superbuild_installs_while_it_builds_stays(project):
     project.recipe("hello", path="src", needs=["words"], commands=[["cp", "../../words/install/word", "out"]])
     project.doit("build")
     assert project.made("out") == "one"
+
+
+def test_a_rerun_says_how_many_files_changed_and_logs_what_really_ran(project):
+    rules = "all: a.out b.out c.out\n%.out: %.in\n\tcp $< $@\n"
+    project.write({"src/Makefile": rules, "src/a.in": "a", "src/b.in": "b", "src/c.in": "c"})
+    project.recipe("copies", path="src")
+    project.doit("build")
+    project.write({"src/a.in": "A", "src/c.in": "C"})
+    assert "because src/a.in changed (and 1 more)" in project.doit("build").stdout
+    listed = (project.root / ".work/copies/build.log").read_text().partition("replayed 1 of the jobs above")[2]
+    assert [name for name in ("a.out", "b.out", "c.out") if name in listed] == ["a.out", "c.out"]

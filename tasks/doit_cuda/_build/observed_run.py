@@ -147,6 +147,18 @@ class ObservedRun:
         if fs.is_full(build.type_dir):  # events are lost, and tools can exit 0 with files missing
             raise Error(f"cannot build {build.name}: no space is left on the disk.", "Free some and run again.")
         self._note_unobserved()
+        self._note_what_ran(self._server)
+
+    def _note_what_ran(self, server: JobServer) -> None:
+        """The build tool's own output names the replayed jobs too, as if they had run."""
+        if not server.replayed_within:
+            return
+        count = len(server.replayed_within)
+        self._log.note(f"\ndoit-cuda replayed {count} of the jobs above. The jobs that really ran wrote:")
+        outer_jobs = {*(job.parent for job in server.jobs_run), *server.replayed_within}
+        changed = {path for job in server.jobs_run if job not in outer_jobs for path in job.changed}
+        files = (path for path in sorted(changed) if self.files.is_inside(path) and os.path.isfile(path))
+        self._log.note("\n".join(f"  {self._build.project.shown(path)}" for path in files) or "  nothing")
 
     def read_again(self, until_written: str) -> Trace:
         """Returns the start of the last round, up to the first event about a file of that name."""

@@ -107,8 +107,12 @@ def _leave_out_what_the_build_wrote(build: Build, states: States) -> tuple[State
 
 def _describe_first_change(states: States, now: Snapshot) -> str:
     order = {Kind.VARIABLE: 0, Kind.CONTENT: 1}
-    first = min(now.changed(states), key=lambda each: (order.get(each.kind, 2), each), default=None)
-    return now.describe_change(first, states[first]) if first else ""
+    changed = sorted(now.changed(states), key=lambda each: (order.get(each.kind, 2), each))
+    if not changed:
+        return ""
+    first, *others = changed
+    more_files = sum(each.kind is Kind.CONTENT for each in others)
+    return now.describe_change(first, states[first]) + (f" (and {more_files} more)" if more_files else "")
 
 
 def run_step(build: Build, step: Step, work: Work) -> str:

@@ -87,7 +87,7 @@ class Recipe:
 
     name: str
     git: str | None = key(None, _word, "A git URL, local clone or bundle. Submodules come too.")
-    path: str | None = key(None, _word, "A folder, instead of `git`. It is never modified.")
+    path: str | None = key(None, _word, "A folder, instead of `git`. doit-cuda itself never writes there.")
     rev: str | None = key(
         None, _word, "A tag, branch or commit; by default, the default branch. A branch moves only with `update=true`."
     )
@@ -111,7 +111,7 @@ class Recipe:
     needs: Sequence[str] = key((), _words, "Other recipes, installed first and visible to `find_package`.")
     wheel: str | None = key(None, _word, "The CMake install component that holds a Python package, for `doit wheel`.")
     url: str | None = key(None, _word, "A tar or zip archive, instead of `git`: a URL or a file.")
-    sha256: str | None = key(None, _sha256, "The checksum that the archive must have.")
+    sha256: str | None = key(None, _sha256, "The checksum that the archive must have; `url` needs this.")
     system: str | None = key(
         None, _word, "`cmake`, `python`, `make`, `meson`, `autotools` or `command`; by default, the first that fits."
     )

@@ -147,7 +147,7 @@ class Overview:
 
 
 def site_criteria(settings: Settings) -> list[str]:
-    lines = [f"A node must have {settings.gpus} GPUs."] if settings.gpus else []
+    lines = [f"A node must have {settings.gpus} GPU(s)."] if settings.gpus else []
     if settings.strict:
         lines.append("A warning counts as a failure.")
     lines += [f"The limit for {name} is {floor:g}." for name, floor in (settings.floors or {}).items()]

@@ -94,7 +94,7 @@ class Remote:
 
     def for_check(self, benchmark: Benchmark) -> "Remote":
         remote = Remote(self._settings, Fleet(list(self.nodes), self._launcher), self._bundle, benchmark)
-        remote._title = f"a query of the driver, to see whether the last pass of {self._title} can be reused,"
+        remote._title = f"the check whether the last pass of {self._title} can be reused"
         return remote
 
     def note_record(self, record: Record) -> None:

@@ -65,6 +65,9 @@ class JobServer:
         self._error: Exception | None = None
         #: For each job that has failed, the folders in which its programs ran.
         self.folders_of_failures: list[set[str]] = []
+        #: For each replayed job, the job that started it.
+        self.replayed_within: list[Job] = []
+        self.jobs_run: list[Job] = []
 
     @contextmanager
     def serving(self, command: list[str]) -> Iterator[None]:
@@ -170,8 +173,10 @@ class JobServer:
         key = "" if is_driver else digest_of([process.folder, process.program, words, start_of_path])
         if self._cache and key and self._cache.replay(key, env, outer, self._build):
             self._trace.forget(process)
+            self.replayed_within.append(outer)
             return _REPLAYED
         job = self._trace.start_job(process)
+        self.jobs_run.append(job)
         self._plain_streams[job] = plain | set(process.streams)
         self._started[driver, process.pid] = _Started(job, key, env)
         return _BE_A_DRIVER if is_driver else _RUN
