@@ -99,9 +99,9 @@ def test_the_readmes_run_on_a_gpu_is_the_recorded_one():
 
 def test_the_recorded_run_is_still_judged_and_shown_as_in_the_readme(project):
     shown = dict(step for _, step in transcripts.list_recorded_steps((REPOSITORY / "README.md").read_text()))
-    table = re.search(r"(?ms)^  test .*^Checked: [^\n]*\n", shown["./doit run_bandwidth"])[0]
-    printed = project.doit("judge", DATA / "readme/nvbandwidth.json").stdout
-    assert transcripts.list_differences(f"…\n{table}Verdict: pass …\n", printed) == []
+    table = re.search(r"(?ms)^vm, .*^…\n", shown["./doit run_bandwidth"])[0]
+    printed = project.doit("judge", DATA / "readme/nvbandwidth.txt").stdout
+    assert transcripts.list_differences(f"{table}Verdict: pass …\n", printed) == []
 
 
 def test_a_transcript_that_differs_is_noticed():
