@@ -48,6 +48,13 @@ def test_each_kind_of_edit_repeats_only_its_own_phases(shell, compile):
     assert not {"cicc compute_80", "ptxas sm_80"}.intersection(shell.ran)
 
 
+def test_slow_compression_is_repeated_only_for_the_images_that_changed(shell, compile):
+    compile(KERNEL, "-compress-mode=size")
+    compile(KERNEL, "-compress-mode=size", "-gencode", "arch=compute_90,code=[sm_90,compute_90]")
+    assert [name for name in shell.ran if name.startswith("fatbinary")] == ["fatbinary elf 90", "fatbinary ptx 90"]
+    assert "fatbinary elf 80" in shell.reused
+
+
 def test_another_folder_reuses_only_what_does_not_hold_the_path(shell, compile):
     compile(KERNEL, folder="one")
     compile(KERNEL, folder="two")

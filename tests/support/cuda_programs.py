@@ -35,6 +35,7 @@ CHOICES = {
     "warnings": ["", "-Xcompiler -Wall,-Wsign-compare", "-Xcompiler -fPIC -Xptxas -v", "-Werror all-warnings"],
     "dependencies": ["", "-MD -MF app.d", "-MMD -MP", "-MD -MT other -MF app.d"],
     "other": ["", "", "-std=c++20", "-Xfatbin -compress-all", "-Xcompiler -march=native"],
+    "compression": ["", "-compress-mode=size", "-compress-mode=balance"],
 }
 
 

@@ -4,14 +4,13 @@ gcc writes assembly, which takes the device code from a file, so that a kernel's
 clang assembles by itself, and its assembly does not always give the same object, so its compile stays whole.
 """
 
-import json
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from .._core import fs
 from .dry_run import DryRun, Phase, Tool
 from .spawn import run_captured
 from .unsupported import Unsupported
@@ -30,9 +29,6 @@ _PLAIN_OPTION = re.compile(
     r"|(diagnostics-(color|show)|concepts|color-diagnostics|message-length|max-errors|(file|debug|macro)-prefix-map).*)"
 )
 _DEBUG_OPTION = re.compile(r"-g(gdb)?[12]?|-gdwarf(-\d)?|-gline-tables-only")
-_DATA_LINES = re.compile(rb'(?:"\.quad .*\n)+')
-#: The assembler finds the device code under this name in the scratch folder.
-FATBIN = "doit-cuda-device-code.fatbin"
 
 
 class HostCompiler:
@@ -83,8 +79,8 @@ class HostCompiler:
     def make_preprocess_command(self) -> list[str]:
         return [*self._start, "-E", self.source]
 
-    def make_phases(self, stub: str, embedded_fatbin: str) -> list[Phase]:
-        """Returns the compile and, for gcc, the assembler's phase. The source includes the two files."""
+    def make_phases(self, stub: str, embedded_fatbin: str, parts_of_fatbin: Sequence[str]) -> list[Phase]:
+        """Returns the compile and, for gcc, the assembler's phase. The source includes the first two files."""
         scratch, name = self._dry_run.scratch, os.path.basename(self.source)
         inputs = (self.source, stub, embedded_fatbin)
         # `nvcc --keep` has these files in the current folder, and debug information names them so.
@@ -95,10 +91,11 @@ class HostCompiler:
         assembly = f"{scratch}/host.s"
         words = (*self._start, f"-fdebug-prefix-map={scratch}/=", "-S", self.source, "-o", assembly)
         assemble = (*self._assembler, "-I", scratch, assembly)
-        parts = (assembly,) if self.needs_device_code else (assembly, f"{scratch}/{FATBIN}")
         return [
             Phase(Tool.HOST, Tool.HOST.value, words, inputs, (assembly,)),
-            Phase(Tool.ASSEMBLER, Tool.ASSEMBLER.value, assemble, parts, (self.object_in_scratch,)),
+            Phase(
+                Tool.ASSEMBLER, Tool.ASSEMBLER.value, assemble, (assembly, *parts_of_fatbin), (self.object_in_scratch,)
+            ),
         ]
 
     def name_stub_as_included(self, stub: str) -> None:
@@ -109,19 +106,3 @@ class HostCompiler:
         # With -rdc, the source declares more after the stub, and debug information places that in the stub.
         for path in map(Path, [stub, self.source] if self.has_debug_information else [stub]):
             path.write_bytes(re.sub(rb'(?m)^# 1 "(?=[^"/]*\.stub\.c")', b'# 1 "%s/' % folder, path.read_bytes()))
-
-
-def leave_device_code_to_assembler(fatbinary: Phase, dry_run: DryRun) -> Phase:
-    """Writes at once the C file that fatbinary would write last, with .incbin for the data. Returns the new phase."""
-    created, embedded = fatbinary.get_value("--create"), fatbinary.get_value("--embedded-fatbin")
-    without_images = [word for word in fatbinary.words if not word.startswith("--image")]
-    finished = run_captured(without_images, dry_run.env)
-    text = b"" if finished.code else Path(embedded).read_bytes()
-    data = _DATA_LINES.findall(text)
-    numbers = re.findall(rb"0x[0-9a-f]{16}", data[0]) if len(data) == 1 else []
-    if not numbers or b"".join(int(each, 16).to_bytes(8, "little") for each in numbers) != Path(created).read_bytes():
-        raise Unsupported("fatbinary embeds device code in an unknown way")
-    fs.write(Path(embedded), text.replace(data[0], json.dumps(f'.incbin "{FATBIN}"\n.balign 8\n').encode() + b"\n"))
-    fatbin = f"{dry_run.scratch}/{FATBIN}"
-    words = (word.replace(created, fatbin) for word in fatbinary.words if not word.startswith("--embedded-fatbin"))
-    return fatbinary._replace(words=tuple(words), outputs=(fatbin,))

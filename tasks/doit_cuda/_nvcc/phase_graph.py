@@ -17,8 +17,9 @@ import zlib
 from pathlib import Path
 
 from .dry_run import DryRun, Phase, Tool
+from .fatbin import join_parts, leave_device_code_to_assembler
 from .history import Costs
-from .host_compiler import HostCompiler, leave_device_code_to_assembler
+from .host_compiler import HostCompiler
 from .launcher_setup import Setup
 from .phase_cache import PhaseCache, choose_mode
 from .phase_keys import KeyMaker, Keys, Scope
@@ -65,11 +66,13 @@ class PhaseGraph:
         stub = f"{dry_run.scratch}/{cudafe.get_value('--stub_file_name')}"
         if not any(stub in phase.outputs for phase in dry_run.list_phases(Tool.CICC)):
             raise Unsupported("no cicc in its dry run writes the host's stubs")
-        changed = {cudafe: self._adapt_cudafe(cudafe, object_file)}
+        replacements = {cudafe: [self._adapt_cudafe(cudafe, object_file)]}
+        parts_of_fatbin = []
         if not self.host.needs_device_code:
-            changed[fatbinary] = leave_device_code_to_assembler(fatbinary, dry_run)
-        phases = [changed.get(phase, phase) for phase in dry_run.phases[:-1]]
-        return phases + self.host.make_phases(stub, fatbinary.get_value("--embedded-fatbin"))
+            replacements[fatbinary] = leave_device_code_to_assembler(fatbinary, dry_run)
+            parts_of_fatbin = [phase.outputs[0] for phase in replacements[fatbinary]]
+        phases = [each for phase in dry_run.phases[:-1] for each in replacements.get(phase, [phase])]
+        return phases + self.host.make_phases(stub, fatbinary.get_value("--embedded-fatbin"), parts_of_fatbin)
 
     def _adapt_cudafe(self, cudafe: Phase, object_file: str) -> Phase:
         """cudafe++ writes its module id apart from the one that cicc may already be reading.
@@ -218,6 +221,8 @@ class PhaseGraph:
             raise _ShortCutFailed
 
     def _run_and_keep(self, phase: Phase, keys: Keys) -> Finished:
+        if phase.tool is Tool.ASSEMBLER and not self.host.needs_device_code:
+            join_parts(phase.inputs[1:], self._dry_run.scratch)
         finished = self.runner.run(phase, self._expect_chain_seconds(phase))
         if not finished.code:
             results = self.runner.read_results(phase)

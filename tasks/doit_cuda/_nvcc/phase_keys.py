@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from .._core import fs
 from .dry_run import NAMES_THE_SOURCE, DryRun, Phase, Tool
+from .fatbin import FATBIN
 from .history import digest_program, list_libraries
-from .host_compiler import FATBIN, HostCompiler
+from .host_compiler import HostCompiler
 from .preprocessed import Preprocessed, unescape
 from .store import Store, make_key
 
