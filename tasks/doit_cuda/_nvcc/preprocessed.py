@@ -5,6 +5,9 @@ import re
 from functools import cached_property
 
 _LINE_MARKER = re.compile(rb'\n# \d+ "(.*)"([ \d]*)(?=\n)')
+# A marker's flags: 1 enters a file, and 2 returns to a file.
+_CHANGE_OF_DEPTH, _IN_SYSTEM_HEADER = {b" 1": 1, b" 2": -1}, ord("3")
+_EMPTY_LINES = re.compile(rb"\n\s*\n")
 _RAW_STRING_START = re.compile(rb'R"(?=([^\s()\\]{0,16})\()')
 # The compiler, and not the preprocessor, turns these into the position at which they stand.
 _ASKS_FOR_POSITION = re.compile(rb"builtin_(LINE|COLUMN|FILE|source_location)")
@@ -42,17 +45,19 @@ class Preprocessed:
     @cached_property
     def digest_without_positions(self) -> str:
         """Stays the same when lines move, or files get other names."""
-        pieces, last_kind, depth = [self._parts[0]], b"", 0
+        pieces, depth, source = [self._parts[0]], 0, self.source
+        last_kind = None
         for path, flags, piece in zip(self._parts[1::3], self._parts[2::3], self._parts[3::3], strict=True):
-            depth += flags.startswith(b" 1") - flags.startswith(b" 2")
+            depth += _CHANGE_OF_DEPTH.get(flags[:2], 0)
             if not piece or piece.isspace():
                 continue
             # Compilers give no warnings for a system header, and some only for the source itself.
-            kind = b"\n# %d %d %d" % (b"3" in flags, depth == 0, path == self.source)
-            pieces += [piece] if kind == last_kind else [kind, piece]
-            last_kind = kind
-        lines = b"".join(pieces).split(b"\n")
-        digest = hashlib.sha256(b"\n".join([line for line in lines if line and not line.isspace()]))
+            kind = (_IN_SYSTEM_HEADER in flags, depth == 0, path == source)
+            if kind != last_kind:
+                pieces.append(b"\n# %d %d %d" % kind)
+                last_kind = kind
+            pieces.append(piece)
+        digest = hashlib.sha256(_EMPTY_LINES.sub(b"\n", b"".join(pieces)).strip())
         # In a raw string, an empty line is data, and so is a line that looks like a marker.
         for start in _RAW_STRING_START.finditer(self.text):
             end = self.text.find(b')%s"' % start[1], start.end())
