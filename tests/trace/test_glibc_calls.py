@@ -6,7 +6,7 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-import doit_cuda._trace
+from doit_cuda._trace import observer
 
 HEADERS = "dirent dlfcn fcntl fts ftw glob spawn stdio stdlib unistd utime wordexp"
 HEADERS += " sys/inotify sys/ipc sys/stat sys/statfs sys/statvfs sys/time sys/xattr"
@@ -33,8 +33,8 @@ def test_each_call_that_takes_a_path_or_starts_a_program_is_observed(tmp_path):
     with_a_path = {name for name, parameters in declarations if PATH_PARAMETER.search(parameters)}
     assert {"openat", "execvpe", "renameat2", "nftw", "popen"} < with_a_path
 
-    source, library = Path(doit_cuda._trace.__file__).with_name("observer.c"), tmp_path / "observer.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-w", "-fno-builtin", source, "-o", library], check=True)
+    source, library = Path(observer.__file__).with_name("observer.c"), tmp_path / "observer.so"
+    subprocess.run(["cc", *observer.FLAGS, source, "-o", library], check=True)
     with open(library, "rb") as file:
         symbols = ELFFile(file).get_section_by_name(".dynsym").iter_symbols()
         observed = {symbol.name for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF"}

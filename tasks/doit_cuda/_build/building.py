@@ -62,9 +62,7 @@ def _configure(build: Build, log: Log) -> Outcome:
         remove_build(build)
     with _advice_on_supplied_compiler(build):
         configured = builder.configure(log)
-    result = Configuration(
-        stamps.new_id(), system, configured.toolchain, complete=configured.complete and not configured.unobserved
-    )
+    result = Configuration(stamps.new_id(), system, complete=configured.complete and not configured.unobserved)
     return Outcome(result, _add_states(build, configured.states, states), unobserved=configured.unobserved)
 
 
@@ -94,7 +92,7 @@ def holding_source(build: Build) -> Iterator[None]:
 
 def _is_source_replaced(build: Build, step: str) -> bool:
     """Whether another build of the same source has overwritten a file that this one's step wrote there."""
-    if build.is_pinned or build.source != build.origin:
+    if not build.has_users_source:
         return False
     generated, states = strays.list_unchanged(build), stamps.load_states(build.step_file(step, "inputs")) or {}
     kinds = (Kind.OUTPUT, Kind.CONTENT)  # CMake only reads a file that is already as it would write it

@@ -41,6 +41,7 @@ from .plan import Build
 from .sources import edits
 from .sources.replaced_files import ReplacedFiles
 from .sources.users_files import SECONDS_TO_DIE
+from .systems import OUT_OF_SOURCE
 from .users_paths import UsersPaths
 
 _MOST_ROUNDS = 4
@@ -54,9 +55,7 @@ class ObservedRun:
         self._build, self._step, self._log = build, step, log
         self.env = tool_environment(build, system)
         self._library = observer.compile_library(build.project)
-        self._builds_in_users_source = (
-            step == "build" and system in ("cmake", "meson") and build.source == build.origin and not build.is_pinned
-        )
+        self._builds_in_users_source = step == "build" and system in OUT_OF_SOURCE and build.has_users_source
         self._events_file = build.type_dir / f"{step}.events"
         self.fetches = StepFetches(build, step, log)
         self._edit_count = 0
@@ -214,6 +213,13 @@ class ObservedRun:
 
     def is_in_build_folder(self, each: Input) -> bool:
         return each.kind in PATH_KINDS and self.files.is_inside(each.path)
+
+    @property
+    def inputs_outside(self) -> set[Input]:
+        return {each for each in self.inputs if not self.is_in_build_folder(each)}
+
+    def take_output_states_outside(self) -> States:
+        return {each: state for each, state in self.take_output_states().items() if not self.is_in_build_folder(each)}
 
     def take_snapshot(self, outputs: Iterable[str], inputs: Iterable[Input] = ()) -> Snapshot:
         """The large files among `inputs`, such as compilers, are read side by side at once."""

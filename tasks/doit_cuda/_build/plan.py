@@ -223,6 +223,11 @@ class Build:
         return not self.recipe.path or self.origin == data("extension")
 
     @property
+    def has_users_source(self) -> bool:
+        """Whether `source` is the very folder in which the user works."""
+        return not self.is_pinned and self.source == self.origin
+
+    @property
     def outputs(self) -> list[Path]:
         return [self.build_dir / name for name in self.recipe.outputs]
 

@@ -6,6 +6,7 @@ from .._core.locks import Lock
 from .._store.keys import digest_of
 from .builders.system_choice import choose_system
 from .plan import Build
+from .systems import OUT_OF_SOURCE
 
 
 def is_shared_with_other_recipe(build: Build) -> bool:
@@ -15,9 +16,9 @@ def is_shared_with_other_recipe(build: Build) -> bool:
 
 def must_take_turns(build: Build) -> bool:
     """A wheel's variants are builds of one recipe."""
-    if build.is_pinned or build.source != build.origin:
+    if not build.has_users_source:
         return False
-    return (build.is_portable or is_shared_with_other_recipe(build)) and choose_system(build) in ("cmake", "meson")
+    return (build.is_portable or is_shared_with_other_recipe(build)) and choose_system(build) in OUT_OF_SOURCE
 
 
 def taking_turn(build: Build) -> AbstractContextManager[object]:

@@ -15,7 +15,7 @@ from .._core import fs
 from .._trace.inputs import States, from_rows, to_rows
 
 # Raise it when a step stores something else: every step then simply runs again.
-_FORMAT = 6
+_FORMAT = 7
 
 
 class Fields(Protocol):
@@ -46,8 +46,6 @@ class Configuration(NamedTuple):
     #: New each time, as the build's commands may have changed.
     id: str
     system: str
-    #: Stands for the compilers, with all their parts.
-    toolchain: str = ""
     #: The whole build came from the build cache.
     restored: bool = False
     #: All that the configuration rests on was observed, so the build cache may keep the build.

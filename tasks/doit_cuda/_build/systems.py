@@ -14,6 +14,8 @@ SYSTEMS: dict[str, tuple[str, ...]] = {
     "autotools": ("configure", "configure.ac"),
     "command": (),
 }
+#: These read the source where it is. The others build in a copy.
+OUT_OF_SOURCE = ("cmake", "meson")
 
 
 def leaves_cmake_to_backend(recipe: Recipe, *, is_needed: bool) -> bool:

@@ -69,6 +69,17 @@ PARALLELISM = (
     *("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"),
     *("_DOIT_CUDA_JOBSERVER", "_DOIT_CUDA_LAUNCHER"),
 )
+# For the kinds that are about no file. Each is filled in with the input's name.
+_CHANGES_IN_WORDS = {
+    Kind.VARIABLE: "{} changed",
+    Kind.VARIABLE_NAMES: "an environment variable was added or removed",
+    Kind.PATH_SEARCH: "PATH leads to another {}",
+    Kind.LIBRARY_SEARCH: "LD_LIBRARY_PATH leads to another {}",
+    Kind.PLACE: "its code may hold the path of another project",
+    Kind.OFFLINE: "it could not reach {} last time",
+    Kind.KERNEL: "it was built under another Linux kernel",
+    Kind.HARDWARE: "it was built for another CPU or GPU",
+}
 
 
 class Input(NamedTuple):
@@ -171,22 +182,8 @@ class Snapshot:
         return (each for each, state in before.items() if self.state(each) != state)
 
     def describe_change(self, each: Input, old_state: str) -> str:
-        if each.kind is Kind.VARIABLE:
-            return f"{each.path} changed"
-        if each.kind is Kind.VARIABLE_NAMES:
-            return "an environment variable was added or removed"
-        if each.kind is Kind.PATH_SEARCH:
-            return f"PATH leads to another {each.path}"
-        if each.kind is Kind.LIBRARY_SEARCH:
-            return f"LD_LIBRARY_PATH leads to another {each.path}"
-        if each.kind is Kind.PLACE:
-            return "its code may hold the path of another project"
-        if each.kind is Kind.OFFLINE:
-            return f"it could not reach {each.path} last time"
-        if each.kind is Kind.KERNEL:
-            return "it was built under another Linux kernel"
-        if each.kind is Kind.HARDWARE:
-            return "it was built for another CPU or GPU"
+        if each.kind in _CHANGES_IN_WORDS:
+            return _CHANGES_IN_WORDS[each.kind].format(each.path)
         path = self.project.shown(each.path)
         if each.kind is Kind.TRACKING:
             return f"{path} is now {self.state(each)} in git"

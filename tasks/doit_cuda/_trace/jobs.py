@@ -156,8 +156,8 @@ class Trace:
                 self._take_event(process, meaning)
 
     def _take_process_record(self, token: str, letter: bytes, fields: list[str]) -> None:
-        if letter == STARTING and len(fields) >= 3:
-            child, path, _, *arguments = fields
+        if letter == STARTING and len(fields) >= 2:
+            child, path, *arguments = fields
             self._starts[child] = self._unanswered_starts[child] = _Start(self.processes.get(token), path, arguments)
         elif letter == NOT_STARTED:
             self._unanswered_starts.pop(fields[0], None)

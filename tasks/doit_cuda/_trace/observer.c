@@ -14,6 +14,7 @@
 // `git clone` waits for the server, which leads it to a mirror, and CMake's file(DOWNLOAD) goes through download.cmake.
 //
 // An event is its process's token, a letter, and fields, each ended by a NUL, and then \036 and a NUL.
+// observer.py compiles this file, and defines LONG_AGO, in seconds.
 // Nothing here allocates memory: these functions are called from inside allocators, and after vfork.
 #define _GNU_SOURCE
 #undef _FORTIFY_SOURCE
@@ -59,7 +60,7 @@ enum {
 };
 // The first letter of a token, and the server's answers.
 enum { IS_JOB = 'J', IS_DRIVER = 'D', IS_LAUNCHER = 'L', IS_PART = '-', REPLAYED = 'R', FAILED = 'F', LOOKS_OLD = 'O' };
-enum { FIRST_FD = 900, MOST_FIELDS = 256, TOKEN_SIZE = 64, X_OK = 1, R_OK = 4, LONG_AGO = 316000000 };
+enum { FIRST_FD = 900, MOST_FIELDS = 256, TOKEN_SIZE = 64, X_OK = 1, R_OK = 4 };
 
 static int state;  // 0 before `start`, then 1 if we observe, or -1
 static int log_fd = -1, is_driver, is_make, is_ninja, is_ccache, is_cmake, is_sccache, is_launcher;
@@ -802,14 +803,12 @@ static long by_exec(void* call, char** env);
 
 // Logs that a program is about to start, and leaves its token in `child`. With no PROCESS event, it was not observed.
 static void announce(char* child, const char* path, char* const* arguments, int replaces_us) {
-    char folder[PATH_MAX] = "";
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     child[0] = is_launcher && replaces_us ? IS_LAUNCHER : is_driver ? IS_JOB : IS_PART;
     hex(stpcpy(hex(child + 1, syscall(SYS_gettid)), "-"), now.tv_sec * 1000000000ull + now.tv_nsec);
-    syscall(SYS_getcwd, folder, PATH_MAX);
-    const char* fields[MOST_FIELDS] = {child, path, folder};
-    send(STARTING, fields, with_arguments(fields, 3, arguments));
+    const char* fields[MOST_FIELDS] = {child, path};
+    send(STARTING, fields, with_arguments(fields, 2, arguments));
 }
 
 // Has `starter` start a program with `env`, and us in it.

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from .._core import fs
+from .._core.cache import LONG_AGO
 from .._core.process import capture
 from .._project.project import Project
 from .._store.keys import digest_of
@@ -17,13 +18,16 @@ from .._toolchain import compiler, supplied_compiler
 from .job_server import JobServer
 
 _SOURCE = Path(__file__).with_name("observer.c")
-_FLAGS = ("-x", "c", "-std=gnu11", "-O2", "-shared", "-fPIC", "-w", "-fno-builtin", "-fno-delete-null-pointer-checks")
+FLAGS = (
+    *("-x", "c", "-std=gnu11", "-O2", "-shared", "-fPIC", "-w", "-fno-builtin", "-fno-delete-null-pointer-checks"),
+    f"-DLONG_AGO={LONG_AGO // 10**9}",
+)
 _compiling = threading.Lock()
 
 
 def compile_library(project: Project) -> Path | None:
     """The library is compiled once for each system. Returns None if that fails; builds then run unobserved."""
-    key = [_SOURCE.read_text(), _FLAGS, os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION")]
+    key = [_SOURCE.read_text(), FLAGS, os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION")]
     library = project.writable_cache("observer") / f"{digest_of(key)}.so"
     checksum_file = library.with_suffix(".json")
     with _compiling:
@@ -31,7 +35,7 @@ def compile_library(project: Project) -> Path | None:
             # The machine's own compiler comes first, as CXX may compile for another machine.
             program = shutil.which("cc") or compiler.find_usual() or supplied_compiler.find_any_compiler(project)
             with suppress(FileNotFoundError), fs.replacing(library) as scratch:
-                capture([program, *_FLAGS, _SOURCE, "-o", scratch, "-ldl"], timeout=120)
+                capture([program, *FLAGS, _SOURCE, "-o", scratch, "-ldl"], timeout=120)
             if not library.exists():
                 return None
             fs.save(checksum_file, project.cache.digest(str(library)))

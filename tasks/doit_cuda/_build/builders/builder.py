@@ -16,8 +16,6 @@ from ..plan import Build
 class Configured(NamedTuple):
     #: The state of all that configuring read and made.
     states: States
-    #: Stands for the compilers, with all their parts.
-    toolchain: str = ""
     #: Some program could not be observed, so the configuration never counts as up to date.
     unobserved: bool = False
     #: All that the configuration rests on is in `states`, so the build cache may keep the build.

@@ -52,9 +52,7 @@ class CMake(Builder):
         detection = Detection(build, self._defines, run)
         while True:
             result = self._run_cmake(run, detection, log)
-            states = run.take_states(
-                {each for each in run.inputs if not run.is_in_build_folder(each)} | detection.inputs
-            )
+            states = run.take_states(run.inputs_outside | detection.inputs)
             if not run.was_edited(states):
                 break
             cmake_fetch_content.set_aside(build)
@@ -64,12 +62,12 @@ class CMake(Builder):
         self._warn_of_unused_defines(result, log)
         cmake_presets.note_unused(build, log)
         BuildFolder(build, build.build_dir).copy_to(build.configured_dir)
-        states |= {each: state for each, state in run.take_output_states().items() if not run.is_in_build_folder(each)}
+        states |= run.take_output_states_outside()
         configured = (build.configured_dir / name for name in fs.walk(build.configured_dir) if "_deps/" not in name)
         states |= states_of(build.project, Kind.CONTENT, [cmake_options.toolchain_file(build), *configured])
         unobserved = bool(run.trace.root.unobserved)
         is_complete = not cmake_fetch_content.came_by_network(build, run.fetches, run.trace)
-        return Configured(states, toolchain, unobserved, is_complete)
+        return Configured(states, unobserved, is_complete)
 
     def _run_cmake(self, run: ObservedRun, detection: Detection, log: Log) -> Result:
         """first.cmake shortens the detection of the compilers. If CMake fails in that, it runs again without."""
@@ -133,5 +131,4 @@ class CMake(Builder):
             command = [programs.find("cmake"), "--install", str(build.build_dir), "--prefix", str(prefix), *options]
             run.run(command, build.build_dir, {"DESTDIR": str(destdir)} if destdir else {})
         run.remove_events()
-        outputs = {each: state for each, state in run.take_output_states().items() if not run.is_in_build_folder(each)}
-        return run.take_states({each for each in run.inputs if not run.is_in_build_folder(each)}) | outputs
+        return run.take_states(run.inputs_outside) | run.take_output_states_outside()
