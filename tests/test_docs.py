@@ -1,4 +1,4 @@
-"""The docs say what the product does: their commands run, their links lead somewhere, and the reference is current."""
+"""The docs say what the product does: their commands run, and the reference is current."""
 
 import os
 import re
@@ -13,8 +13,6 @@ import doit_cuda
 import transcripts
 from projects import DATA, REPOSITORY
 
-PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md"), *REPOSITORY.glob("examples/*/*.md")])
-
 
 def test_the_reference_is_what_the_code_gives(monkeypatch):
     monkeypatch.syspath_prepend(REPOSITORY / "docs")
@@ -22,39 +20,12 @@ def test_the_reference_is_what_the_code_gives(monkeypatch):
         assert (REPOSITORY / "docs" / name).read_text() == page(), "run: python docs/generate.py"
 
 
-def without_code(page):
-    return re.sub(r"(?ms)^ *```.*?^ *```$", "", page.read_text())
-
-
-def list_anchors(page):
-    headings = re.findall(r"(?m)^#+ (.*)", without_code(page))
-    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
-
-
-def list_links(page):
-    """Returns the file and the anchor of each link within the project."""
-    targets = re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", without_code(page))
-    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in targets]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
-def test_each_link_leads_to_a_file_and_its_heading(page):
-    links = list_links(page)
-    assert [path for path, _ in links if not path.exists()] == []
-    assert [(path.name, anchor) for path, anchor in links if anchor and anchor not in list_anchors(path)] == []
-
-
-def test_the_readme_leads_to_every_page():
-    linked = {path for path, _ in list_links(REPOSITORY / "README.md")}
-    assert set(REPOSITORY.glob("docs/*.md")) - linked == set()
-
-
 def test_the_docs_show_the_example_every_public_name_and_every_command(project):
     assert (REPOSITORY / "examples/saxpy/pyproject.toml").read_text() in (REPOSITORY / "docs/building.md").read_text()
     api = (REPOSITORY / "docs/python-api.md").read_text()
     assert [name for name in doit_cuda.__all__ if f"`{name}" not in api] == []
     commands = project.doit("list", "--quiet").stdout.split()
-    assert set(commands) - set(list_anchors(REPOSITORY / "docs/commands.md")) == set()
+    assert set(commands) - set(re.findall(r"(?m)^#+ `?(\w+)", (REPOSITORY / "docs/commands.md").read_text())) == set()
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ MEMORY_GUIDE, DCGM, SMI = "GPU Memory Error Management", "DCGM's health watches"
 XID_CATALOG, FABRIC_GUIDE = "Xid catalog", "Fabric Manager User Guide"
 NVML, DRIVER = "NVML's header", "the open driver's source"
 SOURCES = {
-    MEMORY_GUIDE: "https://docs.nvidia.com/deploy/a100-gpu-mem-error-mgmt/",
+    MEMORY_GUIDE: "https://docs.nvidia.com/deploy/a100-gpu-mem-error-mgmt/index.html",
     DCGM: "https://github.com/NVIDIA/DCGM/blob/master/modules/health/DcgmHealthWatch.cpp",
     SMI: "https://docs.nvidia.com/deploy/nvidia-smi/",
     NVML: "https://github.com/NVIDIA/DCGM/blob/master/sdk/nvidia/nvml/dcgm_nvml.h",
