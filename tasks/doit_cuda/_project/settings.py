@@ -132,6 +132,9 @@ class Settings:
     update: bool = key(
         False, parsers.flag, "Move recipes that follow a branch to its newest commit, and `doit-cuda.lock` with them."
     )
+    amend: bool = key(
+        False, parsers.flag, "For `diff`: add your edits to the recipe's last patch, or to the patch that conflicts."
+    )
     binary: str | None = key(
         None, parsers.path, "The path of an nvbandwidth program to run in place of building one.", "built"
     )
@@ -275,7 +278,7 @@ TABLE = keys_of(Settings)
 YIELDING = frozenset(
     {"benchmark", "build_type", "build_cache", "build_cache_size", "model", "compiler", "python", "burn"}
     | {"gpus", "strict", "waivers", "output_dir", "keep_days", "probe_binary", "gpu", "reason", "nvcc_phases"}
-    | {"prefix"}
+    | {"prefix", "amend"}
 )
 
 

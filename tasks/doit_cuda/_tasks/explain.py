@@ -37,9 +37,8 @@ TOPICS = {
     ),
     "diff": _Topic(
         "Prints your edits in .work/NAME/src as a patch on top of the recipe's patches, and builds nothing. "
-        "If you redirect the output into the recipe's last patch, or into a patch that conflicts, "
-        "that patch is rewritten with your edits in it.",
-        "",
+        "With amend=true, the edits are written into the recipe's last patch, or into the patch that conflicts.",
+        "amend",
         "doit diff:solver > patches/02-faster.patch",
     ),
     "deps": _Topic(
