@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -149,6 +150,36 @@ def test_the_last_patch_is_made_anew_by_writing_to_it(project):
     assert app.from_nothing() == edited
 
 
+@pytest.mark.parametrize("kind", ["git", "url"])
+def test_amending_keeps_what_was_changed_in_the_patch_by_hand(project, kind):
+    app, patch = App(project, kind), project.root / "2.patch"
+    app.add_patch("1.patch", {"n.txt": numbers(n1="one")})
+    app.add_patch("2.patch", {"n.txt": numbers(n1="one", n2="two"), "made.txt": "made\n"})
+    patch.write_text("Why this is needed.\n\n" + patch.read_text().replace("+made", "+by hand"))
+    for word in ("better", "best"):
+        write(app.src, {"n.txt": numbers(n1="one", n2=word)})
+        assert project.doit("diff:app", "amend=true").stdout == ""
+    write(app.src, {"n.txt": numbers(n1="one", n2="not saved")})
+    project.doit("patch")
+    assert "not saved" in (app.src / "n.txt").read_text()
+    assert patch.read_text().startswith("Why this is needed.")
+    app.from_nothing()
+    assert (app.src / "made.txt").read_text() == "by hand\n"
+    assert (app.src / "n.txt").read_text() == numbers(n1="one", n2="best")
+
+
+@pytest.mark.parametrize("change", [(r"\+two", "+by hand"), (r"(?s)diff --git a/n.txt.*", "")])
+def test_amending_stops_where_a_file_was_changed_in_the_patch_and_in_the_source(project, change):
+    app, patch = App(project), project.root / "1.patch"
+    assert "no patch of yours" in project.doit("diff:app", "amend=true", code=3).stderr
+    app.add_patch("1.patch", {"n.txt": numbers(n2="two"), "made.txt": "made\n"})
+    by_hand = re.sub(*change, patch.read_text())
+    patch.write_text(by_hand)
+    write(app.src, {"n.txt": numbers(n2="two", n20="twenty")})
+    assert "the patches of n.txt have changed" in project.doit("diff:app", "amend=true", code=2).stderr
+    assert patch.read_text() == by_hand
+
+
 def test_a_patch_that_was_pulled_since_the_last_build_is_not_made_anew_without_its_new_hunks(project):
     app, patch = App(project), project.root / "1.patch"
     app.add_patch("1.patch", {"n.txt": numbers(n2="two")})
@@ -229,6 +260,10 @@ def test_a_conflict_is_finished_in_the_source_as_the_error_says(project, kind):
     (app.src / "n.txt.rej").unlink(missing_ok=kind != "url")
     project.doit("clean")
     error = project.doit("build", code=2).stderr
+    assert "you have settled the conflicts" in error
+    project.write({"2.patch": original.replace("+made", "+by hand")})
+    assert "has changed since it was merged" in project.doit("diff:app", "amend=true", code=2).stderr
+    project.write({"2.patch": original})
     app.follow_advice(error)
     assert project.doit("diff:app", code=None).stdout == ""  # the third patch is still to come, and is no edit
     project.doit("build")

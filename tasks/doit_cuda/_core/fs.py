@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -29,9 +31,12 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
-def write(path: Path, content: bytes | str) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(content if isinstance(content, bytes) else content.encode(errors="backslashreplace"))
+def write(path: Path, content: bytes | str, *, mode: int | None = None) -> None:
+    """With `mode`, the file has exactly those permissions before it has any content."""
+    with replacing(path) as scratch, open(os.open(scratch, _CREATE, 0o666 if mode is None else 0o600), "wb") as file:
+        if mode is not None:
+            os.fchmod(file.fileno(), stat.S_IMODE(mode))
+        file.write(content if isinstance(content, bytes) else content.encode(errors="backslashreplace"))
 
 
 @contextmanager

@@ -26,6 +26,9 @@ def diff(session: Session, recipes: list[str]) -> None:
         if len(copied) > 1:
             choices = parsers.alternatives([f"`doit diff:{build.name}`" for build in copied])
             raise UsageError("a patch is for one recipe.", f"Run {choices}.")
+        if session.project.settings.amend:
+            next_patch.amend(copied[0])
+            return
         patch = next_patch.make(copied[0])
     session.console.records.write_bytes(patch)
 

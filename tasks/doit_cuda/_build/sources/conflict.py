@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from ..._core import fs
 from ..._core.errors import Error
-from ..._core.process import shown
 from ..._core.text import list_briefly
 from ..plan import Build
 
@@ -56,13 +55,16 @@ def explain(build: Build, conflict: Conflict) -> Error:
     paths = [build.project.shown(build.source / name) for name in list_unfinished(build, conflict)]
     marked = [path for path in paths if not path.endswith(REJECTS)]
     rejects = [path for path in paths if path.endswith(REJECTS)]
-    patch = build.project.root / conflict.patch
+    patch, command = build.project.shown(build.project.root / conflict.patch), f"  doit diff:{build.name} amend=true"
+    if not paths:
+        problem = f"you have settled the conflicts of the patch {patch}, but have not saved that patch yet."
+        return Error(problem, "Save the patch with this command, and run again:", command)
     return Error(
-        f"the patch {build.project.shown(patch)} does not apply to {build.name}, and is left for you to finish.",
+        f"the patch {patch} does not apply to {build.name}, and is left for you to finish.",
         *(f"Edit {path}: settle each conflict between <<<<<<< and >>>>>>>." for path in marked),
         *(f"Apply the rejected hunks in {path} by hand, and remove that file." for path in rejects),
-        f"{'Then save' if paths else 'Save'} the patch with this command, and run again:",
-        f"  doit diff:{build.name} > {shown([build.project.shown(patch)])}",
+        "Then save the patch with this command, and run again:",
+        command,
     )
 
 

@@ -1,6 +1,6 @@
 """`doit diff`: the user's edits in .work/NAME/src, as the patch that follows the recipe's patches.
 
-It runs no step, as a step may move edits aside, and it changes nothing in the source.
+It runs no step first, as a step may move edits aside.
 """
 
 import os
@@ -15,9 +15,9 @@ from ..._store.folders import scratch_folder
 from ..._trace.inputs import Snapshot, is_litter
 from .. import stamps
 from ..plan import Build
-from . import conflict, edits, patch_copies
+from . import conflict, edits, patch, patch_copies
 from .conflict import Conflict
-from .diffs import read_description
+from .diffs import read_description, read_diff
 from .merging import copy_file
 from .patched_files import PatchedFiles
 from .repository import Repository, git_environment
@@ -26,38 +26,86 @@ from .repository import Repository, git_environment
 def make(build: Build) -> bytes:
     """Returns the patch, which is empty if there is no edit."""
     _require_tree(build)
-    log, unsettled = Log(build.log("diff"), f"diff:{build.name}"), conflict.load(build)
+    log = Log(build.log("diff"), f"diff:{build.name}")
+    remade, text = _compare(build, log, amends=False)
+    if remade and text and not conflict.load(build):
+        log.say(f"{remade} was emptied, and now holds the version that was last applied and your edits")
+    return text
+
+
+def amend(build: Build) -> None:
+    """Writes the edits into the patch that conflicts, or else into the last patch."""
+    _require_tree(build)
+    if not (build.recipe.patches and build.recipe.name in build.plan.own):
+        advice = f"Run `doit diff:{build.name} > NEW.patch`, and add that file to the patches of a recipe of yours."
+        raise UsageError(f"recipe {build.name} has no patch of yours to amend.", advice)
+    log = Log(build.log("diff"), f"diff:{build.name}")
+    remade, text = _compare(build, log, amends=True)
+    if not (remade and text):
+        return
+    path = (build.project.root / remade).resolve()
+    fs.write(path, text, mode=path.stat().st_mode)
+    log.say(f"{remade} now holds its earlier changes and your edits")
+    if not conflict.load(build):  # or else the next patch step would take a further edit for one of an older patch
+        patch.run(build, log)
+
+
+def _compare(build: Build, log: Log, *, amends: bool) -> tuple[str | None, bytes]:
+    """Returns the name of the patch that is made anew, or None for a further patch, and the patch's text."""
+    unsettled = conflict.load(build)
     with scratch_folder(build.folder / "patching") as scratch:
         files = PatchedFiles(build, scratch, log, is_quiet=True)
         remade = _apply_finished_patches(build, files, unsettled)
-        if unsettled and unsettled.patch != remade:
-            unsettled = None
-        if unsettled and conflict.list_unfinished(build, unsettled):
-            raise conflict.explain(build, unsettled)
         git = _ScratchRepository(scratch)
         names = _list_edited(build, files, git, log)
-        if unsettled:
+        if unsettled and unsettled.patch == remade:
+            _require_settled(build, unsettled)
             names |= unsettled.versions.keys()
         else:
             names |= _list_patched(build) if remade else set()
             _require_same_origin(build, names)
         if not remade:
-            names = _leave_out_saved_edits(build, files, names, log)
+            names = _leave_out_saved_edits(build, files, names, log, amends=amends)
         before, after = scratch / "before", scratch / "after"
         for name in names:
-            files.copy_current(name, before)
             copy_file(build.source / name, after / name)
-        patch = git.compare(before, after)
-    if not patch:
+        if amends and not remade and names:
+            remade = build.recipe.patches[-1]
+            for name in files.names - names:  # as the patch file has them, which the user may have changed by hand
+                files.copy_current(name, after)
+            names |= files.names
+            files = _apply_all_but_last(build, scratch / "earlier", log)
+        for name in names:
+            files.copy_current(name, before)
+        text = git.compare(before, after)
+    if not text:
         advice = f"; take {remade} out of the recipe's patches" if remade else ""
         log.say(f"{build.project.shown(build.source)} holds no edits{advice}")
-    if not (remade and patch):
-        return patch
-    patch = read_description(patch_copies.read(build, remade)) + patch
-    patch_copies.note_made_anew(build, remade, patch)
-    if not unsettled:
-        log.say(f"{remade} now holds its earlier changes and your edits")
-    return patch
+    if not (remade and text):
+        return remade, text
+    old_text = (build.project.root / remade).read_bytes()
+    text = read_description(old_text or patch_copies.read(build, remade)) + text
+    patch_copies.note_made_anew(build, remade, text, was_emptied=not old_text)
+    return remade, text
+
+
+def _require_settled(build: Build, unsettled: Conflict) -> None:
+    if conflict.list_unfinished(build, unsettled):
+        raise conflict.explain(build, unsettled)
+    text = (build.project.root / unsettled.patch).read_bytes()
+    if text and read_diff(text) != read_diff(os.fsencode(unsettled.text)):
+        raise Error(
+            f"{unsettled.patch} has changed since it was merged, and the new patch would revert that change.",
+            f"Run `doit patch:{build.name}`, which moves your edits aside and merges the patch again.",
+        )
+
+
+def _apply_all_but_last(build: Build, scratch: Path, log: Log) -> PatchedFiles:
+    scratch.mkdir()
+    files = PatchedFiles(build, scratch, log, is_quiet=True)
+    for name in build.recipe.patches[:-1]:
+        files.apply(build.project.root / name)
+    return files
 
 
 def _require_tree(build: Build) -> None:
@@ -124,15 +172,23 @@ def _list_edited(build: Build, files: PatchedFiles, git: "_ScratchRepository", l
     return names.difference(ignored)
 
 
-def _leave_out_saved_edits(build: Build, files: PatchedFiles, names: set[str], log: Log) -> set[str]:
-    """The recipe may have gained patches since they were last applied, and some of those were made from these edits."""
+def _leave_out_saved_edits(build: Build, files: PatchedFiles, names: set[str], log: Log, *, amends: bool) -> set[str]:
+    """The patches may have changed since they were last applied, and some changes were made from these edits."""
     written, saved = edits.load_written(build), set()
-    for name in sorted(names & files.names):
+    no_longer_patched = (names & _list_patched(build) & written.keys()) - files.names
+    for name in no_longer_patched:
+        files.add_pristine(name, may_be_link=True)
+    for name in sorted(names & files.names | no_longer_patched):
         patched, current = (edits.version_of(build, tree / name) for tree in (files.tree, build.source))
         if patched == current or patched in written.get(name, ()):
             continue
         if (name, current) in files.stages:
             saved.add(name)
+        elif amends:
+            raise Error(
+                f"the patches of {name} have changed since they were applied, and you have edited that file too.",
+                f"Run `doit patch:{build.name}`, which moves your edit aside, and make the edit again in the new copy.",
+            )
         else:
             log.say(f"note: the patches of {name} have changed; this patch reverts any change that your copy lacks")
     return names - saved

@@ -1,4 +1,7 @@
-"""Keeps each patch as it was last applied. The shell empties a patch for `doit diff > PATCH` before we can read it."""
+"""Keeps each patch as it was last applied, for the user who types `doit diff > PATCH` in place of amend=true.
+
+The shell has then emptied the patch before we can read it.
+"""
 
 import hashlib
 import os
@@ -44,13 +47,13 @@ def keep(build: Build) -> None:
             fs.save(_file_of_known_versions(build, name), known)
 
 
-def note_made_anew(build: Build, name: str, text: bytes) -> None:
-    """Raises an error if git has gained a version of the patch since it was applied, which `text` would take back."""
+def note_made_anew(build: Build, name: str, text: bytes, *, was_emptied: bool) -> None:
+    """Raises an error if git has gained a version of an emptied patch since it was applied, which `text` lacks."""
     known = fs.load(_file_of_known_versions(build, name))
     if not known:
         return
     in_git = _read_from_git(build.project.root / name)
-    if in_git and _digest(in_git) not in known:
+    if was_emptied and in_git and _digest(in_git) not in known:
         raise Error(
             f"{name} has changed in git since it was last applied, and the new patch would revert that change.",
             f"Run `git restore {name}` and `doit patch:{build.name}`, and then run this again.",
