@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from projects import CMAKE, wait_for
+from doit_cuda._core import fs
+from projects import CMAKE, wait_for, write
 
 
 def listing(root):
@@ -91,7 +92,30 @@ def test_a_file_that_is_saved_while_ctest_runs_is_kept_and_the_files_of_tests_do
         project.write({"src/CMakeLists.txt": f"{lists}# {number}\n"})
         project.doit("ctest")
     assert [path.read_text() for path in project.root.glob(".work/hello/edited-*/notes")] == ["mine"]
-    assert len(list(project.root.glob(".work/hello/edited-*"))) == 2
+    assert len(list(project.root.glob(".work/hello/edited-*"))) == 1
+
+
+@pytest.mark.slow
+def test_the_results_of_an_earlier_run_of_the_tests_are_not_replaced(project):
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(hello NONE)\nenable_testing()\n"
+    project.recipe("hello", path="src")
+    for word in ("first", "second"):
+        project.write({"src/CMakeLists.txt": f'{lists}add_test(writes sh -c "printf {word} > result")\n'})
+        project.doit("ctest")
+    project.doit("clean")
+    assert sorted(path.read_text() for path in project.root.glob(".work/hello/edited-*/*")) == ["first", "second"]
+
+
+@pytest.mark.parametrize("command", ["build", "clean"])
+def test_the_users_files_in_a_build_folder_of_the_last_release_are_kept(project, command):
+    project.write({"src/in": "source"})
+    project.recipe("hello", path="src", commands=[["cp", "in", "out"]])
+    folder = project.root / ".work/hello"
+    write(folder, {"build.log": "", "build/in": "edited", "build/out": "made", "build/results.csv": "1,2"})
+    fs.save(folder / "copied.json", {"in": fs.digest(b"source")})
+    fs.save(folder / "build.seen", {f"o{folder}/build/out": f"{fs.digest(b'made')}+x"})
+    assert "(in, results.csv) were moved" in project.doit(command).stdout
+    assert sorted(path.read_text() for path in folder.glob("edited-*/*")) == ["1,2", "edited"]
 
 
 def test_a_link_of_the_builds_that_the_user_has_pointed_elsewhere_is_kept(project):

@@ -14,7 +14,6 @@ from .building import holding_source
 from .ctest_runners import find_runner
 from .environment import BUILDING, WITHHELD, tool_environment
 from .plan import Build
-from .sources.users_files import UsersFiles
 
 
 def run_tests(builds: list[Build], patterns: Sequence[str]) -> None:
@@ -48,8 +47,7 @@ def _list_tests(build: Build) -> list[str]:
         return []
 
     def ask(command: Sequence[str]) -> str:
-        with UsersFiles(build).shared_with_tests():  # a project may run its programs to learn their tests
-            result = capture(command, cwd=runner.folder, env=_make_environment(build), timeout=None)
+        result = capture(command, cwd=runner.folder, env=_make_environment(build), timeout=None)
         if result.code:
             raise Error(f"cannot list the tests of {build.name}: {result.complaint}")
         return result.text
@@ -84,8 +82,7 @@ def _run_tests_of(build: Build, chosen: dict[int, str] | None) -> int:
         log.say("skipped, as tests= chooses none of this recipe's tests")
         return 0
     runner.prepare()
-    with UsersFiles(build).shared_with_tests():
-        result = log.attempt(runner.make_command(chosen or {}), cwd=runner.folder, env=_make_environment(build))
+    result = log.attempt(runner.make_command(chosen or {}), cwd=runner.folder, env=_make_environment(build))
     output = log.path.read_text(errors="replace")
     total, skipped, failed = runner.summarize(output)
     if result.code:

@@ -6,18 +6,18 @@ leave results. Around each step we note the digest of every file; whatever diffe
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from ..._core import fs
+from ..._core.cache import FOLDER
 from ..._core.log import Log
 from ..._core.text import list_briefly
-from ..._store.keys import digest_of
 from ..._trace.inputs import is_litter
 from ..plan import Build
-from . import edits
+from . import edits, older_builds
 
 # CMake, clangd and pytest keep these up by themselves.
 _TOOLS_OWN = re.compile(
@@ -53,8 +53,6 @@ class _Record(NamedTuple):
     digests: dict[str, str]
     #: This is false during a build, and after a kill. A file that is not listed may then be an output.
     is_complete: bool
-    #: The digests of the files that changed while tests ran. Tests are not observed, so these may be the user's.
-    written_during_tests: Mapping[str, str] = {}
 
 
 class UsersFiles:
@@ -68,17 +66,22 @@ class UsersFiles:
         return folder.with_suffix(".digests")
 
     def _load_record(self, folder: Path) -> _Record:
-        return _Record(*fs.load(self._record_file(folder)) or ({}, False))
+        if fields := fs.load(self._record_file(folder)):
+            return _Record(*fields[:2])
+        if older_builds.has_built_in(folder) and not self._record_file(folder).exists():
+            return _Record(older_builds.select_made(folder, self._take_digests(folder)), is_complete=True)
+        return _Record({}, is_complete=False)
 
     def _take_digests(self, folder: Path) -> dict[str, str]:
         names = (name for name in _list_files(folder) if not (is_litter(name) or _TOOLS_OWN.fullmatch(name)))
         return {name: edits.version_of(self._build, folder / name) for name in names}
 
     def find(self, folder: Path) -> list[str]:
-        if not self._record_file(folder).exists():
-            return []
         record = self._load_record(folder)
-        killed_at = max(path.stat().st_mtime for path in (self._record_file(folder), *folder.parent.glob("*.events")))
+        if not (record.digests or record.is_complete):
+            return []
+        notes = filter(Path.exists, (self._record_file(folder), *folder.parent.glob("*.events")))
+        killed_at = max((path.stat().st_mtime for path in notes), default=0)
 
         def is_the_users(name: str, digest: str) -> bool:
             path, is_known = f"{folder}/{name}", bool(record.digests.get(name))
@@ -90,25 +93,29 @@ class UsersFiles:
                 return True
             return not ((is_known or name.endswith(".o")) and is_compiled(path))  # it was only built again by hand
 
-        digests = self._take_digests(folder) if record.digests or record.is_complete else {}
-        names = (name for name, digest in digests.items() if is_the_users(name, digest))
+        names = (name for name, digest in self._take_digests(folder).items() if is_the_users(name, digest))
         return list(dict.fromkeys(re.sub(r"((^|/)\.git)/.*", r"\1", name) for name in names))
 
-    def _find_outside_tests(self, folder: Path) -> set[str]:
-        """Returns those of the user's files that no test can have written."""
-        written = self._load_record(folder).written_during_tests
-        return {name for name in self.find(folder) if written.get(name) != edits.version_of(self._build, folder / name)}
+    def _choose_backup(self, folder: Path, names: list[str]) -> Path:
+        """Tests may write the same files in each run. Those go where the same files are already, and do not pile up."""
+
+        def is_saved_in(backup: Path, name: str) -> bool:
+            version = edits.version_of(self._build, folder / name)
+            return version != FOLDER and version == edits.version_of(self._build, backup / name)
+
+        for backup in sorted(self._build.folder.glob(f"{edits.BACKUP_PREFIX}*")):
+            if all(is_saved_in(backup, name) for name in names):
+                return backup
+        return edits.name_backup_folder(self._build)
 
     def move_aside(self) -> list[str]:
         """Returns messages that say where the files are now."""
         shown, messages = self._build.project.shown, []
         for folder in self._folders:
-            names, backup = self.find(folder), edits.name_backup_folder(self._build)
+            names = self.find(folder)
             if not names:
                 continue
-            if not self._find_outside_tests(folder):  # tests write the same files in each run, which must not pile up
-                backup = backup.with_name(f"{edits.BACKUP_PREFIX}during-ctest-{digest_of([shown(folder), names])[:8]}")
-                fs.remove(backup)
+            backup = self._choose_backup(folder, names)
             for name in names:
                 (backup / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).rename(backup / name)
@@ -151,15 +158,3 @@ class UsersFiles:
             yield
         finally:
             self.note_end(lambda path: path not in users_paths)
-
-    @contextmanager
-    def shared_with_tests(self) -> Iterator[None]:
-        """Surrounds a run of tests, during which the user goes on working."""
-        users_names = {folder: self._find_outside_tests(folder) for folder in self._folders}
-        try:
-            yield
-        finally:
-            for folder in self._folders:
-                names = set(self.find(folder)) - users_names[folder]
-                written = {name: edits.version_of(self._build, folder / name) for name in names}
-                fs.save(self._record_file(folder), self._load_record(folder)._replace(written_during_tests=written))
