@@ -8,9 +8,9 @@ from importlib.util import find_spec
 
 import pytest
 
+from doit_cuda._build.dynamic_linking import Binary
 from doit_cuda._core.errors import Error
 from doit_cuda._wheel import layout
-from doit_cuda._wheel.binaries import Binary
 from packages import (
     DEMO,
     LISTS,

@@ -13,12 +13,10 @@ from .._core import fs
 from .._core.libraries import locate_libraries
 from .._core.log import Log
 from .._core.process import capture
-from .._store import programs
+from .dynamic_linking import Binary, comes_with_driver, point_to_folder, read_binary, set_run_path
 from .environment import all_dependencies
 from .plan import Build
 
-# These come with the machine's driver. What a build links in their place is a stub.
-_DRIVER_LIBRARY = re.compile(r"libcuda\.so|libnvidia-")
 _CARRIED = "doit-cuda"
 _SHARED_LIBRARY = re.compile(r".*\.so(\.\d+)*")
 
@@ -40,15 +38,6 @@ def holds(path: Path, text: bytes) -> bool:
         return content.find(text) >= 0
 
 
-def _read_run_path(path: Path) -> list[str] | None:
-    """Returns None for a file that is not linked dynamically."""
-    with open(path, "rb") as file:
-        if file.read(4) != b"\x7fELF":
-            return None
-    result = capture([programs.find("patchelf"), "--print-rpath", path])
-    return None if result.code else list(filter(None, result.text.strip("\n").split(":")))
-
-
 class RunPaths:
     """A library in the prefix is found relative to the binary, and a library of the machine's where it is."""
 
@@ -66,16 +55,16 @@ class RunPaths:
         self._search_path = list(dict.fromkeys(folders))
 
     def mend(self, files: Sequence[Path]) -> None:
-        run_paths = {path: run_path for path in files if (run_path := _read_run_path(path)) is not None}
-        for path, run_path in run_paths.items():
-            self._mend(path, run_path)
-        for path in run_paths:
+        binaries = {path: binary for path in files if (binary := read_binary(path))}
+        for path, binary in binaries.items():
+            self._mend(path, binary)
+        for path in binaries:
             if not _SHARED_LIBRARY.fullmatch(path.name):  # a module may count on what its program has loaded
                 self._check_program(path)
 
     def _check_program(self, program: Path) -> None:
         result = capture(["env", "-u", "LD_LIBRARY_PATH", "ldd", program])
-        missing = [name for name in re.findall(r"(\S+) => not found", result.text) if not _DRIVER_LIBRARY.match(name)]
+        missing = [name for name in re.findall(r"(\S+) => not found", result.text) if not comes_with_driver(name)]
         if missing:
             fact = f"{self._build.project.shown(program)} does not find {', '.join(missing)}"
             self._log.say(f"warning: {fact}; add its package to the recipe, or its folder to LD_LIBRARY_PATH")
@@ -87,41 +76,30 @@ class RunPaths:
         """The user may empty the cache at any time, and other users may be unable to read it."""
         return Path(os.path.realpath(path)).is_relative_to(self._build.project.shared_cache.resolve())
 
-    def _spell_folder_of(self, library: str, binary: Path) -> str:
-        folder = os.path.relpath(self._installed[library].parent.resolve(), binary.parent.resolve())
-        return "$ORIGIN" if folder == "." else f"$ORIGIN/{folder}"
+    def _point_to_library(self, path: Path, library: str) -> str:
+        return point_to_folder(path.resolve(), self._installed[library].parent.resolve())
 
-    def _mend(self, binary: Path, old: list[str]) -> None:
+    def _mend(self, path: Path, binary: Binary) -> None:
         in_prefix, elsewhere = [], []
-        for name, path in locate_libraries([binary], self._search_path).items():
-            if _DRIVER_LIBRARY.match(name):
+        for name, library in locate_libraries([path], self._search_path).items():
+            if comes_with_driver(name):
                 continue
-            is_supplied = os.path.dirname(path) in self._search_path
-            is_downloaded = is_supplied and self._is_in_cache(path)
-            if name not in self._installed and (is_downloaded or self._is_in_work(path)):
-                self._carry(name, path)
+            is_supplied = os.path.dirname(library) in self._search_path
+            is_downloaded = is_supplied and self._is_in_cache(library)
+            if name not in self._installed and (is_downloaded or self._is_in_work(library)):
+                self._carry(name, library)
             if name in self._installed:
-                in_prefix.append(self._spell_folder_of(name, binary))
+                in_prefix.append(self._point_to_library(path, name))
             # A downloaded library may load others from its own folder later, as NVRTC does.
             if is_downloaded or (is_supplied and name not in self._installed):
-                elsewhere.append(os.path.dirname(path))
+                elsewhere.append(os.path.dirname(library))
         # A program may load a library later, by its name.
-        named = (name for name in self._installed if name != binary.name and holds(binary, os.fsencode(f"{name}\0")))
-        in_prefix += (self._spell_folder_of(name, binary) for name in named)
-        kept = [folder for folder in old if not (folder.startswith("/") and self._is_in_work(folder))]
+        named = (name for name in self._installed if name != path.name and holds(path, os.fsencode(f"{name}\0")))
+        in_prefix += (self._point_to_library(path, name) for name in named)
+        kept = [folder for folder in binary.run_path if not (folder.startswith("/") and self._is_in_work(folder))]
         in_prefix.sort(key=lambda folder: _CARRIED not in folder)
-        new = list(dict.fromkeys([*in_prefix, *kept, *elsewhere]))
-        if new != old:
-            # The older kind of run path also serves the libraries that our libraries load.
-            command = [
-                programs.find("patchelf"),
-                "--force-rpath",
-                "--set-rpath",
-                ":".join(new) or "$ORIGIN",
-                str(binary),
-            ]
-            with writable(binary):
-                self._log.run(command, f"cannot set the run path of {binary}")
+        with writable(path):
+            set_run_path(path, binary, [*in_prefix, *kept, *elsewhere], self._log)
 
     def _carry(self, name: str, path: str) -> None:
         """Copies a library that no rule installs, to a folder in which it replaces none of the user's."""

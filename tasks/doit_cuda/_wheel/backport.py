@@ -8,12 +8,13 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 
+from .._build.dynamic_linking import run_patchelf
 from .._build.plan import Build
 from .._core.log import Log
 from .._store.folders import scratch_folder
 from .._store.keys import digest_of
 from .._toolchain import manylinux
-from .binaries import find_binaries, list_needed_versions, open_section, run_patchelf
+from .binaries import find_binaries, list_needed_versions, open_section
 
 # The start of an Elf64_Vernaux: the hash of its name, its flags with its number, and its name.
 _NEEDED_VERSION = struct.Struct("<III")

@@ -12,6 +12,7 @@ import sysconfig
 from functools import partial
 from pathlib import Path
 
+from .._build.dynamic_linking import point_to_folder, set_run_path
 from .._build.plan import Build
 from .._build.sources.users_files import UsersFiles
 from .._core import console, fs
@@ -22,7 +23,7 @@ from .._store.folders import scratch_folder
 from .._store.programs import running_python
 from .._trace.inputs import Kind, States, states_of
 from . import built_with, contents
-from .binaries import find_binaries, set_run_path
+from .binaries import find_binaries
 from .source_map import map_sources
 from .wheel_file import Wheel, is_importable, list_files, read_tree
 
@@ -72,7 +73,7 @@ def _copy_built_libraries(build: Build, tree: Path, log: Log) -> None:
         run_path = binary.run_path
         if name in originals:
             run_path = [each.replace("$ORIGIN", os.path.dirname(originals[name])) for each in run_path]
-        copies = f"$ORIGIN/{os.path.relpath(tree / _LIBRARIES, (tree / name).parent)}"
+        copies = point_to_folder(tree / name, tree / _LIBRARIES)
         set_run_path(tree / name, binary, [copies, *run_path], log)
 
 

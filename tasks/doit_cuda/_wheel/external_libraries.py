@@ -9,12 +9,12 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from .._build.dynamic_linking import Binary
 from .._build.environment import python_tools
 from .._build.plan import Build
-from .binaries import Binary, find_binaries
+from .binaries import find_binaries
 from .wheel_file import read_tree
 
-DRIVER_PATTERNS = ("libcuda.so*", "libnvidia-*")
 _TORCH_LIBRARY = re.compile(r"lib(torch|c10)\w*\.so")
 # These are the starts of the libraries' names, after "lib".
 _IN_TOOLKIT = (

@@ -9,10 +9,10 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
+from .._build.dynamic_linking import Binary
 from .._build.plan import Build
 from .._core import fs
 from .._core.errors import Error
-from .binaries import Binary
 from .wheel_file import is_importable, list_files, read_tree
 
 #: If a variant's binaries were moved, this file in its tree holds their old names by their new ones. It is not packed.

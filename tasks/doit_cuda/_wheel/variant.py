@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from .._build.dynamic_linking import DRIVER_PATTERNS, point_to_folder, run_patchelf, set_run_path
 from .._build.plan import Build
 from .._build.stamps import Made, Outcome
 from .._core import fs
@@ -19,7 +20,7 @@ from .._store.keys import digest_of
 from .._trace.inputs import Kind, states_of, to_rows
 from . import built_with, contents, external_libraries, layout
 from .backport import backport
-from .binaries import find_binaries, run_patchelf, set_run_path
+from .binaries import find_binaries
 from .wheel_file import Wheel, list_files, read_tree, unzip_wheel
 
 _START_OF_1980 = "315532800"
@@ -55,7 +56,7 @@ def _make_portable(build: Build, tree: Path, log: Log) -> list[str]:
     own = {os.path.basename(name): os.path.dirname(name) for name in find_binaries(tree)}
     _link_libraries(tree, own, old_names, log)
     external = external_libraries.locate_in_dependencies(build, tree, search_path)
-    excluded = [*external_libraries.DRIVER_PATTERNS, *external]
+    excluded = [*DRIVER_PATTERNS, *external]
     _repair(build, libs_suffix, search_path, excluded, log)
     libs_folder = read_tree(tree).project_name + libs_suffix
     if library := backport(build, tree, libs_folder, log):
@@ -73,7 +74,8 @@ def _link_libraries(tree: Path, library_folders: Mapping[str, str], old_names: M
     for name, binary in find_binaries(tree).items():
         run_path = [entry for entry in binary.run_path if entry.startswith(("$ORIGIN", "${ORIGIN}"))]
         if name in old_names:
-            run_path = [_point_to_folder(name, _follow_run_path(name, entry, old_names)) for entry in run_path]
+            folders = (tree / _follow_run_path(name, entry, old_names) for entry in run_path)
+            run_path = [point_to_folder(tree / name, folder) for folder in folders]
         if binary.is_module and not binary.needs:  # auditwheel refuses a module that names no C library
             run_patchelf(tree / name, ["--add-needed", "libc.so.6"], log)
         for needed in binary.needs:
@@ -81,14 +83,8 @@ def _link_libraries(tree: Path, library_folders: Mapping[str, str], old_names: M
             if library != needed:
                 run_patchelf(tree / name, ["--replace-needed", needed, library], log)
             if library in library_folders:
-                run_path.append(_point_to_folder(name, library_folders[library]))
+                run_path.append(point_to_folder(tree / name, tree / library_folders[library]))
         set_run_path(tree / name, binary, run_path, log)
-
-
-def _point_to_folder(name: str, folder: str) -> str:
-    """Returns the run path entry that leads from a binary to a folder. Both are named from the top of the wheel."""
-    relative = os.path.relpath(folder or ".", os.path.dirname(name) or ".")
-    return "$ORIGIN" if relative == "." else f"$ORIGIN/{relative}"
 
 
 def _follow_run_path(name: str, entry: str, old_names: Mapping[str, str]) -> str:

@@ -13,7 +13,7 @@ from string import Template
 from ..._core import fs
 from ..._core.log import Log
 from ..._core.process import capture
-from ..._store import programs
+from ..dynamic_linking import point_to_folder, read_binary, set_run_path
 
 _ALTERNATIVE = re.compile(r"--(?:install|slave)\s+(/[\w./+-]+)\s+\S+\s+(/[\w./+-]+)(?=\s|$)")
 _CONSTANT = re.compile(r"""^\s*(\w+)=["']?([\w./+-]+)["']?$""", re.M)
@@ -71,14 +71,14 @@ def _mend_link(link: Path, folder: Path) -> None:
 
 def _set_run_path(path: Path, folder: Path, library_folders: Sequence[Path], log: Log) -> None:
     """A program's own run path does not serve the libraries that its libraries need, in the linker or in the loader."""
-    patchelf = programs.find("patchelf")
-    needed = capture([patchelf, "--print-needed", path]).text.split()
-    old = [entry for entry in capture([patchelf, "--print-rpath", path]).text.strip().split(":") if entry]
-    private_folders = [Path(f"{folder}{entry}") for entry in old if entry.startswith("/")]
-    used = [each for each in (*private_folders, *library_folders) if any((each / name).exists() for name in needed)]
+    binary = read_binary(path)
+    if not binary:
+        return
+    private_folders = [Path(f"{folder}{entry}") for entry in binary.run_path if entry.startswith("/")]
+    candidates = (*private_folders, *library_folders)
+    used = [point_to_folder(path, each) for each in candidates if any((each / name).exists() for name in binary.needs)]
     if used:
-        run_path = [*(f"$ORIGIN/{os.path.relpath(each, path.parent)}" for each in used), *old]
-        log.run([patchelf, "--set-rpath", ":".join(run_path), path], f"cannot set the run path of {path}")
+        set_run_path(path, binary, [*used, *binary.run_path], log, as_runpath=True)
 
 
 def _rewrite_text(path: Path, folder: Path) -> None:
