@@ -147,6 +147,26 @@ def test_an_installed_program_finds_a_plugin_that_it_loads_by_name(project):
 
 
 @pytest.mark.slow
+def test_a_library_that_is_copied_brings_the_libraries_that_it_opens_at_run_time(project):
+    rules = "project(p C)\nadd_executable(app app.c)\ninstall(TARGETS app)\nadd_library(dnn SHARED dnn.c)\n"
+    rules += "target_link_libraries(app dnn ${CMAKE_DL_LIBS})\n"
+    rules += "".join(f"add_library({name} SHARED part.c)\n" for name in ("builtins", "dnn_graph", "unused"))
+    rules += "set_target_properties(dnn_graph PROPERTIES VERSION 9.1 SOVERSION 9)\n"
+    library = "#include <dlfcn.h>\n#include <stdio.h>\nint load(const char* part) { char name[99];\n"
+    library += 'sprintf(name, "libdnn_%s.so.9", part);\n'
+    library += 'return dlopen(name, RTLD_NOW) && dlopen("libbuiltins.so", RTLD_NOW); }\n'
+    program = 'int load(const char*);\nint main(void) { return !load("graph"); }\n'
+    project.write({"src/CMakeLists.txt": HEAD + rules, "src/part.c": "int part;\n", "src/dnn.c": library})
+    project.write({"src/app.c": program})
+    project.recipe("app", path="src")
+    project.doit("install", "prefix=out")
+    project.doit("clean")
+    assert output_of(project.root / "out/bin/app") == ""
+    copies = (path for path in (project.root / "out/lib/doit-cuda/app").iterdir() if not path.is_symlink())
+    assert sorted(path.name.partition(".")[0] for path in copies) == ["libbuiltins", "libdnn", "libdnn_graph"]
+
+
+@pytest.mark.slow
 def test_only_the_projects_files_count_as_installed_also_behind_a_link_in_the_prefix(project, tmp_path):
     rules = f"install(TARGETS hello)\ninstall(FILES word.h DESTINATION {tmp_path}/etc)\n"
     rules += f'install(CODE "file(WRITE {project.root}/out/server.log {project.root}/.work/hello/install)")\n'

@@ -19,6 +19,7 @@ from .plan import Build
 
 _CARRIED = "doit-cuda"
 _SHARED_LIBRARY = re.compile(r".*\.so(\.\d+)*")
+_NAME_OF_LIBRARY = re.compile(rb"(lib[\w.+-]{1,100}\.so[.\d]*)\0")
 
 
 @contextmanager
@@ -38,12 +39,29 @@ def holds(path: Path, text: bytes) -> bool:
         return content.find(text) >= 0
 
 
+def _list_loaded_later(library: Path) -> list[Path]:
+    """Returns the libraries beside this one that it may open at run time.
+
+    NVRTC holds the name of libnvrtc-builtins. cuDNN puts names such as libcudnn_graph together from its own.
+    """
+    if not holds(library, b"dlopen\0"):
+        return []
+    with open(library, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        named = set(map(os.fsdecode, _NAME_OF_LIBRARY.findall(content)))
+    stem = library.name.partition(".")[0]
+    beside = (path for path in sorted(library.parent.iterdir()) if _SHARED_LIBRARY.fullmatch(path.name))
+    chosen = (path for path in beside if path.name in named or path.name.startswith((f"{stem}_", f"{stem}-")))
+    return [path for path in chosen if path.is_file() and not comes_with_driver(path.name)]
+
+
 class RunPaths:
     """A library in the prefix is found relative to the binary, and a library of the machine's where it is."""
 
     def __init__(self, build: Build, prefix: Path, installed: Sequence[Path], log: Log) -> None:
         self._build, self._prefix, self._log = build, prefix, log
         self._installed = {path.name: path for path in installed if _SHARED_LIBRARY.fullmatch(path.name)}
+        #: The copy of each library that was carried, by the original's real path.
+        self._copies: dict[Path, Path] = {}
         built = (each.build_dir / name for each in (build, *build.needs) for name in fs.walk(each.build_dir))
         folders = [str(path.parent) for path in built if _SHARED_LIBRARY.fullmatch(path.name)]
         folders += all_dependencies(build).libs
@@ -87,10 +105,10 @@ class RunPaths:
             is_supplied = os.path.dirname(library) in self._search_path
             is_downloaded = is_supplied and self._is_in_cache(library)
             if name not in self._installed and (is_downloaded or self._is_in_work(library)):
-                self._carry(name, library)
+                self._carry(name, Path(library))
             if name in self._installed:
                 in_prefix.append(self._point_to_library(path, name))
-            # A downloaded library may load others from its own folder later, as NVRTC does.
+            # A downloaded library may load a file whose name nothing tells.
             if is_downloaded or (is_supplied and name not in self._installed):
                 elsewhere.append(os.path.dirname(library))
         # A program may load a library later, by its name.
@@ -101,9 +119,17 @@ class RunPaths:
         with writable(path):
             set_run_path(path, binary, [*in_prefix, *kept, *elsewhere], self._log)
 
-    def _carry(self, name: str, path: str) -> None:
+    def _carry(self, name: str, library: Path) -> None:
         """Copies a library that no rule installs, to a folder in which it replaces none of the user's."""
         copy = self._installed[name] = self._prefix / "lib" / _CARRIED / self._build.name / name
+        first_copy = self._copies.setdefault(library.resolve(), copy)
+        if first_copy != copy:  # another name of the same file
+            with fs.replacing(copy) as scratch:
+                scratch.symlink_to(first_copy.name)
+            return
         with fs.replacing(copy) as scratch:
-            shutil.copy(path, scratch)
+            shutil.copy(library, scratch)
         self.mend([copy])
+        for other in _list_loaded_later(library):
+            if other.name not in self._installed:
+                self._carry(other.name, other)
