@@ -149,6 +149,19 @@ def test_the_users_edits_in_a_clone_are_built_and_never_lost(project):
     assert "my fix" in kept
 
 
+@pytest.mark.parametrize("name", ["word.h", "other.cpp"])
+def test_a_file_that_was_deleted_with_git_rm_stays_deleted(project, name):
+    project.with_git().write({"fix.patch": patch_to("patched")})
+    project.recipe("hello", patches=["fix.patch"])
+    project.doit("patch")
+    git(tree(project, ""), "rm", "--force", name)
+    project.doit("patch")
+    assert f"the removal of {name}" in project.doit("clean").stdout
+    project.doit("patch")
+    assert not tree(project, name).exists()
+    assert f"--- a/{name}\n+++ /dev/null" in project.doit("diff:hello").stdout
+
+
 def test_the_users_commits_in_a_clone_are_kept(project):
     project.with_git().doit("clone")
     commit(tree(project, ""), {"word.h": "mine"}, "my-tag")

@@ -129,11 +129,19 @@ def find_edits(build: Build) -> list[str]:
             names = repository.list_changed()
             if repository.has_own_commits(pin.tips if pin else []):
                 edits.append("your commits")
+            edits += (f"the removal of {name}" for name in list_removed(build))
         except Error:
             return ["files that git cannot compare"] if fs.walk(tree) else []
     else:
         names = fs.walk(tree)
     return edits + _list_edited(build, names)
+
+
+def list_removed(build: Build) -> list[str]:
+    """Returns the files that the user has deleted with `git rm`, and no patch or build has."""
+    written, generated = load_written(build), _load_generated(build)
+    removed = Repository(build.folder / "src").list_removed()
+    return [name for name in removed if MISSING not in (*written.get(name, ()), generated.get(name))]
 
 
 def _list_edited(build: Build, names: Iterable[str]) -> list[str]:

@@ -144,6 +144,7 @@ def _update_tree(build: Build, wanted: dict[str, Path], files: PatchedFiles, log
     edits.save_written(build, written | {name: [versions[name], *written.get(name, ())] for name in versions})
     tree.mkdir(exist_ok=True)
     generated = set(edits.list_generated(build))
+    removed = edits.list_removed(build) if build.recipe.git and written else []
 
     def is_users_edit(name: str, current: str) -> bool:
         if current in (MISSING, FOLDER, *written.get(name, ())) or (tree / name).is_symlink():
@@ -166,6 +167,8 @@ def _update_tree(build: Build, wanted: dict[str, Path], files: PatchedFiles, log
         if current == version:
             if target.is_file() and not target.is_symlink():
                 _set_mode_and_time(target, mode, original if wanted[name] == original else target)
+            continue
+        if name in removed and written.get(name) == [version]:
             continue
         if not target.parent.resolve().is_relative_to(tree.resolve()):
             raise Error(f"cannot patch {name}: a symbolic link leads it out of the source.", "Patch the real file.")

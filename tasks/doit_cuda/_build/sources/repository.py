@@ -192,7 +192,7 @@ class Repository:
         return {name: each for name, each in commits.items() if (self.tree / name / ".git").exists()}
 
     def list_changed(self) -> list[str]:
-        """Returns the files that differ from HEAD or are new, in submodules too. Deleted files hold no work."""
+        """Returns the files that differ from HEAD or are new, in submodules too, but no deleted file."""
         # We look into each submodule ourselves, as .gitmodules may tell git not to.
         options = {"porcelain": True, "untracked_files": "all", "ignored": True, "ignore_submodules": "dirty"}
         status = self.require(self.git.status("-z", "--no-renames", **options), "cannot tell what changed in the clone")
@@ -207,6 +207,11 @@ class Repository:
         for name in self._list_submodules():
             names += (f"{name}/{inner_name}" for inner_name in Repository(self.tree / name).list_changed())
         return names
+
+    def list_removed(self) -> list[str]:
+        """Returns the files that `git rm` has deleted, in submodules too. A file that is only missing may be damage."""
+        missing = {name for name in self.list_changed_in_git("HEAD") if not os.path.lexists(self.tree / name)}
+        return sorted(missing.difference(self.list_tracked())) if missing else []
 
     def list_changed_in_git(self, commit: str) -> list[str]:
         """Returns the files that other commits or the index have changed or removed, in submodules too."""
