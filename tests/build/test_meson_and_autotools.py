@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from projects import HELLO, commit, write
+import doit_cuda
+from projects import HELLO, commit, git, write
 
 MESON = """\
 project('hello', 'cpp')
@@ -202,8 +203,7 @@ def test_a_wrap_is_cloned_once_and_an_edit_of_it_is_never_ignored(project, kind)
     project.doit("build")
     assert project.says() == "two plain 1"
     assert "Cloning" not in (project.root / ".work/hello/build.log").read_text()
-    locking = project.doit("lock").text
-    assert ("has cloned it already" if kind == "path" else f"locked file://{part}") in locking
+    assert f"locked file://{part}" in project.doit("lock").text
 
     (project.root / "doit-cuda.lock").unlink()
     write(tree, {"subprojects/part.wrap": f"[wrap-git]\nurl = file://{part}\nrevision = v2\n"})
@@ -212,3 +212,25 @@ def test_a_wrap_is_cloned_once_and_an_edit_of_it_is_never_ignored(project, kind)
         shutil.rmtree(source / "subprojects/part")
     project.doit("build")
     assert project.says() == "two plain 2"
+
+
+@pytest.mark.parametrize("revision", ["main", "HEAD"])
+def test_a_wrap_that_is_cloned_already_is_locked_at_its_commit(project, revision):
+    part, clone = project.root.with_name("part"), project.root / "src/subprojects/part"
+    commit(part, {"meson.build": "project('part')\nnumber = 1\n"})
+    script = (
+        "project('p')\nconfigure_file(output: 'n', configuration: {'N': subproject('part').get_variable('number')})"
+    )
+    wrap = f"[wrap-git]\nurl = file://{part}\nrevision = {revision}\n"
+    project.write({"src/meson.build": script, "src/subprojects/part.wrap": wrap})
+    project.recipe("hello", path="src")
+    project.recipe("nvbandwidth", path="src", commands=[["true"]])  # with these two, the lock needs no conda channel
+    project.env["DOIT_CUDA_CUDA"] = str(doit_cuda.toolkit().root)
+    project.doit("build")
+    commit(part, {"meson.build": "project('part')\nnumber = 2\n"})
+    project.doit("lock")
+    shutil.rmtree(clone)
+    project.doit("build")
+    assert "N 1" in project.made("n")
+    git(clone, "pull", part, "main")
+    assert f"does not name file://{part} at" in project.doit("build", code=2).stderr

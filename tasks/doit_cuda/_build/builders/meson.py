@@ -58,7 +58,7 @@ class Meson(Builder):
         fs.write(self._native_file, os.fsencode(f"[binaries]\ncuda = '{nvcc}'\n"))
         links = self._link_toolkit_view()
         states = states_of(self.build.project, Kind.OUTPUT, [self._native_file, *links])
-        return Configured(states | meson_wraps.check_unpacked(self.build, log))
+        return Configured(states | meson_wraps.check_unpacked(self.build))
 
     def _link_toolkit_view(self) -> list[Path]:
         """Meson's dependency('cuda') searches the toolkit alone. So it gets one with the packages' libraries too."""
@@ -95,6 +95,8 @@ class Meson(Builder):
         build, meson, variables = self.build, find_meson(self.build), self._choose_variables(run)
         command = [meson, "setup", "--backend=ninja", f"--native-file={self._native_file}", f"--prefix={self.prefix}"]
         command += self._list_options()
+        for clone in meson_wraps.list_clones(build):
+            run.fetches.take_over(clone)
         with build.plan.budget.claim():
             run.run([*command, build.build_dir, build.source_subdir], build.build_dir, variables, verb="configure")
         run_ninja(build, run, variables)

@@ -112,6 +112,12 @@ class Mirrors:
         """git takes the longest start of an address that it has a rule for, which might be another repository's."""
         self._open().git.config("--file", self.config_file, "--add", f"url.{clone.url}.insteadOf", clone.url)
 
+    def read_references(self, folder: Path) -> References:
+        """Returns the commit that a clone has checked out, under its name if that is a branch."""
+        repository = Repository(folder)
+        commit = repository.resolve("HEAD")
+        return {repository.git.symbolic_ref("--quiet", "HEAD").text.strip() or commit: commit} if commit else {}
+
     def read_checkout(self, clone: Clone) -> dict[str, str] | None:
         """Returns the commit that the build has checked out, under each of its names, or None if the clone is gone."""
         commit = Repository(clone.folder).resolve("HEAD") if clone.folder.is_dir() else ""

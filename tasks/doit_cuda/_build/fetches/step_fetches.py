@@ -76,13 +76,35 @@ class StepFetches:
             "GIT_CONFIG_PARAMETERS": f"{env.get('GIT_CONFIG_PARAMETERS', '')} {include}".lstrip(),
         }
 
+    def _is_of_the_project(self, clone: Clone) -> bool:
+        own_folders = tuple(f"{folder}/" for folder in (self._project.root, self._build.source))
+        return clone.url.removeprefix("file://").startswith(own_folders)
+
+    def take_over(self, clone: Clone) -> None:
+        """Counts a clone that is there already, and that the build will use as it is, as one of this round."""
+        if not self._is_active or self._is_of_the_project(clone):
+            return
+        checkout = self._mirrors.read_references(clone.folder) if self._is_recording else {}
+        if checkout:
+            mirror = self._mirrors.find(clone, checkout, wants_newest=False)
+            if not mirror:
+                shown = self._project.shown(clone.folder)
+                raise Error(
+                    f"cannot fetch the commit of {shown} from {clone.name}, so no other machine could.",
+                    f"Check the address and the network, push the commit, or remove {shown}.",
+                )
+            if not self._mirrors.uses_large_files(mirror):
+                self._mirrors.lead_to(clone, mirror, checkout)
+            elif self._project.downloading:
+                self._warn(f"{clone.name} is not saved in package_dir, as it uses Git LFS")
+        self._clones.append(clone)
+
     def before_git(self, process: Process) -> None:
         """Call this while git waits to start."""
         clone = parse_clone(process.arguments, process.folder)
         if not clone or not self._is_active:
             return
-        own_folders = tuple(f"{folder}/" for folder in (self._project.root, self._build.source))
-        if clone.url.removeprefix("file://").startswith(own_folders):
+        if self._is_of_the_project(clone):
             self._mirrors.pass_by(clone)
             return
         self._clones.append(clone)
