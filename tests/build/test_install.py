@@ -151,7 +151,7 @@ def test_a_library_that_is_copied_brings_the_libraries_that_it_opens_at_run_time
     rules = "project(p C)\nadd_executable(app app.c)\ninstall(TARGETS app)\nadd_library(dnn SHARED dnn.c)\n"
     rules += "target_link_libraries(app dnn ${CMAKE_DL_LIBS})\n"
     rules += "".join(f"add_library({name} SHARED part.c)\n" for name in ("builtins", "dnn_graph", "unused"))
-    rules += "set_target_properties(dnn_graph PROPERTIES VERSION 9.1 SOVERSION 9)\n"
+    rules += "set_target_properties(dnn dnn_graph PROPERTIES VERSION 9.1 SOVERSION 9)\n"
     library = "#include <dlfcn.h>\n#include <stdio.h>\nint load(const char* part) { char name[99];\n"
     library += 'sprintf(name, "libdnn_%s.so.9", part);\n'
     library += 'return dlopen(name, RTLD_NOW) && dlopen("libbuiltins.so", RTLD_NOW); }\n'

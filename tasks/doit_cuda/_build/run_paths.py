@@ -39,18 +39,20 @@ def holds(path: Path, text: bytes) -> bool:
         return content.find(text) >= 0
 
 
-def _list_loaded_later(library: Path) -> list[Path]:
-    """Returns the libraries beside this one that it may open at run time.
+def _is_part_of(library: Path, name: str) -> bool:
+    """cuDNN puts the names of its parts together at run time, such as libcudnn_graph from libcudnn."""
+    stem = library.name.partition(".")[0]
+    return name.startswith((f"{stem}_", f"{stem}-"))
 
-    NVRTC holds the name of libnvrtc-builtins. cuDNN puts names such as libcudnn_graph together from its own.
-    """
-    if not holds(library, b"dlopen\0"):
+
+def _list_loaded_later(library: Path) -> list[Path]:
+    """Returns the libraries beside this one that it may open at run time, as NVRTC opens libnvrtc-builtins."""
+    if not holds(library.resolve(), b"dlopen\0"):
         return []
     with open(library, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         named = set(map(os.fsdecode, _NAME_OF_LIBRARY.findall(content)))
-    stem = library.name.partition(".")[0]
     beside = (path for path in sorted(library.parent.iterdir()) if _SHARED_LIBRARY.fullmatch(path.name))
-    chosen = (path for path in beside if path.name in named or path.name.startswith((f"{stem}_", f"{stem}-")))
+    chosen = (path for path in beside if path.name in named or _is_part_of(library, path.name))
     return [path for path in chosen if path.is_file() and not comes_with_driver(path.name)]
 
 
@@ -113,7 +115,8 @@ class RunPaths:
                 elsewhere.append(os.path.dirname(library))
         # A program may load a library later, by its name.
         named = (name for name in self._installed if name != path.name and holds(path, os.fsencode(f"{name}\0")))
-        in_prefix += (self._point_to_library(path, name) for name in named)
+        parts = (name for name in self._installed if _is_part_of(path, name))
+        in_prefix += (self._point_to_library(path, name) for name in (*named, *parts))
         kept = [folder for folder in binary.run_path if not (folder.startswith("/") and self._is_in_work(folder))]
         in_prefix.sort(key=lambda folder: _CARRIED not in folder)
         with writable(path):
@@ -129,7 +132,8 @@ class RunPaths:
             return
         with fs.replacing(copy) as scratch:
             shutil.copy(library, scratch)
-        self.mend([copy])
+        linked = locate_libraries([library], self._search_path)  # the loader chooses the folders of these
         for other in _list_loaded_later(library):
-            if other.name not in self._installed:
+            if other.name not in self._installed and other.name not in linked:
                 self._carry(other.name, other)
+        self.mend([copy])
