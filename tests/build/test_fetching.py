@@ -80,7 +80,8 @@ def test_archives_and_fetch_content_are_carried_to_a_machine_with_no_network(pro
     project.recipe("hello", url=f"{server.url}/{path.name}", sha256=checksum(path))
     # nvbandwidth's packages, which would be downloaded too.
     project.write({"carried/libboost.deb": "", "carried/nvidia_nvml_dev.whl": ""})
-    assert f"saving {server.url}/words/" in project.doit("download", "package_dir=carried").stdout
+    said = project.doit("download", "package_dir=carried").stdout
+    assert f"saving {server.url}/words/" in said and f"{path.name} (1 kB)" in said
     other = project.beside("offline")
     other.env |= {"DOIT_CUDA_OFFLINE": "true", "DOIT_CUDA_CACHE_DIR": "empty"}
     path.unlink()

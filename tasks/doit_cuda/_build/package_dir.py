@@ -34,6 +34,8 @@ def fill(plan: Plan) -> Path:
     kinds_of_compiler = _carry_compiler(plan, folder)
     for build in map(plan.build, plan.recipes):
         log = Log(build.folder / "download.log", f"download:{build.name}")
+        if build.recipe.packages and plan.own and build.name not in plan.own:
+            log.say("saving this built-in recipe's packages too, as `doit checkup` builds it in any project")
         for name, has_sysroot in product(build.recipe.packages, kinds_of_compiler):
             supply.carry(name, build, folder, log, has_sysroot=has_sysroot)
         if build.recipe.url:

@@ -1,5 +1,6 @@
 """Text that comes from outside: files that people saved, and file names."""
 
+import math
 from collections.abc import Sequence
 
 # Linux, PowerShell, Notepad and the Windows console write these.
@@ -22,3 +23,7 @@ def valid_utf8(text: str) -> str:
 
 def list_briefly(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def spell_size(byte_count: int) -> str:
+    return f"{byte_count / 1e6:.1f} MB" if byte_count >= 100_000 else f"{math.ceil(byte_count / 1e3)} kB"

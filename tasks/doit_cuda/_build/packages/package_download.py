@@ -14,6 +14,7 @@ from ..._core import fs, process
 from ..._core.cache_folder import unique_name_in
 from ..._core.errors import Error
 from ..._core.log import Log
+from ..._core.text import spell_size
 from ..._project.lockfile import Archive, Entry
 from ..._store import conda, downloads
 from ..._store.folders import scratch_folder
@@ -85,8 +86,8 @@ def _download_from_any(package: Package, folder: Path, build: Build, log: Log) -
             fs.remove(folder)
             folder.mkdir()
             continue
-        megabytes = sum(path.stat().st_size for path in folder.iterdir()) / 1e6
-        log.say(f"downloaded {package.name} with {manager} ({spec}, {megabytes:.1f} MB)")
+        size = sum(path.stat().st_size for path in folder.iterdir())
+        log.say(f"downloaded {package.name} with {manager} ({spec}, {spell_size(size)})")
         return
     raise Error(
         f"{build.name} needs {package.name}, which is not installed and could not be downloaded.",

@@ -9,7 +9,7 @@ from ..._core import fs
 from ..._core.credentials import redact
 from ..._core.errors import Error
 from ..._core.log import Log
-from ..._core.text import list_briefly
+from ..._core.text import list_briefly, spell_size
 from ..._project import lockfile
 from ..._project.lockfile import Archive
 from ..._store import downloads
@@ -94,7 +94,8 @@ def _fetch_archive(build: Build, folder: Path, log: Log) -> Path:
 
     def download(missing: Sequence[Archive], scratch: Path) -> None:
         downloads.download_url(build.project, url, scratch / checksum)
-        log.say(f"downloaded {redact(url)} ({(scratch / checksum).stat().st_size / 1e6:.1f} MB)")
+        if not url.startswith(("/", "file://")):
+            log.say(f"downloaded {redact(url)} ({spell_size((scratch / checksum).stat().st_size)})")
 
     return downloads.fetch(build.project, [Archive(redact(url), "", checksum, checksum)], folder, download)[0]
 
