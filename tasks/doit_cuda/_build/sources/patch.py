@@ -151,7 +151,7 @@ def _update_tree(build: Build, wanted: dict[str, Path], files: PatchedFiles, log
             return False
         if (name, current) in files.stages:  # the edit has become a patch
             return False
-        pristine = files.read_pristine(name)
+        pristine = files.read_pristine(name).content
         return pristine is None or current != fs.digest(pristine)
 
     for name in sorted(wanted, key=lambda name: versions[name] != MISSING):  # removals make room for the rest

@@ -12,7 +12,7 @@ from ..._project.recipe import leaves
 from ..plan import Build
 from .diffs import Section, read_diff
 from .merging import APPLY, Change, Merge, copy_file, read_plain_file
-from .repository import PastFile, Repository, git_environment
+from .repository import PastFile, PristineFile, Repository, git_environment
 
 
 class PatchedFiles:
@@ -34,22 +34,12 @@ class PatchedFiles:
     def _repository(self) -> Repository:
         return Repository(self._build.source)
 
-    def read_pristine(self, name: str) -> bytes | None:
+    def read_pristine(self, name: str) -> PristineFile:
         if self._build.recipe.git:
             return self._repository.read_file(name, self._build.checkout.commit)
         path = self._unpatched / name
-        return path.read_bytes() if path.is_file() else None
-
-    def _read_pristine_link(self, name: str) -> str | None:
-        if self._build.recipe.git:
-            return self._repository.read_link(name, self._build.checkout.commit)
-        path = self._unpatched / name
-        return os.readlink(path) if path.is_symlink() else None
-
-    def _was_executable(self, name: str) -> bool:
-        if self._build.recipe.git:
-            return self._repository.read_mode(name, self._build.checkout.commit) == "100755"
-        return os.access(self._unpatched / name, os.X_OK)
+        content = path.read_bytes() if path.is_file() else None
+        return PristineFile(content, os.access(path, os.X_OK), os.readlink(path) if path.is_symlink() else None)
 
     def _list_past(self, name: str, blob: str) -> Iterable[PastFile]:
         if self._build.recipe.git:
@@ -68,16 +58,12 @@ class PatchedFiles:
         self._copy_pristine(name, self.tree / name, may_be_link=may_be_link)
 
     def _copy_pristine(self, name: str, path: Path, *, may_be_link: bool) -> None:
-        link_target = self._read_pristine_link(name) if may_be_link else None
-        if link_target:
+        pristine = self.read_pristine(name)
+        if may_be_link and pristine.link_target:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.symlink_to(link_target)
-            return
-        content = self.read_pristine(name)
-        if content is not None:
-            fs.write(path, content)
-            if self._was_executable(name):
-                path.chmod(0o755)
+            path.symlink_to(pristine.link_target)
+        elif pristine.content is not None:
+            fs.write(path, pristine.content, mode=0o755 if pristine.is_executable else None)
 
     def apply(self, patch: Path) -> Merge | None:
         """If the patch conflicts with the source, the tree stays as it was, and the unfinished merge is returned."""

@@ -19,6 +19,13 @@ _SUBMODULE_MODE = "160000 "
 _MOST_PAST_VERSIONS = 200
 
 
+class PristineFile(NamedTuple):
+    #: None if there is no such file.
+    content: bytes | None
+    is_executable: bool
+    link_target: str | None
+
+
 class PastFile(NamedTuple):
     content: bytes
     #: Gives the name that the file has in the checked-out commit, which is the old one unless it was renamed.
@@ -113,24 +120,14 @@ class Repository:
         top = next(parent for parent in path.parents if parent == self.tree or (parent / ".git").exists())
         return self if top == self.tree else Repository(top, self._log), str(path.relative_to(top))
 
-    def read_file(self, name: str, commit: str) -> bytes | None:
-        """Returns a file as a checkout gives it, or None if the commit lacks it."""
+    def read_file(self, name: str, commit: str) -> PristineFile:
+        """Returns a file as a checkout gives it."""
         owner, inner_name = self.find_owner(name)
         revision = commit if owner is self else "HEAD"
+        mode = owner.git.ls_tree(revision, "--", inner_name).text.partition(" ")[0]
         result: Result = owner.git(c=KEEP_LINE_ENDS).cat_file("--filters", f"{revision}:{inner_name}")
-        return None if result.code else result.stdout
-
-    def read_mode(self, name: str, commit: str) -> str:
-        owner, inner_name = self.find_owner(name)
-        return str(owner.git.ls_tree(commit if owner is self else "HEAD", "--", inner_name).text.partition(" ")[0])
-
-    def read_link(self, name: str, commit: str) -> str | None:
-        """Returns where a link leads, or None if the commit has no such link."""
-        if self.read_mode(name, commit) != "120000":
-            return None
-        owner, inner_name = self.find_owner(name)
-        revision = commit if owner is self else "HEAD"
-        return str(owner.git.cat_file("blob", f"{revision}:{inner_name}").text)
+        content = None if result.code else result.stdout
+        return PristineFile(content, mode == "100755", result.text if mode == "120000" else None)
 
     def list_past(self, name: str, blob: str, commit: str) -> Iterator[PastFile]:
         """Yields a file's versions upstream: first the one whose id starts with `blob`, and then the newest."""
