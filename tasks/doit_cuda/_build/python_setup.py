@@ -130,8 +130,8 @@ def _find_dist_info(distribution: Distribution) -> str:
 
 
 def _write_wrapper(path: Path, program: str, *last_arguments: str) -> None:
-    fs.write(path, os.fsencode(f'#!/bin/sh\nexec {shlex.quote(program)} "$@" {shlex.join(last_arguments)}\n'))
-    path.chmod(0o755)
+    script = f'#!/bin/sh\nexec {shlex.quote(program)} "$@" {shlex.join(last_arguments)}\n'
+    fs.write(path, os.fsencode(script), mode=0o755)
 
 
 def _variables_for_backend(build: Build, backend: str) -> dict[str, str]:

@@ -15,6 +15,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from .._core import fs
 from .._core.errors import Error
 from .._core.process import Command, capture
 from .._project.project import Project
@@ -85,8 +86,8 @@ def _write_programs(compiler_folder: Path, folder: Path) -> None:
     for program in (compiler_folder / PROGRAMS).iterdir():
         path = folder / PROGRAMS / program.name
         if program.name in _DRIVERS:
-            path.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join([str(program), f"-L{folder}/lib"])} "$@"\n'))
-            path.chmod(0o755)
+            command = shlex.join([str(program), f"-L{folder}/lib"])
+            fs.write(path, os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n'), mode=0o755)
         else:
             path.symlink_to(program)
 

@@ -97,9 +97,7 @@ def _rewrite_text(path: Path, folder: Path) -> None:
         rest = b"".join(b"use lib q{%s}; " % os.fsencode(each) for each in modules) + rest
     new = first_line + newline + rest
     if new != old:
-        mode = path.stat().st_mode
-        fs.write(path, new)
-        path.chmod(mode)
+        fs.write(path, new, mode=path.stat().st_mode)
 
 
 def _link_python_modules(folder: Path) -> None:

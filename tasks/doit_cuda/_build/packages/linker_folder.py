@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._core import fs
 from ..._core.log import Log
 from ..environment import linker_dir
 from ..plan import Build
@@ -37,8 +38,7 @@ def fill(build: Build, includes: list[str], log: Log) -> list[Path]:
     """Returns the folder and all that it holds."""
     toolkit, folder = build.toolkit, linker_dir(build)
     (folder / "indirect").mkdir(parents=True)
-    (folder / "ld").write_text(_LINKER_WRAPPER)
-    (folder / "ld").chmod(0o755)
+    fs.write(folder / "ld", _LINKER_WRAPPER, mode=0o755)
     if not toolkit.lib.is_relative_to("/usr/lib"):
         for library in sorted(toolkit.lib.glob("lib[cn]*.so.*")):
             name = library.name.split(".so.")[0] + ".so"

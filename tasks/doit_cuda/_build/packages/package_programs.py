@@ -46,8 +46,7 @@ def write_scripts(build: Build, programs: Sequence[str]) -> list[Path]:
             command = shlex.join([*_find_own_interpreter(program), str(program)])
             if _GCC_DRIVER.fullmatch(program.name):
                 command += _USE_OUR_LINKER
-            fs.write(script, os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n'))
-            script.chmod(0o755)
+            fs.write(script, os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n'), mode=0o755)
             scripts.append(script)
     return scripts
 

@@ -127,8 +127,7 @@ class Merge:
         if not change.section.is_a_copy:
             ours.unlink(missing_ok=True)
         if result.stdout or theirs.exists():
-            fs.write(self.tree / target, result.stdout)
-            (self.tree / target).chmod(0o755 if is_executable else 0o644)
+            fs.write(self.tree / target, result.stdout, mode=0o755 if is_executable else 0o644)
         if result.code:
             self.unfinished.append(target)
         return True

@@ -40,9 +40,7 @@ def keep(build: Build) -> None:
     for name in build.recipe.patches if build.recipe.name in build.plan.own else ():
         patch = build.project.root / name
         if patch.is_file() and patch.stat().st_size:
-            with fs.replacing(_file_of_copy(build, name)) as scratch:
-                scratch.touch(0o600)
-                scratch.write_bytes(patch.read_bytes())
+            fs.write(_file_of_copy(build, name), patch.read_bytes(), mode=0o600)
             known = [_digest(read(build, name)), _digest(_read_from_git(patch))]
             fs.save(_file_of_known_versions(build, name), known)
 
