@@ -5,7 +5,6 @@ inputs are the same here. An entry is one zip file, named by its key and its own
 so writers need no lock. Whatever is wrong with the cache makes the lookup a miss.
 """
 
-import hashlib
 import json
 import os
 import stat
@@ -246,7 +245,4 @@ def _age(path: Path) -> float:
 def _checksum(file: BinaryIO) -> str:
     """Reads the open file, as another writer may remove its name at any time."""
     file.seek(0)
-    total = hashlib.sha256()
-    while block := file.read(1 << 20):
-        total.update(block)
-    return total.hexdigest()[:32]
+    return fs.sha256_of_open_file(file)[:32]

@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
@@ -75,10 +75,15 @@ def digest(content: bytes) -> str:
 
 
 def sha256(path: Path | str) -> str:
-    total = hashlib.sha256()
     with open(path, "rb") as file:
-        while block := file.read(1 << 18):
-            total.update(block)
+        return sha256_of_open_file(file)
+
+
+def sha256_of_open_file(file: BinaryIO) -> str:
+    """Reads on from the file's position."""
+    total = hashlib.sha256()
+    while block := file.read(1 << 18):
+        total.update(block)
     return total.hexdigest()
 
 

@@ -3,7 +3,6 @@
 The shell has then emptied the patch before we can read it.
 """
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,11 +22,7 @@ def _file_of_copy(build: Build, name: str) -> Path:
 
 def _file_of_known_versions(build: Build, name: str) -> Path:
     """Lists the digests of the versions of a patch that hold nothing which the source lacks."""
-    return _file_of_copy(build, name).with_suffix(".json")
-
-
-def _digest(text: bytes) -> str:
-    return hashlib.sha256(text).hexdigest()
+    return _file_of_copy(build, name).with_suffix(".digests")
 
 
 def _read_from_git(patch: Path) -> bytes:
@@ -41,7 +36,7 @@ def keep(build: Build) -> None:
         patch = build.project.root / name
         if patch.is_file() and patch.stat().st_size:
             fs.write(_file_of_copy(build, name), patch.read_bytes(), mode=0o600)
-            known = [_digest(read(build, name)), _digest(_read_from_git(patch))]
+            known = [fs.digest(read(build, name)), fs.digest(_read_from_git(patch))]
             fs.save(_file_of_known_versions(build, name), known)
 
 
@@ -51,12 +46,12 @@ def note_made_anew(build: Build, name: str, text: bytes, *, was_emptied: bool) -
     if not known:
         return
     in_git = _read_from_git(build.project.root / name)
-    if was_emptied and in_git and _digest(in_git) not in known:
+    if was_emptied and in_git and fs.digest(in_git) not in known:
         raise Error(
             f"{name} has changed in git since it was last applied, and the new patch would revert that change.",
             f"Run `git restore {name}` and `doit patch:{build.name}`, and then run this again.",
         )
-    fs.save(_file_of_known_versions(build, name), [*known, _digest(text)])
+    fs.save(_file_of_known_versions(build, name), [*known, fs.digest(text)])
 
 
 def read(build: Build, name: str) -> bytes:
