@@ -24,11 +24,10 @@ from .._trace.inputs import (
     states_of,
 )
 from . import large_files
+from .hand_built import is_compiled_by_hand
 from .plan import Build
 from .sources.private_repository import PrivateRepositories
-from .sources.users_files import is_compiled
 
-COMPILED_ENDINGS = (".o", ".fatbin", ".gch", ".pch")
 #: No file has this state, so the step runs again.
 _CHANGED_SINCE_COPY = "changed since it was copied"
 
@@ -239,8 +238,7 @@ class SourceCopy(BuildFolder):
     def _choose_mode_and_time(self, path: str, status: os.stat_result) -> tuple[int, int]:
         mode = status.st_mode | stat.S_IWUSR
         # What was built by hand is made again, if a rule says how.
-        is_product = path in self._outputs or path.endswith(COMPILED_ENDINGS)
-        if is_product or (is_compiled(path, or_ptx=True) and not self.is_shipped(path)):
+        if path in self._outputs or is_compiled_by_hand(path, self.is_shipped):
             return mode, LONG_AGO + status.st_mtime_ns // 100  # such files keep their order
         return mode, min(status.st_mtime_ns, time.time_ns())
 

@@ -5,14 +5,23 @@ shows make an old time for them.
 """
 
 import os
+from collections.abc import Callable
 from functools import cached_property
 
 from .._trace.inputs import TRACKED, Input, Kind, Snapshot
 from .._trace.jobs import Job
 from . import strays
-from .build_folder import COMPILED_ENDINGS
 from .plan import Build
 from .sources.users_files import is_compiled
+
+_COMPILED_ENDINGS = (".o", ".fatbin", ".gch", ".pch")
+
+
+def is_compiled_by_hand(path: str, is_shipped: Callable[[str], bool]) -> bool:
+    """`is_shipped` is asked only if its answer decides, as that answer becomes an input of the build."""
+    if path.endswith(_COMPILED_ENDINGS):
+        return True
+    return os.access(path, os.R_OK) and is_compiled(path, or_ptx=True) and not is_shipped(path)
 
 
 class HandBuilt:
@@ -32,10 +41,10 @@ class HandBuilt:
         """`job` is the one that asks, and gains the inputs on which the answer rests."""
         if not path.startswith(f"{self._real_source}/") or path.startswith(f"{self._build.project.work}/"):
             return False
-        if path.endswith(COMPILED_ENDINGS) or path in self._rewritten or path in self._outputs_of_custom_commands:
-            return True
-        if not (os.access(path, os.R_OK) and is_compiled(path, or_ptx=True)):
-            return False
+        is_output = path in self._rewritten or path in self._outputs_of_custom_commands
+        return is_output or is_compiled_by_hand(path, lambda path: self._is_shipped(path, job))
+
+    def _is_shipped(self, path: str, job: Job) -> bool:
         tracking = Input(Kind.TRACKING, path)
         job.inputs.add(tracking)
-        return self._now.state(tracking) != TRACKED
+        return self._now.state(tracking) == TRACKED
