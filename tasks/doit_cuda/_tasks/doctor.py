@@ -24,6 +24,7 @@ from .._python.installed_torch import find_own_torch
 from .._store import programs
 from .._store.downloads import OFFLINE_ADVICE
 from .._toolchain import architecture_choice, compiler, supplied_compiler, toolkit_choice, toolkit_download
+from .._toolchain.compiler import Compiler
 from .._toolchain.compiler_choice import CompilerChoice
 from .._toolchain.toolkit import NotInstalled, Toolkit
 from .._toolchain.toolkit_choice import Candidate
@@ -174,33 +175,37 @@ class _Examination:
         path = compiler.find_named("CUDAHOSTCXX") or (toolkit and toolkit.own_compiler)
         path = path or compiler.find_named("CXX") or compiler.find_usual()
         found: dict[str, Any] = {"accepted": None, "chosen": None}
-        if path:
-            usual = compiler.examine_compiler(path, project.cache)
-            objection = compiler.find_objection(usual, toolkit, project.cache) if toolkit else ""
-            self.show(f"  {usual}: {objection or 'nvcc accepts it'}" if toolkit else str(usual))
-            found |= {**usual._asdict(), "accepted": not objection if toolkit else None}
+        usual = compiler.examine_compiler(path, project.cache) if path else None
+        chosen, choice = None, ""
         with self.guard("the host compiler could not be chosen"):
-            found["chosen"] = self._chosen_compiler(toolkit) if toolkit else None
+            if toolkit:
+                chosen = self._choose_compiler(toolkit)
+                found["chosen"] = chosen.path if chosen else None
+                choice = str(chosen or "the supplied compiler, which `doit build` downloads")
+        is_usual_chosen = bool(chosen) and str(chosen) == str(usual)
+        if usual:
+            objection = compiler.find_objection(usual, toolkit, project.cache) if toolkit else ""
+            mark = "*" if is_usual_chosen else " "
+            self.show(f"{mark} {usual}: {objection or 'nvcc accepts it'}" if toolkit else str(usual))
+            found |= {**usual._asdict(), "accepted": not objection if toolkit else None}
+        if choice and not is_usual_chosen:
+            self.show(f"* {choice}")
         return found
 
-    def _chosen_compiler(self, toolkit: Toolkit) -> str | None:
+    def _choose_compiler(self, toolkit: Toolkit) -> Compiler | None:
+        """Returns None for the supplied compiler, if that is still to be downloaded."""
         self.project.lock.require("compilers", lockfile.compiler_key(toolkit.release))
         try:
             chosen = CompilerChoice(self.project, toolkit, download=False).choose(portable=False).host
         except NotInstalled:
-            self.show("* the supplied compiler, which `doit build` downloads")
             if not supplied_compiler.can_be_had(self.project, toolkit):
                 self.problem(
                     "the supplied compiler is needed, and offline=true forbids downloading it.", OFFLINE_ADVICE
                 )
             return None
-        if self.lines[-1].lstrip().startswith(f"{chosen}:"):  # the usual compiler was chosen, and needs only its mark
-            self.show(f"* {self.lines.pop().lstrip()}")
-        else:
-            self.show(f"* {chosen}")
         if objection := compiler.find_objection(chosen, toolkit, self.project.cache):
             self.problem(f"{objection}.", "Set compiler=supplied, or set CUDAHOSTCXX to a compiler that nvcc accepts.")
-        return chosen.path
+        return chosen
 
     def driver(self) -> dict[str, Any]:
         here = cuda_driver.ask()
@@ -302,7 +307,7 @@ class _Examination:
         if not toolkit:
             return
         for name in build.recipe.packages:
-            if not (name == "nvml" and (toolkit.include / "nvml.h").is_file()):
+            if supply.must_be_locked(name, toolkit):
                 with self.guard("the lock could not be read"):
                     self.project.lock.require("packages", lockfile.package_key(name, toolkit.release))
 

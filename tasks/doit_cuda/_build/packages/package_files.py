@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..._core import fs, process
 from ..._core.errors import Error
+from ..._toolchain.toolkit import Toolkit
 from ..plan import Build
 from .package_names import BOOST_HEADER, NVML, Package
 from .package_programs import list_programs
@@ -21,10 +22,14 @@ class PackageFiles(NamedTuple):
     programs: tuple[str, ...] = ()
 
 
+def find_nvml_in(toolkit: Toolkit) -> PackageFiles | None:
+    header = toolkit.include / "nvml.h"
+    return PackageFiles((str(header),)) if header.is_file() else None
+
+
 def find_installed(package: Package, build: Build) -> PackageFiles | None:
     if package.name == NVML:
-        header = build.toolkit.include / "nvml.h"
-        return PackageFiles((str(header),)) if header.is_file() else None
+        return find_nvml_in(build.toolkit)
     if BOOST_HEADER in package.required_files:
         return _find_installed_boost(build)
     manager, name = package.sources[0]

@@ -10,9 +10,10 @@ from ..._project.project import Project
 from ..._store import conda, downloads
 from ..._store.folders import make_shared
 from ..._store.keys import digest_of
+from ..._toolchain.toolkit import Toolkit
 from ..plan import Build
 from . import debian_relocation, package_download
-from .package_files import PackageFiles, find_installed, find_unpacked
+from .package_files import PackageFiles, find_installed, find_nvml_in, find_unpacked
 from .package_names import NVML, Package, look_up
 
 _ARCHIVE_ENDINGS = (".deb", ".whl", *conda.ENDINGS)
@@ -40,11 +41,16 @@ def needs_download(name: str, build: Build) -> bool:
     return not (find_installed(package, build) or _find_archives(package, build))
 
 
+def must_be_locked(name: str, toolkit: Toolkit) -> bool:
+    """The toolkit's own NVML is locked with the toolkit."""
+    return not (name == NVML and find_nvml_in(toolkit))
+
+
 def lock(name: str, build: Build, log: Log) -> lockfile.Entry | None:
-    """Returns the lock's entry, which is added if this run may do so. The toolkit's own NVML needs none."""
-    package = look_up(name, build.toolkit.release)
-    if name == NVML and find_installed(package, build):
+    """Returns the lock's entry, which is added if this run may do so."""
+    if not must_be_locked(name, build.toolkit):
         return None
+    package = look_up(name, build.toolkit.release)
     key = lockfile.package_key(name, build.toolkit.release)
     return build.project.lock.get_or_add("packages", key, lambda: package_download.resolve(package, build, log))
 
