@@ -23,7 +23,7 @@ def require_package_dir(plan: Plan) -> Path:
         raise UsageError("doit download needs a folder to fill.", "Run `doit download package_dir=FOLDER`.")
     if project.settings.offline:
         raise UsageError("doit download needs the network, which offline=true forbids.")
-    return project.root / project.settings.package_dir
+    return project.package_dir
 
 
 def fill(plan: Plan) -> Path:
@@ -39,7 +39,7 @@ def fill(plan: Plan) -> Path:
         for name, has_sysroot in product(build.recipe.packages, kinds_of_compiler):
             supply.carry(name, build, folder, log, has_sysroot=has_sysroot)
         if build.recipe.url:
-            clone.carry_archive(build, folder, log)
+            clone.carry_archive(build, log)
     for requested in plan.project.settings.python or ():
         carry_python(plan.project, requested, folder)
     for name in plan.may_be_packages:

@@ -99,9 +99,9 @@ class Log:
             raise
         return Result(code, bytes(tail), b"", cut)
 
-    def run(self, command: Command, problem: str, advice: str = "") -> None:
+    def run(self, command: Command, problem: str, advice: str = "", *, env: Mapping[str, str] | None = None) -> None:
         """Runs and logs a command that must succeed. `problem` starts the error if the command fails."""
-        result = self.attempt(command)
+        result = self.attempt(command, env=env)
         if result.code:
             raise self.make_error(command, result, problem, advice)
 

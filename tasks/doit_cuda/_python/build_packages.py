@@ -11,6 +11,7 @@ from .._project.project import Project
 from . import venvs
 from .interpreter import Interpreter
 from .package_set import PackageSet
+from .requirements import without_marker
 
 # A package that requires torch must not bring a second one, in front of the one that was chosen.
 _PART_OF_TORCH = re.compile(r"torch|triton|nvidia-.*")
@@ -26,7 +27,7 @@ def supply(
 ) -> Interpreter:
     required = [each for each in required if python.needs(each)]
     by_address = [each for each in required if each.url]
-    packages = PackageSet(sorted({_without_marker(each) for each in required if not each.url}))
+    packages = PackageSet(sorted({without_marker(each) for each in required if not each.url}))
     if by_address and (project.lock.in_force or project.downloading):
         names = ", ".join(each.name for each in by_address)
         log.say(f"warning: {names} is required by URL, so it is neither locked nor saved in package_dir")
@@ -40,10 +41,6 @@ def supply(
         return venvs.add_missing(project, python, required, log)
     locked = venvs.create_shared(project, python, packages, log, sees_base=True)
     return venvs.add_missing(project, locked, by_address, log)
-
-
-def _without_marker(requirement: Requirement) -> str:
-    return str(requirement).partition(";")[0]
 
 
 def _lock(project: Project, recipe: str, python: Interpreter, packages: PackageSet, log: Log) -> lockfile.Entry:

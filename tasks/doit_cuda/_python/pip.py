@@ -25,9 +25,7 @@ def run_pip(
 ) -> None:
     """Runs `pip install` or `pip download` for a Python, with package_dir and, if offline=true, with no network."""
     command = [*pip_command(python), action, *_list_sources(project), *arguments]
-    result = log.attempt(command, env=observer.kept_offline(project, os.environ))
-    if result.code:
-        raise log.make_error(command, result, problem, advice)
+    log.run(command, problem, advice, env=observer.kept_offline(project, os.environ))
 
 
 def pip_install_command(project: Project, python: str) -> list[str]:

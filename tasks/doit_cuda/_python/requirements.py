@@ -63,3 +63,7 @@ def read_requirements(folder: Path, *, has_backend: bool) -> BuildRequirements:
         python_versions = SpecifierSet()
     backend = str(table.get("build-backend", "setuptools.build_meta"))
     return BuildRequirements(backend, [each for each in packages if each is not torch], torch, python_versions)
+
+
+def without_marker(requirement: Requirement) -> str:
+    return str(requirement).partition(";")[0]

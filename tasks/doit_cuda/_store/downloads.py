@@ -32,6 +32,12 @@ def in_package_dir(project: Project, pattern: str) -> list[Path]:
     return sorted(project.package_dir.glob(pattern), reverse=True)
 
 
+def carry_source(project: Project, path: Path) -> None:
+    """Copies a file from sources/ of the cache to sources/ of package_dir."""
+    with fs.replacing(project.package_dir / "sources" / path.name) as scratch:
+        shutil.copyfile(path, scratch)
+
+
 def fetch(project: Project, archives: Sequence[Archive], folder: Path, transport: Transport) -> list[Path]:
     """Makes `folder` hold these archives, each with the right checksum, and returns their paths.
 

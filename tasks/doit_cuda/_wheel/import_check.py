@@ -80,8 +80,7 @@ def _list_dependencies(
         if sibling:
             pins.append(f"{sibling.name}=={sibling.version}")
         else:
-            without_marker = str(requirement).partition(";")[0]
-            external.append(Requirement(without_marker))
+            external.append(Requirement(requirements.without_marker(requirement)))
     return pins, external
 
 

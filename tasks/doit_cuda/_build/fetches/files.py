@@ -55,5 +55,4 @@ class Files:
         with suppress(FileNotFoundError), fs.replacing(self._store / checksum) as scratch:
             shutil.move(self._folder / checksum, scratch)
         if self._project.downloading:
-            with fs.replacing(self._project.package_dir / "sources" / checksum) as scratch:
-                shutil.copyfile(self._store / checksum, scratch)
+            downloads.carry_source(self._project, self._store / checksum)

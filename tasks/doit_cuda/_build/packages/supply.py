@@ -84,10 +84,10 @@ def _archives_in(folder: Path, package: Package) -> list[Path]:
 
 def _find_archives(package: Package, build: Build) -> list[Path]:
     project, downloaded = build.project, _download_dir(package, build)
-    folders = [project.root / project.settings.package_dir] if project.settings.package_dir else []
+    folders = [project.package_dir] if project.settings.package_dir else []
     folders.append(downloaded)
     if project.settings.offline:  # better an older download than none
-        folders += [*downloaded.parent.glob("*"), *project.work.glob(".packages/*")]
+        folders += downloaded.parent.glob("*")
     return next(filter(None, (_archives_in(folder, package) for folder in folders)), [])
 
 

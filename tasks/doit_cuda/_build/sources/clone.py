@@ -1,7 +1,6 @@
 """The clone step: a checkout of one commit in .work/NAME/src, or an unpacked archive in .work/NAME/pristine."""
 
 import os
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -88,7 +87,7 @@ def _replace_checkout(build: Build, log: Log, commit: str, old: Pin | None) -> P
         return pin
 
 
-def _fetch_archive(build: Build, folder: Path, log: Log) -> Path:
+def _fetch_archive(build: Build, log: Log) -> Path:
     """The archive of a `url` recipe is stored under its checksum."""
     url, checksum = source_url(build), (build.recipe.sha256 or "").lower()
 
@@ -97,12 +96,13 @@ def _fetch_archive(build: Build, folder: Path, log: Log) -> Path:
         if not url.startswith(("/", "file://")):
             log.say(f"downloaded {redact(url)} ({spell_size((scratch / checksum).stat().st_size)})")
 
+    folder = build.project.writable_cache("sources")
     return downloads.fetch(build.project, [Archive(redact(url), "", checksum, checksum)], folder, download)[0]
 
 
 def _unpack_archive(build: Build, log: Log) -> None:
     """A folder that holds all else is left out, as in NAME-1.0/."""
-    archive = _fetch_archive(build, build.project.writable_cache("sources"), log)
+    archive = _fetch_archive(build, log)
     with scratch_folder(build.folder / "pristine.partial") as scratch:
         downloads.unpack([archive], scratch, redact(source_url(build)), "It must be a tar or zip file.")
         fs.remove(scratch / "__MACOSX")
@@ -113,7 +113,5 @@ def _unpack_archive(build: Build, log: Log) -> None:
             (entries[0] if has_one_folder else scratch).rename(build.origin)
 
 
-def carry_archive(build: Build, package_dir: Path, log: Log) -> None:
-    archive = _fetch_archive(build, build.project.writable_cache("sources"), log)
-    with fs.replacing(package_dir / "sources" / archive.name) as scratch:
-        shutil.copyfile(archive, scratch)
+def carry_archive(build: Build, log: Log) -> None:
+    downloads.carry_source(build.project, _fetch_archive(build, log))

@@ -29,7 +29,7 @@ def run(build: Build, log: Log) -> Outcome:
         return Outcome(Patched())
     patch_copies.keep(build)
     patches = [build.project.root / name for name in build.recipe.patches]
-    copied, states = ([], {}) if build.recipe.git else _read_origin(build)
+    copied, folders, states = ([], [], {}) if build.recipe.git else _read_origin(build)
     states |= states_of(build.project, Kind.CONTENT, patches)
     with scratch_folder(build.folder / "patching") as scratch:
         files = PatchedFiles(build, scratch, log)
@@ -47,7 +47,7 @@ def run(build: Build, log: Log) -> Outcome:
         if build.recipe.git:
             _stage_in_clone(build, files, written, versions)
         else:
-            states |= _copy_folders(build)
+            states |= _copy_folders(build, folders)
             _stage_in_copied_repository(build, files)
     edits.save_written(build, {name: [versions[name]] for name in (*copied, *patched)})
     if unsettled:
@@ -92,16 +92,15 @@ def _stage_in_copied_repository(build: Build, files: PatchedFiles) -> None:
         repository.stage(files.names, files.tree)
 
 
-def _copy_folders(build: Build) -> States:
+def _copy_folders(build: Build, wanted: list[str]) -> States:
     """Gives the tree the origin's empty folders and no others, and the origin's repositories."""
-    wanted = fs.folders(build.origin, frozenset(map(str, build.project.own_folders)))
-    for folder in sorted(fs.folders(build.source).keys() - wanted.keys(), reverse=True):
+    for folder in sorted(fs.folders(build.source).keys() - wanted, reverse=True):
         with suppress(OSError):  # it is not empty
             (build.source / folder).rmdir()
     for folder in wanted:
         with suppress(FileExistsError, NotADirectoryError):  # a patch has put a file there
             (build.source / folder).mkdir(parents=True)
-    return PrivateRepositories(build).copy_to_patched_source(list(wanted))
+    return PrivateRepositories(build).copy_to_patched_source(wanted)
 
 
 def _take_states(build: Build, paths: Iterable[Path]) -> States:
@@ -109,12 +108,13 @@ def _take_states(build: Build, paths: Iterable[Path]) -> States:
     return Snapshot(build.project).states(inputs)
 
 
-def _read_origin(build: Build) -> tuple[list[str], States]:
-    """Returns the files to copy from a folder or an archive, and the states that tell when those change."""
+def _read_origin(build: Build) -> tuple[list[str], list[str], States]:
+    """Returns the files and the folders to copy from a `path` or an archive, and the states that show a change."""
     folders = fs.folders(build.origin, frozenset(map(str, build.project.own_folders)))
     states = states_of(build.project, Kind.LISTING, (build.origin / folder for folder in folders))
+    # The files are listed after those states, so that a file that is added in between shows next time.
     names = [name for name in build.listing(build.origin) if not is_litter(name)]
-    return names, states | _take_states(build, (build.origin / name for name in names))
+    return names, list(folders), states | _take_states(build, (build.origin / name for name in names))
 
 
 def _version_in_tree(build: Build, name: str, path: Path) -> str:
