@@ -150,7 +150,7 @@ def test_the_last_patch_is_made_anew_by_writing_to_it(project):
     assert app.from_nothing() == edited
 
 
-@pytest.mark.parametrize("kind", ["git", "url"])
+@pytest.mark.parametrize("kind", ["git", "url", "path"])
 def test_amending_keeps_what_was_changed_in_the_patch_by_hand(project, kind):
     app, patch = App(project, kind), project.root / "2.patch"
     app.add_patch("1.patch", {"n.txt": numbers(n1="one")})
@@ -166,6 +166,17 @@ def test_amending_keeps_what_was_changed_in_the_patch_by_hand(project, kind):
     app.from_nothing()
     assert (app.src / "made.txt").read_text() == "by hand\n"
     assert (app.src / "n.txt").read_text() == numbers(n1="one", n2="best")
+
+
+def test_an_amendment_that_is_taken_out_of_the_patch_again_is_not_built(project):
+    app, patch = App(project), project.root / "1.patch"
+    app.add_patch("1.patch", {"n.txt": numbers(n2="two")})
+    before = patch.read_text()
+    write(app.src, {"tool": "better\n"})
+    project.doit("diff:app", "amend=true")
+    patch.write_text(before)
+    project.doit("patch")
+    assert (app.src / "tool").read_text() == FILES["tool"]
 
 
 @pytest.mark.parametrize("change", [(r"\+two", "+by hand"), (r"(?s)diff --git a/n.txt.*", "")])

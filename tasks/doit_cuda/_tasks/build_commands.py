@@ -18,7 +18,8 @@ def announce(session: Session, path: Path) -> None:
 
 
 def diff(session: Session, recipes: list[str]) -> None:
-    from .._build.sources import next_patch, patch_copies
+    from .._build import reruns, steps
+    from .._build.sources import conflict, next_patch, patch, patch_copies
 
     builds = [session.plan.build(name) for name in recipes]
     copied = [build for build in builds if build.source != build.origin] or builds[:1]
@@ -26,11 +27,12 @@ def diff(session: Session, recipes: list[str]) -> None:
         if len(copied) > 1:
             choices = parsers.alternatives([f"`doit diff:{build.name}`" for build in copied])
             raise UsageError("a patch is for one recipe.", f"Run {choices}.")
-        if session.project.settings.amend:
-            next_patch.amend(copied[0])
-            return
-        patch = next_patch.make(copied[0])
-    session.console.records.write_bytes(patch)
+        (build,) = copied
+        if not session.project.settings.amend:
+            session.console.records.write_bytes(next_patch.make(build))
+        elif next_patch.amend(build) and not conflict.load(build):
+            # Left for later, this step would find a changed patch and move any further edit aside.
+            reruns.run_step(build, steps.PATCH, patch.run)
 
 
 def ctest(session: Session, recipes: list[str]) -> None:

@@ -1,6 +1,6 @@
 """`doit diff`: the user's edits in .work/NAME/src, as the patch that follows the recipe's patches.
 
-It runs no step first, as a step may move edits aside.
+It runs no step, as a step may move edits aside, and it changes nothing in the source.
 """
 
 import os
@@ -15,7 +15,7 @@ from ..._store.folders import scratch_folder
 from ..._trace.inputs import Snapshot, is_litter
 from .. import stamps
 from ..plan import Build
-from . import conflict, edits, patch, patch_copies
+from . import conflict, edits, patch_copies
 from .conflict import Conflict
 from .diffs import read_description, read_diff
 from .merging import copy_file
@@ -33,8 +33,8 @@ def make(build: Build) -> bytes:
     return text
 
 
-def amend(build: Build) -> None:
-    """Writes the edits into the patch that conflicts, or else into the last patch."""
+def amend(build: Build) -> bool:
+    """Writes the edits into the patch that conflicts, or else into the last patch. Returns False if there are none."""
     _require_tree(build)
     if not (build.recipe.patches and build.recipe.name in build.plan.own):
         advice = f"Run `doit diff:{build.name} > NEW.patch`, and add that file to the patches of a recipe of yours."
@@ -42,12 +42,11 @@ def amend(build: Build) -> None:
     log = Log(build.log("diff"), f"diff:{build.name}")
     remade, text = _compare(build, log, amends=True)
     if not (remade and text):
-        return
+        return False
     path = (build.project.root / remade).resolve()
     fs.write(path, text, mode=path.stat().st_mode)
     log.say(f"{remade} now holds its earlier changes and your edits")
-    if not conflict.load(build):  # or else the next patch step would take a further edit for one of an older patch
-        patch.run(build, log)
+    return True
 
 
 def _compare(build: Build, log: Log, *, amends: bool) -> tuple[str | None, bytes]:
