@@ -118,6 +118,4 @@ def install_for_shell(build: Build, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _write_script(path: Path, text: str) -> None:
-    with fs.replacing(path) as scratch:
-        scratch.write_bytes(os.fsencode(text))
-        scratch.chmod(0o755)
+    fs.write(path, os.fsencode(text), mode=0o755)
