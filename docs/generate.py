@@ -366,7 +366,7 @@ the other rules are ours. *Like ports* have the same chip, board and link layer.
 - A port that is down is held only against ports with the same place on their cards, as many sites cable only the first.
   Ethernet ports count as the node's fastest only in a group of {ports.LEAST_RAILS} or more.
 - An `odd port` is a note if most like nodes, and at least {like_ports.LEAST_NODES_OF_A_DESIGN},
-  have as many active ports at the same rates.
+  have the same ports active at the same rates. A port whose like ports are all down still warns.
 - `ibstatus` names no chip, so there a lower rate that several Ethernet ports share is a note.
 """
 

@@ -1,5 +1,7 @@
 """Ports against their own past and against like nodes, with a clock that the tests set."""
 
+import pytest
+
 from adapters import printed, rails
 from doit_cuda._judge import fault_closing, fault_opening, port_history
 from doit_cuda._judge.like_nodes import LikeNodes, profile
@@ -142,6 +144,20 @@ def test_a_port_that_is_down_on_most_like_nodes_is_unused_by_design():
     found = among([design, design, design, worse])
     assert found[:3] == [[], [], []]
     assert ("warn", "odd port", "mlx5_2 port 1") in found[3]
+
+
+def test_nodes_that_each_lost_another_rail_are_no_design():
+    fleet = [rails(8) for _ in range(5)]
+    for adapters, lost in zip(fleet, (0, 3, 5), strict=False):
+        adapters[lost].state = "down"
+    assert among(fleet) == [*([("warn", "odd port", f"mlx5_{lost} port 1")] for lost in (0, 3, 5)), [], []]
+
+
+@pytest.mark.parametrize("link_layer", ["InfiniBand", "Ethernet"])
+def test_a_fabric_that_is_down_on_all_nodes_is_no_design(link_layer):
+    management = rails(1, first=8, link_layer="Ethernet", chip="MT4125", rate=100)
+    node = [*rails(8, state="down", link_layer=link_layer), *management]
+    assert [len(found) for found in among([node] * 3)] == [8, 8, 8]
 
 
 def test_two_kinds_of_server_are_not_held_against_each_other():

@@ -37,21 +37,23 @@ class LikePorts:
     def __init__(self) -> None:
         self._counts: Counter[_Cabling] = Counter()
         self._examples: dict[_Cabling, Mapping[str, float]] = {}
+        #: How many nodes have the very same ports active, at the same rates.
+        self._layouts: Counter[frozenset[tuple[str, float]]] = Counter()
 
     def add(self, active: Mapping[str, float]) -> None:
         self._counts[_cabling(active)] += 1
         self._examples.setdefault(_cabling(active), active)
+        self._layouts[frozenset(active.items())] += 1
 
-    def _count_if_usual(self, cabling: _Cabling) -> int:
-        count = self._counts[cabling]
-        return count if count * 2 > self._counts.total() else 0
+    def _are_most(self, count: int) -> bool:
+        return count * 2 > self._counts.total()
 
     def findings(self, record: Record, active: Mapping[str, float]) -> Iterator[Finding]:
         own, usual = _cabling(active), max(self._counts, key=self._counts.__getitem__, default=())
-        count = self._count_if_usual(usual)
+        count = self._counts[usual]
         has_less = len(own) < len(usual) or any(0 < rate < other for rate, other in zip(own, usual, strict=False))
         is_rare = self._counts[own] <= max(count / 3, 1)  # or else it is another kind of server
-        if not (count > 1 and has_less and is_rare):
+        if not (count > 1 and self._are_most(count) and has_less and is_rare):
             return
         example = self._examples[usual]
         lacking = [name for name, rate in example.items() if name not in active or active[name] < rate]
@@ -63,13 +65,16 @@ class LikePorts:
             yield Finding("warn", [], text, kinds.ODD_PORT, rule=Rule.LIKE_NODES, subject=Subject.PORT, ports=lacking)
 
     def excuse(self, record: Record, active: Mapping[str, float]) -> Record:
-        """A port is not odd if most like nodes are cabled in the same way."""
-        count = self._count_if_usual(_cabling(active))
-        if count < LEAST_NODES_OF_A_DESIGN or not active:
+        """A port is not odd if most like nodes have the same ports active. But a whole fabric can be down for all."""
+        count = self._layouts[frozenset(active.items())]
+        if count < LEAST_NODES_OF_A_DESIGN or not self._are_most(count):
             return record
+        of_dead_fabric = {port.name for port in ports.list_without_active_like(record.ports or ())}
 
         def weigh(finding: Finding) -> Finding:
             if (finding.kind, finding.severity) != (kinds.ODD_PORT, "warn"):
+                return finding
+            if finding.rule is Rule.RUN and of_dead_fabric.intersection(finding.ports):
                 return finding
             text = (
                 f"{', '.join(finding.ports)} has the same state on most like nodes ({count}), "

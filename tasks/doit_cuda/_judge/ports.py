@@ -97,6 +97,11 @@ def _list_like(port: Port, ports: Sequence[Port]) -> list[Port]:
     return [each for each in ports if design(each) == design(port)]
 
 
+def list_without_active_like(ports: Sequence[Port]) -> list[Port]:
+    judged = list_judged(ports)
+    return [port for port in judged if not any(each.is_active for each in _list_like(port, judged))]
+
+
 def _place_on_card(port: Port) -> tuple[int, str]:
     """A card's second port is its port 2, or its PCI function 1. Many sites cable only the first."""
     return port.number, port.address.partition(".")[2]
