@@ -362,7 +362,9 @@ the other rules are ours. *Like ports* have the same chip, board and link layer.
 | a port's state cannot be read | `unknown` | port not read |
 
 - Rises are added up over an hour of checks, or over the time between two checks if that is longer.
-- Counting starts anew after a boot, after `doit resolve`, and when a port comes back or regains speed.
+- Counting starts anew after a boot and after `doit resolve`.
+- Errors between a check that saw a port down or slow and the check that saw it well again are put down to the repair.
+  Earlier rises still count, less the one drop that took the port down.
 - A port that is down is held only against ports with the same place on their cards, as many sites cable only the first.
   Ethernet ports count as the node's fastest only in a group of {ports.LEAST_RAILS} or more.
 - An `odd port` is a note if most like nodes, and at least {like_ports.LEAST_NODES_OF_A_DESIGN},

@@ -95,6 +95,18 @@ def test_plugging_a_cable_in_again_is_no_new_failure():
         assert node.check() == []
 
 
+@pytest.mark.parametrize(("drops", "expected"), [(1, []), (20, [("fail", "flapping port", "mlx5_0 port 1")])])
+def test_a_port_that_flapped_before_a_check_saw_it_down_is_not_cleared_by_coming_back(drops, expected):
+    node = Node()
+    adapter = node.adapters[0]
+    adapter.state, adapter.counters["link_downed"] = "down", drops
+    assert node.check() == node.check() == [("fail", "port down", "mlx5_0 port 1")]
+    adapter.state = "active"
+    adapter.counters |= {"link_downed": 50, "symbol_error": 5000}
+    assert node.check() == expected
+    assert node.check(after=60 * MINUTE) == []
+
+
 def test_symbol_errors_are_added_up_over_frequent_checks():
     node, seen = Node(), []
     for _ in range(4):

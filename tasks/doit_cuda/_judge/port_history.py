@@ -11,7 +11,7 @@ from .._model import kinds
 from .._model.fault import RESOLVED, Fault
 from .._model.machine import Machine
 from .._model.node import KnownPort
-from .._model.port import MISSING, Port, Rise
+from .._model.port import LINK_DOWNED, MISSING, Port, Rise
 from .port_rules import HOUR, RULES
 
 # The ways to know a port again, from the surest. A virtual machine may get new addresses at each start.
@@ -43,8 +43,10 @@ def updated(known: Sequence[KnownPort], machine: Machine, faults: Sequence[Fault
             best_rate = max(best_rate or 0, port.rate)
         entry = KnownPort(port=replace(port, best_rate=best_rate, rises={}), boot=machine.boot, seen=now)
         entry.counts, entry.counted_since = port.counters, now
-        if last and last.boot == machine.boot and not (resolved or _has_been_repaired(port, last.port)):
-            _count_errors(entry, last)
+        if last and last.boot == machine.boot and not resolved:
+            entry.port.rises = {name: rise for name, rise in last.port.rises.items() if abs(now - rise.seen) < HOUR}
+            if not _has_been_repaired(port, last.port):
+                _count_errors(entry, last)
         if port.state != MISSING or best_rate is not None:
             followed.append(entry)
     return followed
@@ -96,14 +98,16 @@ def _count_errors(entry: KnownPort, last: KnownPort) -> None:
     """Adds up the rises over an hour of checks, so that frequent checks hide nothing."""
     port, now = entry.port, entry.seen
     seconds = max(now - last.counted_since, 0)
-    port.rises = {name: rise for name, rise in last.port.rises.items() if abs(now - rise.seen) < HOUR}
     entry.counts = last.counts | port.counters
     risen = dict(last.risen)
     for rule in RULES:
         name = rule.counter
         if name in port.counters and name in last.counts:
             count, before = port.counters[name], last.counts[name]
-            risen[name] = risen.get(name, 0) + (count - before if count >= before else count)  # or it was reset
+            rise = count - before if count >= before else count  # or it was reset
+            if name == LINK_DOWNED and port.is_lost:  # the last drop is the fault `port down`, and no flapping
+                rise = max(rise - 1, 0)
+            risen[name] = risen.get(name, 0) + rise
             if rule.is_exceeded(risen[name], seconds):
                 port.rises[name] = Rise(risen.pop(name), round(seconds), now)
     if seconds < HOUR:
