@@ -245,6 +245,15 @@ def test_slow_memory_and_peer_latency_are_found():
     assert problems(judged(h100s().scale_pairs([4], 4), ["device_to_device_latency_sm"])) == [("warn", [4])]
 
 
+@pytest.mark.parametrize(("speed", "kinds"), [(20, ["small buffer"]), (1400, []), (4000, [])])
+def test_memory_that_is_slow_with_a_small_buffer_is_unknown(speed, kinds):
+    machine = h100s(1)
+    machine.local = [speed]
+    (output,) = parse(machine.text(["device_local_copy"]).encode())
+    output.small_buffer = True
+    assert [finding.kind for finding in judge(output).problems] == kinds
+
+
 def test_a_site_floor_fails_a_link_that_the_judge_would_pass():
     record = judged(h100s(2).scale_host(1, 0.9), floors={H2D: 52, "device_local_copy": 1})
     assert problems(record) == [("fail", [1])]

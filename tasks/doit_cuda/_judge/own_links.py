@@ -32,8 +32,7 @@ def classes(server: Server, matrices: Sequence[Matrix]) -> Iterator[LinkClass]:
 def _memory(server: Server, group: Group, matrix: Matrix) -> LinkClass:
     test = matrix.meaning
     rule = limits.MEMORY if test.engine in ("", "ce") else limits.MEMORY_KERNEL
-    peak = min((ceilings.memory(server, index, test) for index in group.whole_cards), default=0)
-    ceiling = 0 if server.output.small_buffer else peak
+    ceiling = min((ceilings.memory(server, index, test) for index in group.whole_cards), default=0)
     return LinkClass(rule, Part.MEMORY, matrix, _speeds(matrix, group.whole_cards), ceiling)
 
 
