@@ -80,6 +80,15 @@ def test_a_both_ways_figure_convicts_only_where_no_one_way_figure_was_measured()
     assert problems(judge(parse(log.encode())[0])) == [("warn", [2])]
 
 
+@pytest.mark.parametrize("test", [BOTH, "device_to_device_memcpy_read_sm", "one_to_all_write_sm"])
+def test_peer_copies_that_have_all_collapsed_warn_beside_a_healthy_one_way_figure(test):
+    slow = h100s().scale_pairs([], 0.02)
+    slow.host = [8] * 8
+    (output,) = parse(h100s().text([PEER]).encode())
+    output.matrices += parse(slow.text([test]).encode())[0].matrices
+    assert problems(judge(output)) == [("warn", list(range(8)))]
+
+
 @pytest.mark.parametrize(("virtual", "verdict"), [(True, "pass"), (False, "warn"), (None, "warn")])
 def test_cards_with_no_peer_access_are_ordinary_in_a_virtual_machine(virtual, verdict):
     machine = machines.Machine("pcie", "NVIDIA L40S", [26.8] * 2, {}, [])

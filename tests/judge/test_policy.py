@@ -118,6 +118,13 @@ def pcie_triangle(share):
     return judged(L40S, PEER, square(5, lambda a, b: speeds.get((a, b), 10))).verdict
 
 
+def kernels_beside_the_copy_engine(share):
+    """The kernels get this share of their own limit."""
+    gpus, kernels = [Gpu(index, H100) for index in range(4)], "host_to_device_memcpy_sm"
+    matrices = [Matrix(H2D, H2D, [[55] * 4]), Matrix(kernels, kernels, [[63 * 0.25 * share] * 4])]
+    return judge(Output(version="v0.8", gpus=gpus, matrices=matrices)).verdict
+
+
 def verdict_of(machine):
     return lambda share: machine(share).verdict
 
@@ -126,6 +133,7 @@ def verdict_of(machine):
 FIGURES = {
     "ABOVE_LINK": (1.06, verdict_of(every_gpu(H2D, 63)), "pass", "unknown"),
     "ABOVE_MEMORY": (1.15, verdict_of(every_gpu("device_local_copy", 1675)), "pass", "unknown"),
+    "BESIDE_SHARPER_TEST": (0.3, kernels_beside_the_copy_engine, "warn", "pass"),
     "NEWEST_HOST": (0.55, verdict_of(every_gpu(H2D, 63, "NVIDIA B300 SXM6 AC")), "warn", "pass"),
     "USUAL_SLOT": (0.3, verdict_of(every_gpu(H2D, 31.5, "NVIDIA H100 PCIe")), "fail", "warn"),
     "OVER_PCIE": (1.05, bridge_ceiling, 31.5, 56.25),

@@ -144,6 +144,11 @@ ABOVE_MEMORY = Figure(
     "A figure within a GPU is `unknown` above {:.0%} of its memory's ceiling.",
     "Part of a large buffer stays in the cache.",
 )
+BESIDE_SHARPER_TEST = Figure(
+    0.3,
+    "Where the copy engine was also measured one way, the other tests' limits against a ceiling are {:.0%} as high.",
+    "Kernels in a healthy virtual machine may get only 12% of the link.",
+)
 NEWEST_HOST = Figure(
     5, "No host link is expected to beat PCIe Gen{}.", "A B300 links at Gen6, but to a switch whose CPU has Gen5."
 )

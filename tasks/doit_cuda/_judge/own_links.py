@@ -19,8 +19,7 @@ def classes(server: Server, matrices: Sequence[Matrix]) -> Iterator[LinkClass]:
         yield from _one_way(server, group, one_way, ceiling)
         for matrix in to_host:
             if not matrix.meaning.plain:
-                # A ceiling says less here, so it is used only where no one-way figure was measured.
-                yield _supporting_class(server, group, matrix, 0 if one_way else ceiling)
+                yield _supporting_class(server, group, matrix, ceiling)._replace(has_sharper_test=bool(one_way))
     for matrix in matrices:
         for group in server.groups:
             if matrix.meaning.link is Link.LOCAL:

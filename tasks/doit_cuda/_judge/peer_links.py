@@ -18,11 +18,11 @@ def classes(server: Server, squares: Sequence[Pairs], matrices: Sequence[Matrix]
         for links in _of_pairs(pairs):
             # The default tests measure peers only both ways, so that figure convicts where it is the only one.
             if is_supporting or pairs.test.engine != "ce":
-                links = links._replace(convicts=False)
-            yield links._replace(ceiling=0) if is_supporting or server.confidential else links
+                links = links._replace(convicts=False, has_sharper_test=is_supporting)
+            yield links._replace(ceiling=0) if server.confidential else links
     for matrix in matrices:
         if matrix.meaning.link in (Link.FAN, Link.COLLECTIVE):
-            yield from _fans(server, matrix, has_ceiling=not (squares or server.confidential))
+            yield from _fans(server, matrix, has_sharper_test=bool(squares))
 
 
 def _of_pairs(pairs: Pairs) -> Iterator[LinkClass]:
@@ -124,7 +124,7 @@ def fan_row(matrix: Matrix) -> Sequence[float | None]:
     return matrix.rows[0] if len(matrix.rows) == 1 else [row[0] for row in matrix.rows]
 
 
-def _fans(server: Server, matrix: Matrix, *, has_ceiling: bool) -> Iterator[LinkClass]:
+def _fans(server: Server, matrix: Matrix, *, has_sharper_test: bool) -> Iterator[LinkClass]:
     """One figure for each GPU with all its peers at once."""
     row = fan_row(matrix)
     for group in server.peer_groups:
@@ -132,4 +132,5 @@ def _fans(server: Server, matrix: Matrix, *, has_ceiling: bool) -> Iterator[Link
         if model.fabric == "switch" and len(row) == len(server.gpus):
             speeds: Speeds = {(gpu,): row[gpu] or 0 for gpu in group.gpus}
             if any(speeds.values()):
-                yield LinkClass(limits.FAN, Part.SWITCH, matrix, speeds, model.nvlink if has_ceiling else 0)
+                ceiling = 0 if server.confidential else model.nvlink
+                yield LinkClass(limits.FAN, Part.SWITCH, matrix, speeds, ceiling, has_sharper_test=has_sharper_test)

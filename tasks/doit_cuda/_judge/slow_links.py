@@ -44,13 +44,15 @@ class LinkClass(NamedTuple):
     matrix: Matrix
     #: One way, and more is better.
     speeds: Speeds
-    #: 0 if it is not known, or if a sharper test has been held against it.
+    #: 0 if it is not known.
     ceiling: float = 0
     #: What the host offers, where that is less than the ceiling. Only a link far below this fails.
     offered: float = 0
     #: Whether the evidence can bear a `fail`, and the same for the ceiling alone. If not, that limit warns.
     convicts: bool = True
     ceiling_convicts: bool = True
+    #: A sharper test has been held against the ceiling, so this one need only stay clear of a collapse.
+    has_sharper_test: bool = False
 
 
 class SlowLink(NamedTuple):
@@ -100,9 +102,10 @@ def _slow_in_class(links: LinkClass) -> Iterator[SlowLink]:
     rule, speeds = links.rule, links.speeds
     best = max(speeds.values(), default=0)
     like = _thresholds(_least(rule.fail_like, best), _least(rule.warn_like, best), links.convicts)
+    share = limits.BESIDE_SHARPER_TEST.value if links.has_sharper_test else 1
     ceiling = _thresholds(
-        _least(rule.fail_ceiling, links.offered or links.ceiling),
-        _least(rule.warn_ceiling, links.ceiling),
+        share * _least(rule.fail_ceiling, links.offered or links.ceiling),
+        share * _least(rule.warn_ceiling, links.ceiling),
         links.convicts and links.ceiling_convicts,
     )
     for severity in like:
