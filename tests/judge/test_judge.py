@@ -187,6 +187,13 @@ def test_an_unknown_model_is_judged_by_its_siblings_and_says_so():
     assert "unknown model" in record.findings[-1].message
 
 
+@pytest.mark.parametrize("test", [H2D, "host_to_device_memcpy_sm", PEER])
+def test_unknown_gpus_that_are_all_far_too_slow_warn(test):
+    machine = h100s().scale_pairs([], 0.001)
+    machine.model, machine.host = "NVIDIA X900", [0.8] * 8
+    assert problems(judged(machine, [test])) == [("warn", list(range(8)))]
+
+
 def test_most_of_a_board_can_lose_nvlink():
     machine = h100s()
     machine.peer = {pair: value if set(pair) == {0, 1} else 35 for pair, value in machine.peer.items()}

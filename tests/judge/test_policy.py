@@ -136,6 +136,7 @@ FIGURES = {
     "BESIDE_SHARPER_TEST": (0.3, kernels_beside_the_copy_engine, "warn", "pass"),
     "NEWEST_HOST": (0.55, verdict_of(every_gpu(H2D, 63, "NVIDIA B300 SXM6 AC")), "warn", "pass"),
     "USUAL_SLOT": (0.3, verdict_of(every_gpu(H2D, 31.5, "NVIDIA H100 PCIe")), "fail", "warn"),
+    "SLOWEST_LINK": (0.55, verdict_of(every_gpu(H2D, 7.9, "NVIDIA X900")), "warn", "pass"),
     "OVER_PCIE": (1.05, bridge_ceiling, 31.5, 56.25),
     "BOARD_OF_FOUR": (0.34, verdict_of(every_pair(PEER, 450, count=4)), "pass", "fail"),
     "MESH_LINK": (0.7, mesh_total, False, True),

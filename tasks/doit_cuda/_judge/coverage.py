@@ -263,7 +263,7 @@ def _no_ceiling(server: Server, group: Group) -> Finding:
     if server.facts[gpus[0]].pcie_max_generation:
         text = f"{subject}, so its ceilings come from the driver."
     elif len(gpus) > 1:
-        text = f"{subject}, so it was only compared with the node's other GPUs of that model.{advice}"
+        text = f"{subject}, so it was only compared with its siblings, and with the slowest usual PCIe link.{advice}"
     else:
         severity, text = "warn", f"{subject} and has no sibling, so its speed was not judged.{advice}"
     return Finding(severity, gpus, text, "unknown model")

@@ -146,7 +146,8 @@ ABOVE_MEMORY = Figure(
 )
 BESIDE_SHARPER_TEST = Figure(
     0.3,
-    "Where the copy engine was also measured one way, the other tests' limits against a ceiling are {:.0%} as high.",
+    "Beside a sharper test of the same links, such as a one-way copy by the copy engine, "
+    "a test's limits against the ceiling are {:.0%} as high.",
     "Kernels in a healthy virtual machine may get only 12% of the link.",
 )
 NEWEST_HOST = Figure(
@@ -156,6 +157,11 @@ USUAL_SLOT = Figure(
     4,
     "Without the driver's facts, a card's host is taken to offer at most Gen{}.",
     "New cards are often put in older servers.",
+)
+SLOWEST_LINK = Figure(
+    7.9,
+    "Where neither the model nor the driver gives a PCIe ceiling, {} GB/s is used, and gives at most `warn`.",
+    "That is Gen3 x8, the slowest link seen on a healthy machine.",
 )
 OVER_PCIE = Figure(
     1.05,

@@ -15,7 +15,7 @@ def classes(server: Server, matrices: Sequence[Matrix]) -> Iterator[LinkClass]:
     to_host = [matrix for matrix in matrices if matrix.meaning.link is Link.HOST and not matrix.meaning.pageable]
     one_way = [matrix for matrix in to_host if matrix.meaning.plain]
     for group in server.boards:
-        ceiling = _ceiling(server, group)
+        ceiling = 0 if server.confidential else _ceiling(server, group) or limits.SLOWEST_LINK.value
         yield from _one_way(server, group, one_way, ceiling)
         for matrix in to_host:
             if not matrix.meaning.plain:
@@ -54,10 +54,8 @@ def _supporting_class(server: Server, group: Group, matrix: Matrix, ceiling: flo
 
 
 def _ceiling(server: Server, group: Group) -> float:
-    """What these GPUs could get from a host that suits them."""
+    """What these GPUs could get from a host that suits them; 0 if that is not known."""
     model, facts = group.model, [server.facts[index] for index in group.gpus]
-    if server.confidential:
-        return 0
     if model.c2c:
         return model.c2c
     generation = model.pcie_generation or min(each.pcie_max_generation or 0 for each in facts)
@@ -78,14 +76,13 @@ def _one_way(server: Server, group: Group, matrices: Sequence[Matrix], ceiling: 
     offered = min(_offered(server, index, ceiling) for index in group.gpus)
     narrowed = [index for index in group.gpus if server.has_narrowed_link(index)]
     is_vgpu = group.model.vgpu
+    ceiling_convicts = bool(_ceiling(server, group)) and not is_vgpu
     # Other tenants of a vGPU's card may load one direction. A bad link slows both, so the evener one is judged.
     convicting = sorted(matrices, key=lambda matrix: _evenness(matrix, group))[-1:] if is_vgpu else matrices
     for matrix in matrices:
         convicts = server.machine.cpu_affinity and not matrix.guessed and matrix in convicting
         speeds = _speeds(matrix, group.gpus)
-        yield LinkClass(
-            limits.HOST, Part.HOST_LINK, matrix, speeds, ceiling, offered, convicts, ceiling_convicts=not is_vgpu
-        )
+        yield LinkClass(limits.HOST, Part.HOST_LINK, matrix, speeds, ceiling, offered, convicts, ceiling_convicts)
         yield LinkClass(
             limits.HOST_NARROWED, Part.HOST_LINK, matrix, _speeds(matrix, narrowed), ceiling, convicts=convicts
         )

@@ -111,7 +111,7 @@ def _pcie(pairs: Pairs, speeds: Speeds) -> Iterator[LinkClass]:
         return
     rule = limits.PCIE if pairs.test.plain else limits.PCIE_SUPPORTING
     rule_for_all = limits.PCIE_ANY if pairs.test.plain else limits.PCIE_ANY_SUPPORTING
-    yield LinkClass(rule_for_all, Part.PCIE_PATH, pairs.matrix, speeds, pairs.model.pcie)
+    yield LinkClass(rule_for_all, Part.PCIE_PATH, pairs.matrix, speeds, pairs.model.pcie or limits.SLOWEST_LINK.value)
     yield LinkClass(rule, Part.PCIE_PATH, pairs.matrix, best_of_each(speeds))
     if pairs.model.knows_fabric:  # an unknown model may be a mesh, which is no tree
         least = limits.NEIGHBOURS.value * max(speeds.values())
