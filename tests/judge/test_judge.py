@@ -5,7 +5,7 @@ import re
 import pytest
 
 import machines
-from doit_cuda._model.gpu import Facts, Gpu
+from doit_cuda._model.gpu import Facts, Gpu, Health
 from doit_cuda._model.machine import Machine
 from judging import judge, parse
 from machines import BOTH, D2H, H2D, PEER, h100s
@@ -120,6 +120,13 @@ def test_lost_hardware_fails_and_names_the_test_that_it_ended(error, kind):
     log = h100s(2).text([D2H]).partition("NOTE")[0] + f"Running {PEER}.\n{error}\n"
     finding = judge(parse(log.encode())[0]).findings[0]
     assert (finding.severity, finding.kind, PEER in finding.message) == ("fail", kind, True)
+
+
+@pytest.mark.parametrize(("fabric", "verdict"), [(None, "pass"), ("not supported", "pass"), ("completed", "fail")])
+def test_four_gpus_that_have_joined_a_fabric_are_on_a_switch(fabric, verdict):
+    machine = h100s(4)
+    machine.peer = dict.fromkeys(machine.peer, 125)
+    assert judged(machine, facts=dict.fromkeys(range(4), Facts(health=Health(fabric=fabric)))).verdict == verdict
 
 
 def test_a_display_card_is_not_counted_with_a_board():

@@ -170,7 +170,8 @@ OVER_PCIE = Figure(
 )
 BOARD_OF_FOUR = Figure(
     0.34,
-    "Up to four SXM modules that get at most {:.0%} of NVLink are on a board with no switch.",
+    "Up to four SXM modules that get at most {:.0%} of NVLink are on a board with no switch, "
+    "unless the driver's fabric state is `Completed`.",
     "On such a board, each pair has a third of the links.",
 )
 MESH_LINK = Figure(

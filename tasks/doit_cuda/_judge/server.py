@@ -55,7 +55,10 @@ class Server:
         for shared, gpus in members.items():
             whole_cards = [index for index in gpus if not self.is_slice(index)]
             present = sum(not name or key(name) == shared for name in self.machine.names)
-            groups.append(Group(gpus, self.models[gpus[0]], whole_cards, present))
+            model = self.models[gpus[0]]
+            if any(_has_joined_a_switch(self.gpus[index]) for index in gpus):
+                model = replace(model, board_of_four=False)
+            groups.append(Group(gpus, model, whole_cards, present))
         return groups
 
     def is_slice(self, index: int) -> bool:
@@ -69,6 +72,11 @@ class Server:
 
     def named(self, indexes: Sequence[int]) -> str:
         return name_gpus([self.gpus[index] for index in indexes])
+
+
+def _has_joined_a_switch(gpu: Gpu) -> bool:
+    """This state takes an answer of the fabric manager, which comes through an NVSwitch."""
+    return bool(gpu.health and gpu.health.fabric == "completed")
 
 
 def _board(name: str) -> Hashable:
