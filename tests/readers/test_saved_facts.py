@@ -53,6 +53,30 @@ def test_gpus_are_joined_by_address_and_the_others_were_hidden(tmp_path):
     assert "x8 of x16" in record.findings[0].message
 
 
+def with_last_gpu_failed(facts):
+    return "<remapped_row_failure>Yes".join(facts.rsplit("<remapped_row_failure>No", 1))
+
+
+@pytest.mark.parametrize(
+    "log",
+    [h100s(4).text() * 2, unnamed(h100s(4)), h100s(1).text().replace(H100, "NVIDIA H200")],
+    ids=["two runs on half of the GPUs", "no addresses", "another model"],
+)
+def test_a_log_does_not_hide_the_failure_of_a_gpu_that_it_lacks(tmp_path, log):
+    facts = with_last_gpu_failed(xml(8))
+    write(tmp_path, {"beside/node.txt": log, "beside/node.xml": facts, "within.txt": log + facts})
+    for name in ("beside", "beside/node.txt", "within.txt"):
+        *runs, of_facts = doit_cuda.judge(tmp_path / name)
+        assert {each.verdict for each in runs} == {"pass"}
+        assert [(each.kind, each.gpus) for each in of_facts.failures] == [("failed row remapping", [7])]
+
+
+def test_xml_beside_a_file_that_is_no_log_is_judged_by_itself(tmp_path):
+    (stored,) = doit_cuda.judge(h100s(1).text().encode())
+    write(tmp_path, {"node.json": stored.to_json(), "node.xml": with_last_gpu_failed(xml(1))})
+    assert [each.verdict for each in doit_cuda.judge(tmp_path)] == ["pass", "fail"]
+
+
 def test_the_generation_of_an_idle_link_is_no_cause(tmp_path):
     asleep = xml(2).replace("<current_link_gen>5", "<current_link_gen>1")
     assert "Gen1" not in judged(tmp_path, h100s(2).scale_host(0, 0.5).text(), asleep).findings[0].message

@@ -100,7 +100,20 @@ def _logs_in(text: str, name: str, options: LogOptions, facts_file: str) -> list
         observations = [Observation(patterns.read(options.benchmark, text, options.floors))]
     else:
         observations = _observe_log(text, name, facts_file)
-    return [judge(each._replace(source=name, model=options.model)) for each in observations]
+    observations = [each._replace(source=name, model=options.model) for each in observations]
+    found = [judge(each) for each in observations]
+    return [*found, *_judge_facts_left_out(observations, found)]
+
+
+def _judge_facts_left_out(observations: Sequence[Observation], found: Sequence[Record]) -> Iterator[Record]:
+    """A run's record has only the GPUs that the run saw. If another has a problem, the facts get a record too."""
+    judged = [(gpu.card.index, gpu.facts) for record in found for gpu in record.gpus]
+    # The runs of one machine share its facts.
+    for each in {id(each.machine): each for each in observations}.values():
+        if left_out := {gpu.index for gpu in each.machine.gpus if (gpu.index, gpu.facts) not in judged}:
+            record = judge(each._replace(results=None, remarks=()))
+            if any(left_out.intersection(finding.gpus) for finding in record.problems):
+                yield record
 
 
 def _with_logs_around(found: records.Found, name: str, options: LogOptions, facts_file: str) -> list[Record]:
@@ -159,26 +172,36 @@ def _dated(record: Record, file: run_files.RunFile) -> Record:
     return replace(record, host=host, time=file.time if is_timestamp(file.time) else "")
 
 
-def _without_facts_files(paths: list[str]) -> list[str]:
-    if not any(path.endswith(".xml") for path in paths):
-        return paths
-    facts_files = {_facts_file(os.path.abspath(path)) for path in paths}
-    return [path for path in paths if os.path.abspath(path) not in facts_files]
+def _read_folder(folder: str, options: LogOptions) -> Iterator[tuple[str, list[Record]]]:
+    found = listing.without_summaries(listing.walk(folder))
+    if hidden := sorted(found.hidden):
+        console.warn(f"note: hidden files are not judged unless you name them: {list_briefly(hidden)}.")
+    yield from _read_paths(run_files.one_for_each_run(found.files), options)
+    for place, problem in sorted(found.problems):
+        yield place, [_unreadable(place, problem)]
+    if not (found.files or found.problems):
+        yield folder, [_unreadable(folder, "holds no files")]
+
+
+def _read_paths(paths: Sequence[str], options: LogOptions) -> Iterator[tuple[str, list[Record]]]:
+    """NAME.xml waits for the other files of its name, and is judged by itself if none of them was a log."""
+    waiting = {os.path.abspath(path): path for path in paths if path.endswith(".xml")}
+    if waiting:
+        facts_files = {_facts_file(os.path.abspath(path)) for path in paths}
+        waiting = {file: path for file, path in waiting.items() if file in facts_files}
+    for path in [path for path in paths if not waiting or os.path.abspath(path) not in waiting]:
+        if os.path.isdir(path):
+            yield from _read_folder(path, options)
+            continue
+        found = from_file(path, options)
+        if any(record.benchmark and record.source == valid_utf8(path) for record in found):
+            waiting.pop(_facts_file(os.path.abspath(path)), None)
+        yield path, found
+    for path in waiting.values():
+        yield path, from_file(path, options)
 
 
 def read_all(paths: Sequence[str], options: LogOptions) -> Iterator[tuple[str, list[Record]]]:
     """Each file that `paths` name or hold, with its records. All the files of one run count as one."""
     named = set(run_files.one_for_each_run(paths))
-    for path in _without_facts_files([path for path in paths if path in named]):
-        if not os.path.isdir(path):
-            yield path, from_file(path, options)
-            continue
-        found = listing.without_summaries(listing.walk(path))
-        if hidden := sorted(found.hidden):
-            console.warn(f"note: hidden files are not judged unless you name them: {list_briefly(hidden)}.")
-        for file in _without_facts_files(run_files.one_for_each_run(found.files)):
-            yield file, from_file(file, options)
-        for place, problem in sorted(found.problems):
-            yield place, [_unreadable(place, problem)]
-        if not (found.files or found.problems):
-            yield path, [_unreadable(path, "holds no files")]
+    return _read_paths([path for path in paths if path in named], options)
