@@ -50,6 +50,8 @@ def edited(text=XML, **values):
         (["NVRM: Xid (PCI:0000:XX:00): 79, pid=7, GPU has fallen off the bus."], "fail", "A GPU logged Xid 79"),
         (["NVRM: GPU 0000:**:00.0: RmInitAdapter failed! (0x25:0xffff:1470)"], "fail", "RmInitAdapter"),
         ([f"{XID}45, pid=7, Ch 00000004 caused by previous Xid 74"], "fail", "Xid 74, an NVLink error"),
+        ([f"{XID}74, pid=7, NVLink", LOADED, f"{XID}45, pid=7, caused by previous Xid 74"], "fail", "Xid 74"),
+        ([f"{XID}74, pid=7, NVLink", f"{XID}45, pid=7, caused by previous Xid 74", LOADED], "warn", "restarted"),
         ([f"{XID}13, pid=7, Graphics Exception", f"{XID}45, pid=7, caused by previous Xid 13"], "pass", "13, 45"),
         ([f"{XID}154, GPU recovery action changed from 0x0 (None) to 0x1 (PF FLR)"], "fail", "154"),
         ([f"{XID}154, GPU recovery action changed from 0x0 (None) to 0x3 (Drain P2P)"], "warn", "154"),

@@ -45,13 +45,16 @@ class _Weighed(NamedTuple):
 
 
 def _list_errors(xids: Sequence[Xid]) -> Iterator[Xid]:
-    """A line that only adds to an error is left out, or stands for that error if the log has lost it."""
-    logged = {(xid.pci, xid.code) for xid in xids if not _DETAILS.match(xid.text)}
+    """A line that only adds to an error is left out, or stands for that error if the log has lost it.
+
+    An error from before a restart does not explain a line from after it.
+    """
+    logged = {(xid.pci, xid.code, xid.before_restart) for xid in xids if not _DETAILS.match(xid.text)}
     for xid in xids:
         cause = _CAUSE.search(xid.text)
-        if cause and (xid.pci, int(cause[1])) not in logged:
+        if cause and (xid.pci, int(cause[1]), xid.before_restart) not in logged:
             yield xid._replace(code=int(cause[1]))
-        elif not (_DETAILS.match(xid.text) and (xid.pci, xid.code) in logged):
+        elif not (_DETAILS.match(xid.text) and (xid.pci, xid.code, xid.before_restart) in logged):
             yield xid
 
 
