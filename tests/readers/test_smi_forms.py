@@ -198,3 +198,11 @@ IN_MIG_MODE = smi.table(1).replace("   0 |", "  On |")
 def test_samples_queries_and_other_output_in_one_file_are_kept_apart(text, verdict, gpus):
     record = judged(text)
     assert (record.verdict, len(record.gpus)) == (verdict, gpus)
+
+
+def test_a_lifetime_count_is_history_only_beside_the_count_since_the_reset():
+    header, row = "index, name, ecc.errors.uncorrected.aggregate.total", "0, NVIDIA H100 80GB HBM3, 57"
+    alone = judged(f"{header}, temperature.gpu\n{row}, 40\n")
+    assert (alone.verdict, alone.has("repaired memory")) == ("warn", False)
+    both = judged(f"{header}, ecc.errors.uncorrected.volatile.total\n{row}, 0\n")
+    assert (both.verdict, both.has("repaired memory")) == ("pass", True)

@@ -105,6 +105,15 @@ def _has_remapped_rows(health: Health) -> bool:
     return bool(health.rows_remapped or health.rows_remapped_uncorrectable)
 
 
+def _has_undated_errors(health: Health) -> bool:
+    shows_a_repair = _has_remapped_rows(health) or health.pages_retired
+    return bool(health.lifetime_uncorrected) and health.uncorrected is None and not shows_a_repair
+
+
+def _has_only_old_errors(health: Health) -> bool:
+    return bool(health.lifetime_uncorrected) and health.uncorrected == 0 and not _is_unrepaired(health)
+
+
 def _is_unrepaired(health: Health) -> bool:
     return any((health.uncorrected, health.remap_pending, health.remap_failed, health.retirement_pending))
 
@@ -126,6 +135,13 @@ RULES = [
         "There were uncorrectable ECC errors since the driver was loaded or the GPU was reset.",
         "had {uncorrected} uncorrectable ECC error(s) since the last reset",
         f"{DRAIN_AND_RESET}, and return it to the vendor if the errors come back", DCGM,
+    ),
+    CounterRule(
+        "warn", UNCORRECTABLE, _has_undated_errors,
+        "There were uncorrectable errors in the GPU's life, and neither the count since the last reset nor a repair "
+        "is shown.",
+        "had {lifetime_uncorrected} uncorrectable ECC error(s), at a time that is not known",
+        "see whether `nvidia-smi -q -d ECC,ROW_REMAPPER` counts any as volatile", MEMORY_GUIDE,
     ),
     CounterRule(
         "fail", REMAP_FAILED, lambda health: health.remap_failed, "Row remapping has failed.",
@@ -219,7 +235,7 @@ RULES = [
         "has retired {pages_retired} page(s) of memory", "that is repaired history, not a fault", DCGM,
     ),
     CounterRule(
-        "note", "repaired memory", lambda health: health.lifetime_uncorrected and not _is_unrepaired(health),
+        "note", "repaired memory", _has_only_old_errors,
         "There were uncorrectable errors in the GPU's life, but none since the last reset.",
         "had {lifetime_uncorrected} uncorrectable ECC error(s) before the last reset", "that is history", MEMORY_GUIDE,
     ),
