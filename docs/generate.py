@@ -91,8 +91,9 @@ A kind's words never change, so scripts, alerts and [waivers](evidence.md#waiver
 [verdict](verdicts.md) is its gravest finding's severity, and a note changes no verdict. The limits are in
 [Limits for links](rules.md) and [Rules for counters, Xids and ports](health-rules.md).
 
-The severities below can change: a failure that shows in only one of two runs becomes `warn`, a waived finding or
-a failure whose fault was closed becomes a note, and `strict=true` turns `warn` into `fail`.
+The severities below can change. A waived finding, or a failure whose fault was closed, becomes a note, and
+`strict=true` turns `warn` into `fail`. When a failed run is [measured again](verdicts.md#a-live-run), a failure that only
+the first run shows becomes a note, and one that only the second shows becomes `warn`, unless its kind fails at once.
 
 {tables}
 """
@@ -270,6 +271,14 @@ def rules():
 A link's *class* is the links of the same machine that should be equally fast. Its *ceiling* is what its hardware
 could carry. [Verdicts](verdicts.md#how-links-are-judged) says how these are used.
 The figures for healthy links were seen on [real machines](performance.md#verdicts).
+
+A `fail` limit gives only `warn` where something else could explain the figure:
+
+- against the ceiling of NVLink bridges, as fewer may be fitted, or of a vGPU's host link
+- both ways between GPUs, if one way was measured too
+- for a host link that was measured with no CPU affinity, or whose test the log does not name
+
+With a small buffer, a figure that is slow only against its ceiling is `unknown`.
 
 {links}
 

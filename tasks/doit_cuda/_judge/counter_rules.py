@@ -288,7 +288,7 @@ RULES = [
         "fail", "PCIe replays",
         lambda health: _replays_in_a_minute(health) > max(health.replays_a_minute, _REPLAYS_A_MINUTE),
         f"PCIe replays rose during the run by more than the link's limit, and by over {_REPLAYS_A_MINUTE} a minute. "
-        "DCGM only warns; doit-cuda fails, as it repeats a live run to confirm a failure.",
+        "DCGM only warns. In a saved file, the run is the time between two answers.",
         "had {rose[pcie_replays]} PCIe replays during the run", "reseat the GPU, and check the riser", DCGM,
     ),
     CounterRule(

@@ -142,7 +142,8 @@ ABOVE_LINK = Figure(
 ABOVE_MEMORY = Figure(
     1.15,
     "A figure within a GPU is `unknown` above {:.0%} of its memory's ceiling.",
-    "Part of a large buffer stays in the cache.",
+    "Part of a large buffer stays in the cache. A small buffer, as in nvbandwidth before v0.7, may stay there whole, "
+    "and has no such limit.",
 )
 BESIDE_SHARPER_TEST = Figure(
     0.3,
