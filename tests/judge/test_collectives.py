@@ -5,6 +5,12 @@ import json
 import pytest
 
 import doit_cuda
+from doit_cuda._judge.policy import Policy
+from doit_cuda._judge.verdict import judge
+from doit_cuda._model.machine import Machine
+from doit_cuda._model.measurement import Measurement
+from doit_cuda._model.observation import Metrics, Observation
+from doit_cuda._project.settings import Settings
 from nccl_logs import NETWORK_ERROR, before_rows, sweep, write_pairs
 
 TWO = ("gpu01", "gpu02")
@@ -129,3 +135,11 @@ def test_a_floor_fails_the_run_and_names_no_gpu(project):
     project.write({"job.log": sweep(300, TWO)})
     record = json.loads(project.doit("judge", "job.log", "floors=all_reduce_perf:350", "format=json", code=1).stdout)
     assert [(each["kind"], each["gpus"]) for each in record["findings"]] == [("beyond the site's floor", [])]
+
+
+def test_the_sites_count_of_gpus_holds_for_a_users_benchmark_that_is_named_nccl_tests():
+    policy = Policy(Settings(gpus=8))
+    (log,) = doit_cuda.judge(sweep(400, gpus=4).encode())
+    metrics = Metrics("nccl-tests", [Measurement("busbw", 0, 0, 400, "GB/s", better="higher")])
+    own = Observation(metrics, Machine(log.gpus))
+    assert [judge(each, policy=policy).has("missing GPU") for each in (log, own)] == [False, True]

@@ -14,7 +14,6 @@ from .._judge.open_faults import NodeFaults
 from .._judge.policy import Policy
 from .._judge.summary import RunSummary
 from .._judge.verdict import judge
-from .._model.catalogue import NCCL_TESTS
 from .._model.record import Key, Record
 from . import history, saved
 from .runs import Runs
@@ -71,7 +70,7 @@ class Review:
             for number, record in enumerate(records):
                 if record.time:
                     stored.add(record, file, number)
-                elif record.benchmark != NCCL_TESTS:  # each of its runs takes as many GPUs as it was told to
+                elif not record.is_of_nccl_tests:
                     yield profile(record)
             is_stored = bool(records[0].time) and os.path.isfile(file)
             files.append((file, is_stored))

@@ -24,7 +24,7 @@ _IN_THE_OUTCOME = (kinds.BENCHMARK_ERROR, kinds.WRONG_DATA_OVER_NETWORK, collect
 
 
 def is_pair_run(record: Record) -> bool:
-    return record.benchmark == NCCL_TESTS and bool(record.pairs) and not record.host
+    return record.is_of_nccl_tests and bool(record.pairs) and not record.host
 
 
 def _ends_of(run: Record) -> tuple[End, End]:

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from .._core import node_sets
 from .._model import kinds
-from .._model.catalogue import NCCL_TESTS
 from .._model.fault import Fault
 from .._model.finding import Finding, Rule
 from .._model.record import Record
@@ -40,7 +39,7 @@ class Policy:
 
     def count_gpus(self, record: Record) -> Iterator[Finding]:
         required, count = self._required_gpus, _gpu_count(record)
-        if not required or record.benchmark == NCCL_TESTS:  # such a run takes as many GPUs as it was told to
+        if not required or record.is_of_nccl_tests:
             return
         if count is None and record.own_verdict != "unknown":
             text = f"gpus={required} was not checked, as this run lists no GPU."

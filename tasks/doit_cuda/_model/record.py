@@ -102,6 +102,11 @@ class Record(msgspec.Struct, kw_only=True):
         return bool(self.measurements) and self.measurements[0].is_metric
 
     @property
+    def is_of_nccl_tests(self) -> bool:
+        """Such a run takes the GPUs that it was told to, and not a whole node. A user's benchmark may have its name."""
+        return self.benchmark == catalogue.NCCL_TESTS and not (self.has_metrics or "command" in self.settings)
+
+    @property
     def burn(self) -> float:
         seconds = self.settings.get("burn")
         return seconds if isinstance(seconds, int | float) else 0
