@@ -8,6 +8,8 @@ import doit_cuda
 import nodes
 import smi
 from adapters import printed, rails
+from doit_cuda._model.gpu import Gpu
+from judging import facts_in, judge
 
 FORMS = ["ibstat", "ibstatus", "sysfs"]
 
@@ -155,3 +157,8 @@ def test_the_public_outputs_get_their_verdicts(shared):
         record = judged((shared / "public/network" / row["file"]).read_text())
         assert record.verdict in row["right verdict"].split("|"), row["file"]
         assert row["must say"] in " ".join(each.message for each in record.findings)
+
+
+def test_healthy_ports_give_no_pass_for_gpus_without_counters():
+    record = judge(None, facts_in(printed(rails()))._replace(gpus=[Gpu(0, "NVIDIA A40-16Q")]))
+    assert problems(record) == [("unknown", "no counters")]

@@ -221,8 +221,6 @@ def of_facts(server: Server) -> Iterator[Finding]:
             yield Finding("note", silent, f"{text}, as is usual for a vGPU.", "no counters")
         else:
             yield Finding("unknown", silent, f"{text}: see whether `nvidia-smi -q` answers.", "no counters")
-    if server.gpus and checks_of_driver(server.gpus, server.machine) == [ports.CHECK]:
-        yield Finding("unknown", [], "The GPUs' driver gave no counter or state to judge by.", "no counters")
     if server.gpus and shown is not None and (lacking := [each for each in counters.TOPICS if each not in shown]):
         text = f"Not checked, as this output does not show them: {', '.join(lacking)}. `nvidia-smi -q -x` has them all."
         yield Finding("note", [], text, "counters not shown")

@@ -23,6 +23,7 @@ from . import (
     own_links,
     peer_access,
     peer_links,
+    ports,
     slow_links,
     stragglers,
     wording,
@@ -189,15 +190,10 @@ def _of_facts(machine: Machine, *, is_live: bool) -> list[Finding]:
     if is_excerpt:
         findings = [each for each in findings if each.kind != kinds.MISSING_GPU]
     findings += [*hardware.narrowed_links(server), *stragglers.findings(server), *coverage.of_facts(server)]
-    if machine.gpus and not (coverage.checks_of_driver(machine.gpus, machine) or _is_unknown(findings)):
-        findings.append(
-            Finding(
-                "unknown",
-                [],
-                "The driver gave no counter or state to judge by: see whether `nvidia-smi -q` answers.",
-                "no counters",
-            )
-        )
+    checks_of_gpus = set(coverage.checks_of_driver(machine.gpus, machine)) - {ports.CHECK}
+    if machine.gpus and not (checks_of_gpus or _is_unknown(findings)):
+        text = "The driver gave no counter or state to judge by: see whether `nvidia-smi -q` answers."
+        findings.append(Finding("unknown", [], text, "no counters"))
     if is_live:
         findings += coverage.of_live_facts(machine)
     return findings
