@@ -138,13 +138,11 @@ def _read_health(history: _History) -> Health | None:
     return newest if is_in_order or not newest else reduce(counters.worse_of, healths, newest)
 
 
-def _number(gpu: Element, name: str) -> int | None:
-    found = re.match(r"\d{1,3}", gpu.findtext(f".//{name}") or "")
-    return int(found[0]) if found else None
-
-
 def read_current_link(gpu: Element) -> Facts:
-    return Facts(pcie_generation=_number(gpu, "current_link_gen"), pcie_width=_number(gpu, "current_link_width"))
+    return Facts(
+        pcie_generation=smi_health.read_number(gpu, ".//current_link_gen"),
+        pcie_width=smi_health.read_number(gpu, ".//current_link_width"),
+    )
 
 
 def _list_compute_processes(gpu: Element) -> Iterator[str]:
@@ -155,14 +153,14 @@ def _list_compute_processes(gpu: Element) -> Iterator[str]:
 
 
 def _read_facts(gpu: Element, health: Health | None) -> Facts:
-    protected = _number(gpu, "cc_protected_memory_usage/total")
-    link, best = read_current_link(gpu), _number(gpu, "max_link_gen")
+    protected = smi_health.read_number(gpu, ".//cc_protected_memory_usage/total")
+    link, best = read_current_link(gpu), smi_health.read_number(gpu, ".//max_link_gen")
     return Facts(
         # An idle link drops to Gen1, so its generation tells something only if it has not.
         pcie_generation=link.pcie_generation if link.pcie_generation == best else None,
         pcie_max_generation=best,
         pcie_width=link.pcie_width,
-        pcie_max_width=_number(gpu, "max_link_width"),
+        pcie_max_width=smi_health.read_number(gpu, ".//max_link_width"),
         processes=list(_list_compute_processes(gpu)),
         mig={"Enabled": True, "Disabled": False}.get(gpu.findtext(".//current_mig") or ""),
         confidential=None if protected is None else bool(protected),

@@ -48,7 +48,7 @@ def text(gpu: Element, *paths: str) -> str:
     return next((each[:100] for each in found if each and not _NO_ANSWER.search(each)), "")
 
 
-def _number(gpu: Element, *paths: str) -> int | None:
+def read_number(gpu: Element, *paths: str) -> int | None:
     found = re.match(r"-?\d{1,18}", text(gpu, *paths))
     return int(found[0]) if found else None
 
@@ -61,7 +61,7 @@ def _count_errors(gpu: Element, period: str, total: str, kind: str) -> int | Non
     """Older drivers give a total, newer ones its parts, and the CSV may have all of these."""
 
     def add(*names: str) -> int | None:
-        return counters.total(_number(gpu, f"ecc_errors/{period}/{name}") for name in names)
+        return counters.total(read_number(gpu, f"ecc_errors/{period}/{name}") for name in names)
 
     in_sram = _highest(
         add(f"sram_{kind}"),
@@ -69,7 +69,7 @@ def _count_errors(gpu: Element, period: str, total: str, kind: str) -> int | Non
         add(*(f"{part}_{kind}" for part in PARTS_OF_SRAM)),
     )
     if (period, kind) == ("volatile", "uncorrectable"):  # a card in MIG mode may leave these to its instances
-        of_instances = counters.total(_number(each, ERRORS_OF_INSTANCE) for each in gpu.iter("mig_device"))
+        of_instances = counters.total(read_number(each, ERRORS_OF_INSTANCE) for each in gpu.iter("mig_device"))
         in_sram = _highest(in_sram, of_instances)
     return _highest(add(f"{total}/total"), counters.total([in_sram, add(f"dram_{kind}")]))
 
@@ -93,9 +93,9 @@ def _slowdowns(gpu: Element) -> list[str]:
 
 
 def _margin(gpu: Element) -> int | None:
-    if (margin := _number(gpu, "temperature/gpu_temp_tlimit")) is not None:
+    if (margin := read_number(gpu, "temperature/gpu_temp_tlimit")) is not None:
         return margin
-    now, highest = _number(gpu, "temperature/gpu_temp"), _number(gpu, "temperature/gpu_temp_max_gpu_threshold")
+    now, highest = read_number(gpu, "temperature/gpu_temp"), read_number(gpu, "temperature/gpu_temp_max_gpu_threshold")
     return highest - now if highest and now is not None else None
 
 
@@ -150,24 +150,26 @@ def read(gpu: Element) -> Health | None:
         sram_worn=_flag(gpu, "ecc_errors/aggregate/sram_threshold_exceeded"),
         unrepairable=_flag(gpu, "ecc_errors/unrepairable_memory"),
         repair_pending=repairs[0] or repairs[1],
-        rows_remapped=_number(gpu, "remapped_rows/remapped_row_corr"),
-        rows_remapped_uncorrectable=_number(gpu, "remapped_rows/remapped_row_unc"),
+        rows_remapped=read_number(gpu, "remapped_rows/remapped_row_corr"),
+        rows_remapped_uncorrectable=read_number(gpu, "remapped_rows/remapped_row_unc"),
         remap_pending=_flag(gpu, "remapped_rows/remapped_row_pending"),
         remap_failed=_flag(gpu, "remapped_rows/remapped_row_failure"),
-        pages_retired=counters.total(_number(gpu, f"retired_pages/{cause}/retired_count") for cause in retired),
+        pages_retired=counters.total(read_number(gpu, f"retired_pages/{cause}/retired_count") for cause in retired),
         retirement_pending=_flag(gpu, "retired_pages/pending_retirement", "retired_pages/pending_blacklist"),
         recovery=_recovery(gpu),
         slowdowns=_slowdowns(gpu),
-        temperature=_number(gpu, "temperature/gpu_temp"),
-        memory_temperature=_number(gpu, "temperature/memory_temp"),
-        memory_temperature_limit=_number(gpu, "temperature/gpu_temp_max_mem_threshold"),
+        temperature=read_number(gpu, "temperature/gpu_temp"),
+        memory_temperature=read_number(gpu, "temperature/memory_temp"),
+        memory_temperature_limit=read_number(gpu, "temperature/gpu_temp_max_mem_threshold"),
         temperature_margin=_margin(gpu),
-        power_limit=_number(gpu, "gpu_power_readings/current_power_limit", "power_readings/enforced_power_limit"),
-        requested_power_limit=_number(gpu, "gpu_power_readings/requested_power_limit", "power_readings/power_limit"),
-        default_power_limit=_number(
+        power_limit=read_number(gpu, "gpu_power_readings/current_power_limit", "power_readings/enforced_power_limit"),
+        requested_power_limit=read_number(
+            gpu, "gpu_power_readings/requested_power_limit", "power_readings/power_limit"
+        ),
+        default_power_limit=read_number(
             gpu, "gpu_power_readings/default_power_limit", "power_readings/default_power_limit"
         ),
-        pcie_replays=_number(gpu, "pci/replay_counter"),
+        pcie_replays=read_number(gpu, "pci/replay_counter"),
         fabric=_fabric(gpu),
         errors=_errors(gpu),
     )
