@@ -21,8 +21,8 @@ class Node:
     def check(self, after=MINUTE):
         self.now += after
         machine = facts_in(printed(self.adapters, "sysfs"))._replace(lists_all_ports=True, boot=self.boot)
-        machine = port_history.compared(machine, self.known, [], self.now)
         self.known = port_history.updated(self.known, machine, [], self.now)
+        machine = port_history.compared(machine, self.known)
         self.record = judge(Observation(None, machine, host=self.name, time=timestamp(self.now)))
         self.record.boot = self.boot
         return problems(self.record)

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from .._model import kinds
 from .._model.catalogue import BUILT_IN, OPEN_FAULTS
 from .._model.fault import MOVED, Closing, Fault, Nature
 from .._model.machine import Machine
+from .._model.node import Node
 from .._model.record import Record, timestamp
 from .._project.project import Project
 from .fault_store import FaultStore
@@ -27,6 +28,14 @@ def closing_now(how: str, why: str, by: str) -> Closing:
     return Closing(time=timestamp(now), seconds=now, how=how, why=why, by=by)
 
 
+def _updated(node: Node, machine: Machine, faults: Sequence[Fault], now: float) -> Node:
+    ports = port_history.updated(node.ports, machine, faults, now)
+    if not machine.gpus and ports == node.ports:
+        return node
+    slots = last_check.updated(node.slots, machine, now)
+    return replace(node, slots=slots, ports=ports, host_name=machine.host_name or node.host_name, claimed_by="")
+
+
 class Ledger:
     def __init__(self, project: Project, index: Index, saving: Callable[[], AbstractContextManager[None]]) -> None:
         """`saving` surrounds each write, and takes its error."""
@@ -34,6 +43,8 @@ class Ledger:
         self.policy = Policy(project.settings, self.nodes.names_of)
         self._index, self._saving = index, saving
         self._caught_up: set[str] = set()
+        #: By name, each node as `compare` last found it.
+        self._compared: dict[str, Node] = {}
         #: By node, the states that this command has found. No later check of the same command closes these.
         self._found: dict[str, list[Fault]] = defaultdict(list)
         #: By node and kind, the check that has opened a fault in this command.
@@ -65,7 +76,7 @@ class Ledger:
                     continue
                 record = self._index.record(run)
                 if is_unseen:
-                    self._remember(name, Machine(record.gpus))
+                    self.nodes.save(_updated(self.nodes.get(name), Machine(record.gpus), [], time.time()))
                 if not self.store.problem:
                     self._open_unrecorded(self.policy.withdraw_outdated(record))
 
@@ -85,24 +96,20 @@ class Ledger:
         self.catch_up([name, machine.host_name or name])
         self.nodes.identify(name, machine, distinct)
         self.catch_up([name])
-        node, faults, now = self.nodes.get(name), self.of(name).faults, time.time()
-        return port_history.compared(last_check.compared(machine, node.slots, faults, now), node.ports, faults, now)
+        before, faults, now = self.nodes.get(name), self.of(name).faults, time.time()
+        after = self._compared[name] = _updated(before, machine, faults, now)
+        machine = last_check.compared(machine, before.slots, after.slots, faults, now)
+        return port_history.compared(machine, after.ports)
 
-    def note_check(self, record: Record, machine: Machine) -> None:
-        """Call this as soon as a run has ended. What no second run could explain is stored before anything else."""
-        if record.benchmark in BUILT_IN:
-            self._remember(record.node, machine)
+    def note_check(self, name: str, record: Record) -> None:
+        """Call this right after `compare`. What no second run could explain is stored before anything else."""
+        node = self._compared.pop(name)
+        if record.benchmark in BUILT_IN and node != self.nodes.get(name):
+            self.nodes.save(node)
         if record.benchmark in OPEN_FAULTS:
             self.store.make_folder()
         self._bring_along(record)
         self._open(record, lambda fault: fault.kind in kinds.CERTAIN)
-
-    def _remember(self, name: str, machine: Machine) -> None:
-        node, now = self.nodes.get(name), time.time()
-        ports = port_history.updated(node.ports, machine, self.of(name).faults, now)
-        if machine.gpus or ports != node.ports:
-            slots, host_name = last_check.updated(node.slots, machine, now), machine.host_name or node.host_name
-            self.nodes.save(replace(node, slots=slots, ports=ports, host_name=host_name, claimed_by=""))
 
     def note_verdict(self, record: Record, first_try: Record | None) -> None:
         """Call this with a run's final record."""

@@ -12,12 +12,14 @@ from .._model.node import Slot
 from .fault_closing import reset_in_counters
 
 
-def compared(machine: Machine, slots: Sequence[Slot], faults: Sequence[Fault], now: float) -> Machine:
-    """`slots` are from before this check, and `faults` are the node's."""
+def compared(
+    machine: Machine, before: Sequence[Slot], after: Sequence[Slot], faults: Sequence[Fault], now: float
+) -> Machine:
+    """The slots are those from before this check, and as `updated` with it. `faults` are the node's."""
     closed = [each for each in faults if each.closings]
-    arrivals = {slot.gpu.pci: slot.replaced_another for slot in updated(slots, machine, now)}
+    arrivals = {slot.gpu.pci: slot.replaced_another for slot in after}
     xids = machine.xids and [_dated(xid, machine, faults, arrivals.get(xid.pci, 0)) for xid in machine.xids]
-    return machine._replace(gpus=[_with_changes(gpu, machine, slots, closed, now) for gpu in machine.gpus], xids=xids)
+    return machine._replace(gpus=[_with_changes(gpu, machine, before, closed, now) for gpu in machine.gpus], xids=xids)
 
 
 def updated(slots: Sequence[Slot], machine: Machine, now: float) -> list[Slot]:

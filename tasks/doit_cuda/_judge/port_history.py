@@ -22,16 +22,16 @@ _IDENTITIES: tuple[Callable[[Port], Hashable], ...] = (
 )
 
 
-def compared(machine: Machine, known: Sequence[KnownPort], faults: Sequence[Fault], now: float) -> Machine:
-    """`known` is from before this check, and `faults` are the node's. A port that has vanished is added."""
+def compared(machine: Machine, known: Sequence[KnownPort]) -> Machine:
+    """`known` has been `updated` with this check. A port that has vanished is added."""
     if not _shows_physical_ports(machine):
         return machine
-    ports = [each.port for each in updated(known, machine, faults, now) if not _is_hidden(each, machine)]
+    ports = [each.port for each in known if not _is_hidden(each, machine)]
     return machine._replace(ports=[*ports, *(port for port in machine.ports if port.is_virtual)])
 
 
 def updated(known: Sequence[KnownPort], machine: Machine, faults: Sequence[Fault], now: float) -> list[KnownPort]:
-    """Virtual functions come and go with their guests, and are not followed."""
+    """`faults` are the node's. Virtual functions come and go with their guests, and are not followed."""
     if not _shows_physical_ports(machine):
         return list(known)
     present = [port for port in machine.ports if not port.is_virtual and port.state != MISSING]

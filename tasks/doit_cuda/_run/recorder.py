@@ -90,7 +90,7 @@ class Recorder:
         source = self._runs.save_raw(stem, {end: raw for end, raw in files.items() if raw or end in always_kept})
         self._reused.discard(node)
         record = judge(observation._replace(source=source, batch=self._batch))
-        self._ledger.note_check(replace(record, source=source or self._runs.name_record(stem)), machine)
+        self._ledger.note_check(node, replace(record, source=source or self._runs.name_record(stem)))
         self._add_draft(node, stem, record)
 
     def is_unchanged(self, node: str, passed: Record, answer: Attempt) -> bool:
