@@ -92,8 +92,9 @@ A kind's words never change, so scripts, alerts and [waivers](evidence.md#waiver
 [Limits for links](rules.md) and [Rules for counters, Xids and ports](health-rules.md).
 
 The severities below can change. A waived finding, or a failure whose fault was closed, becomes a note, and
-`strict=true` turns `warn` into `fail`. When a failed run is [measured again](verdicts.md#a-live-run), a failure that only
-the first run shows becomes a note, and one that only the second shows becomes `warn`, unless its kind fails at once.
+`strict=true` turns `warn` into `fail`. When a failed run is [measured again](verdicts.md#a-live-run), a failure that
+only the first run shows becomes a note. A failure that only the second shows becomes `warn`, unless its kind fails at
+once, as wrong data does.
 
 {tables}
 """
