@@ -77,7 +77,7 @@ class Ledger:
                 record = self._index.record(run)
                 if is_unseen:
                     self.nodes.save(_updated(self.nodes.get(name), Machine(record.gpus), [], time.time()))
-                if not self.store.problem:
+                if not (self.store.problem or record.is_first_try):
                     self._open_unrecorded(self.policy.withdraw_outdated(record))
 
     def catch_up_on_failures(self, names: Collection[str]) -> None:

@@ -73,6 +73,8 @@ class Record(msgspec.Struct, kw_only=True):
     ports: list[Port] | UnsetType = UNSET
     #: The tests of the network in which the node took part.
     pairs: list[Pair] | UnsetType = UNSET
+    #: `true` in a failed run that was to be measured again. Such a run opens no fault by itself.
+    is_first_try: bool | UnsetType = UNSET
 
     @property
     def node(self) -> str:
