@@ -13,6 +13,7 @@ from .session import Session
 
 if TYPE_CHECKING:
     from .._evidence.review import Review
+    from .._evidence.runs import Runs
     from .._model.record import Record
 
 #: With more files than this, only the nodes that did not pass are shown.
@@ -29,12 +30,10 @@ def _read_paths(session: Session) -> list[str]:
     return ["/dev/stdin" if argument == "-" else session.path(argument) for argument in arguments]
 
 
-def _review_logs(session: Session, paths: list[str]) -> Review:
+def _review_logs(session: Session, runs: Runs, paths: list[str]) -> Review:
     from .._evidence.review import Review
-    from .._evidence.runs import Runs
     from .._evidence.saved import LogOptions
     from .._judge import gpu_models
-    from .._judge.policy import Policy
 
     settings = session.project.settings
     own = [each for each in session.suite.own if each.name in settings.benchmark]
@@ -48,7 +47,7 @@ def _review_logs(session: Session, paths: list[str]) -> Review:
         advice = nearest(settings.model, known, "Give the name that `nvidia-smi -L` prints, such as model='NVIDIA L4'.")
         raise UsageError(f"model={settings.model} is not a GPU model that doit-cuda knows.", advice)
     options = LogOptions(own[0] if own else None, settings.floors or {}, settings.model or "")
-    return Review(paths, options, Policy(settings), Runs(session.project))
+    return Review(paths, options, runs.policy, runs)
 
 
 def _check_floors(session: Session, records: Iterable[Record]) -> Iterable[Record]:
@@ -73,9 +72,10 @@ def judge(session: Session) -> int:
     paths = _read_paths(session)
     if not paths:
         raise UsageError("doit judge needs something to judge.", "Run `doit judge FILE...`, or name a folder of logs.")
-    publisher = Publisher(Runs(session.project), session.suite.own_names)
+    runs = Runs(session.project)
+    publisher = Publisher(runs, session.suite.own_names)
     brief = len(paths) > _MOST_FILES_SHOWN_IN_FULL or any(map(os.path.isdir, paths))
-    code = publisher.show(_check_floors(session, _review_logs(session, paths)), brief=brief)
+    code = publisher.show(_check_floors(session, _review_logs(session, runs, paths)), brief=brief)
     try:
         publisher.export()
     except OSError as error:
@@ -85,13 +85,15 @@ def judge(session: Session) -> int:
 
 
 def compare(session: Session) -> int:
+    from .._evidence.runs import Runs
     from .._report import comparison
     from .._report.changes import Side
 
     paths = _read_paths(session)
     if len(paths) != 2:
         raise UsageError("doit compare takes two runs, or two folders of runs.", "Run `doit compare OLD NEW`.")
-    old, new = (Side(_check_floors(session, _review_logs(session, [path]))) for path in paths)
+    runs = Runs(session.project)
+    old, new = (Side(_check_floors(session, _review_logs(session, runs, [path]))) for path in paths)
     for problem in (*old.problems, *new.problems):
         console.warn(f"left out {problem}")
     empty = [path for path, side in zip(paths, (old, new), strict=True) if not side.values]
@@ -111,7 +113,7 @@ def report(session: Session) -> int:
     with closing(runs.index) as index:
         paths = _read_paths(session)
         if paths:
-            review = _review_logs(session, paths)
+            review = _review_logs(session, runs, paths)
             records = _check_floors(session, review)
             verdict = html.write_report(project, records, lambda key: review.pasts.get(key) or index.past(key))
         else:
