@@ -2,13 +2,14 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import tarfile
 import time
 
 import pytest
 
-from projects import DATA
+from projects import DATA, wait_for, write
 from rack import Card
 
 RELEASED = DATA / "released"
@@ -58,6 +59,42 @@ def test_a_failure_that_only_the_policy_makes_opens_no_fault(rack, words):
     rack.add("a").cards[0].power_limit = 300
     rack.on("a", "probe", *words, code=1)
     assert rack.faults() == []
+
+
+def hang_from_run(rack, number, node):
+    """That node's nvbandwidth hangs from its run with this number on. Returns a function that waits for that run."""
+    runs, program = rack.top / node / "runs", rack.top / "bin/nvbandwidth"
+    hang = f'; [ "$MACHINE" != {runs.parent} ] || [ $(wc -l < {runs}) -lt {number} ] || exec sleep 20; cat'
+    write(program.parent, {program.name: program.read_text().replace("; cat", hang)})
+    return lambda: wait_for(lambda: runs.exists() and len(runs.read_text()) >= number)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_slow_run_opens_no_fault_while_its_repeat_runs_or_after_that_was_interrupted(rack, number):
+    rack.add("a").cards[1].is_narrow = True
+    wait_for_repeat = hang_from_run(rack, 2, "a")
+    process = rack.start("a", "run_bandwidth")
+    wait_for_repeat()
+    assert rack.faults() == []
+    process.send_signal(number)
+    rack.project.finish(process, code=None)
+    rack.on("a", "health")
+    assert rack.faults() == []
+
+
+@pytest.mark.slow
+def test_a_fleet_that_is_interrupted_before_its_repeats_opens_only_the_faults_that_need_none(rack):
+    rack.add("a").cards[1].is_narrow = True
+    rack.add("b").cards[1].uncorrected = 1
+    rack.add("c")
+    wait_for_last_node = hang_from_run(rack, 1, "c")
+    process = rack.start("head", "fleet", "nodes=a,b,c", "benchmark=nvbandwidth", "fanout=1")
+    wait_for_last_node()
+    wait_for(lambda: list(rack.project.root.glob("Outputs/faults/*")))
+    process.send_signal(signal.SIGINT)
+    rack.project.finish(process, code=2)
+    assert [(each["node"], each["kind"]) for each in rack.faults()] == [("b", "uncorrectable error")]
 
 
 @pytest.mark.slow
@@ -186,6 +223,19 @@ def test_a_machine_is_one_node_under_all_its_names(rack, first):
     host.cards[0].uncorrected = 0
     rack.on("head", "resolve", "nodes=alias", "reason=reset")
     assert rack.faults() == []
+
+
+@pytest.mark.slow
+def test_a_waiver_under_a_nodes_other_name_holds_for_its_judged_runs(rack):
+    host = rack.add("alias", host_name="gpu7")
+    rack.on("alias", "health")
+    rack.fleet("alias", "benchmark=health")
+    host.cards[0].uncorrected = 1
+    waiver = '[[tool.doit-cuda.waivers]]\nnodes = "alias"\nkind = "uncorrectable error"\nreason = "r"\n'
+    rack.project.write({"pyproject.toml": waiver})
+    rack.on("alias", "health")
+    for task in ("judge", "report"):
+        rack.on("head", task, "Outputs/runs")
 
 
 @pytest.mark.parametrize(

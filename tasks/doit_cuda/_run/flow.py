@@ -63,6 +63,9 @@ class Flow:
                 self._measure(outdated)
                 due += outdated
                 self._repeat_failures()
+            except BaseException:
+                self._save_first_tries()  # as final records, they would open faults from one sample
+                raise
             finally:  # so that a fleet's run that is interrupted goes on from here
                 self._end_round(is_last=is_last)
             yield from map(self.recorder.latest_record, nodes)
@@ -92,22 +95,27 @@ class Flow:
         return set(ages)
 
     def _repeat_failures(self) -> None:
-        if self._benchmark.only_asks:  # the driver's counters have no noise
-            return
+        if suspects := self._save_first_tries():
+            console.say("Something looks unhealthy; measuring again to rule out noise.")
+            self._measure(suspects)
+
+    def _save_first_tries(self) -> list[str]:
+        """Returns the nodes whose failure calls for a repeat."""
         suspects = self.recorder.suspects()
-        if not suspects:
-            return
         for judged in self.recorder.judge_first_tries(suspects):
             self._tell_transport(judged)
-        console.say("Something looks unhealthy; measuring again to rule out noise.")
-        self._measure(suspects)
+            self._distrust_passes(judged.node)
+        return suspects
+
+    def _distrust_passes(self, node: str) -> None:
+        self._passes.distrust(self._runs.ledger.nodes.names_of(node))
 
     def _end_round(self, *, is_last: bool) -> None:
         for judged in self.recorder.judge_round():
             self._tell_transport(judged)
             if judged.record.verdict != "pass":
                 self._not_passed.add(judged.node)
-                self._passes.distrust(self._runs.ledger.nodes.names_of(judged.node))
+                self._distrust_passes(judged.node)
             elif is_last and judged.stem and judged.node not in self._not_passed:
                 self._passes.remember(judged.node, judged.stem)
 

@@ -140,8 +140,10 @@ class Recorder:
         return outdated
 
     def suspects(self) -> list[str]:
-        """The nodes whose new failure may be noise."""
-        new = [node for node in self._drafts if node not in self._reused]
+        """The nodes whose new failure may be noise, and has not been repeated."""
+        if self._benchmark.only_asks:  # the driver's counters have no noise
+            return []
+        new = [node for node in self._drafts if node not in self._reused and node not in self._first_tries]
         return [node for node, record in self._previews(new) if repeats.worth_repeating(record)]
 
     def judge_first_tries(self, nodes: Sequence[str]) -> Iterator[Judged]:
@@ -187,6 +189,8 @@ class Recorder:
                 replace(record, source=record.source or self._runs.name_record(draft.stem)), first_try
             )
             record = self._with_faults(record)
+        else:
+            record = replace(record, is_first_try=True)
         saved = self._runs.save(draft.stem, record)
         return Judged(node, saved or record, draft.stem if saved else "", is_new=True)
 
