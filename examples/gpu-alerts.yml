@@ -19,7 +19,24 @@ groups:
         annotations:
           summary: "{{ $labels.host }} fails {{ $labels.check }}"
 
-      # A run that met a busy GPU does not count as a check.
+      # `doit judge` on saved logs gives a verdict, and neither a check nor a fault.
+      - alert: GpuLogFailed
+        expr: doit_cuda_verdict{verdict="fail"} == 1 unless on (host) (doit_cuda_fault or doit_cuda_check_verdict{verdict="fail"} == 1)
+        labels:
+          severity: warning
+        annotations:
+          summary: "a log of {{ $labels.host }} fails"
+
+      # Such as a script of yours that always crashes, or GPUs that are never idle, while other checks pass.
+      - alert: GpuCheckUnknown
+        expr: doit_cuda_check_verdict{verdict="unknown"} == 1
+        for: 24h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.check }} has been unknown on {{ $labels.host }} for over a day"
+
+      # If doit cannot start, the old file stays. A run that met a busy GPU does not count as a check either.
       - alert: GpuNodeNotChecked
         expr: time() - max by (host) (doit_cuda_check_timestamp_seconds) > 24 * 3600
         labels:

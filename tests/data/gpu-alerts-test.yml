@@ -6,6 +6,10 @@ tests:
       - { series: 'doit_cuda_fault{host="a",gpu="3",serial="165",kind="wrong result"}', values: "1 1 stale" }
       - { series: 'doit_cuda_check_verdict{host="a",check="nvbandwidth",verdict="fail"}', values: "1 1 0" }
       - { series: 'doit_cuda_check_verdict{host="b",check="nvbandwidth",verdict="fail"}', values: "1 1 0" }
+      - { series: 'doit_cuda_verdict{host="a",verdict="fail"}', values: "1 1 0" }
+      - { series: 'doit_cuda_verdict{host="b",verdict="fail"}', values: "1 1 0" }
+      - { series: 'doit_cuda_verdict{host="judged",verdict="fail"}', values: "1 1 0" }
+      - { series: 'doit_cuda_check_verdict{host="judged",check="nvbandwidth",verdict="fail"}', values: "0 0 0" }
     alert_rule_test:
       - eval_time: 5m
         alertname: GpuFault
@@ -19,9 +23,28 @@ tests:
         exp_alerts:
           - exp_labels: { host: b, check: nvbandwidth, verdict: fail, severity: warning }
             exp_annotations: { summary: b fails nvbandwidth }
+      - eval_time: 5m
+        alertname: GpuLogFailed
+        exp_alerts:
+          - exp_labels: { host: judged, verdict: fail, severity: warning }
+            exp_annotations: { summary: a log of judged fails }
+      - { eval_time: 10m, alertname: GpuLogFailed, exp_alerts: [] }
       - { eval_time: 10m, alertname: GpuFault, exp_alerts: [] }
       - { eval_time: 10m, alertname: GpuCheckFailed, exp_alerts: [] }
 
+  - interval: 5m
+    input_series:
+      - { series: 'doit_cuda_check_verdict{host="a",check="site",verdict="unknown"}', values: "1+0x400" }
+      - { series: 'doit_cuda_check_verdict{host="a",check="nvbandwidth",verdict="unknown"}', values: "1+0x200 0 1+0x200" }
+    alert_rule_test:
+      - { eval_time: 23h, alertname: GpuCheckUnknown, exp_alerts: [] }
+      - eval_time: 25h
+        alertname: GpuCheckUnknown
+        exp_alerts:
+          - exp_labels: { host: a, check: site, verdict: unknown, severity: warning }
+            exp_annotations: { summary: site has been unknown on a for over a day }
+
+  # On a, doit no longer starts, and node_exporter goes on serving the old file.
   - interval: 5m
     input_series:
       - { series: 'doit_cuda_check_timestamp_seconds{instance="a",host="a",check="nvbandwidth"}', values: "0+0x400" }

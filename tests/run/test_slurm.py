@@ -156,7 +156,7 @@ def test_the_prolog_leaves_the_gpus_alone_before_a_job_that_has_none(head, site)
     assert not site.exists() and drained(head) == ""
 
 
-@pytest.mark.parametrize("mishap", ["broken install", "no probe", "full disk", "read-only folder"])
+@pytest.mark.parametrize("mishap", ["broken install", "broken settings", "no probe", "full disk", "read-only folder"])
 def test_a_mishap_drains_no_healthy_node_and_leaves_no_stale_pass(head, site, daemons, mishap):
     root = head.root
     # The prolog runs in the node's own mount namespace, and undoes what it mounts.
@@ -164,6 +164,7 @@ def test_a_mishap_drains_no_healthy_node_and_leaves_no_stale_pass(head, site, da
     copy = shutil.copytree(root, root.with_name(f"{root.name}-copy"))
     before = {
         "broken install": f"sed -i 's/-m doit_cuda/-m absent/' {root}/slurm-prolog.sh",
+        "broken settings": f"echo [tool >> {root}/pyproject.toml",
         "no probe": f"rm {root}/doit-cuda-probe",
         "full disk": full.format(root, copy),
         "read-only folder": f"mount --bind {root} {root}; mount -o remount,bind,ro {root}",
