@@ -6,6 +6,13 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 ---
+# doit-cuda's pods take this class if it exists, and then evict no job. A pod cannot ask for that by itself.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: doit-cuda}
+value: 0  # a job with a higher priority may end a check
+preemptionPolicy: Never
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: doit-cuda, namespace: gpu-check}
@@ -29,6 +36,7 @@ kind: ClusterRole
 metadata: {name: doit-cuda}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], resourceNames: [doit-cuda], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

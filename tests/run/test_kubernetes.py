@@ -78,11 +78,12 @@ def kinds(run):
     return {node: findings[0]["kind"] if findings else "" for node, findings in problems.items()}
 
 
-def occupy(cluster, node):
+def occupy(cluster, node, priority_class=None):
     container = {"name": "job", "image": kube.IMAGE, "command": ["sleep", "999"]}
     container["resources"] = {"limits": {"nvidia.com/gpu": 1}}
     container["securityContext"] = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
     spec = {"nodeName": node, "containers": [container], "terminationGracePeriodSeconds": 0}
+    spec["priorityClassName"] = priority_class
     spec["securityContext"] = {"runAsNonRoot": True, "runAsUser": 1, "seccompProfile": {"type": "RuntimeDefault"}}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "job"}, "spec": spec}
     cluster.kubectl("create", IN_OUR_NAMESPACE, "-f", "-", input=json.dumps(pod))
@@ -133,6 +134,19 @@ def test_kubernetes_calls_a_busy_cordoned_or_absent_node_so_and_health_runs_besi
     selector = "selector=kubernetes.io/hostname in (n1, n3)"
     assert kinds(head.doit("fleet", "benchmark=health", selector, "format=json")) == {"n1": "", "n3": ""}
     assert [pod["metadata"]["name"] for pod in list_pods(cluster)] == ["job"]
+
+
+@slow
+def test_kubernetes_evicts_no_job_of_a_lower_priority_and_works_without_our_priority_class(head, cluster):
+    cluster.kubectl("create", "priorityclass", "spot", "--value=-10")
+    occupy(cluster, "n1", "spot")
+    assert kinds(head.doit("fleet", "nodes=n1", "format=json", code=2)) == {"n1": "busy"}
+    assert [pod["metadata"]["name"] for pod in list_pods(cluster)] == ["job"]
+    cluster.kubectl("delete", "priorityclass", "spot", "doit-cuda")
+    try:
+        head.doit("fleet", "nodes=n2")
+    finally:
+        cluster.kubectl("apply", "-f", EXAMPLES / "rbac.yaml")
 
 
 @slow

@@ -20,6 +20,8 @@ from ..launcher import Access, Launcher, Needs
 from .kubernetes_pod import GPU, RETEST_TAINT, make_manifest, wrap_for_pod
 
 _MANAGER, _OWNER = "app.kubernetes.io/managed-by", "doit-cuda/owner"
+#: From rbac.yaml. Only through a class can a pod decline to preempt others: the API refuses preemptionPolicy alone.
+_PRIORITY_CLASS = "doit-cuda"
 _SECONDS_TO_ANSWER = 60
 #: The rights that a run needs in its namespace, as `kubectl auth can-i` takes them.
 _RIGHTS = ("create pods", "get pods", "list pods", "watch pods", "delete pods", "create pods --subresource=exec")
@@ -74,6 +76,7 @@ class Kubernetes(Launcher):
         super().__init__(settings)
         self._run = os.urandom(4).hex()
         self._needs, self._seconds = Needs.NOTHING, 0.0
+        self._priority_class: str | None = None
 
     def list_nodes(self) -> list[str]:
         if self.settings.nodes:
@@ -109,6 +112,8 @@ class Kubernetes(Launcher):
     def holding_nodes(self, needs: Needs, seconds: float) -> Iterator[None]:
         """A node keeps its pod from one command to the next, so that no job takes its GPUs in between."""
         self._needs, self._seconds = needs, seconds
+        if not _kubectl("get", "priorityclass", _PRIORITY_CLASS, "--output=name").code:
+            self._priority_class = _PRIORITY_CLASS
         self._remove_left_pods()
         try:
             yield
@@ -122,6 +127,7 @@ class Kubernetes(Launcher):
         labels = {_MANAGER: "doit-cuda", _OWNER: self._owner}
         gpus = self._nodes[node].gpus or 1  # the scheduler then says that the node has none
         manifest = make_manifest(self.settings, pod, labels, node, gpus=gpus, needs=self._needs, seconds=self._seconds)
+        manifest["spec"]["priorityClassName"] = self._priority_class
         script, seconds = Path(__file__).with_suffix(".sh"), self.seconds_to_start - 30
         return ["sh", str(script), pod, json.dumps(manifest), str(seconds), *wrap_for_pod(command, self._needs)]
 
