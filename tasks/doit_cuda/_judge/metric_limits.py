@@ -11,7 +11,7 @@ from .._model.observation import Metrics
 def findings(metrics: Metrics) -> Iterator[Finding]:
     """If the program did not end well, only the errors that it counted can fail it."""
     if metrics.mishap:
-        text = f"{metrics.benchmark} did not finish: {metrics.mishap.rstrip('.')}."
+        text = f"{metrics.benchmark} could not be judged: {metrics.mishap.rstrip('.')}."
         yield Finding("unknown", [], text, kinds.BENCHMARK_ERROR)
     else:
         for name, why in metrics.unread.items():
