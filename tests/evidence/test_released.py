@@ -58,7 +58,9 @@ def test_its_evidence_is_still_judged_compared_and_reported(project):
     shutil.copytree(RELEASED / "runs", project.root / "Outputs/runs")
     verdicts = [each["verdict"] for each in project.doit("judge", "Outputs/runs", "format=json", code=1).records]
     assert verdicts == ["pass", "unknown", "fail"]
-    assert "No change; 3 within noise" in project.doit("compare", "Outputs/runs", "Outputs/runs").stdout
+    assert (
+        "No change among 3 figure(s); 3 within noise" in project.doit("compare", "Outputs/runs", "Outputs/runs").stdout
+    )
     assert "Verdict: fail (1 fail)" in project.doit("report", code=1).stdout
 
 

@@ -72,7 +72,7 @@ def test_each_match_is_a_measurement_on_either_stream_and_without_colours(projec
         ("echo speed 20", 2, r"nothing in the output matches 'errors: (\d+)'", 1),
         ("echo speed 1,500 errors: 0", 2, "gave '1,500', which is not a plain number", 1),
         ("echo speed nan errors: 0", 2, "not a plain number", 1),
-        ("echo speed 0 errors: 0; echo no device >&2; exit 3", 2, "exited with code 3: no device", 1),
+        ("echo speed 0 errors: 0; echo no device >&2; exit 3", 2, "not be judged: it exited with code 3: no device", 1),
         ("printf 'errors: 0\\nspeed 1'; exec sleep 30", 2, "timeout of 1 s", 1),
         ("yes speed 20 | head -10001; echo errors: 0", 2, "more than 10000 times", 1),
     ],

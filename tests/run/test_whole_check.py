@@ -16,6 +16,7 @@ def problems(run):
 def test_bare_doit_takes_three_checks_and_gives_one_verdict(rack):
     host = rack.add("a")
     assert re.findall(r"(?m)^Verdict: .*", rack.on("a").stdout) == ["Verdict: pass (1 pass)"]
+    assert "Verdict: pass (2 runs of 1 node: 2 pass)" in rack.on("a", "num_runs=2", "interval=0", "max_age=0").stdout
     host.cards[1].computes_wrongly = True
     assert [each["benchmark"] for each in rack.on("a", "benchmark=nvbandwidth", "format=json").records] == [
         "nvbandwidth"

@@ -33,7 +33,7 @@ def show(old: Side, new: Side, output_format: str) -> int:
     outcomes = Counter(change.outcome for change in found)
     same = outcomes.pop("same", 0)
     changed = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()) or "No change"
-    console.say("\n".join([*lines, f"{changed}; {same} within noise."]))
+    console.say("\n".join([*lines, f"{changed} among {len(found)} figure(s); {same} within noise."]))
     return 0 if any(change.outcome not in ("gone", "new") for change in found) else UNKNOWN
 
 

@@ -135,7 +135,10 @@ class Summary:
 
     @property
     def outcome(self) -> str:
-        """Such as "fail (1 fail, 3 pass)"."""
+        """Such as "fail (1 fail, 3 pass)". It counts nodes, and says so where it counts their repeated runs."""
+        runs, nodes = len(self._verdict_of), len({node for node, _ in self._verdict_of})
+        if runs > nodes:
+            return f"{self.verdict} ({runs} runs of {nodes} node{'s' if nodes > 1 else ''}: {self.counts()})"
         return f"{self.verdict} ({self.counts()})"
 
     def __str__(self) -> str:
