@@ -14,7 +14,7 @@ from doit_cuda._model import kinds
 
 PACKAGE = Path(doit_cuda.__file__).parent
 #: The classes whose `kind` ends up in a finding. To read `.kind` of one of them gives no new kind.
-CARRIERS = {"Finding", "Fault", "Access", "Retry", "CounterRule", "PortRule", "_Error"}
+CARRIERS = {"Finding", "Fault", "Access", "CounterRule", "PortRule", "_Error"}
 SEVERITIES = ["note", "warn", "unknown", "fail"]
 
 

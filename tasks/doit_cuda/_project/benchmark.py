@@ -3,9 +3,8 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from .._core.process import Result
 from . import parsers
 from .parsers import is_number, is_word, such_that
 from .tables import Invalid, key, read_table
@@ -97,18 +96,6 @@ def _command(value: object) -> list[str]:
     return [str(word) for word in value]
 
 
-class Retry(NamedTuple):
-    """A known way of failing, and the options that get round it."""
-
-    applies: Callable[[Result], bool]
-    options: tuple[str, ...]
-    #: The ending of the file that keeps the first attempt's output.
-    evidence: str
-    #: The note that the record gets, and its kind.
-    note: str
-    kind: str
-
-
 @dataclass(frozen=True, eq=False)
 class Benchmark:
     """A program that measures something. It runs in the folder of dodo.py."""
@@ -144,7 +131,8 @@ class Benchmark:
     quick: bool = False
     #: It sustains a load, during which clocks, power and temperature are followed.
     burns: bool = False
-    retry: Retry | None = None
+    #: It sets its own CPU affinity unless it is given -d, as nvbandwidth does.
+    sets_affinity: bool = False
     #: Its name in records and in a bundle's bin/, and the flag that has the bundle's `run` start it.
     program: str | None = None
     bundle_flag: str | None = None

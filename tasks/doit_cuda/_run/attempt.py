@@ -30,6 +30,14 @@ class Attempt(NamedTuple):
     paths: Paths | None = None
 
     @property
+    def failed_to_set_affinity(self) -> bool:
+        result = self.result
+        if self.obstacles or result.cut or not result.code:
+            return False
+        complaint = result.stderr[-4096:] + result.stdout[-4096:]
+        return b"affinity" in complaint.lower() or b"HandleByUUID" in complaint
+
+    @property
     def mishap(self) -> str:
         """How the program ended, if not well."""
         result = self.result

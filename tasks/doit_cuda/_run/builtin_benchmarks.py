@@ -5,18 +5,12 @@ import shutil
 from dataclasses import replace
 from functools import partial
 
-from .._core.process import Result
-from .._model import catalogue, kinds
+from .._model import catalogue
 from .._model.catalogue import HEALTH, NETWORK, PROBE, Link
-from .._project.benchmark import BUILD, Benchmark, Retry
+from .._project.benchmark import BUILD, Benchmark
 from .._project.settings import DEFAULT_TESTS, Settings
 
 _SETTINGS = (*Benchmark.settings, "tests", "device", "binary", "source", "rev")
-
-
-def _affinity_failed(result: Result) -> bool:
-    complaint = result.stderr[-4096:] + result.stdout[-4096:]
-    return bool(result.code) and not result.cut and (b"affinity" in complaint.lower() or b"HandleByUUID" in complaint)
 
 
 def _nvbandwidth_seconds(tests: tuple[str, ...], gpus: int) -> float:
@@ -43,13 +37,7 @@ def nvbandwidth(settings: Settings) -> Benchmark:
         settings=_SETTINGS,
         time_allowed=partial(_nvbandwidth_seconds, tests),
         needs_idle_gpus=True,
-        retry=Retry(
-            _affinity_failed,
-            options=("-d",),
-            evidence=".affinity",
-            note="CPU affinity could not be set, so host buffers may be on a far NUMA node.",
-            kind=kinds.NO_AFFINITY,
-        ),
+        sets_affinity=True,
         program="nvbandwidth",
         bundle_flag="--all",
         latest_prefix="NVBandwidth",

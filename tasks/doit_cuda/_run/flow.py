@@ -15,7 +15,7 @@ from .passes import Passes, Where
 from .recorder import Judged, Recorder
 
 #: In one round: to ask whether a pass is fresh, to measure, to replace outdated passes, and to repeat failures.
-#: Each but the first may need the benchmark's retry.
+#: Each but the first may need a second start, without CPU affinity.
 MOST_STARTS = 7
 
 
@@ -46,8 +46,8 @@ class Flow:
         self._passes = Passes(runs.project, benchmark, transport.where, transport.conditions())
         self._rounds = 1 if benchmark.only_asks else self._settings.num_runs
         self.recorder = Recorder(runs, benchmark, transport.nodes, remarks, several_rounds=self._rounds > 1)
-        #: The nodes that need the options of the benchmark's retry.
-        self._retrying: set[str] = set()
+        #: The nodes on which the benchmark has failed to set its CPU affinity.
+        self._without_affinity: set[str] = set()
         self._not_passed: set[str] = set()
 
     def run(self, *, force: bool) -> Iterator[Record]:
@@ -125,25 +125,28 @@ class Flow:
                 self._transport.note_record(judged.record)
 
     def _measure(self, nodes: Sequence[str]) -> None:
-        retry = self._benchmark.retry
-        failed_outputs: dict[str, bytes] = {}
+        complaints: dict[str, bytes] = {}
 
         def done(node: str, attempt: Attempt) -> None:
-            if retry and node not in self._retrying and not attempt.obstacles and retry.applies(attempt.result):
-                self._retrying.add(node)
-                failed_outputs[node] = attempt.result.stdout + attempt.result.stderr
-                return
-            if retry and node in failed_outputs:
-                attempt = attempt._replace(attachments={**attempt.attachments, retry.evidence: failed_outputs[node]})
-            self.recorder.add(node, attempt, retried=node in self._retrying)
+            if self._benchmark.sets_affinity and attempt.failed_to_set_affinity:
+                self._without_affinity.add(node)
+                complaints[node] = attempt.result.stdout + attempt.result.stderr
+            else:
+                self.recorder.add(node, attempt)
+
+        def done_without_affinity(node: str, attempt: Attempt) -> None:
+            machine = attempt.machine._replace(cpu_affinity=False)
+            attachments = dict(attempt.attachments)
+            if node in complaints:
+                attachments[".affinity"] = complaints[node]
+            self.recorder.add(node, attempt._replace(machine=machine, attachments=attachments))
 
         for node in nodes:
             self._passes.forget(node)
-        if plain := [node for node in nodes if node not in self._retrying]:
-            self._transport.run_on(plain, (), done)
-        retrying = [node for node in nodes if node in self._retrying]
-        if retry and retrying:
-            self._transport.run_on(retrying, retry.options, done)
+        if usual := [node for node in nodes if node not in self._without_affinity]:
+            self._transport.run_on(usual, (), done)
+        if others := [node for node in nodes if node in self._without_affinity]:
+            self._transport.run_on(others, ("-d",), done_without_affinity)
 
 
 def run_all(flows: Sequence[Flow], *, force: bool) -> Iterator[Record]:

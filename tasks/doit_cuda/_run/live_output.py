@@ -23,11 +23,8 @@ from .attempt import Attempt
 _EXCERPT = 64 << 10
 
 
-def observe(
-    settings: Settings, benchmark: Benchmark, node: str, attempt: Attempt, *, retried: bool = False
-) -> Observation:
-    """`retried` says that the program ran with the options of the benchmark's retry."""
-    machine, remarks = attempt.machine, list(attempt.remarks)
+def observe(settings: Settings, benchmark: Benchmark, node: str, attempt: Attempt) -> Observation:
+    remarks = list(attempt.remarks)
     recorded = _recorded_settings(settings, benchmark)
     if recorded.get("build_type") == "Debug":
         remarks.append(
@@ -35,12 +32,12 @@ def observe(
                 "note", [], "The benchmark was built as Debug, so it may be slow on healthy hardware.", "debug build"
             )
         )
-    if retried and benchmark.retry:
-        remarks.append(Finding("note", [], benchmark.retry.note, benchmark.retry.kind))
-        machine = machine._replace(cpu_affinity=benchmark.retry.kind != kinds.NO_AFFINITY)
+    if not attempt.machine.cpu_affinity:
+        text = "CPU affinity could not be set, so host buffers may be on a far NUMA node."
+        remarks.append(Finding("note", [], text, kinds.NO_AFFINITY))
     return Observation(
         _results(benchmark, attempt, settings.floors or {}),
-        machine,
+        attempt.machine,
         remarks,
         is_live=True,
         host=valid_utf8(node),

@@ -79,10 +79,10 @@ class Recorder:
         self._reused: set[str] = set()
         self._checks: set[str] = set()
 
-    def add(self, node: str, attempt: Attempt, *, retried: bool) -> None:
+    def add(self, node: str, attempt: Attempt) -> None:
         machine = self._ledger.compare(node, attempt.machine, self._nodes)
         attempt = attempt._replace(machine=machine, remarks=[*attempt.remarks, *self._remarks])
-        observation = live_output.observe(self._settings, self._benchmark, node, attempt, retried=retried)
+        observation = live_output.observe(self._settings, self._benchmark, node, attempt)
         first_try = self._first_tries.get(node)
         stem = first_try.stem + run_files.AGAIN if first_try else run_files.new_stem(node)
         files = {".txt": attempt.result.stdout, ".stderr": attempt.result.stderr, **attempt.attachments}

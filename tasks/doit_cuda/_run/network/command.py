@@ -75,7 +75,7 @@ def measure(suite: Suite, bundle: bytes) -> int:
         attempt = remote.read_answer(agent.node, access[agent.node], agent.answer or Answer(NO_OUTPUT, False))
         obstacles = [*attempt.obstacles, *_explain_loss(agent, attempt)] if agent.node in lost else []
         paths = assessed.of_node(agent.node, list_judged(attempt.machine.ports), obstacles)
-        recorder.add(agent.node, _complete(attempt._replace(started=started), agent, paths), retried=False)
+        recorder.add(agent.node, _complete(attempt._replace(started=started), agent, paths))
     records = (judged.record for judged in recorder.judge_round())
     publisher = Publisher(runs, suite.own_names, chosen.launcher.join_names)
     code = publisher.show(records, brief=True, is_one_check=True)
