@@ -28,6 +28,7 @@ from .pair_picture import PairPictures
 from .slowest_gpus import SlowestGpus
 from .terminal import Summary
 
+_NAME = "report.html"
 _TEMPLATES = Path(__file__).with_name("templates")
 #: With more runs than this, each is packed away and opened on a click, so that the page loads at once.
 _OPEN_RUNS = 6
@@ -102,23 +103,12 @@ def write(
     return summary
 
 
-def write_report(
-    project: Project, records: Iterable[Record], past: _Past, faults: Sequence[Fault] = (), shown_outcome: str = ""
-) -> str:
-    """Writes Outputs/report.html, and returns its verdict. `shown_outcome` is from a `Verdict:` line just printed."""
-    path = project.outputs / "report.html"
-    summary = write(path, records, past, project.settings, faults)
-    line = f"Wrote {project.shown(path)}."
-    if not shown_outcome:
-        line += f" Verdict: {summary.outcome}"
-    elif summary.outcome != shown_outcome:
-        line += f" With the stored runs of all nodes and checks: {summary.outcome}"
-    console.say(line)
-    return summary.verdict
+def write_report(project: Project, records: Iterable[Record], past: _Past, faults: Sequence[Fault] = ()) -> Summary:
+    return write(project.outputs / _NAME, records, past, project.settings, faults)
 
 
-def write_fleet_report(project: Project, status: FleetStatus, shown_outcome: str = "") -> str:
-    """The same, for each node's latest run of each check."""
+def write_fleet_report(project: Project, status: FleetStatus) -> Summary:
+    """Of each node's latest run of each check."""
     status.name_left_out()
     unreadable = list(status.unreadable())
     if not (status.keys or unreadable):
@@ -126,6 +116,14 @@ def write_fleet_report(project: Project, status: FleetStatus, shown_outcome: str
             f"{project.shown(project.runs)}/ holds no run to report.",
             "Measure first with `doit` or `doit fleet`, or name logs: `doit report FILE...`.",
         )
-    return write_report(
-        project, chain(status.records(), unreadable), status.past, status.ledger.list_all(), shown_outcome
-    )
+    return write_report(project, chain(status.records(), unreadable), status.past, status.ledger.list_all())
+
+
+def announce(project: Project, report: Summary, shown: Summary | None = None) -> None:
+    """Says that the report was written. `shown` is the summary that has just been printed."""
+    line = f"Wrote {project.shown(project.outputs / _NAME)}."
+    if not shown:
+        line += f" Verdict: {report.outcome}"
+    elif report.outcome != shown.outcome:
+        line += f" With the stored runs of all nodes and checks: {report.outcome}"
+    console.say(line)

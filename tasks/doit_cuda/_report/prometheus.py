@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -50,13 +50,13 @@ def _labels(benchmark: str, **labels: object) -> str:
     return ",".join(f'{name}="{value}"' for name, value in zip(labels, quoted, strict=True))
 
 
-def _series_in(path: Path) -> Iterator[re.Match[str]]:
-    return _SERIES.finditer(path.read_text(errors="replace") if path.is_file() else "")
+class OldFile:
+    """What the file holds before it is written."""
 
-
-def keys_in(path: Path) -> set[tuple[str, str]]:
-    """The benchmarks and nodes that a file has."""
-    return {(found["benchmark"] or "", found["host"]) for found in _series_in(path) if found["gauge"] == "verdict"}
+    def __init__(self, path: Path) -> None:
+        self.series = list(_SERIES.finditer(path.read_text(errors="replace") if path.is_file() else ""))
+        #: The benchmarks and nodes that have a verdict.
+        self.keys = {(found["benchmark"] or "", found["host"]) for found in self.series if found["gauge"] == "verdict"}
 
 
 def _verdict_series(verdict: str, benchmark: str, **labels: object) -> dict[str, float]:
@@ -129,29 +129,29 @@ class Gauges:
         if each.ceiling:
             self._figures["ceiling_bytes_per_second"][labels] = each.ceiling * 1e9
 
-    def rest_of_fleet(self, path: Path) -> set[tuple[str, str]]:
+    def rest_of_fleet(self, old: OldFile) -> set[tuple[str, str]]:
         """The benchmarks and nodes that `write` would take out of a file that has several nodes for a benchmark."""
-        listed = keys_in(path)
-        nodes = Counter(benchmark for benchmark, _ in listed)
+        nodes = Counter(benchmark for benchmark, _ in old.keys)
         fleets = {benchmark for benchmark, _ in self._verdicts if nodes[benchmark] > 1}
-        return {key for key in listed - self._verdicts.keys() if key[0] in fleets}
+        return {key for key in old.keys - self._verdicts.keys() if key[0] in fleets}
 
     def add_verdicts(self, keys: Collection[tuple[str, str]], records: Iterable[Record]) -> None:
         for record in records:
             if self._key(record) in keys:
                 self._add_verdict(record)
 
-    def write(self, path: Path, faults_of: Callable[[str], list[Fault]], name_of: Callable[[str], str]) -> None:
+    def write(
+        self, path: Path, old: OldFile, faults_of: Callable[[str], list[Fault]], name_of: Callable[[str], str]
+    ) -> None:
         """What the file says of the project's other benchmarks stays. A node with a fault fails in all of them."""
-        old = [found for found in _series_in(path) if name_of(found["host"]) == found["host"]]
         others = {"", *self._own} - {benchmark for benchmark, _ in self._verdicts}
-        kept = {(benchmark, host) for benchmark, host in keys_in(path) if benchmark in others and name_of(host) == host}
+        kept = {(benchmark, host) for benchmark, host in old.keys if benchmark in others and name_of(host) == host}
         faults = {node: faults_of(node) for _, node in (*self._verdicts, *kept)}
         series: dict[str, dict[str, float]] = defaultdict(dict)
-        for found in old:
+        for found in old.series:
             gauge, key = found["gauge"], (found["benchmark"] or "", found["host"])
             stays = found["host"] in faults if gauge.startswith("check_") else key in kept
-            if stays and gauge != "fault":
+            if stays and gauge != "fault" and name_of(found["host"]) == found["host"]:
                 series[gauge][found["labels"]] = float(found["value"])
         for gauge, figures in self._figures.items():
             series[gauge] |= figures

@@ -1,7 +1,7 @@
 """Runs benchmarks on many nodes, and then reports on every node that has a stored run."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -13,10 +13,12 @@ from .._model.machine import Machine
 from .._model.record import Key, Record
 from .._project.benchmark import Benchmark
 from .._project.settings import Settings
-from .._report import html
-from .._report.publish import Publisher
+from .._report import html, publish
+from .._report.exporter import Exporter
+from .._report.terminal import Summary
 from . import bundle, launchers, recorder
 from .flow import MOST_STARTS, Flow, remark_on_left_out, run_all
+from .launcher import Launcher
 from .passes import Passes, Where
 from .remote import Fleet, Remote
 from .suite import Suite
@@ -55,14 +57,13 @@ def measure(suite: Suite, *, force: bool) -> int:
     runs, remarks = Runs(project), remark_on_left_out(left_out, is_strict=settings.strict)
     remotes = {each: Remote(settings, fleet, content, each) for each in benchmarks}
     flows = [Flow(runs, each, remote, remarks if each is benchmarks[0] else ()) for each, remote in remotes.items()]
-    publisher = Publisher(runs, suite.own_names, fleet.launcher.join_names)
     needs = max(remote.needs for remote in remotes.values())
     seconds = sum(MOST_STARTS * remote.longest_round + settings.interval for remote in remotes.values())
     with fleet.launcher.holding_nodes(needs, seconds * settings.num_runs):
-        code = publisher.show(run_all(flows, force=force), brief=True, is_one_check=True)
+        shown = show(runs, fleet.launcher, run_all(flows, force=force))
     just_measured = {key: each for flow in flows for key, each in flow.recorder.just_measured().items()}
-    report(suite, runs, just_measured, publisher.shown_outcome)
-    return runs.close(code)
+    report(suite, runs, just_measured, shown)
+    return runs.close(publish.exit_code(shown.verdict))
 
 
 def could_not_run(suite: Suite, benchmarks: Sequence[Benchmark], reason: str) -> int:
@@ -83,9 +84,13 @@ def could_not_run(suite: Suite, benchmarks: Sequence[Benchmark], reason: str) ->
     return UNHEALTHY if faulty else UNKNOWN
 
 
-def report(suite: Suite, runs: Runs, just_measured: JustMeasured, shown_outcome: str = "") -> None:
+def show(runs: Runs, launcher: Launcher, records: Iterable[Record]) -> Summary:
+    return publish.show(runs, records, brief=True, is_one_check=True, join_names=launcher.join_names)
+
+
+def report(suite: Suite, runs: Runs, just_measured: JustMeasured, shown: Summary | None = None) -> None:
     status = FleetStatus(runs, just_measured)
     with runs.tolerating_errors():
-        Publisher(runs, suite.own_names).export_fleet(chain(status.records(revising=True), status.unreadable()))
+        Exporter(runs, suite.own_names).write_fleet(chain(status.records(revising=True), status.unreadable()))
     with runs.tolerating_errors():
-        html.write_fleet_report(suite.project, status, shown_outcome)
+        html.announce(suite.project, html.write_fleet_report(suite.project, status), shown)

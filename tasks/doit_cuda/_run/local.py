@@ -3,7 +3,7 @@
 import fcntl
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -21,8 +21,8 @@ from .._model.machine import Machine
 from .._model.record import Record
 from .._project.benchmark import Benchmark
 from .._project.project import Project
-from .._report import terminal
-from .._report.publish import Publisher
+from .._report import publish, terminal
+from .._report.exporter import Exporter
 from . import program, recorder
 from .attempt import NO_OUTPUT, OUTPUT_LIMIT, Attempt
 from .flow import Flow, remark_on_left_out, run_all
@@ -50,7 +50,6 @@ def measure(suite: Suite, programs: Mapping[Benchmark, Built | None], left_out: 
     """Runs each benchmark, and returns the exit code. `left_out` says in sentences what is not checked."""
     project = suite.project
     runs = Runs(project)
-    publisher = Publisher(runs, suite.own_names)
     remarks = remark_on_left_out(left_out, is_strict=project.settings.strict)
     try:
         with nullcontext() if all(each.only_asks for each in programs) else _take_turn(project):
@@ -58,9 +57,7 @@ def measure(suite: Suite, programs: Mapping[Benchmark, Built | None], left_out: 
             for number, (benchmark, built) in enumerate(programs.items(), 1):
                 transport, is_last = _ThisMachine(project, benchmark, built), number == len(programs)
                 flows[benchmark] = Flow(runs, benchmark, transport, remarks if is_last else ())
-            code = publisher.show(run_all(list(flows.values()), force=force), is_one_check=len(flows) > 1)
-            with runs.tolerating_errors():
-                publisher.export_live()
+            code = _publish(suite, runs, run_all(list(flows.values()), force=force), is_one_check=len(flows) > 1)
     except UsageError:
         raise
     except (Error, OSError) as error:
@@ -93,7 +90,6 @@ def could_not_run(suite: Suite, benchmarks: Sequence[Benchmark], reason: str) ->
     """Returns the exit code. What cannot be saved goes unsaid, as the error that led here matters more."""
     project, node = suite.project, os.uname().nodename
     runs = Runs(project)
-    publisher = Publisher(runs, suite.own_names)
     machine = Machine(has_no_gpu=bool(project.settings.gpus) and nvml.inventory(os.environ).has_no_gpu)
     records = []
     for benchmark in benchmarks:
@@ -102,11 +98,18 @@ def could_not_run(suite: Suite, benchmarks: Sequence[Benchmark], reason: str) ->
         with runs.tolerating_errors():
             _append_to_log(project, f"{benchmark.title} could not run: {reason}")
     is_unhealthy = any(record.verdict == "fail" for record in records)
-    code = publisher.show(records, silent=not is_unhealthy, is_one_check=len(records) > 1)
-    with runs.tolerating_errors():
-        publisher.export_live()
+    code = _publish(suite, runs, records, is_one_check=len(records) > 1, silent=not is_unhealthy)
     runs.index.close()
     return code
+
+
+def _publish(suite: Suite, runs: Runs, records: Iterable[Record], *, is_one_check: bool, silent: bool = False) -> int:
+    """Shows and exports the records, and returns the exit code."""
+    exporter = Exporter(runs, suite.own_names)
+    summary = publish.show(runs, exporter.collect(records), silent=silent, is_one_check=is_one_check)
+    with runs.tolerating_errors():
+        exporter.write_live()
+    return publish.exit_code(summary.verdict)
 
 
 def _take_turn(project: Project) -> Lock:

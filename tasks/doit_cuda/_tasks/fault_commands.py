@@ -58,7 +58,7 @@ def resolve(session: Session) -> int:
     from .._evidence.ledger import closing_now
     from .._evidence.runs import Runs
     from .._model.fault import RESOLVED
-    from .._report.publish import Publisher
+    from .._report.exporter import Exporter
 
     runs, settings = Runs(session.project), session.project.settings
     if not settings.reason:
@@ -82,5 +82,5 @@ def resolve(session: Session) -> int:
     if not chosen:
         console.say(f"No fault is open on {node_sets.fold(nodes)}.")
     with runs.tolerating_errors():
-        Publisher(runs, session.suite.own_names).export_listed(nodes)
+        Exporter(runs, session.suite.own_names).write_listed(nodes)
     return runs.close(0)

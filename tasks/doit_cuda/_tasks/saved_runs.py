@@ -67,17 +67,19 @@ def _check_floors(session: Session, records: Iterable[Record]) -> Iterable[Recor
 
 def judge(session: Session) -> int:
     from .._evidence.runs import Runs
-    from .._report.publish import Publisher
+    from .._report import publish
+    from .._report.exporter import Exporter
 
     paths = _read_paths(session)
     if not paths:
         raise UsageError("doit judge needs something to judge.", "Run `doit judge FILE...`, or name a folder of logs.")
     runs = Runs(session.project)
-    publisher = Publisher(runs, session.suite.own_names)
+    exporter = Exporter(runs, session.suite.own_names)
     brief = len(paths) > _MOST_FILES_SHOWN_IN_FULL or any(map(os.path.isdir, paths))
-    code = publisher.show(_check_floors(session, _review_logs(session, runs, paths)), brief=brief)
+    records = _check_floors(session, _review_logs(session, runs, paths))
+    code = publish.exit_code(publish.show(runs, exporter.collect(records), brief=brief).verdict)
     try:
-        publisher.export()
+        exporter.write()
     except OSError as error:
         console.warn(f"error: the verdict stands, but it was not exported: {from_os_error(error)}")
         return code or UNKNOWN
@@ -115,11 +117,12 @@ def report(session: Session) -> int:
         if paths:
             review = _review_logs(session, runs, paths)
             records = _check_floors(session, review)
-            verdict = html.write_report(project, records, lambda key: review.pasts.get(key) or index.past(key))
+            summary = html.write_report(project, records, lambda key: review.pasts.get(key) or index.past(key))
         else:
             session.suite.check_floors()
-            verdict = html.write_fleet_report(project, FleetStatus(runs))
-    return exit_code(verdict)
+            summary = html.write_fleet_report(project, FleetStatus(runs))
+    html.announce(project, summary)
+    return exit_code(summary.verdict)
 
 
 def evidence(session: Session) -> None:

@@ -20,7 +20,7 @@ from ..._model.gpu_ids import pci_address
 from ..._model.machine import Machine
 from ..._model.observation import Paths
 from ..._project.settings import Settings
-from ..._report.publish import Publisher
+from ..._report.publish import exit_code
 from .. import builtin_benchmarks, fleet
 from ..attempt import NO_OUTPUT, Attempt
 from ..connections import Answer
@@ -76,11 +76,9 @@ def measure(suite: Suite, bundle: bytes) -> int:
         obstacles = [*attempt.obstacles, *_explain_loss(agent, attempt)] if agent.node in lost else []
         paths = assessed.of_node(agent.node, list_judged(attempt.machine.ports), obstacles)
         recorder.add(agent.node, _complete(attempt._replace(started=started), agent, paths))
-    records = (judged.record for judged in recorder.judge_round())
-    publisher = Publisher(runs, suite.own_names, chosen.launcher.join_names)
-    code = publisher.show(records, brief=True, is_one_check=True)
-    fleet.report(suite, runs, recorder.just_measured(), publisher.shown_outcome)
-    return runs.close(code)
+    shown = fleet.show(runs, chosen.launcher, (judged.record for judged in recorder.judge_round()))
+    fleet.report(suite, runs, recorder.just_measured(), shown)
+    return runs.close(exit_code(shown.verdict))
 
 
 def _allow_open_files(nodes: int) -> None:
