@@ -11,7 +11,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import NamedTuple, TypeVar
 
-from .._core import signals
+from .._core import console, signals
 from .._core.process import Result
 
 T = TypeVar("T")
@@ -128,19 +128,31 @@ def run_to_end(command: Sequence[str], bundle: bytes, seconds: float) -> Answer:
 
 
 def run_at_once(
-    tasks: Sequence[Callable[[], T]], *, most: int, done: Callable[[T], None], tick: Callable[[], None]
+    tasks: Sequence[Callable[[], T]],
+    *,
+    most: int,
+    label: str,
+    status: str,
+    done: Callable[[T], None] = lambda result: None,
+    tick: Callable[[], None] = lambda: None,
 ) -> None:
-    """Runs each task in a thread. In the caller's thread, `done` gets each result, and `tick` is called often."""
+    """Runs each task in a thread. In the caller's thread, `done` gets each result, and `tick` is called often.
+
+    The line of progress shows `label` and `status`, in which {} stands for a count such as 3/8.
+    """
     finished: SimpleQueue[Future[T]] = SimpleQueue()
-    pool, pending = ThreadPoolExecutor(max(most, 1)), len(tasks)
+    pool, progress, count = ThreadPoolExecutor(max(most, 1)), console.Progress(label), 0
     try:
         for task in tasks:
             pool.submit(task).add_done_callback(finished.put)
-        while pending:
+        while count < len(tasks):
             signals.pause(0)
+            progress.status = status.format(f"{count}/{len(tasks)}")
+            progress.tick()
             tick()
             with suppress(Empty):
                 done(finished.get(timeout=_SECONDS_PER_TICK).result())
-                pending -= 1
+                count += 1
     finally:
         pool.shutdown(cancel_futures=True)
+        progress.close()

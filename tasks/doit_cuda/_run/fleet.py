@@ -20,34 +20,34 @@ from . import bundle, launchers, recorder
 from .flow import MOST_STARTS, Flow, remark_on_left_out, run_all
 from .launcher import Launcher
 from .passes import Passes, Where
-from .remote import Fleet, Remote
+from .remote import Remote
 from .suite import Suite
 
 
-def choose(settings: Settings) -> Fleet:
+def choose(settings: Settings) -> Launcher:
     launcher = launchers.choose(settings)
     if not shutil.which(launcher.program):
         raise Error(
             f"via={launcher.name} needs {launcher.program}, which was not found.",
             "Run this on a machine that has that program, or change via=.",
         )
-    return Fleet(launcher.list_nodes(), launcher)
+    return launcher
 
 
-def check(settings: Settings, task: str) -> Fleet:
+def check(settings: Settings, task: str) -> Launcher:
     """Refuses a run that could reach no node."""
-    fleet = choose(settings)
-    fleet.launcher.check(fleet.nodes)
-    if not fleet.nodes:
+    launcher = choose(settings)
+    launcher.check()
+    if not launcher.nodes:
         example = f"Run `doit {task} nodes='gpu[001-500]'`, run it in a Slurm allocation, or add via=kubernetes."
         raise UsageError(f"doit {task} needs nodes.", example)
-    return fleet
+    return launcher
 
 
 def measure(suite: Suite, *, force: bool) -> int:
     """Returns the exit code."""
     project, settings = suite.project, suite.project.settings
-    fleet = choose(settings)
+    launcher = choose(settings)
     content, manifest = bundle.read(project, project.root / (settings.bundle or project.bundle), suite.for_fleet)
     lacking = [each for each in suite.for_fleet if not (each.only_asks or each.program in manifest.programs)]
     benchmarks = [each for each in suite.for_fleet if suite.chosen or each not in lacking] or suite.for_fleet
@@ -55,12 +55,12 @@ def measure(suite: Suite, *, force: bool) -> int:
     for sentence in left_out:
         console.say(sentence)
     runs, remarks = Runs(project), remark_on_left_out(left_out, is_strict=settings.strict)
-    remotes = {each: Remote(settings, fleet, content, each) for each in benchmarks}
+    remotes = {each: Remote(settings, launcher, content, each) for each in benchmarks}
     flows = [Flow(runs, each, remote, remarks if each is benchmarks[0] else ()) for each, remote in remotes.items()]
     needs = max(remote.needs for remote in remotes.values())
     seconds = sum(MOST_STARTS * remote.longest_round + settings.interval for remote in remotes.values())
-    with fleet.launcher.holding_nodes(needs, seconds * settings.num_runs):
-        shown = show(runs, fleet.launcher, run_all(flows, force=force))
+    with launcher.holding_nodes(needs, seconds * settings.num_runs):
+        shown = show(runs, launcher, run_all(flows, force=force))
     just_measured = {key: each for flow in flows for key, each in flow.recorder.just_measured().items()}
     report(suite, runs, just_measured, shown)
     return runs.close(publish.exit_code(shown.verdict))
@@ -71,9 +71,10 @@ def could_not_run(suite: Suite, benchmarks: Sequence[Benchmark], reason: str) ->
     runs = Runs(suite.project)
     records: dict[Key, Record] = {}
     with suppress(Error, OSError):  # the error that led here matters more
+        nodes = choose(suite.project.settings).nodes
         for benchmark in benchmarks:
             passes = Passes(suite.project, benchmark, Where.FLEET)
-            for node in choose(suite.project.settings).nodes:
+            for node in nodes:
                 passes.forget(node)
                 record = recorder.could_not_run(runs, benchmark, node, f"The run did not start: {reason}", Machine())
                 records[record.key] = record

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from .._core import node_sets
@@ -62,6 +63,10 @@ class Launcher(ABC):
         `timeout` seconds, and the command line is killed after `deadline` seconds.
         """
 
+    @cached_property
+    def nodes(self) -> list[str]:
+        return self.list_nodes()
+
     def list_nodes(self) -> list[str]:
         """Those that the user has chosen."""
         pattern = self.settings.nodes or os.environ.get("SLURM_JOB_NODELIST")
@@ -71,7 +76,7 @@ class Launcher(ABC):
         """As the cluster's own commands take them."""
         return node_sets.fold(nodes)
 
-    def check(self, nodes: Sequence[str]) -> None:  # noqa: B027
+    def check(self) -> None:  # noqa: B027
         """Raises an error if no node could be reached. It is called before anything is built."""
 
     def holding_nodes(self, needs: Needs, seconds: float) -> AbstractContextManager[None]:

@@ -9,9 +9,8 @@ import tarfile
 import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
 
 from .._core import console, fs, signals
 from .._core.process import Cut, Result
@@ -40,77 +39,66 @@ _IDENTITY = re.compile(rb"(?m)^doit-cuda: node (\d{1,11}\.\d+) (\d{1,10}\.\d+) (
 _Files = Mapping[str, bytes]
 
 
-class Fleet(NamedTuple):
-    nodes: list[str]
-    launcher: Launcher
-
-
 class Remote:
     where = Where.FLEET
 
-    def __init__(self, settings: Settings, fleet: Fleet, bundle: bytes, benchmark: Benchmark) -> None:
-        self._settings, self._launcher, self._bundle, self._benchmark = settings, fleet.launcher, bundle, benchmark
+    def __init__(self, settings: Settings, launcher: Launcher, bundle: bytes, benchmark: Benchmark) -> None:
+        self._settings, self._launcher, self._bundle, self._benchmark = settings, launcher, bundle, benchmark
         self._title = benchmark.title
         self._checksum = fs.digest(bundle)
         self.timeout = benchmark.seconds(settings.timeout, gpus=8)
         #: The node stops its own benchmark first, so that its evidence still arrives.
-        self.deadline = self.timeout + min(max(self.timeout, 8), 90) + fleet.launcher.seconds_to_start
+        self.deadline = self.timeout + min(max(self.timeout, 8), 90) + launcher.seconds_to_start
         #: To start it once on every node, `fanout` at a time.
-        self.longest_round = self.deadline * math.ceil(len(fleet.nodes) / settings.fanout)
+        self.longest_round = self.deadline * math.ceil(len(launcher.nodes) / settings.fanout)
         self.needs = Needs.GPUS if benchmark.uses_gpus and settings.device == "cuda" else Needs.NOTHING
         if benchmark.only_asks:
             self.needs = Needs.DRIVER
-        self.nodes: Sequence[str] = fleet.nodes
+        self.nodes: Sequence[str] = launcher.nodes
 
     def conditions(self) -> object:
         return None if self._benchmark.only_asks else self._checksum
 
     def run_on(self, nodes: Sequence[str], options: Sequence[str], done: Callable[[str, Attempt], None]) -> None:
-        launcher, timeout, deadline = self._launcher, self.timeout, self.deadline
-        console.say(f"Running {self._title} on {len(nodes)} node(s) through {launcher.name}.")
-        progress = console.Progress("fleet")
-        progress.status = f"0/{len(nodes)} nodes"
-        answered = set()
-        surveyed = launcher.survey(nodes)
-        access = {node: surveyed.get(node, Access()) for node in nodes}
-        command = self.make_node_command(options)
+        console.say(f"Running {self._title} on {len(nodes)} node(s) through {self._launcher.name}.")
+        access = self.survey(nodes)
 
         def ask(node: str) -> tuple[str, Answer]:
             if access[node].refusal:
                 return node, Answer(NO_OUTPUT, timed_out=False)
-            wrapped = launcher.wrap(node, command, timeout=timeout, deadline=deadline)
-            return node, connections.run_to_end(wrapped, self._bundle, deadline)
+            command = self.make_command(node, options, self.deadline)
+            return node, connections.run_to_end(command, self._bundle, self.deadline)
 
         def arrived(reply: tuple[str, Answer]) -> None:
             node, answer = reply
             if not signals.stopping.is_set():
                 done(node, self.read_answer(node, access[node], answer))
-                answered.add(node)
-                progress.status = f"{len(answered)}/{len(nodes)} nodes"
 
         tasks = [partial(ask, node) for node in nodes]
-        connections.run_at_once(tasks, most=self._settings.fanout, done=arrived, tick=progress.tick)
-        progress.close()
+        connections.run_at_once(tasks, most=self._settings.fanout, label="fleet", status="{} nodes", done=arrived)
+
+    def survey(self, nodes: Sequence[str]) -> dict[str, Access]:
+        surveyed = self._launcher.survey(nodes)
+        return {node: surveyed.get(node, Access()) for node in nodes}
 
     def for_check(self, benchmark: Benchmark) -> "Remote":
-        remote = Remote(self._settings, Fleet(list(self.nodes), self._launcher), self._bundle, benchmark)
+        remote = Remote(self._settings, self._launcher, self._bundle, benchmark)
         remote._title = f"the check whether the last pass of {self._title} can be reused"
         return remote
 
     def note_record(self, record: Record) -> None:
         """The report is a fleet's summary."""
 
-    def make_node_command(self, options: Sequence[str]) -> list[str]:
+    def make_command(self, node: str, options: Sequence[str], deadline: float) -> list[str]:
+        """A command line for this machine that starts the benchmark on the node."""
         benchmark, settings = self._benchmark, self._settings
-        lines = Path(__file__).with_name("bootstrap.sh").read_text().splitlines()
-        # On one line, as the user's login shell may be csh.
-        script = "; ".join(line.strip() for line in lines if not line.startswith("#")).replace("then;", "then")
         # The bundle holds the command of a user's benchmark. Ours take their tests from the settings of the day.
         start = ["--bench", benchmark.name]
         if benchmark.bundle_flag:
             start = [benchmark.bundle_flag, *options, *benchmark.command[1:]]
         bundle = [settings.node_dir or "", self._checksum, str(len(self._bundle))]
-        return ["sh", "-c", script, "doit-cuda", *bundle, f"{self.timeout:f}", settings.lock_file, *start]
+        command = ["sh", "-c", _read_bootstrap(), "doit-cuda", *bundle, f"{self.timeout:f}", settings.lock_file, *start]
+        return self._launcher.wrap(node, command, timeout=self.timeout, deadline=deadline)
 
     def read_answer(self, node: str, access: Access, answer: Answer) -> Attempt:
         files = _unpack(answer.result.stdout)
@@ -149,6 +137,13 @@ class Remote:
         # A program may end with the same code of its own accord. The node counts whole seconds.
         is_late = seconds >= int(self.timeout) if files.get("seconds") else code == _GAVE_IN
         return Cut.TIMEOUT if code in (_GAVE_IN, _KILLED) and is_late else None
+
+
+@cache
+def _read_bootstrap() -> str:
+    """On one line, as the user's login shell may be csh."""
+    lines = Path(__file__).with_name("bootstrap.sh").read_text().splitlines()
+    return "; ".join(line.strip() for line in lines if not line.startswith("#")).replace("then;", "then")
 
 
 def _with_identity(machine: Machine, stdout: bytes) -> Machine:

@@ -92,10 +92,10 @@ class Kubernetes(Launcher):
         absent = Access("The cluster has no node of this name; `kubectl get nodes` lists them.", kind="unreachable")
         return {node: self._nodes.get(node, absent) for node in nodes}
 
-    def check(self, nodes: Sequence[str]) -> None:
-        if not nodes and self.settings.selector:
+    def check(self) -> None:
+        if not self.nodes and self.settings.selector:
             raise Error(f"no node matches selector={self.settings.selector}.", "See `kubectl get nodes --show-labels`.")
-        named_for_cpus = self.settings.device == "cpu" and nodes
+        named_for_cpus = self.settings.device == "cpu" and self.nodes
         if not (named_for_cpus or any(access.all_gpus for access in self._nodes.values())):
             raise Error(
                 f"no node of this cluster offers a GPU as {GPU}.",

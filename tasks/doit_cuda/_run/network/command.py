@@ -24,9 +24,8 @@ from ..._report.publish import exit_code
 from .. import builtin_benchmarks, fleet
 from ..attempt import NO_OUTPUT, Attempt
 from ..connections import Answer
-from ..launcher import Access
 from ..recorder import Recorder
-from ..remote import GPU_IN_USE, Fleet, Remote
+from ..remote import GPU_IN_USE, Remote
 from ..suite import Suite
 from .agent import Agent
 from .rounds import Rounds, run_with_agents
@@ -37,10 +36,10 @@ _MOST_GPUS_EXPECTED = 8
 
 
 def check(settings: Settings) -> None:
-    chosen = fleet.check(settings, "network")
-    if len(chosen.nodes) < 2:
+    nodes = fleet.check(settings, "network").nodes
+    if len(nodes) < 2:
         raise UsageError(
-            f"doit network tests between nodes, and only {chosen.nodes[0]} was named.",
+            f"doit network tests between nodes, and only {nodes[0]} was named.",
             "Name three nodes or more, so that a slow node can be told from its partner.",
         )
 
@@ -48,18 +47,17 @@ def check(settings: Settings) -> None:
 def measure(suite: Suite, bundle: bytes) -> int:
     """Returns the exit code."""
     settings = suite.project.settings
-    chosen, started = fleet.choose(settings), time.time()
-    benchmark = builtin_benchmarks.network(settings, chosen.launcher.interface)
-    _allow_open_files(len(chosen.nodes))
-    remote = Remote(settings, chosen, bundle, benchmark)
-    surveyed = chosen.launcher.survey(chosen.nodes)
-    access = {node: surveyed.get(node, Access()) for node in chosen.nodes}
-    agents = [Agent(node) for node in chosen.nodes]
+    launcher, started = fleet.choose(settings), time.time()
+    benchmark = builtin_benchmarks.network(settings, launcher.interface)
+    _allow_open_files(len(launcher.nodes))
+    remote = Remote(settings, launcher, bundle, benchmark)
+    access = remote.survey(launcher.nodes)
+    agents = [Agent(node) for node in launcher.nodes]
     rounds = Rounds(agents, remote.timeout)
-    console.say(f"Testing the network between {len(agents)} nodes through {chosen.launcher.name}.")
-    with chosen.launcher.holding_nodes(remote.needs, _longest_test(remote)):
+    console.say(f"Testing the network between {len(agents)} nodes through {launcher.name}.")
+    with launcher.holding_nodes(remote.needs, _longest_test(remote)):
         try:
-            _start([each for each in agents if not access[each.node].refusal], remote, chosen, bundle, settings.fanout)
+            _start([each for each in agents if not access[each.node].refusal], remote, bundle, settings.fanout)
             blame = rounds.test_pairs()
             collective = rounds.test_collective(blame)
             lost = {agent.node for agent in agents if not agent.is_ready}
@@ -70,13 +68,13 @@ def measure(suite: Suite, bundle: bytes) -> int:
     for sentence in assessed.summarise():
         console.say(sentence)
     runs = Runs(suite.project)
-    recorder = Recorder(runs, benchmark, chosen.nodes, (), several_rounds=False)
+    recorder = Recorder(runs, benchmark, launcher.nodes, (), several_rounds=False)
     for agent in agents:
         attempt = remote.read_answer(agent.node, access[agent.node], agent.answer or Answer(NO_OUTPUT, False))
         obstacles = [*attempt.obstacles, *_explain_loss(agent, attempt)] if agent.node in lost else []
         paths = assessed.of_node(agent.node, list_judged(attempt.machine.ports), obstacles)
         recorder.add(agent.node, _complete(attempt._replace(started=started), agent, paths))
-    shown = fleet.show(runs, chosen.launcher, (judged.record for judged in recorder.judge_round()))
+    shown = fleet.show(runs, launcher, (judged.record for judged in recorder.judge_round()))
     fleet.report(suite, runs, recorder.just_measured(), shown)
     return runs.close(exit_code(shown.verdict))
 
@@ -96,12 +94,11 @@ def _longest_test(remote: Remote) -> float:
     return remote.longest_round + remote.timeout * (MOST_ROUNDS * _MOST_GPUS_EXPECTED + 2)
 
 
-def _start(agents: Sequence[Agent], remote: Remote, chosen: Fleet, bundle: bytes, fanout: int) -> None:
-    command, deadline = remote.make_node_command(()), _longest_test(remote)
+def _start(agents: Sequence[Agent], remote: Remote, bundle: bytes, fanout: int) -> None:
     tasks = []
     for agent in agents:
-        wrapped = chosen.launcher.wrap(agent.node, command, timeout=remote.timeout, deadline=deadline)
-        tasks.append(partial(agent.start, wrapped, bundle, remote.deadline))
+        command = remote.make_command(agent.node, (), _longest_test(remote))
+        tasks.append(partial(agent.start, command, bundle, remote.deadline))
     run_with_agents(tasks, agents, most=fanout, label="starting")
 
 

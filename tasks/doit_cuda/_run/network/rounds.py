@@ -35,22 +35,16 @@ _OF_THE_WHOLE_NODE = ("blocked", "unreachable")
 
 def run_with_agents(tasks: Sequence[Callable[[], None]], agents: Iterable[Agent], *, most: int, label: str) -> None:
     """Runs each task in a thread, and meanwhile keeps the agents alive."""
-    progress, last_sign = console.Progress("network"), 0.0
-    finished: list[None] = []
+    last_sign = 0.0
 
     def tick() -> None:
         nonlocal last_sign
-        progress.status = f"{label}, {len(finished)}/{len(tasks)}"
-        progress.tick()
         if time.monotonic() > last_sign + _SECONDS_BETWEEN_SIGNS_OF_LIFE:
             last_sign = time.monotonic()
             for agent in agents:
                 agent.show_life()
 
-    try:
-        connections.run_at_once(tasks, most=most, done=finished.append, tick=tick)
-    finally:
-        progress.close()
+    connections.run_at_once(tasks, most=most, label="network", status=label + ", {}", tick=tick)
 
 
 def _weigh(agents: Sequence[Agent], reports: Sequence[Report]) -> tuple[str, str]:
@@ -110,8 +104,7 @@ class Rounds:
             self._pairs.append(Pair(first, second, Outcome.OK, reports[1].rate, reports[0].rate, group, number))
 
     def test_collective(self, blame: Blame) -> LastCollective | None:
-        in_doubt = {end.node for end in blame.pairs_of if end not in blame.good}
-        good = {end.node for end in blame.good} - in_doubt
+        good = schedule.find_good_nodes(blame)
         agents = [agent for node, agent in self._agents.items() if node in good and agent.is_ready]
         if len(agents) < 2:
             return None

@@ -15,6 +15,11 @@ def choose_pairs(models: Mapping[str, str], blame: Blame) -> list[tuple[str, str
     return _Round(models, blame).choose()
 
 
+def find_good_nodes(blame: Blame) -> set[str]:
+    """Those that have been tested, and all of whose tested GPUs are good."""
+    return {end.node for end in blame.good} - {end.node for end in blame.pairs_of if end not in blame.good}
+
+
 class _Round:
     def __init__(self, models: Mapping[str, str], blame: Blame) -> None:
         self._models, self._blame = models, blame
@@ -31,10 +36,10 @@ class _Round:
         if blame.pairs:  # neighbours meet first, and then nodes from anywhere in the network
             random.Random(len(blame.pairs)).shuffle(nodes)
         nodes.sort(key=lambda node: len(self._met[node]))
-        troubled = {end.node for end in blame.pairs_of if end not in blame.good}
         unsettled = {end.node for end in blame.pairs_of if not blame.is_settled(end)}
         blamed = {end.node for end in blame.blamed}
-        good = [node for node in nodes if self._met[node] and node not in troubled]
+        good_nodes = find_good_nodes(blame)
+        good = [node for node in nodes if node in good_nodes]
         not_blamed = [node for node in nodes if node not in blamed]
 
         # A slow figure is often noise. For other trouble, new partners tell more, as long as there is time for them.
