@@ -1,5 +1,6 @@
 """Saves runs in Outputs/runs/."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from .._core import console, fs
+from .._core import console, fs, node_sets
 from .._core.errors import UNKNOWN, UsageError, from_os_error
 from .._core.text import valid_utf8
 from .._judge.policy import Policy
@@ -58,7 +59,14 @@ class Runs:
         self.index.update()
         return {node for node, _ in self.index.latest()} | self.ledger.store.nodes()
 
-    def find_nodes(self, names: Iterable[str]) -> dict[str, str]:
+    def choose_nodes(self) -> tuple[list[str], list[str]]:
+        """Returns the nodes that nodes= names, or else this machine; and the names that are of no known node."""
+        pattern = self.project.settings.nodes
+        names = node_sets.expand(pattern) if pattern else [os.uname().nodename]
+        found = self._find_nodes(names)
+        return list(dict.fromkeys(found.values())), [name for name in names if name not in found]
+
+    def _find_nodes(self, names: Iterable[str]) -> dict[str, str]:
         """The node for each known name. Slurm has a node's short name, and a run may have its full name."""
         known, name_of = self._list_names(), self.ledger.nodes.name_of
         by_short_name = defaultdict(set)

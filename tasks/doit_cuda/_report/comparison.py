@@ -1,6 +1,5 @@
 """What `doit compare` prints."""
 
-import json
 from collections import Counter
 
 from .._core import console, node_sets
@@ -21,10 +20,7 @@ def show(old: Side, new: Side, output_format: str) -> int:
     console.say(f"Verdict: {old.verdict} -> {new.verdict}")
     found = list(changes(old, new))
     for change in found:
-        if output_format == "json":
-            console.emit(json.dumps(change._asdict()))
-        elif output_format == "csv":
-            console.emit(csv_rows.lines([change]), ",".join(change._fields))
+        csv_rows.emit(change, output_format)
     if max(len(old.values), len(new.values)) >= _FLEET:
         lines = _describe_fleet(fleet_changes(found))
     else:

@@ -2,9 +2,12 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
+from .._core import console
 from .._model.measurement import Measurement
 from .._model.record import Record
 
@@ -26,6 +29,14 @@ def lines(rows: Iterable[Iterable[Cell]]) -> str:
         out.truncate()
         out.write("\n")
     return out.getvalue().removesuffix("\n")
+
+
+def emit(row: NamedTuple, form: str) -> None:
+    """Prints the row as format= asks, or nothing for text."""
+    if form == "json":
+        console.emit(json.dumps(row._asdict()))
+    elif form == "csv":
+        console.emit(lines([row]), ",".join(row._fields))
 
 
 HEADING = "host,time,benchmark,verdict,test,row,column,value,unit,ceiling,gpu,pci,serial,driver,findings,source"

@@ -1,6 +1,5 @@
 """Faults as text, JSON and CSV."""
 
-import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -75,11 +74,7 @@ def show(faults: Sequence[Fault], policy: Policy, form: str) -> bool:
     standing = []
     for fault in faults:
         is_waived = policy.covers(fault)
-        row = _as_row(fault, is_waived=is_waived)
-        if form == "json":
-            console.emit(json.dumps(row._asdict()))
-        elif form == "csv":
-            console.emit(csv_rows.lines([row]), ",".join(Row._fields))
+        csv_rows.emit(_as_row(fault, is_waived=is_waived), form)
         console.say(describe(fault) + ("\n  A waiver in pyproject.toml covers this fault." if is_waived else ""))
         if not is_waived:
             standing.append(fault)

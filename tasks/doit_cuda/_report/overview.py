@@ -61,13 +61,12 @@ class Overview:
         self.first = self.last = ""
         self.checks: dict[str, None] = {}
         self.benchmarks: dict[str, None] = {}
-        self._nodes: set[str] = set()
+        #: Of every node.
         self._equipment: dict[str, Equipment] = {}
         self._troubles: dict[str, Trouble] = {}
         self._figures: dict[tuple[str, str, str], _Figures] = defaultdict(_Figures)
 
     def add(self, record: Record, run: int) -> None:
-        self._nodes.add(record.node)
         if record.time:
             self.first, self.last = min(self.first or record.time, record.time), max(self.last, record.time)
         self.checks |= dict.fromkeys(record.checks)
@@ -111,7 +110,7 @@ class Overview:
 
     @property
     def nodes(self) -> int:
-        return len(self._nodes)
+        return len(self._equipment)
 
     def inventory(self) -> list[tuple[Equipment, int, str]]:
         """The GPUs, driver and VBIOS; how many nodes have them, and which."""
@@ -130,7 +129,7 @@ class Overview:
         return [(*key, node_sets.fold({each.node for each in troubles}), troubles) for key, troubles in ordered]
 
     def healthy(self) -> tuple[int, str]:
-        nodes = self._nodes - self._troubles.keys()
+        nodes = self._equipment.keys() - self._troubles.keys()
         return len(nodes), node_sets.fold(nodes)
 
     def distributions(self) -> Iterator[Distribution]:

@@ -1,7 +1,6 @@
 """One node's evidence as an archive: what a vendor needs for a return."""
 
 import glob
-import os
 import tempfile
 import time
 from collections import defaultdict
@@ -37,9 +36,8 @@ def write_all(project: Project, status: FleetStatus) -> None:
     files_of = defaultdict(set)
     for path in filter(Path.is_file, project.runs.glob("*")):
         files_of[run_files.host_of(path.name)].add(path)
-    wanted = node_sets.expand(project.settings.nodes) if project.settings.nodes else [os.uname().nodename]
-    found = status.runs.find_nodes(wanted)
-    for node in dict.fromkeys(found.values()):
+    nodes, missing = status.runs.choose_nodes()
+    for node in nodes:
         faults = status.ledger.of(node).faults
         files = {project.runs / run.file for key in keys_of[node] for run in status.past(key)}
         files.update(*(files_of[run_files.host_in_names(name)] for name in status.ledger.nodes.names_of(node)))
@@ -48,7 +46,7 @@ def write_all(project: Project, status: FleetStatus) -> None:
         path, verdict = _pack(project, status, node, keys_of[node], sorted(files))
         closed = sum(not fault.is_open for fault in faults)
         console.say(f"{project.shown(path)}: {verdict}" + (f" now, after {closed} closed fault(s)" if closed else ""))
-    if missing := [name for name in wanted if name not in found]:
+    if missing:
         advice = "Measure first, with `doit` or `doit fleet`."
         if known := status.runs.list_nodes():
             advice = f"There are runs of {node_sets.fold(known)}: choose among those with nodes=."

@@ -22,14 +22,11 @@ def faults(session: Session) -> int:
     runs, settings = Runs(session.project), session.project.settings
     if "output_dir" in session.project.places and not session.project.outputs.exists():
         raise Error(f"output_dir={settings.output_dir} does not exist.", "Name the folder that the checks write to.")
-    names = node_sets.expand(settings.nodes) if settings.nodes else []
     with closing(runs.index):
-        found = runs.find_nodes(names)
-        nodes = set(found.values()) if names else runs.list_nodes()
-        runs.ledger.catch_up_on_failures(nodes)
+        nodes, missing = runs.choose_nodes() if settings.nodes else (list(runs.list_nodes()), [])
+        runs.ledger.catch_up_on_failures(set(nodes))
     open_faults = [fault for node in sorted(nodes) for fault in runs.ledger.of(node).open]
     has_faults = fault_list.show(open_faults, runs.policy, settings.format)
-    missing = [name for name in names if name not in found]
     if problem := runs.ledger.store.problem or (missing and _name_unknown_nodes(runs, missing)):
         console.warn(f"error: {problem}")
         return UNHEALTHY if has_faults else UNKNOWN
@@ -65,11 +62,9 @@ def resolve(session: Session) -> int:
         raise UsageError("doit resolve needs a reason.", "Add one, such as reason='reseated the card'.")
     if runs.ledger.store.problem:
         raise Error(runs.ledger.store.problem)
-    names = node_sets.expand(settings.nodes) if settings.nodes else [os.uname().nodename]
-    found = runs.find_nodes(names)
-    if missing := [name for name in names if name not in found]:
+    nodes, missing = runs.choose_nodes()
+    if missing:
         raise _name_unknown_nodes(runs, missing)
-    nodes = set(found.values())
     runs.ledger.catch_up(nodes)
     open_faults = [fault for node in sorted(nodes) for fault in runs.ledger.of(node).faults if fault.is_open]
     chosen = [each for each in open_faults if not settings.gpu or (each.gpu and each.gpu.is_called(settings.gpu))]
@@ -82,5 +77,5 @@ def resolve(session: Session) -> int:
     if not chosen:
         console.say(f"No fault is open on {node_sets.fold(nodes)}.")
     with runs.tolerating_errors():
-        Exporter(runs, session.suite.own_names).write_listed(nodes)
+        Exporter(runs, session.suite.own_names).write_listed(set(nodes))
     return runs.close(0)
