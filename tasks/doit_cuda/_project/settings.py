@@ -19,8 +19,9 @@ COMMAND_LINE = "the command line"
 # Read by the probe's wheel, not by us.
 _OTHER_VARIABLES = {"DOIT_CUDA_PROBE_CUDA"}
 BUILD_TYPES = ("Release", "Debug", "RelWithDebInfo", "MinSizeRel")
+OF_THE_POD = ("runtime_class", "image", "tolerate")
 #: These say how a node is reached, so the advice for a retest repeats them.
-OF_THE_LAUNCHER = ("via", "runtime_class", "image", "tolerate")
+OF_THE_LAUNCHER = ("via", *OF_THE_POD)
 DEFAULT_TESTS = (
     "device_to_host_memcpy_ce",
     "host_to_device_memcpy_ce",

@@ -20,7 +20,7 @@ class _Topic(NamedTuple):
 _SOURCE = "source rev update offline"
 _TOOLKIT = "cuda compiler offline package_dir cache_dir"
 _BUILD = f"arch jobs build_type build_cache build_cache_size nvcc_phases torch cxx11_abi {_SOURCE} {_TOOLKIT}"
-_NODES = "nodes via selector runtime_class image tolerate fanout"
+_NODES = f"nodes via selector {' '.join(settings.OF_THE_POD)} fanout"
 _RUN = "num_runs interval timeout floors gpus strict waivers format prometheus output_dir keep_days lock_file"
 TOPICS = {
     "clone": _Topic(

@@ -12,7 +12,7 @@ from .._core import console
 from .._core.errors import UsageError
 from .._project.benchmark import Benchmark
 from .._project.parsers import alternatives
-from .._project.settings import COMMAND_LINE
+from .._project.settings import COMMAND_LINE, OF_THE_POD
 from .explain import TOPICS
 from .role import is_ours, needed_by, role_of
 from .session import Session
@@ -121,7 +121,7 @@ class _Use:
         if name not in self._settings:
             users = [command for command, topic in TOPICS.items() if name in topic.settings.split()]
             return f"Leave it out. It is for {alternatives(users)}."
-        if name in ("selector", "runtime_class", "image", "tolerate") and settings.via != "kubernetes":
+        if name in ("selector", *OF_THE_POD) and settings.via != "kubernetes":
             return "It is for via=kubernetes."
         if name == "selector" and settings.nodes:
             return "nodes= already chooses the nodes."
