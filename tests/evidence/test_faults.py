@@ -220,6 +220,7 @@ def test_a_machine_is_one_node_under_all_its_names(rack, first):
     rack.on("alias", "health", code=1)
     rack.fleet("other", "benchmark=health")
     assert "(1 fail, 1 pass)" in rack.on("head", "report", code=1).stdout
+    assert "(1 fail, 1 pass)" in rack.on("head", "judge", "Outputs/runs", code=1).stdout
     host.cards[0].uncorrected = 0
     rack.on("head", "resolve", "nodes=alias", "reason=reset")
     assert rack.faults() == []

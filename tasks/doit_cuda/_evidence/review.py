@@ -7,15 +7,16 @@ from collections.abc import Iterator, Sequence
 from typing import IO
 
 import msgspec
+from msgspec.structs import replace
 
 from .._judge import collective_pairs
 from .._judge.like_nodes import LikeNodes, Profile, profile
-from .._judge.open_faults import NodeFaults
 from .._judge.policy import Policy
 from .._judge.summary import RunSummary
 from .._judge.verdict import judge
 from .._model.record import Key, Record
 from . import history, saved
+from .ledger import Ledger
 from .runs import Runs
 
 _SPOOL_IN_MEMORY = 16 << 20
@@ -47,7 +48,10 @@ class Review:
             like_nodes = LikeNodes(self._first_pass(spool, files))
             spool.seek(0)
             for file, is_stored in files:
-                records = saved.from_file(file, self._options) if is_stored else _DECODER.decode(pickle.load(spool))
+                if is_stored:
+                    records = self._under_main_name(file, saved.from_file(file, self._options))
+                else:
+                    records = _DECODER.decode(pickle.load(spool))
                 for number, record in enumerate(records):
                     yield self._judge(record, file, number, like_nodes)
 
@@ -59,7 +63,7 @@ class Review:
                 pair_runs += filter(collective_pairs.is_pair_run, records)
                 records = [record for record in records if not collective_pairs.is_pair_run(record)]
             if records:
-                yield file, records
+                yield file, self._under_main_name(file, records)
         if pair_runs:
             yield "", collective_pairs.by_node(pair_runs)
 
@@ -79,10 +83,16 @@ class Review:
         self.pasts = stored.pasts()
         yield from stored.profiles.values()
 
-    def _find_faults(self, record: Record, file: str) -> NodeFaults | None:
+    def _find_ledger(self, file: str) -> Ledger | None:
         runs = self._own_runs
         is_own = runs and os.path.realpath(os.path.dirname(file)) == os.path.realpath(runs.project.runs)
-        return runs.ledger.of(record.node) if runs and is_own else None
+        return runs.ledger if runs and is_own else None
+
+    def _under_main_name(self, file: str, records: list[Record]) -> list[Record]:
+        """A machine that has runs under two names is one node."""
+        if not (records[0].time and (ledger := self._find_ledger(file))):
+            return records
+        return [replace(record, host=ledger.nodes.name_of(record.node)) for record in records]
 
     def _judge(self, record: Record, file: str, number: int, like_nodes: LikeNodes) -> Record:
         runs = self.pasts.get(record.key) if record.time else None
@@ -90,7 +100,8 @@ class Review:
             return judge(record, like_nodes=like_nodes, policy=self._policy)
         for run in history.latest(runs):
             if (run.file, run.number) == (file, number):
-                earlier, faults = history.before(run, runs), self._find_faults(record, file)
+                earlier, ledger = history.before(run, runs), self._find_ledger(file)
+                faults = ledger.of(record.node) if ledger else None
                 return judge(record, like_nodes=like_nodes, earlier=earlier, policy=self._policy, faults=faults)
-        replaced = msgspec.structs.replace(record, replaced_by=runs[-1].source or runs[-1].file)
+        replaced = replace(record, replaced_by=runs[-1].source or runs[-1].file)
         return judge(replaced, policy=self._policy)
