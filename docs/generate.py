@@ -168,7 +168,8 @@ So is a key of a nested object that has its default value.
 |---|---|---|
 {gauges}
 
-- Alert on `doit_cuda_fault` and `doit_cuda_check_verdict`, as [the example rules](../examples/gpu-alerts.yml) do.
+- Alert on `doit_cuda_fault` and `doit_cuda_check_verdict`, and for saved files on `doit_cuda_verdict`,
+  as [the example rules](../examples/gpu-alerts.yml) do.
   While a node has an open fault, all of its checks say `fail`.
 - A node can have several sets of `doit_cuda_verdict` and `doit_cuda_last_run_timestamp_seconds`. The set with no
   `benchmark` label covers the probe, nvbandwidth and `doit network`. `doit health` and each benchmark of your own have

@@ -159,6 +159,8 @@ def test_a_waiver_covers_the_finding_and_the_fault_of_one_gpu(rack, gpu):
     rack.on("a", "health", "prometheus=gpu.prom")
     assert [each["waived"] for each in rack.faults()] == [True]
     assert "doit_cuda_fault" not in (rack.project.root / "gpu.prom").read_text()
+    rack.on("head", "report")
+    assert "1 open fault, 1 of them waived." in (rack.project.root / "Outputs/report.html").read_text()
     host.cards[3].uncorrected = 1
     assert kinds(rack.on("a", "health", "format=json", code=1)) == [("uncorrectable error", [3])]
 
@@ -224,6 +226,35 @@ def test_a_machine_is_one_node_under_all_its_names(rack, first):
     host.cards[0].uncorrected = 0
     rack.on("head", "resolve", "nodes=alias", "reason=reset")
     assert rack.faults() == []
+
+
+@pytest.mark.slow
+def test_a_fleet_says_once_that_a_waiver_has_ended(rack):
+    rack.add("a").cards[0].uncorrected = 1
+    waiver = '[[tool.doit-cuda.waivers]]\nnodes = "a"\nkind = "uncorrectable error"\nreason = "r"\nuntil = 2020-01-31\n'
+    rack.project.write({"pyproject.toml": waiver})
+    assert rack.fleet("a", code=1).stdout.count("ended on 2020-01-31") == 1
+
+
+@pytest.mark.slow
+def test_a_mistyped_setting_leaves_the_nodes_results_as_they_were(rack):
+    rack.add("a")
+    rack.fleet("a", "prometheus=gpu.prom")
+    root = rack.project.root
+    results = [*root.glob("Outputs/runs/*"), root / "Outputs/report.html", root / "gpu.prom"]
+    before = [path.read_bytes() for path in results]
+    rack.fleet("a", "prometheus=gpu.prom", "floors=device_to_host:48", code=3)
+    rack.on("a", "run_bandwidth", "prometheus=gpu.prom", "floors=device_to_host:48", code=3)
+    assert [path.read_bytes() for path in results] == before
+    assert set(root.glob("Outputs/runs/*")) < set(results)
+
+
+@pytest.mark.slow
+def test_the_report_prints_each_nodes_latest_run_without_measuring(rack):
+    rack.add("a")
+    rack.on("a", "probe")
+    latest = rack.on("a", "probe", "format=csv").stdout
+    assert rack.on("head", "report", "format=csv").stdout == latest
 
 
 @pytest.mark.slow

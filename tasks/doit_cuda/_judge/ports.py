@@ -115,11 +115,11 @@ def _why_expected(port: Port, ports: Sequence[Port], *, has_gpus: bool) -> str:
         are_the_fastest = max(each.rate for each in active) == max(each.rate for each in all_active)
         are_rails = are_the_fastest and (port.link_layer != "ethernet" or len(like) >= LEAST_RAILS)
         if are_rails or 2 * len(active) > len(like):
-            return f", where {len(active)} like port(s) of this node are active"
+            return f", where {len(active)} similar port(s) of this node are active"
     elif port.link_layer == "infiniband" and all(each.link_layer != "infiniband" for each in all_active):
         return ", and no InfiniBand port of this node is active"
     elif len(like) >= LEAST_RAILS and len(like) > len(all_active):
-        return f", and none of its {len(like) - 1} like ports is active"
+        return f", and none of its {len(like) - 1} similar ports is active"
     elif not (all_active or has_gpus):  # a pass would rest on nothing that works
         return ", and no port of this node is active"
     return ""
@@ -146,7 +146,7 @@ def _slower_than_like_ports(active: Sequence[Port]) -> Iterator[Finding]:
             continue
         # ibstatus does not say which adapters are alike, and most servers have slower Ethernet ports for storage.
         may_be_another_type = not port.adapter_type and port.link_layer == "ethernet" and rates.count(port.rate) > 1
-        text = f"{port.name} runs at {port.rate:g} Gbit/s, where like ports of this node run at {max(rates):g}"
+        text = f"{port.name} runs at {port.rate:g} Gbit/s, where similar ports of this node run at {max(rates):g}"
         if may_be_another_type:
             text += ". It is assumed to be another type of adapter; `ibstat` shows the types."
         else:

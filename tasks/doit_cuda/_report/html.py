@@ -15,6 +15,7 @@ from markupsafe import Markup
 from .._core import console, fs
 from .._core.errors import Error
 from .._evidence.fleet_status import FleetStatus
+from .._evidence.runs import Runs
 from .._judge import like_nodes
 from .._judge.fault_closing import what_closes
 from .._judge.summary import RunSummary
@@ -22,9 +23,9 @@ from .._model.fault import Fault
 from .._model.finding import RANK
 from .._model.record import Key, Record
 from .._project.project import Project
-from .._project.settings import Settings
 from . import charts, heatmap, overview
 from .pair_picture import PairPictures
+from .publish import emitting
 from .slowest_gpus import SlowestGpus
 from .terminal import Summary
 
@@ -55,9 +56,7 @@ def _trends(
             yield test, f"{unit}, from {first:.4g} to {last:.4g}{change}", charts.trend(test, points)
 
 
-def write(
-    path: Path, records: Iterable[Record], past: _Past, settings: Settings, faults: Sequence[Fault] = ()
-) -> Summary:
+def write(path: Path, runs: Runs, records: Iterable[Record], past: _Past, faults: Sequence[Fault] = ()) -> Summary:
     """`past` gives a node's runs of a check, oldest first. `faults` are those to list, open or closed."""
     env = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -65,36 +64,37 @@ def write(
     template = env.get_template("run.html")
     summary, totals, slowest = Summary(), overview.Overview(), SlowestGpus()
     pictures = PairPictures()
-    runs: list[_Run] = []
+    sections: list[_Run] = []
     for record in records:
         summary.add(record)
         if record.replaced_by:
             continue
-        totals.add(record, len(runs))
+        totals.add(record, len(sections))
         slowest.add(record)
         pictures.add(record)
         matrices = list(heatmap.heatmaps(record))
         trends = list(_trends(record, matrices, past(record.key)))
         section = template.render(record=record, matrices=matrices, trends=trends)
-        runs.append(_Run(record.node, record.verdict, zlib.compress(section.encode(errors="backslashreplace"), 6)))
-    gravest = sorted(range(len(runs)), key=lambda index: -RANK[runs[index].verdict])
+        sections.append(_Run(record.node, record.verdict, zlib.compress(section.encode(errors="backslashreplace"), 6)))
+    gravest = sorted(range(len(sections)), key=lambda index: -RANK[sections[index].verdict])
     script = (_TEMPLATES / "fleet.js").read_text()
     page = env.get_template("report.html").stream(
         summary=summary,
         overview=totals,
         faults=faults,
         open_faults=[each for each in faults if each.is_open],
+        waived=[each for each in faults if each.is_open and runs.policy.covers(each)],
         what_closes=what_closes,
         slowest=slowest.tables(),
         pictures=list(pictures),
         today=time.strftime("%Y-%m-%d %H:%M", time.gmtime()),
-        site_criteria=overview.site_criteria(settings),
+        site_criteria=overview.site_criteria(runs.project.settings),
         link_criteria=overview.link_criteria(),
         like=like_nodes,
-        runs=runs,
-        opened=[Markup(zlib.decompress(runs[index].packed).decode()) for index in gravest[:_OPEN_RUNS]],
-        fleet=len(runs) > _OPEN_RUNS,
-        packed=(base64.b64encode(run.packed).decode() for run in runs),
+        runs=sections,
+        opened=[Markup(zlib.decompress(sections[index].packed).decode()) for index in gravest[:_OPEN_RUNS]],
+        fleet=len(sections) > _OPEN_RUNS,
+        packed=(base64.b64encode(run.packed).decode() for run in sections),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
@@ -103,12 +103,13 @@ def write(
     return summary
 
 
-def write_report(project: Project, records: Iterable[Record], past: _Past, faults: Sequence[Fault] = ()) -> Summary:
-    return write(project.outputs / _NAME, records, past, project.settings, faults)
+def write_report(runs: Runs, records: Iterable[Record], past: _Past, faults: Sequence[Fault] = ()) -> Summary:
+    return write(runs.project.outputs / _NAME, runs, records, past, faults)
 
 
-def write_fleet_report(project: Project, status: FleetStatus) -> Summary:
-    """Of each node's latest run of each check."""
+def write_fleet_report(status: FleetStatus, form: str = "text") -> Summary:
+    """Of each node's latest run of each check. Those records are also printed, if `form` is JSON or CSV."""
+    project = status.runs.project
     status.name_left_out()
     unreadable = list(status.unreadable())
     if not (status.keys or unreadable):
@@ -116,7 +117,8 @@ def write_fleet_report(project: Project, status: FleetStatus) -> Summary:
             f"{project.shown(project.runs)}/ holds no run to report.",
             "Measure first with `doit` or `doit fleet`, or name logs: `doit report FILE...`.",
         )
-    return write_report(project, chain(status.records(), unreadable), status.past, status.ledger.list_all())
+    records = emitting(chain(status.records(), unreadable), form)
+    return write_report(status.runs, records, status.past, status.ledger.list_all())
 
 
 def announce(project: Project, report: Summary, shown: Summary | None = None) -> None:

@@ -1,7 +1,7 @@
 """Shows records, and turns their verdicts into an exit code."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -23,6 +23,16 @@ def _ascii_json(record: Record) -> str:
     return line if line.isascii() else json.dumps(json.loads(line), separators=(",", ":"))
 
 
+def emitting(records: Iterable[Record], form: str) -> Iterator[Record]:
+    """Prints each record as format= asks, or nothing for text, and passes the record on."""
+    for record in records:
+        if form == "json":
+            console.emit(_ascii_json(record))
+        elif form == "csv":
+            console.emit(csv_rows.rows(record), csv_rows.HEADING)
+        yield record
+
+
 def show(
     runs: Runs,
     records: Iterable[Record],
@@ -36,13 +46,9 @@ def show(
 
     With `is_one_check`, the records are parts of one check of each node, and share its verdict.
     """
-    form, summary, shown = runs.project.settings.format, terminal.Summary(join_names), _Shown(runs)
-    for record in records:
+    summary, shown = terminal.Summary(join_names), _Shown(runs)
+    for record in emitting(records, runs.project.settings.format):
         summary.add(record)
-        if form == "json":
-            console.emit(_ascii_json(record))
-        elif form == "csv":
-            console.emit(csv_rows.rows(record), csv_rows.HEADING)
         if silent or record.replaced_by:
             continue
         new = shown.take_new(record, brief=brief) if is_one_check else record
@@ -62,22 +68,23 @@ class _Shown:
         self._opened_by = runs.ledger.opened_by
         self._faults: set[str] = set()
         #: Nodes and messages.
-        self._problems: set[tuple[str, str]] = set()
+        self._messages: set[tuple[str, str]] = set()
 
     def take_new(self, record: Record, *, brief: bool) -> Record:
         """Leaves out the faults that were shown.
 
-        With `brief`, it also leaves out the problems that were shown, and a fault whose own check is yet to come.
+        With `brief`, it also leaves out the findings that were shown, and a fault whose own check is yet to come.
         """
 
-        def is_new_problem(finding: Finding) -> bool:
+        def is_new(finding: Finding) -> bool:
             opener = self._opened_by.get((record.node, finding.kind), record.check)
             is_due = not finding.fault or opener == record.check
-            return finding.is_problem and is_due and (record.node, finding.message) not in self._problems
+            return is_due and (record.node, finding.message) not in self._messages
 
         findings = [each for each in record.findings if each.fault not in self._faults]
         self._faults.update(each.fault for each in record.findings if each.fault)
         if brief:
-            findings = list(filter(is_new_problem, findings))
-            self._problems.update((record.node, each.message) for each in findings)
+            findings = list(filter(is_new, findings))
+            if any(each.is_problem for each in findings):  # or else nothing is shown
+                self._messages.update((record.node, each.message) for each in findings)
         return replace(record, findings=findings)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from .._core import node_sets
 from .._model.catalogue import COLLECTIVES
-from .._model.finding import RANK, worst
+from .._model.finding import RANK, Rule, worst
 from .._model.measurement import Measurement
 from .._model.record import Key, Record
 
@@ -79,8 +79,11 @@ def describe(record: Record, *, is_part: bool = False) -> str:
 
 
 def describe_briefly(record: Record) -> str:
-    problems = [f"  {each.severity}: {each.message}" for each in record.problems]
-    return "\n".join([f"{record.node}: {_verdict(record)}", *problems])
+    """The problems, and why a waiver has not covered them."""
+    findings = [*record.problems, *(each for each in record.findings if each.rule is Rule.WAIVERS)]
+    return "\n".join(
+        [f"{record.node}: {_verdict(record)}", *(f"  {each.severity}: {each.message}" for each in findings)]
+    )
 
 
 class Summary:

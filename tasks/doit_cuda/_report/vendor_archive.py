@@ -61,7 +61,7 @@ def _pack(
     name = f"evidence-{fs.safe_name(node)}"
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.html")
-        html.write(report, records, status.past, project.settings, status.ledger.of(node).faults)
+        html.write(report, status.runs, records, status.past, status.ledger.of(node).faults)
         made = {
             "summary.txt": "\n".join(_summary(status, node, keys, records)).encode(errors="backslashreplace") + b"\n",
             "report.html": report.read_bytes(),

@@ -94,4 +94,4 @@ def report(suite: Suite, runs: Runs, just_measured: JustMeasured, shown: Summary
     with runs.tolerating_errors():
         Exporter(runs, suite.own_names).write_fleet(chain(status.records(revising=True), status.unreadable()))
     with runs.tolerating_errors():
-        html.announce(suite.project, html.write_fleet_report(suite.project, status), shown)
+        html.announce(suite.project, html.write_fleet_report(status), shown)

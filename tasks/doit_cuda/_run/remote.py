@@ -83,7 +83,7 @@ class Remote:
 
     def for_check(self, benchmark: Benchmark) -> "Remote":
         remote = Remote(self._settings, self._launcher, self._bundle, benchmark)
-        remote._title = f"the check whether the last pass of {self._title} can be reused"
+        remote._title = f"health, to see whether the passes of {self._title} still hold,"
         return remote
 
     def note_record(self, record: Record) -> None:

@@ -122,8 +122,9 @@ doit bench:stream""",
         "doit compare before/ after/",
     ),
     "report": _Topic(
-        "Writes one HTML page for the logs that you name, or for each node's latest run in Outputs/runs/.",
-        "benchmark model floors gpus strict waivers output_dir",
+        "Writes one HTML page for the logs that you name, or for each node's latest run in Outputs/runs/. "
+        "With format=json or format=csv, those runs are printed too.",
+        "benchmark model floors gpus strict waivers format output_dir",
         "doit report",
     ),
     "evidence": _Topic(

@@ -82,6 +82,8 @@ def record_not_started(session: Session, role: Role) -> None:
     benchmark = session.suite.all.get(role.benchmark)
     recipe = benchmark.recipe if benchmark else None
     error = session.plan.errors.get(recipe or "") or session.first_error
+    if isinstance(error, UsageError):  # a mistyped command must not replace the nodes' results
+        return
     reason = error.args[0] if error else "a task before it failed."
 
     def record() -> None:

@@ -108,7 +108,7 @@ def report(session: Session) -> int:
     from .._evidence.fleet_status import FleetStatus
     from .._evidence.runs import Runs
     from .._report import html
-    from .._report.publish import exit_code
+    from .._report.publish import emitting, exit_code
 
     project = session.project
     runs = Runs(project)
@@ -116,11 +116,11 @@ def report(session: Session) -> int:
         paths = _read_paths(session)
         if paths:
             review = _review_logs(session, runs, paths)
-            records = _check_floors(session, review)
-            summary = html.write_report(project, records, lambda key: review.pasts.get(key) or index.past(key))
+            records = emitting(_check_floors(session, review), project.settings.format)
+            summary = html.write_report(runs, records, lambda key: review.pasts.get(key) or index.past(key))
         else:
             session.suite.check_floors()
-            summary = html.write_fleet_report(project, FleetStatus(runs))
+            summary = html.write_fleet_report(FleetStatus(runs), project.settings.format)
     html.announce(project, summary)
     return exit_code(summary.verdict)
 
