@@ -18,7 +18,7 @@ from .stamps import Dependencies
 #: The variables by which we ourselves choose the tools' options. Those that the tools ask for are observed.
 VARIABLES = (
     *("CMAKE_GENERATOR", "CXX", "CUDAHOSTCXX", "CUFLAGS"),
-    *("CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER", "CMAKE_CUDA_COMPILER_LAUNCHER"),
+    *("CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER"),
 )
 #: Hooks and `git rebase --exec` set these, which would point git at the user's repository wherever it runs.
 GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")

@@ -18,6 +18,7 @@ from .environment import BUILDING
 from .plan import Build
 
 _TOOLKITS_FOLDERS = ("include", "lib", "lib64", "nvvm", "targets")
+_MOST_PHASES_LOGGED = 10
 
 
 def _make_setup(build: Build, queue: str, report: str = "") -> Setup:
@@ -46,6 +47,7 @@ def launching_nvcc(build: Build, env: dict[str, str], log: Log) -> Iterator[None
             del env[SCRIPT_VARIABLE]
             reports = [report for report in read_reports(lines.read()) if not is_trial(report.source)]
             _note_mishaps(reports, log)
+            _note_longest_phases(reports, log)
             if reports:
                 trim_caches(setup)
                 with suppress(OSError):
@@ -63,6 +65,14 @@ def _note_mishaps(reports: list[Report], log: Log) -> None:
                 log.say(
                     f"note: {timing.name} of {report.source} was killed, probably for memory, so it ran again alone"
                 )
+
+
+def _note_longest_phases(reports: list[Report], log: Log) -> None:
+    phases = [(timing.seconds, timing.name, report.source) for report in reports for timing in report.timings]
+    if phases:
+        log.note("\nnvcc's longest phases:")
+    for seconds, name, source in sorted(phases, reverse=True)[:_MOST_PHASES_LOGGED]:
+        log.note(f"{seconds:7.2f} s  {name} of {source}")
 
 
 def _summarize(reports: list[Report]) -> str:
