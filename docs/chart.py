@@ -5,7 +5,7 @@ from pathlib import Path
 
 TOOLS = ("doit-cuda", "Ninja", "Ninja, nvcc --threads", "… and ccache", "… and sccache")
 CHANGES = ("an edit to a kernel", "a comment in a common header", "cold")
-PANEL_WIDTH, LABEL_WIDTH, ROW_HEIGHT, PIXELS_PER_SECOND = 215, 160, 22, 4
+PANEL_WIDTH, LABEL_WIDTH, ROW_HEIGHT, PIXELS_PER_SECOND = 240, 160, 22, 4
 
 
 def read_seconds():
