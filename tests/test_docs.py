@@ -11,6 +11,7 @@ import pytest
 
 import doit_cuda
 import transcripts
+from markdown_pages import list_anchors
 from projects import DATA, REPOSITORY
 
 
@@ -25,7 +26,7 @@ def test_the_docs_show_the_example_every_public_name_and_every_command(project):
     api = (REPOSITORY / "docs/python-api.md").read_text()
     assert [name for name in doit_cuda.__all__ if f"`{name}" not in api] == []
     commands = project.doit("list", "--quiet").stdout.split()
-    assert set(commands) - set(re.findall(r"(?m)^#+ `?(\w+)", (REPOSITORY / "docs/commands.md").read_text())) == set()
+    assert set(commands) - set(list_anchors(REPOSITORY / "docs/commands.md")) == set()
 
 
 @pytest.fixture

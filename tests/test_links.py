@@ -7,20 +7,12 @@ import urllib.request
 
 import pytest
 
+from markdown_pages import list_anchors, without_code
 from projects import DATA, REPOSITORY
 from servers import serving
 
 PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md"), *REPOSITORY.glob("examples/*/*.md")])
 OUTSIDE_LINKS = (DATA / "outside_links.txt").read_text().splitlines()[1:]
-
-
-def without_code(page):
-    return re.sub(r"(?ms)^ *```.*?^ *```$", "", page.read_text())
-
-
-def list_anchors(page):
-    headings = re.findall(r"(?m)^#+ (.*)", without_code(page))
-    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def list_inside_links(page):
