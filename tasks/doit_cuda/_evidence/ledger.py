@@ -43,8 +43,6 @@ class Ledger:
         self.policy = Policy(project.settings, self.nodes.names_of)
         self._index, self._saving = index, saving
         self._caught_up: set[str] = set()
-        #: By name, each node as `compare` last found it.
-        self._compared: dict[str, Node] = {}
         #: By node, the states that this command has found. No later check of the same command closes these.
         self._found: dict[str, list[Fault]] = defaultdict(list)
         #: By node and kind, the check that has opened a fault in this command.
@@ -91,20 +89,22 @@ class Ledger:
                 with suppress(OSError):  # whoever may only read the folder gets the same fault each time
                     self.store.open(replace(fault, node=self.nodes.name_of(record.node)))
 
-    def compare(self, name: str, machine: Machine, distinct: Collection[str] = ()) -> Machine:
-        """Returns what the driver says, held against the node's last check."""
+    def compare(self, name: str, machine: Machine, distinct: Collection[str] = ()) -> tuple[Machine, Node]:
+        """Returns what the driver says, held against the node's last check.
+
+        Also returns the node as this check leaves it, for `note_check`.
+        """
         self.catch_up([name, machine.host_name or name])
         self.nodes.identify(name, machine, distinct)
         self.catch_up([name])
         before, faults, now = self.nodes.get(name), self.of(name).faults, time.time()
-        after = self._compared[name] = _updated(before, machine, faults, now)
+        after = _updated(before, machine, faults, now)
         machine = last_check.compared(machine, before.slots, after.slots, faults, now)
-        return port_history.compared(machine, after.ports)
+        return port_history.compared(machine, after.ports), after
 
-    def note_check(self, name: str, record: Record) -> None:
-        """Call this right after `compare`. What no second run could explain is stored before anything else."""
-        node = self._compared.pop(name)
-        if record.benchmark in BUILT_IN and node != self.nodes.get(name):
+    def note_check(self, node: Node, record: Record) -> None:
+        """Call this as soon as a run has ended. What no second run could explain is stored before anything else."""
+        if record.benchmark in BUILT_IN and node != self.nodes.get(node.name):
             self.nodes.save(node)
         if record.benchmark in OPEN_FAULTS:
             self.store.make_folder()

@@ -5,8 +5,9 @@ import re
 from functools import cached_property
 
 _LINE_MARKER = re.compile(rb'\n# \d+ "(.*)"([ \d]*)(?=\n)')
-# A marker's flags: 1 enters a file, and 2 returns to a file.
-_CHANGE_OF_DEPTH, _IN_SYSTEM_HEADER = {b" 1": 1, b" 2": -1}, ord("3")
+# A marker's flags: 1 enters a file, 2 returns to a file, and 3 is for a system header.
+_CHANGE_OF_DEPTH = {b" 1": 1, b" 2": -1}
+_IN_SYSTEM_HEADER = ord("3")
 _EMPTY_LINES = re.compile(rb"\n\s*\n")
 _RAW_STRING_START = re.compile(rb'R"(?=([^\s()\\]{0,16})\()')
 # The compiler, and not the preprocessor, turns these into the position at which they stand.

@@ -80,7 +80,7 @@ class Recorder:
         self._checks: set[str] = set()
 
     def add(self, node: str, attempt: Attempt) -> None:
-        machine = self._ledger.compare(node, attempt.machine, self._nodes)
+        machine, checked_node = self._ledger.compare(node, attempt.machine, self._nodes)
         attempt = attempt._replace(machine=machine, remarks=[*attempt.remarks, *self._remarks])
         observation = live_output.observe(self._settings, self._benchmark, node, attempt)
         first_try = self._first_tries.get(node)
@@ -90,12 +90,12 @@ class Recorder:
         source = self._runs.save_raw(stem, {end: raw for end, raw in files.items() if raw or end in always_kept})
         self._reused.discard(node)
         record = judge(observation._replace(source=source, batch=self._batch))
-        self._ledger.note_check(node, replace(record, source=source or self._runs.name_record(stem)))
+        self._ledger.note_check(checked_node, replace(record, source=source or self._runs.name_record(stem)))
         self._add_draft(node, stem, record)
 
     def is_unchanged(self, node: str, passed: Record, answer: Attempt) -> bool:
         """Whether the driver's answer of just now shows the boot and the GPUs of a pass, and nothing against it."""
-        machine = self._ledger.compare(node, answer.machine, self._nodes)
+        machine, _ = self._ledger.compare(node, answer.machine, self._nodes)
         has_trouble = machine.hang or any(gpu.health and gpu.health.errors for gpu in machine.gpus)
         if (
             answer.obstacles
