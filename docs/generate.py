@@ -354,7 +354,7 @@ If the log's line says "Fatal", "Non-fatal" or "Correctable", that word outranks
 
 These rules have never run on real adapters. The limits for `link_downed` and `symbol_error` are those of
 [NVSentinel]({port_rules.NVSENTINEL}/link-counter-detection);
-the other rules are ours. *Like ports* have the same chip, board and link layer. A bond is like other bonds only.
+the other rules are ours. *Similar ports* have the same chip, board and link layer. A bond is like other bonds only.
 
 | when | verdict | kind |
 |---|---|---|
@@ -363,10 +363,10 @@ the other rules are ours. *Like ports* have the same chip, board and link layer.
 {port_rows()}
 | a counter has reached its highest value, where it stops | `warn` | full port counter |
 | a port has a link, and is in the state `init` or `armed` | `warn` | port not configured |
-| a port is slower than a like port | `warn` | odd port |
-| a port is down, and most like ports are active, or the active ones are the node's fastest | `warn` | odd port |
+| a port is slower than a similar port | `warn` | odd port |
+| a port is down, and most similar ports are active, or the active ones are the node's fastest | `warn` | odd port |
 | no InfiniBand port is active | `warn` | odd port |
-| {ports.LEAST_RAILS} or more like ports are all down, and outnumber the active ports | `warn` | odd port |
+| {ports.LEAST_RAILS} or more similar ports are all down, and outnumber the active ports | `warn` | odd port |
 | no port is active, in a file that holds no GPU | `warn` | odd port |
 | a node has fewer or slower active ports than most like nodes, and few nodes are like it | `warn` | odd port |
 | any other port is down | `note` | unused port |
@@ -379,7 +379,7 @@ the other rules are ours. *Like ports* have the same chip, board and link layer.
 - A port that is down is held only against ports with the same place on their cards, as many sites cable only the first.
   Ethernet ports count as the node's fastest only in a group of {ports.LEAST_RAILS} or more.
 - An `odd port` is a note if most like nodes, and at least {like_ports.LEAST_NODES_OF_A_DESIGN},
-  have the same ports active at the same rates. A port whose like ports are all down still warns.
+  have the same ports active at the same rates. A port whose similar ports are all down still warns.
 - `ibstatus` names no chip, so there a lower rate that several Ethernet ports share is a note.
 """
 
