@@ -36,7 +36,7 @@ kind: ClusterRole
 metadata: {name: doit-cuda}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], resourceNames: [doit-cuda], verbs: [get]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}  # only to do without the class above
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

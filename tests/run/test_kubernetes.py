@@ -150,6 +150,41 @@ def test_kubernetes_evicts_no_job_of_a_lower_priority_and_works_without_our_prio
 
 
 @slow
+@pytest.mark.parametrize("options", [["--value=-10"], ["--value=10", "--global-default"]])
+def test_kubernetes_starts_no_pod_that_could_evict_a_job(head, cluster, options):
+    is_default = "--global-default" in options
+    cluster.kubectl("delete", "priorityclass", "doit-cuda")
+    try:
+        if is_default:  # a job from before the default class keeps the priority 0
+            occupy(cluster, "n1")
+        cluster.kubectl("create", "priorityclass", "theirs", *options)
+        if not is_default:
+            occupy(cluster, "n1", "theirs")
+        said = head.doit("fleet", "nodes=n1", code=2).stdout
+        assert "needs a PriorityClass" in said
+        cluster.kubectl(*said.partition("`kubectl ")[2].partition("`")[0].split())
+        assert kinds(head.doit("fleet", "nodes=n1", "format=json", code=2)) == {"n1": "busy"}
+        assert [pod["metadata"]["name"] for pod in list_pods(cluster)] == ["job"]
+    finally:
+        cluster.kubectl("delete", "priorityclass", "theirs", "--ignore-not-found")
+        cluster.kubectl("apply", "-f", EXAMPLES / "rbac.yaml")
+
+
+@slow
+def test_kubernetes_needs_no_right_to_list_priority_classes_and_takes_no_class_that_preempts(head, cluster):
+    cluster.kubectl("patch", "clusterrole", "doit-cuda", "--type=json", '--patch=[{"op":"remove","path":"/rules/1"}]')
+    try:
+        head.doit("fleet", "nodes=n1")
+        cluster.kubectl("delete", "priorityclass", "doit-cuda")
+        assert "needs a PriorityClass" in head.doit("fleet", "nodes=n2", code=2).stdout
+        cluster.kubectl("create", "priorityclass", "doit-cuda", "--value=0")
+        assert "needs a PriorityClass" in head.doit("fleet", "nodes=n2", code=2).stdout
+    finally:
+        cluster.kubectl("delete", "priorityclass", "doit-cuda", "--ignore-not-found")
+        cluster.kubectl("apply", "-f", EXAMPLES / "rbac.yaml")
+
+
+@slow
 @pytest.mark.parametrize(
     ("setting", "kind", "words"),
     [

@@ -20,8 +20,9 @@ from ..launcher import Access, Launcher, Needs
 from .kubernetes_pod import GPU, RETEST_TAINT, make_manifest, wrap_for_pod
 
 _MANAGER, _OWNER = "app.kubernetes.io/managed-by", "doit-cuda/owner"
-#: From rbac.yaml. Only through a class can a pod decline to preempt others: the API refuses preemptionPolicy alone.
 _PRIORITY_CLASS = "doit-cuda"
+#: The API refuses such a pod unless the class exists and has this policy.
+_NEVER_PREEMPT = {"priorityClassName": _PRIORITY_CLASS, "preemptionPolicy": "Never"}
 _SECONDS_TO_ANSWER = 60
 #: The rights that a run needs in its namespace, as `kubectl auth can-i` takes them.
 _RIGHTS = ("create pods", "get pods", "list pods", "watch pods", "delete pods", "create pods --subresource=exec")
@@ -36,12 +37,18 @@ _NODE_FIELDS = (
     'status.conditions[?(@.type=="Ready")].status',
 )
 _POD_FIELDS = ("metadata.name", "status.phase", "metadata.creationTimestamp", f"metadata.labels.{_OWNER}")
+_CLASS_FIELDS = ("metadata.name", "value", "globalDefault")
 _POD_TROUBLE = re.compile(r"(?m)^doit-cuda: pod (\w+): (.*)$")
 _NOT_THE_CAUSE = re.compile(r"^Error from server.*?forbidden: | (no new claims|preemption:) .*")
 #: By the stage that kubernetes.sh names: a finding's kind, and its words.
 _TROUBLES = {
     "refused": ("pod refused", "The cluster refused the pod: {said}."),
     "quota": ("pod refused", "A quota refused the pod: {said}. Raise that quota, or name fewer nodes= at a time."),
+    "priority": (
+        "pod refused",
+        "The pod needs a PriorityClass under which it evicts no job: {said}. Have an administrator run "
+        f"`kubectl create priorityclass {_PRIORITY_CLASS} --value=0 --preemption-policy=Never`.",
+    ),
     "busy": (
         kinds.BUSY,
         "Other pods hold some of this node's GPUs. Wait for them, or run with benchmark=health, "
@@ -76,7 +83,7 @@ class Kubernetes(Launcher):
         super().__init__(settings)
         self._run = os.urandom(4).hex()
         self._needs, self._seconds = Needs.NOTHING, 0.0
-        self._priority_class: str | None = None
+        self._priority: dict[str, str] = {}
 
     def list_nodes(self) -> list[str]:
         if self.settings.nodes:
@@ -112,8 +119,7 @@ class Kubernetes(Launcher):
     def holding_nodes(self, needs: Needs, seconds: float) -> Iterator[None]:
         """A node keeps its pod from one command to the next, so that no job takes its GPUs in between."""
         self._needs, self._seconds = needs, seconds
-        if not _kubectl("get", "priorityclass", _PRIORITY_CLASS, "--output=name").code:
-            self._priority_class = _PRIORITY_CLASS
+        self._priority = {} if _can_do_without_class() else _NEVER_PREEMPT
         self._remove_left_pods()
         try:
             yield
@@ -127,7 +133,7 @@ class Kubernetes(Launcher):
         labels = {_MANAGER: "doit-cuda", _OWNER: self._owner}
         gpus = self._nodes[node].gpus or 1  # the scheduler then says that the node has none
         manifest = make_manifest(self.settings, pod, labels, node, gpus=gpus, needs=self._needs, seconds=self._seconds)
-        manifest["spec"]["priorityClassName"] = self._priority_class
+        manifest["spec"] |= self._priority
         script, seconds = Path(__file__).with_suffix(".sh"), self.seconds_to_start - 30
         return ["sh", str(script), pod, json.dumps(manifest), str(seconds), *wrap_for_pod(command, self._needs)]
 
@@ -138,6 +144,8 @@ class Kubernetes(Launcher):
         stage, said = found[1], _NOT_THE_CAUSE.sub("", found[2]).strip(". ")
         if stage == "refused" and re.search("(exceeded|failed) quota", said):
             stage = "quota"
+        if stage == "refused" and re.search("no PriorityClass|PreemptionPolicy", said):
+            stage = "priority"
         if stage == "unschedulable" and f"Insufficient {GPU}" in said:
             stage = "busy" if self._nodes[node].gpus else "no GPU"
         kind, sentence = _TROUBLES.get(stage, _TROUBLES["failed"])
@@ -166,6 +174,18 @@ class Kubernetes(Launcher):
         if left:
             console.say(f"Removing {len(left)} pod(s) that an earlier run has left.")
             _kubectl("delete", "pods", "--ignore-not-found", "--timeout=20s", *left)
+
+
+def _can_do_without_class() -> bool:
+    """A pod with no class has the priority 0, or the default class's. That is safe only where no job has less."""
+    try:
+        classes = _list("priorityclasses", _CLASS_FIELDS)
+    except Error:  # to name a class in a pod takes no right
+        return False
+    return not any(
+        name == _PRIORITY_CLASS or int(value) < 0 or (is_default == "true" and int(value) > 0)
+        for name, value, is_default in classes
+    )
 
 
 def _describe_node(capacity: str, allocatable: str, is_cordoned: str, is_ready: str) -> Access:
