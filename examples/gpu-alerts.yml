@@ -39,10 +39,24 @@ groups:
       # If doit cannot start, the old file stays. A run that met a busy GPU does not count as a check either.
       - alert: GpuNodeNotChecked
         expr: time() - max by (host) (doit_cuda_check_timestamp_seconds) > 24 * 3600
+        for: 4h  # a nightly run writes the file only when it ends
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.host }} has had no verdict for over a day"
+
+      # One check no longer starts, as after a mistyped setting, while others go on. Its old verdict stays in the file.
+      # The prolog probes only between jobs. Leave out each check that you run only by hand, as `doit network` is here.
+      - alert: GpuCheckStale
+        expr: |
+          (
+            time() - doit_cuda_check_timestamp_seconds{check!~"doit-cuda-(probe|network)"} > 2 * 24 * 3600
+            or time() - doit_cuda_check_timestamp_seconds{check="doit-cuda-probe"} > 7 * 24 * 3600
+          ) unless on (host, check) doit_cuda_check_verdict{verdict="unknown"} == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.check }} has not run on {{ $labels.host }} for {{ $value | humanizeDuration }}"
 
       - alert: GpuNodeNeverChecked
         expr: up{job="gpu-nodes"} == 1 unless on (instance) doit_cuda_check_timestamp_seconds

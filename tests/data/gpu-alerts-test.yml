@@ -52,9 +52,9 @@ tests:
       - { series: 'up{instance="a",job="gpu-nodes"}', values: "1+0x400" }
       - { series: 'up{instance="c",job="gpu-nodes"}', values: "1+0x400" }
     alert_rule_test:
-      - { eval_time: 23h, alertname: GpuNodeNotChecked, exp_alerts: [] }
+      - { eval_time: 25h, alertname: GpuNodeNotChecked, exp_alerts: [] }
       - { eval_time: 23h, alertname: GpuNodeNeverChecked, exp_alerts: [] }
-      - eval_time: 25h
+      - eval_time: 29h
         alertname: GpuNodeNotChecked
         exp_alerts:
           - exp_labels: { host: a, severity: warning }
@@ -64,3 +64,27 @@ tests:
         exp_alerts:
           - exp_labels: { instance: c, job: gpu-nodes, severity: warning }
             exp_annotations: { summary: c exports no verdict }
+
+  # Only `doit health` still runs, and the site's own check meets busy GPUs.
+  - interval: 5m
+    input_series:
+      - { series: 'doit_cuda_check_timestamp_seconds{host="a",check="doit-cuda-health"}', values: "0+300x2400" }
+      - { series: 'doit_cuda_check_timestamp_seconds{host="a",check="nvbandwidth"}', values: "0+0x2400" }
+      - { series: 'doit_cuda_check_timestamp_seconds{host="a",check="doit-cuda-probe"}', values: "0+0x2400" }
+      - { series: 'doit_cuda_check_timestamp_seconds{host="a",check="doit-cuda-network"}', values: "0+0x2400" }
+      - { series: 'doit_cuda_check_timestamp_seconds{host="a",check="site"}', values: "0+0x2400" }
+      - { series: 'doit_cuda_check_verdict{host="a",check="site",verdict="unknown"}', values: "1+0x2400" }
+    alert_rule_test:
+      - { eval_time: 47h, alertname: GpuCheckStale, exp_alerts: [] }
+      - eval_time: 3d
+        alertname: GpuCheckStale
+        exp_alerts:
+          - exp_labels: { host: a, check: nvbandwidth, severity: warning }
+            exp_annotations: { summary: nvbandwidth has not run on a for 3d 0h 0m 0s }
+      - eval_time: 8d
+        alertname: GpuCheckStale
+        exp_alerts:
+          - exp_labels: { host: a, check: nvbandwidth, severity: warning }
+            exp_annotations: { summary: nvbandwidth has not run on a for 8d 0h 0m 0s }
+          - exp_labels: { host: a, check: doit-cuda-probe, severity: warning }
+            exp_annotations: { summary: doit-cuda-probe has not run on a for 8d 0h 0m 0s }
