@@ -135,6 +135,7 @@ def test_floors_apply_to_a_stored_record_once(project):
 def test_a_misspelt_floor_is_refused(project, command):
     project.write({"log": h100s(1).text()})
     assert f"Did you mean {H2D}?" in project.doit(*command, "floors=host_to_device_memcpy_c:48", code=3).stderr
+    assert f"Did you mean {H2D}, " in project.doit(*command, "floors=host_to_device_memcpy:48", code=3).stderr
 
 
 def test_a_floor_may_name_a_test_that_only_the_log_knows(project):

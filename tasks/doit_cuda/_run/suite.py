@@ -10,6 +10,7 @@ from .._core.errors import UsageError, nearest
 from .._model import catalogue
 from .._model.catalogue import HEALTH
 from .._project.benchmark import BUILD, Benchmark
+from .._project.parsers import alternatives
 from .._project.project import Project
 from .._project.pyproject import Section
 from .._project.recipe import Recipe
@@ -46,11 +47,8 @@ class Suite:
             return {}
         metrics = [name for benchmark in self.own for name in benchmark.metrics or ()]
         known = [*catalogue.names(), *metrics, *self._settings.tests, *measured]
-        otherwise = (
-            "`nvbandwidth --list` prints the tests. A test that doit-cuda does not know must be in tests= or in a log."
-        )
         tests = (name.rpartition("/")[2] for name in self._settings.floors)
-        return {name: nearest(name, known, otherwise) for name in tests if name not in known}
+        return {name: _suggest_test(name, known) for name in tests if name not in known}
 
     def check_floors(self, measured: Collection[str] = ()) -> None:
         """A misspelt floor would hold nothing back, and an impossible one would fail healthy hardware."""
@@ -85,6 +83,14 @@ class Suite:
     @cached_property
     def for_fleet(self) -> list[Benchmark]:
         return self.chosen or self.whole_check(with_gpus=self._settings.device != "cpu")
+
+
+def _suggest_test(name: str, known: Sequence[str]) -> str:
+    """Tests that differ only by their engine are equally near, and a floor on the wrong one would hold nothing back."""
+    if longer := [each for each in dict.fromkeys(known) if each.startswith(name)]:
+        return f"Did you mean {alternatives(longer[:3])}?"
+    advice = "`nvbandwidth --list` prints the tests. A test that doit-cuda does not know must be in tests= or in a log."
+    return nearest(name, known, advice)
 
 
 def _output(word: str, outputs: Sequence[str]) -> str | None:
