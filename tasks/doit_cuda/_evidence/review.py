@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from .._judge import collective_pairs
 from .._judge.like_nodes import LikeNodes, Profile, profile
-from .._judge.policy import Policy
 from .._judge.summary import RunSummary
 from .._judge.verdict import judge
 from .._model.record import Key, Record
@@ -24,16 +23,10 @@ _DECODER = msgspec.msgpack.Decoder(list[Record])
 
 
 class Review:
-    def __init__(
-        self,
-        paths: Sequence[str],
-        options: saved.LogOptions = saved.PLAIN,
-        policy: Policy | None = None,
-        own_runs: Runs | None = None,
-    ) -> None:
-        """A latest run that lies among `own_runs` is judged with its node's faults of today."""
-        self._own_runs = own_runs
-        self._paths, self._options, self._policy = paths, options, policy
+    def __init__(self, paths: Sequence[str], options: saved.LogOptions = saved.PLAIN, runs: Runs | None = None) -> None:
+        """`runs` gives the site's policy. Its own stored runs are also judged with their nodes' faults of today."""
+        self._paths, self._options, self._runs = paths, options, runs
+        self._policy = runs.policy if runs else None
         #: Complete once the first record has been yielded.
         self.pasts: dict[Key, list[RunSummary]] = {}
 
@@ -83,14 +76,15 @@ class Review:
         self.pasts = stored.pasts()
         yield from stored.profiles.values()
 
-    def _find_ledger(self, file: str) -> Ledger | None:
-        runs = self._own_runs
-        is_own = runs and os.path.realpath(os.path.dirname(file)) == os.path.realpath(runs.project.runs)
-        return runs.ledger if runs and is_own else None
+    def _ledger_of(self, file: str) -> Ledger | None:
+        """Only for the project's own runs: a run from elsewhere may be of another machine with the same name."""
+        if self._runs and os.path.realpath(os.path.dirname(file)) == os.path.realpath(self._runs.project.runs):
+            return self._runs.ledger
+        return None
 
     def _under_main_name(self, file: str, records: list[Record]) -> list[Record]:
         """A machine that has runs under two names is one node."""
-        if not (records[0].time and (ledger := self._find_ledger(file))):
+        if not (records[0].time and (ledger := self._ledger_of(file))):
             return records
         return [replace(record, host=ledger.nodes.name_of(record.node)) for record in records]
 
@@ -100,7 +94,7 @@ class Review:
             return judge(record, like_nodes=like_nodes, policy=self._policy)
         for run in history.latest(runs):
             if (run.file, run.number) == (file, number):
-                earlier, ledger = history.before(run, runs), self._find_ledger(file)
+                earlier, ledger = history.before(run, runs), self._ledger_of(file)
                 faults = ledger.of(record.node) if ledger else None
                 return judge(record, like_nodes=like_nodes, earlier=earlier, policy=self._policy, faults=faults)
         replaced = replace(record, replaced_by=runs[-1].source or runs[-1].file)

@@ -47,7 +47,7 @@ def _review_logs(session: Session, runs: Runs, paths: list[str]) -> Review:
         advice = nearest(settings.model, known, "Give the name that `nvidia-smi -L` prints, such as model='NVIDIA L4'.")
         raise UsageError(f"model={settings.model} is not a GPU model that doit-cuda knows.", advice)
     options = LogOptions(own[0] if own else None, settings.floors or {}, settings.model or "")
-    return Review(paths, options, runs.policy, runs)
+    return Review(paths, options, runs)
 
 
 def _check_floors(session: Session, records: Iterable[Record]) -> Iterable[Record]:
