@@ -1,6 +1,7 @@
 """Live checks of machines whose /sys/class/infiniband is a tree of ours, in a mount namespace."""
 
 import os
+import shlex
 import subprocess
 
 import pytest
@@ -122,6 +123,18 @@ def test_a_flap_that_the_probe_sees_first_is_not_lost(rack, plug):
     assert [each["kind"] for each in rack.faults()] == ["flapping port"]
     rack.on("a", "resolve", "reason=the switch was restarted")
     rack.on("a", "health")
+
+
+def test_the_command_that_a_ports_fault_names_leaves_a_gpus_fault_open(rack, plug):
+    plug("a", rails())
+    rack.on("a", "health")
+    plug("a", rails(rate=200))
+    rack.hosts["a"].cards[2].computes_wrongly = True
+    rack.on("a", "probe", code=1)
+    assert "slow port on mlx5_0 port 1" in rack.on("a", "resolve", "kind=slow", "reason=x", code=3).stderr
+    closes = next(each["closes"] for each in rack.faults() if each["port"])
+    rack.on("a", "resolve", *shlex.split(closes.partition("`doit resolve ")[2].partition("`")[0]))
+    assert [each["kind"] for each in rack.faults()] == ["wrong result"]
 
 
 @pytest.mark.slow

@@ -34,10 +34,10 @@ def test_a_wrong_result_fails_every_check_until_it_is_resolved(rack, damaged):
     said = rack.on("a", "health", code=1).stdout
     (fault,) = rack.faults()
     assert f"found at {fault['opened']}" in said
-    assert f"`doit resolve nodes=a gpu={serial} reason=TEXT`" in said
+    assert f"`doit resolve nodes=a gpu={serial} kind='wrong result' reason=TEXT`" in said
     assert (fault["node"], fault["kind"], fault["gpu"], fault["serial"]) == ("a", "wrong result", 2, serial)
     assert "needs a reason" in rack.on("a", "resolve", code=3).stderr
-    assert f"are on GPU 2 (serial {serial})" in rack.on("a", "resolve", "gpu=1", "reason=x", code=3).stderr
+    assert f"result on GPU 2 (serial {serial})" in rack.on("a", "resolve", "gpu=1", "reason=x", code=3).stderr
     assert "no fault of b" in rack.on("a", "resolve", "nodes=b", "reason=x", code=2).stderr
     rack.on("a", "resolve", "gpu=2", "reason=<b>tested</b> = fine")
     rack.on("a", "probe")

@@ -156,7 +156,7 @@ def what_closes(fault: Fault) -> str:
     via = shlex.join(f"{name}={value}" for name, value in launcher.items())
     gpu = f" gpu={shlex.quote(fault.gpu.serial or str(fault.gpu.index))}" if fault.gpu else ""
     replacing = "when the GPU is replaced, or " if fault.gpu and not fault.is_of_the_network else ""
-    last_ways = f"{replacing}by `doit resolve nodes={node}{gpu} reason=TEXT`"
+    last_ways = f"{replacing}by `doit resolve nodes={node}{gpu} kind={shlex.quote(fault.kind)} reason=TEXT`"
     if fault.nature is Nature.DAMAGE:
         return f"The fault closes only {last_ways}."
     if fault.is_of_the_network:

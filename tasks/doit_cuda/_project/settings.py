@@ -236,6 +236,7 @@ class Settings:
         None, parsers.node_set, "The nodes, as a node set such as `gpu[001-500]`.", "the Slurm allocation"
     )
     gpu: str | None = key(None, parsers.gpu, "For `resolve`: one GPU, by its number, serial or UUID.", "all")
+    kind: str | None = key(None, parsers.text, "For `resolve`: one kind of fault, such as `port down`.", "all")
     reason: str | None = key(None, parsers.text, "For `resolve`: why, as the node's history will say.")
     via: str | None = key(
         None,
@@ -279,7 +280,7 @@ TABLE = keys_of(Settings)
 YIELDING = frozenset(
     {"benchmark", "build_type", "build_cache", "build_cache_size", "model", "compiler", "python", "burn"}
     | {"gpus", "strict", "waivers", "output_dir", "keep_days", "probe_binary", "gpu", "reason", "nvcc_phases"}
-    | {"prefix", "amend"}
+    | {"prefix", "amend", "kind"}
 )
 
 

@@ -68,9 +68,10 @@ def resolve(session: Session) -> int:
     runs.ledger.catch_up(nodes)
     open_faults = [fault for node in sorted(nodes) for fault in runs.ledger.of(node).faults if fault.is_open]
     chosen = [each for each in open_faults if not settings.gpu or (each.gpu and each.gpu.is_called(settings.gpu))]
+    chosen = [each for each in chosen if not settings.kind or each.kind.lower() == settings.kind.lower()]
     if open_faults and not chosen:
-        subjects = ", ".join(dict.fromkeys(each.subject for each in open_faults))
-        raise UsageError(f"gpu={settings.gpu} has no open fault.", f"The open faults are on {subjects}.")
+        listed = ", ".join(dict.fromkeys(f"{each.kind} on {each.subject}" for each in open_faults))
+        raise UsageError("gpu= and kind= match no open fault.", f"The open faults are {listed}.")
     for fault in chosen:
         runs.ledger.store.close(fault, closing_now(RESOLVED, valid_utf8(settings.reason), valid_utf8(_name_the_user())))
         console.say(f"{fault.node}: closed {fault.kind} on {fault.subject}, found at {fault.opened}")
