@@ -7,7 +7,7 @@ import pytest
 import doit_cuda
 from doit_cuda._readers import node_answers
 from judging import facts_in
-from machines import H2D, h100s
+from machines import D2H, H2D, h100s
 from projects import DATA, write
 
 IDLE, BUSY = ((DATA / name).read_text() for name in ("nvidia-smi.xml", "nvidia-smi-busy.xml"))
@@ -129,6 +129,20 @@ def test_floors_apply_to_a_stored_record_once(project):
     assert failed.records == project.doit(*judge, "log", code=1).records
     project.write({"failed": failed.stdout})
     assert project.doit(*judge, "failed", code=1).records == failed.records
+
+
+def test_a_gpu_below_two_floors_gets_one_finding_that_names_both(project):
+    project.write({"log": h100s(1).text()})
+    (record,) = project.doit("judge", "log", f"floors={H2D}:60,{D2H}:70", "format=json", code=1).records
+    (finding,) = (each for each in record["findings"] if each["severity"] == "fail")
+    assert finding["test"] == D2H
+    assert f"missed in {H2D} too" in finding["message"]
+
+
+def test_the_summary_names_the_passing_nodes_that_have_facts_and_no_log(project):
+    project.write({"logs/a.txt": h100s(1).text(), "logs/a.xml": xml(1), "logs/b.xml": xml(1)})
+    assert "pass (2): b,node1\nNo speed was measured on b;" in project.doit("judge", "logs").stdout
+    assert "No speed" not in project.doit("judge", "logs/a.xml", "logs/b.xml").stdout
 
 
 @pytest.mark.parametrize("command", [("judge", "log"), ("report", "log"), ("run_bandwidth", "binary=log")])

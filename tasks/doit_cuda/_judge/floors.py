@@ -1,6 +1,7 @@
 """A site's own limits, from floors=. They need only a record, so they apply to a stored one too."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -50,9 +51,10 @@ def findings(record: Record, floors: Floors) -> Iterator[Finding]:
     models = list(dict.fromkeys(gpu.name for gpu in record.gpus)) or [""]
     by_model = {model: for_model(floors, model) for model in models}
     if not _is_in_doubt(record):
-        breaches = sorted(_breaches(record, by_model), key=lambda each: (each.excess, each.cell.test))
-        worst = {each.gpus: each for each in breaches}
-        yield from (_finding(record, worst[gpus]) for gpus in sorted(worst))
+        by_gpus = defaultdict(list)
+        for breach in _breaches(record, by_model):
+            by_gpus[breach.gpus].append(breach)
+        yield from (_finding(record, by_gpus[gpus]) for gpus in sorted(by_gpus))
     if not record.has_metrics:
         yield from _unused(record, floors, by_model)
 
@@ -79,12 +81,15 @@ def _breaches(record: Record, by_model: Mapping[str, Floors]) -> Iterator[_Breac
                     yield _Breach(excess, gpus, cell, floor)
 
 
-def _finding(record: Record, breach: _Breach) -> Finding:
-    _, gpus, cell, floor = breach
+def _finding(record: Record, breaches: list[_Breach]) -> Finding:
+    """The breaches are of one GPU or pair, and the finding has the figures of the worst."""
+    _, gpus, cell, floor = max(breaches, key=lambda each: (each.excess, each.cell.test))
     subject = name_gpus([record.gpus[index] for index in gpus]) if gpus else "The host"
     if cell.meaning.link is Link.COLLECTIVE:
         subject = "This run"
     text = f"{subject}: {cell.test} is {cell.value:.1f} {cell.unit}, and this site's limit in floors= is {floor:g}."
+    if other_tests := sorted({each.cell.test for each in breaches} - {cell.test}):
+        text += f" The limit is missed in {', '.join(other_tests)} too."
     kind = "beyond the site's floor"
     return Finding("fail", list(gpus), text, kind, cell.test, rule=Rule.FLOORS, value=cell.value, limit=floor)
 

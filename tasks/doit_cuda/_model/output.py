@@ -13,10 +13,11 @@ Row = list[float | None]
 
 
 class Matrix(NamedTuple):
-    #: The name on its SUM line.
+    #: What was measured, by its name in the catalogue. nvbandwidth prints this on the matrix's SUM line.
     key: str
-    #: The test that printed it; one test may print several.
+    #: The test that printed it. This is the key, unless one test prints several matrices.
     test: str
+    #: A column for each GPU. A test between GPUs also has a row for each GPU; any other test has one row.
     rows: list[Row]
     #: Its cells are all there, and add up to its sum if it has one.
     whole: bool = True

@@ -204,7 +204,7 @@ class Settings:
     format: str = key(
         "text",
         parsers.one_of("text", "json", "csv"),
-        "`json` prints one record a line on stdout, and `csv` a row for each measurement; all else goes to stderr.",
+        "`json` prints a record or fault a line, and `csv` a measurement or fault a row. All else goes to stderr.",
     )
     floors: Mapping[str, float] | None = key(
         None,
@@ -233,11 +233,14 @@ class Settings:
         "/tmp/doit-cuda-measure.lock", parsers.path, "The lock that keeps two measurements on one machine apart."
     )
     nodes: str | None = key(
-        None, parsers.node_set, "The nodes, as a node set such as `gpu[001-500]`.", "the Slurm allocation"
+        None,
+        parsers.node_set,
+        "The nodes, as a node set such as `gpu[001-500]`.",
+        "for `fleet` and `network`, the Slurm allocation",
     )
     gpu: str | None = key(None, parsers.gpu, "For `resolve`: one GPU, by its number, serial or UUID.", "all")
     kind: str | None = key(None, parsers.text, "For `resolve`: one kind of fault, such as `port down`.", "all")
-    reason: str | None = key(None, parsers.text, "For `resolve`: why, as the node's history will say.")
+    reason: str | None = key(None, parsers.text, "`resolve` needs this: why, as the node's history will say.")
     via: str | None = key(
         None,
         parsers.text,

@@ -33,5 +33,8 @@ class Reader(ABC):
         """Damage in the text is reported in the result, and never raised."""
 
     def is_only_a_first_line(self, line: str) -> bool:
-        """Whether more must follow. A `name: ` before this line alone is then no host."""
+        """Whether the line is a heading that is never a whole output. Only formats with such a heading need this.
+
+        If no other line starts with `17: `, the 17 in `17: nvbandwidth Version: v0.8` is a line's number, and no host.
+        """
         return False

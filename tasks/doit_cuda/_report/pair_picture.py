@@ -77,6 +77,8 @@ def _make_line(pair: Pair, angles: dict[str, float]) -> Line:
     radians = [math.radians(angles[end.node]) for end in pair.ends]
     (x1, y1), (x2, y2) = ((_RADIUS * math.cos(each), _RADIUS * math.sin(each)) for each in radians)
     path = f"M{x1:.1f} {y1:.1f}Q{(x1 + x2) / 3:.1f} {(y1 + y2) / 3:.1f} {x2:.1f} {y2:.1f}"
-    what = f"{pair.forth:.3g} GB/s there, {pair.back:.3g} back" if pair.has_rates else pair.outcome.value
+    what = f"{pair.forth:.3g} GB/s" if pair.has_rates else pair.outcome.value
+    if pair.has_rates and pair.back != pair.forth:  # a log of nccl-tests has one figure for both ways
+        what += f" there, {pair.back:.3g} back"
     gpu = "" if pair.first.gpu is None else f", GPU {pair.first.gpu}"
     return Line(path, _tone(pair), f"{pair.first.node} and {pair.second.node}{gpu}: {what}")

@@ -97,6 +97,7 @@ class Summary:
         #: Nodes by the severity and kind of their problems.
         self._troubled: dict[tuple[str, str], set[str]] = defaultdict(set)
         self._passed: set[str] = set()
+        self._measured: set[str] = set()
         #: Nodes by the kind of their waived findings.
         self._waived: dict[str, set[str]] = defaultdict(set)
         self._replaced = 0
@@ -113,6 +114,8 @@ class Summary:
             self._troubled[severity, kind].add(record.node)
         if not gravest_of_kind:
             self._passed.add(record.node)
+        if record.measurements or record.pairs:
+            self._measured.add(record.node)
         for finding in record.findings:
             if finding.unwaived:
                 self._waived[finding.kind].add(record.node)
@@ -153,6 +156,8 @@ class Summary:
             lines.append(f"waived: {kind} ({len(nodes)}): {self._join_names(nodes)}")
         if healthy := self._passed.difference(*self._troubled.values()):
             lines.append(f"pass ({len(healthy)}): {self._join_names(healthy)}")
+        if self._measured and (unmeasured := healthy - self._measured):
+            lines.append(f"No speed was measured on {self._join_names(unmeasured)}; only the driver's facts passed.")
         if self._replaced:
             lines.append(f"Not counted: {self._replaced} earlier run(s) of nodes that were measured again since.")
         return "\n".join([*lines, f"Verdict: {self.outcome}"])

@@ -134,8 +134,8 @@ doit bench:stream""",
         "doit evidence nodes='gpu[017,042]'",
     ),
     "faults": _Topic(
-        "Lists each open fault, with when it was found and what will close it. "
-        "Exits 1 while a fault is open that no waiver covers.",
+        "Lists the open faults of all nodes, or of nodes=, with when each was found and what will close it. "
+        "Exits 1 while a fault is open that no waiver covers. `doit report` also shows the closed faults.",
         "nodes waivers format output_dir",
         "doit faults format=json",
     ),
