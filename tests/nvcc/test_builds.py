@@ -68,7 +68,8 @@ def test_a_kernels_edit_spares_the_host_compile_under_any_build_system(project, 
     project.write({"src/common.h": "#define FACTOR 3\n"})
     run = project.doit("build")
     assert re.search(r"reused 1 of nvcc's \d phases; the times are in .work/app/build.trace.json", run.text)
-    assert re.search(r"(?m)^ +\d+\.\d\d s  cicc compute_\d+ of ", (project.root / ".work/app/build.log").read_text())
+    logged = re.findall(r"(?m)^ +\d+\.\d\d s  (\S+).* of ", (project.root / ".work/app/build.log").read_text())
+    assert "cicc" in logged and "host" not in logged
     assert list_tools_that_ran(project) == {"cudafe++", "cicc", "ptxas", "fatbinary", "assembler"}
     assert (project.root / ".work/app/build/app").read_bytes() != before and project.says("app", "app") == "one"
     cicc = next(each for each in read_phases(project) if each["name"].startswith("cicc"))

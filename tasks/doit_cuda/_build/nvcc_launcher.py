@@ -68,9 +68,10 @@ def _note_mishaps(reports: list[Report], log: Log) -> None:
 
 
 def _note_longest_phases(reports: list[Report], log: Log) -> None:
-    phases = [(timing.seconds, timing.name, report.source) for report in reports for timing in report.timings]
+    timings = ((timing, report.source) for report in reports for timing in report.timings)
+    phases = [(timing.seconds, timing.name, source) for timing, source in timings if timing.outcome != "reused"]
     if phases:
-        log.note("\nnvcc's longest phases:")
+        log.note("\nThe longest of nvcc's phases that ran:")
     for seconds, name, source in sorted(phases, reverse=True)[:_MOST_PHASES_LOGGED]:
         log.note(f"{seconds:7.2f} s  {name} of {source}")
 

@@ -173,6 +173,7 @@ _CHANGES_IN_WORDS = {
     "need_to_develop": "`doit develop` was run or undone",
     "need_to_install": "another recipe began or ceased to need this recipe",
     "need_to_merge": "the number of CUDA versions in the wheel changed",
+    "pinned_commit": "its commit in the lock or the recipe was added, changed or removed",
     "python": "the Python interpreter or the recipe's wheel key changed",
 }
 

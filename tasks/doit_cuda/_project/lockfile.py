@@ -125,7 +125,10 @@ class Lockfile:
         """Raises an error if the lock lacks an entry that this run may not add."""
         if self.in_force and not (self.may_grow or self.get(section, key)):
             among = "Python packages" if section == "python" else section
-            raise Error(f"{NAME} does not name {key} among its {among}.", "Run `doit lock` with the same settings.")
+            raise Error(
+                f"{NAME} does not name {key} among its {among}.",
+                "Run `doit lock` with this command's settings, or give this command those that `doit lock` had.",
+            )
 
     def get_or_add(self, section: Section, key: str, resolve: Callable[[], Entry]) -> Entry:
         self.require(section, key)

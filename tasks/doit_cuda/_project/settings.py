@@ -148,7 +148,10 @@ class Settings:
     offline: bool = key(False, parsers.flag, "Never touch the network; say what is missing.")
     package_dir: str | None = key(None, parsers.path, "A folder of packages that `doit download` filled.")
     cache_dir: str | None = key(
-        None, parsers.path, "Where downloaded toolkits and packages are kept, for all projects.", "~/.cache/doit-cuda"
+        None,
+        parsers.path,
+        "Where downloaded toolkits and packages are kept, for all projects.",
+        "`doit-cuda` in $XDG_CACHE_HOME or ~/.cache",
     )
     build_cache: str | None = key(
         None,

@@ -64,7 +64,7 @@ def solve_like(project: Project, toolkit: Toolkit, requested: str) -> Entry:
         entry = solve(project, requested or str(toolkit.major))
     console.say(
         f"note: conda-forge or your mirror lacks CUDA {toolkit.release}, so the lock names {entry.version}. "
-        f"To keep yours, remove the lock and set cuda={toolkit.root}."
+        f'To keep yours, set cuda = "{toolkit.root}" in pyproject.toml, remove the lock, and run `doit lock` again.'
     )
     return entry
 
