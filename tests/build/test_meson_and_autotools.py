@@ -146,11 +146,12 @@ def test_an_installed_program_has_the_users_prefix_compiled_in(project, system):
 
 
 def test_meson_builds_a_test_program_that_is_no_default_target(project):
-    script = "project('p', 'c')\ntest('extra', executable('extra', 'extra.c', build_by_default: false))\n"
-    project.write({"src/meson.build": script, "src/extra.c": "int main(void) { return 0; }\n"})
+    project.write({"src/meson.build": "project('p', 'c')\nsubdir('tests')\n"})
+    script = "test('extra', executable('extra', 'extra.c', build_by_default: false))\n"
+    project.write({"src/tests/meson.build": script, "src/tests/extra.c": "int main(void) { return 0; }\n"})
     project.recipe("hello", path="src")
     assert "1 passed" in project.doit("ctest").text
-    project.write({"src/extra.c": "int main(void) { return 1; }\n"})
+    project.write({"src/tests/extra.c": "int main(void) { return 1; }\n"})
     assert "the tests of hello failed" in project.doit("ctest", code=2).text
 
 

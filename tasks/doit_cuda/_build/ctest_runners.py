@@ -22,6 +22,12 @@ class Summary(NamedTuple):
     failed: list[str]
 
 
+def _list_built_files(build: Build) -> list[str]:
+    """Returns what the build step made in the build folder, and so keeps up to date."""
+    outputs = paths_of(stamps.load_states(build.step_file("build", "inputs")) or {}, Kind.OUTPUT)
+    return [path for path in outputs if path.startswith(f"{build.build_dir}/") and os.path.lexists(path)]
+
+
 class Runner(ABC):
     def __init__(self, build: Build) -> None:
         self._build = build
@@ -74,11 +80,13 @@ class MesonTest(Runner):
         return [test["name"] for test in self._read_tests()]
 
     def make_command(self, chosen: dict[int, str]) -> list[str]:
-        """Ninja goes by time, and would compile replayed files again. So it runs only if a test lacks a file."""
+        """Ninja goes by time, and would compile replayed files again. So it runs only for what the build left out."""
         targets = json.loads((self.folder / "meson-info/intro-targets.json").read_bytes())
         tests = (test for test in self._read_tests() if not chosen or test["name"] in chosen.values())
         needed = {target for test in tests for target in test["depends"]}
-        is_built = all(os.path.exists(path) for each in targets if each["id"] in needed for path in each["filename"])
+        built = set(map(os.path.realpath, _list_built_files(self._build)))
+        files = (path for each in targets if each["id"] in needed for path in each["filename"])
+        is_built = built.issuperset(map(os.path.realpath, files))
         command = ["env", f"NINJA={programs.find('ninja')}", find_meson(self._build), "test", "--print-errorlogs"]
         return [*command, *(["--no-rebuild"] if is_built else []), "--", *chosen.values()]
 
@@ -101,10 +109,9 @@ class MakeCheck(Runner):
 
     def prepare(self) -> None:
         """A replayed file keeps its first time, so make would take it for older than its source, and make it again."""
-        build, now = self._build, time.time_ns()
-        for path in paths_of(stamps.load_states(build.step_file("build", "inputs")) or {}, Kind.OUTPUT):
-            if path.startswith(f"{build.build_dir}/") and os.path.lexists(path):
-                os.utime(path, ns=(now, now), follow_symlinks=False)
+        now = time.time_ns()
+        for path in _list_built_files(self._build):
+            os.utime(path, ns=(now, now), follow_symlinks=False)
 
     def make_command(self, chosen: dict[int, str]) -> list[str]:
         return ["make", "check"]
