@@ -346,3 +346,53 @@ def test_a_diff_that_names_no_recipe_of_several_puts_the_emptied_patch_back(proj
     patch.write_text("")
     assert "a patch is for one recipe" in project.doit("diff", code=3).text
     assert patch.read_text() == whole
+
+
+@pytest.mark.parametrize("kind", ["git", "url", "path"])
+def test_a_patched_file_that_is_edited_back_to_upstreams_text_is_an_edit(project, kind):
+    app = App(project, kind)
+    app.add_patch("1.patch", {"n.txt": numbers(n10="ten"), "gone.txt": "changed\n"})
+    write(app.src, {"n.txt": numbers()})
+    assert "n.txt is built with your edit" in project.doit("patch").text
+    project.doit("clean")
+    project.doit("patch")
+    assert (app.src / "n.txt").read_text() == numbers()
+    project.doit("diff:app", "amend=true")
+    assert "n.txt" not in (project.root / "1.patch").read_text()
+
+
+@pytest.mark.parametrize("command", [("reset", "--hard"), ("stash",), ("checkout", "HEAD", "--", "n.txt")])
+def test_patches_that_git_has_taken_out_altogether_are_applied_again(project, command):
+    app = App(project)
+    app.add_patch("1.patch", {"n.txt": numbers(n10="ten"), **({} if "checkout" in command else {"new.txt": "new\n"})})
+    patched = contents(app.src)
+    git(app.src, *command)
+    assert "n.txt, so they were applied again" in project.doit("patch").text
+    assert contents(app.src) == patched
+
+
+def test_git_mv_of_a_file_that_a_patch_added_is_kept(project):
+    app = App(project)
+    app.add_patch("1.patch", {"n.txt": numbers(n10="ten"), "new.txt": "new\n"})
+    git(app.src, "mv", "new.txt", "moved.txt")
+    edited = contents(app.src)
+    for command in ("patch", "clean", "patch"):
+        project.doit(command)
+        assert contents(app.src) == edited
+    project.doit("diff:app", "amend=true")
+    app.from_nothing()
+    assert contents(app.src) == edited
+
+
+@pytest.mark.parametrize("kind", ["git", "url", "path"])
+def test_chmod_of_a_patched_file_is_kept_until_a_patch_changes_the_mode(project, kind):
+    app = App(project, kind)
+    app.add_patch("1.patch", {"run.sh": "true\n"})
+    (app.src / "run.sh").chmod(0o755)
+    for command in ("patch", "clean", "patch"):
+        project.doit(command)
+        assert os.access(app.src / "run.sh", os.X_OK)
+    app.add_patch("2.patch")
+    project.recipe("app", patches=app.patches[:-1])
+    project.doit("patch")
+    assert not os.access(app.src / "run.sh", os.X_OK)

@@ -30,7 +30,8 @@ _OURS_IN_A_RECIPE = re.compile(
     rf"{_STEP}\.(stamp|names|receipt|inputs|fingerprint|digests|seen|quick|log|trace\.json|events(\.unchanged)?)|{_HALF_WRITTEN}"
     r"|(src|pristine|build|develop|wheel)(\.old|\.partial)?|deps|install|configured|jobs|tree|patching|python|trial|.*-linux_\w+\.whl"
     r"|headers|\.(cache|clock)|(tree|pristine)\.digests|(toolchain|headers)\.txt|compile_commands\.json"
-    r"|(pin|written|generated|conflict|jobs|ledger|copied|configured|unobserved|listing|toolchain|foundation|develop|merged)\.json"
+    r"|(pin|written|modes|generated|conflict|jobs|ledger|copied|configured|unobserved|listing)\.json"
+    r"|(toolchain|foundation|develop|merged)\.json"
 )
 _TYPE_FOLDERS = [name.lower() for name in BUILD_TYPES]
 _SHARED_CACHES = (

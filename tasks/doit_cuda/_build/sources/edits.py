@@ -1,6 +1,7 @@
 """Tells the user's edits in .work/NAME/src from what we and the build wrote there, so that no edit is ever lost."""
 
 import os
+import stat
 import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -19,9 +20,9 @@ from .repository import Repository
 BACKUP_PREFIX = "edited-"
 LINK_PREFIX = "link to "
 _COPY_MARKER = ".git/copied-by-doit-cuda"
-_PIN, _WRITTEN, _GENERATED = "pin.json", "written.json", "generated.json"
+_PIN, _WRITTEN, _MODES, _GENERATED = "pin.json", "written.json", "modes.json", "generated.json"
 #: As long as the tree is kept, these files beside it are needed to tell its edits.
-RECORDS = (_PIN, _WRITTEN, _GENERATED, conflict.RECORD, "clone.stamp", "patch.stamp", "patch.inputs")
+RECORDS = (_PIN, _WRITTEN, _MODES, _GENERATED, conflict.RECORD, "clone.stamp", "patch.stamp", "patch.inputs")
 
 
 class Pin(NamedTuple):
@@ -58,6 +59,22 @@ def load_written(build: Build) -> dict[str, list[str]]:
 
 def save_written(build: Build, versions: dict[str, list[str]]) -> None:
     fs.save(build.folder / _WRITTEN, versions)
+
+
+def load_modes(build: Build) -> dict[str, int]:
+    """Returns the mode that the patch step gave each of its files."""
+    return fs.load(build.folder / _MODES) or {}
+
+
+def save_modes(build: Build, modes: dict[str, int]) -> None:
+    fs.save(build.folder / _MODES, modes)
+
+
+def has_users_mode(path: Path, our_mode: int | None) -> bool:
+    """Whether the user has run `chmod +x` or `chmod -x` on a file of the patch step's."""
+    if our_mode is None or path.is_symlink() or not path.is_file():
+        return False
+    return bool((path.stat().st_mode ^ our_mode) & stat.S_IXUSR)
 
 
 def version_of(build: Build, path: Path) -> str:
@@ -137,20 +154,37 @@ def find_edits(build: Build) -> list[str]:
     return edits + _list_edited(build, names)
 
 
+def holds_patches(build: Build, patched: Iterable[str]) -> bool:
+    """Whether git's index still has a change of the patches. `git reset --hard` and `git stash` take them all out.
+
+    While it has one, a patched file that is as upstream has it is an edit. Otherwise the patches are applied again.
+    """
+    tree, pin = build.folder / "src", load_pin(build)
+    if not (tree / ".git").exists():
+        return True
+    return not set(Repository(tree).list_changed_in_git(pin.commit if pin else "HEAD")).isdisjoint(patched)
+
+
 def list_removed(build: Build) -> list[str]:
     """Returns the files that the user has deleted with `git rm`, and no patch or build has."""
-    written, generated = load_written(build), _load_generated(build)
-    removed = Repository(build.folder / "src").list_removed()
-    return [name for name in removed if MISSING not in (*written.get(name, ()), generated.get(name))]
+    tree, written, generated = build.folder / "src", load_written(build), _load_generated(build)
+    repository = Repository(tree)
+    removed = set(repository.list_removed())
+    missing = {name for name in written if not os.path.lexists(tree / name)}
+    if missing and build.recipe.git and holds_patches(build, written):  # HEAD lacks a file that a patch added
+        removed |= missing.difference(repository.list_tracked())
+    return [name for name in sorted(removed) if MISSING not in (*written.get(name, ()), generated.get(name))]
 
 
 def _list_edited(build: Build, names: Iterable[str]) -> list[str]:
     """Returns those of the tree's files that are not as we or the build wrote them."""
     tree, edits = build.folder / "src", []
-    written, generated = load_written(build), _load_generated(build)
+    written, modes, generated = load_written(build), load_modes(build), _load_generated(build)
     for name in names:
         current = {version_of(build, tree / name), build.project.cache.digest(str(tree / name))}
-        ours = {*written.get(name, ()), generated.get(name), MISSING}
+        ours = {generated.get(name), MISSING}
+        if not has_users_mode(tree / name, modes.get(name)):
+            ours.update(written.get(name, ()))
         if not current & ours and not name.endswith((".partial", ".pyc")):
             edits.append(name)
     return edits
@@ -187,5 +221,5 @@ def discard_tree(build: Build, log: Log) -> None:
         log.say(f"the old tree holds {list_briefly(edits)}, so it was moved to {build.project.shown(backup)}")
     elif os.path.lexists(tree):
         tree.rename(old)  # in one step, so that no half-removed tree is ever taken for a checkout
-    for name in (conflict.RECORD, _WRITTEN, _GENERATED, _PIN, old.name):
+    for name in (conflict.RECORD, _WRITTEN, _MODES, _GENERATED, _PIN, old.name):
         fs.remove(build.folder / name)

@@ -1,15 +1,11 @@
 """The patch step. It writes only the files that differ after patching, so only those are compiled again."""
 
 import os
-import shutil
-import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from ..._core import fs
-from ..._core.cache import FOLDER, MISSING
-from ..._core.errors import Error
 from ..._core.log import Log
 from ..._project.recipe import leaves
 from ..._store.folders import scratch_folder
@@ -22,6 +18,7 @@ from .edits import LINK_PREFIX
 from .patched_files import PatchedFiles
 from .private_repository import PrivateRepositories
 from .repository import Repository
+from .tree_update import TreeUpdate
 
 
 def run(build: Build, log: Log) -> Outcome:
@@ -43,7 +40,9 @@ def run(build: Build, log: Log) -> Outcome:
             wanted.setdefault(name, files.tree / name)
         if unsettled and unsettled == conflict.load(build):  # the user may be half way through
             wanted = {name: path for name, path in wanted.items() if name not in merged}
-        versions = (unsettled.versions if unsettled else {}) | _update_tree(build, wanted, files, log)
+        versions = {name: _version_in_tree(build, name, path) for name, path in wanted.items()}
+        TreeUpdate(build, files, log).run(wanted, versions)
+        versions = (unsettled.versions if unsettled else {}) | versions
         if build.recipe.git:
             _stage_in_clone(build, files, written, versions)
         else:
@@ -80,7 +79,7 @@ def _stage_in_clone(build: Build, files: PatchedFiles, written: dict[str, list[s
         repository = Repository(build.source)
         staged = repository.list_changed_in_git(build.checkout.commit)
         unchanged = {name for name in staged if name in written and written[name][-1] == versions.get(name)}
-        repository.stage(names - unchanged, files.tree)
+        repository.stage(names - unchanged - set(edits.list_removed(build)), files.tree)
 
 
 def _stage_in_copied_repository(build: Build, files: PatchedFiles) -> None:
@@ -126,69 +125,3 @@ def _version_in_tree(build: Build, name: str, path: Path) -> str:
             relative = os.path.relpath(real, (top / name).parent)
             return f"{LINK_PREFIX}{relative if real.is_relative_to(top) else real}"
     return edits.version_of(build, path)
-
-
-def _set_mode_and_time(path: Path, mode: int, model: Path) -> None:
-    """make compares the times of an archive's files, which must therefore all be of one release."""
-    status, mtime_ns = path.stat(), model.stat().st_mtime_ns
-    if (stat.S_IMODE(status.st_mode), status.st_mtime_ns) != (mode, mtime_ns):
-        path.chmod(mode)
-        os.utime(path, ns=(mtime_ns, mtime_ns))
-
-
-def _update_tree(build: Build, wanted: dict[str, Path], files: PatchedFiles, log: Log) -> dict[str, str]:
-    """Makes the tree's files equal to the wanted ones, and returns the versions of those."""
-    tree, written, backup = build.source, edits.load_written(build), edits.name_backup_folder(build)
-    versions = {name: _version_in_tree(build, name, path) for name, path in wanted.items()}
-    # This is noted first: after a kill, either version of a file is known to be ours.
-    edits.save_written(build, written | {name: [versions[name], *written.get(name, ())] for name in versions})
-    tree.mkdir(exist_ok=True)
-    generated = set(edits.list_generated(build))
-    removed = edits.list_removed(build) if build.recipe.git and written else []
-
-    def is_users_edit(name: str, current: str) -> bool:
-        if current in (MISSING, FOLDER, *written.get(name, ())) or (tree / name).is_symlink():
-            return False
-        if (name, current) in files.stages:  # the edit has become a patch
-            return False
-        pristine = files.read_pristine(name).content
-        return pristine is None or current != fs.digest(pristine)
-
-    for name in sorted(wanted, key=lambda name: versions[name] != MISSING):  # removals make room for the rest
-        target, version = tree / name, versions[name]
-        current = edits.version_of(build, target)
-        mode = 0o755 if os.access(wanted[name], os.X_OK) else 0o644
-        original = build.origin / name
-        if build.recipe.path and original.is_file():  # a private file stays private
-            mode &= original.stat().st_mode | 0o700
-        if current == FOLDER and not fs.walk(target):  # its files went
-            fs.remove(target)
-            current = MISSING
-        if current == version:
-            if target.is_file() and not target.is_symlink():
-                _set_mode_and_time(target, mode, original if wanted[name] == original else target)
-            continue
-        if name in removed and written.get(name) == [version]:
-            continue
-        if not target.parent.resolve().is_relative_to(tree.resolve()):
-            raise Error(f"cannot patch {name}: a symbolic link leads it out of the source.", "Patch the real file.")
-        if is_users_edit(name, current):
-            if written.get(name, [""])[-1] == version:  # we have no reason to touch the file
-                if name in files.names and name not in generated:
-                    log.say(f"note: {name} is built with your edit, which is not in the patches")
-                continue
-            if name not in generated:
-                fs.write(backup / name, target.read_bytes())
-                log.say(f"your edit of {name} was moved to {build.project.shown(backup / name)}")
-        if version == MISSING:
-            target.unlink()
-            for folder in Path(name).parents[:-1]:
-                fs.remove_unless_filled(tree / folder)
-            continue
-        with fs.replacing(target) as fresh:
-            if version.startswith(LINK_PREFIX):
-                fresh.symlink_to(version.removeprefix(LINK_PREFIX))
-            else:
-                shutil.copy2(wanted[name], fresh)  # with its time, or make would generate shipped files again
-                fresh.chmod(mode)
-    return versions
