@@ -109,20 +109,26 @@ def test_the_command_line_chooses_ctests_tests(project):
 @pytest.mark.slow
 def test_a_cmake_project_that_compiles_its_prefix_in_is_built_for_the_users(project):
     rules = 'target_compile_definitions(hello PRIVATE DATA="${CMAKE_INSTALL_PREFIX}/share")\ninstall(TARGETS hello)\n'
-    project.with_path(**{"CMakeLists.txt": CMAKE + rules, "other.cpp": "const char* other() { return DATA; }\n"})
+    rules += "install(DIRECTORY DESTINATION var/cache)\n"
+    # The optimiser copies this string in pieces, so the binary does not show it.
+    other = "#include <string>\nconst char* other() { static std::string data = DATA; return data.c_str(); }\n"
+    project.with_path(**{"CMakeLists.txt": CMAKE + rules, "other.cpp": other})
     assert "warning" not in project.doit("install", "prefix=out").text
     assert output_of(project.root / "out/bin/hello") == f"one {project.root}/out/share 0"
+    assert (project.root / "out/var/cache").is_dir()
     project.doit("build")
     assert project.says() == f"one {project.root}/.work/hello/install/share 0"
 
 
 @pytest.mark.slow
 def test_what_a_makefile_puts_in_its_prefix_is_installed(project):
-    project.with_make(Makefile=MAKEFILE + "install: hello\n\tinstall -D hello $(PREFIX)/bin/hello\n")
+    rule = "install: hello\n\tinstall -D hello $(PREFIX)/bin/hello\n\tln -s $(PREFIX)/bin/hello $(PREFIX)/bin/hi\n"
+    project.with_make(Makefile=MAKEFILE + rule)
     project.recipe("hello", targets=["install"], defines={"PREFIX": "{prefix}"})
     project.doit("install", "prefix=out")
     assert [path.name for path in (project.root / "out").iterdir()] == ["bin"]
-    assert output_of(project.root / "out/bin/hello") == "one plain 0"
+    project.doit("clean")
+    assert output_of(project.root / "out/bin/hi") == "one plain 0"
 
 
 @pytest.mark.slow

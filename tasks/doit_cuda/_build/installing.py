@@ -44,12 +44,10 @@ def install(builds: Sequence[Build], prefix: Path) -> None:
 
 def _install_recipe(build: Build, prefix: Path, installed_before: Sequence[Path], log: Log) -> list[Path]:
     builder = load_builder(build, build.configuration.system)
-    paths = [] if builder.installs_as_a_job else _install_files(builder, prefix, installed_before, log)
-    has_wrong_prefix = build.configuration.system == "cmake" and _find_compiled_in(build.install_dir, paths)
-    if builder.installs_as_a_job or has_wrong_prefix:
-        builder = _build_again(build, prefix, log)
-        paths = _install_files(builder, prefix, installed_before, log)
-        _build_again(build, None, log)
+    if not builder.depends_on_prefix():
+        return _install_files(builder, prefix, installed_before, log)
+    paths = _install_files(_build_again(build, prefix, log), prefix, installed_before, log)
+    _build_again(build, None, log)
     return paths
 
 
@@ -78,21 +76,34 @@ def _install_files(builder: Builder, prefix: Path, installed_before: Sequence[Pa
         files: dict[Path, Path] = {}
         elsewhere = []
         for place, file in builder.stage(prefix, scratch, log).items():
-            if place.is_relative_to(build.install_dir):  # a rule may name the prefix that was configured
-                files[prefix / place.relative_to(build.install_dir)] = file
-            elif place.is_relative_to(prefix):
-                files[place] = file
+            moved = _move_to_prefix(place, build, prefix)
+            if moved.is_relative_to(prefix):
+                files[moved] = file
             else:
                 elsewhere.append(str(place))
         if elsewhere:
             log.say(f"warning: left out {list_briefly(elsewhere)}, which the install rules put outside the prefix")
+        for place in [place for place, file in files.items() if file.is_dir() and not file.is_symlink()]:
+            place.mkdir(parents=True, exist_ok=True)
+            del files[place]
         files = files or _list_outputs(build, prefix)
         for place, file in files.items():
             with fs.replacing(place) as copy:
-                shutil.copy2(file, copy, follow_symlinks=False)
+                if file.is_symlink():
+                    copy.symlink_to(_move_to_prefix(file.readlink(), build, prefix))
+                else:
+                    shutil.copy2(file, copy)
     paths = sorted(files)
     RunPaths(build, prefix, [*installed_before, *paths], log).mend([path for path in paths if not path.is_symlink()])
     return paths
+
+
+def _move_to_prefix(path: Path, build: Build, prefix: Path) -> Path:
+    """A rule or a link may name the install folder in .work/ of the recipe, or of one that it needs."""
+    for each in (build, *build.needs):
+        if path.is_relative_to(each.install_dir):
+            return prefix / path.relative_to(each.install_dir)
+    return path
 
 
 def _list_outputs(build: Build, prefix: Path) -> dict[Path, Path]:
@@ -106,17 +117,14 @@ def _list_outputs(build: Build, prefix: Path) -> dict[Path, Path]:
     return files
 
 
-def _find_compiled_in(folder: Path, paths: Sequence[Path]) -> list[Path]:
-    return [path for path in paths if holds(path, os.fsencode(folder)) and holds(path, b"\0")]
-
-
 def _rename_install_dirs(build: Build, prefix: Path, paths: Sequence[Path], log: Log) -> None:
     """A project writes its own install folder in .work/, and those of its needs, into files such as NAME.pc."""
     for each in (build, *build.needs):
-        binaries, old = _find_compiled_in(each.install_dir, paths), os.fsencode(each.install_dir)
-        for path in binaries:
-            fact = f"{build.project.shown(path)} has {build.project.shown(each.install_dir)} compiled in"
-            log.say(f"warning: {fact}; give the project your prefix in the recipe's defines")
-        for path in (path for path in paths if path not in binaries and holds(path, old)):
-            with writable(path):
-                path.write_bytes(path.read_bytes().replace(old, os.fsencode(prefix)))
+        old = os.fsencode(each.install_dir)
+        for path in (path for path in paths if holds(path, old)):
+            if holds(path, b"\0"):
+                fact = f"{build.project.shown(path)} has {build.project.shown(each.install_dir)} compiled in"
+                log.say(f"warning: {fact}; give the project your prefix in the recipe's defines")
+            else:
+                with writable(path):
+                    path.write_bytes(path.read_bytes().replace(old, os.fsencode(prefix)))

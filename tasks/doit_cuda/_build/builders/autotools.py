@@ -17,8 +17,6 @@ _FLAGS = {"Debug": "-g -O0", "MinSizeRel": "-Os"}
 
 
 class Autotools(Builder):
-    installs_as_a_job = True
-
     def _list_arguments(self) -> list[str]:
         build = self.build
         flags = dict.fromkeys(("CFLAGS", "CXXFLAGS"), _FLAGS[build.type]) if build.type in _FLAGS else {}
@@ -29,6 +27,9 @@ class Autotools(Builder):
 
     def describe(self) -> object:
         return [self._list_arguments(), self.build.recipe.targets]
+
+    def depends_on_prefix(self) -> bool:
+        return True  # it installs as a job of `compile`
 
     def compile(self, run: ObservedRun, log: Log) -> None:
         build = self.build

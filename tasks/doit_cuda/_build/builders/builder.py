@@ -1,5 +1,6 @@
 """What a build system has to provide. No builder knows what a build read; the observer does."""
 
+import os
 from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
@@ -22,15 +23,16 @@ class Configured(NamedTuple):
     complete: bool = True
 
 
-def list_staged(destdir: Path) -> dict[Path, Path]:
-    return {Path("/", name): destdir / name for name in fs.walk(destdir)}
+def list_staged(folder: Path, top: Path = Path("/")) -> dict[Path, Path]:
+    """Returns a folder's files, links and empty folders, by their places if the folder were `top`."""
+    paths = [folder / name for name in fs.walk(folder)]
+    paths += (Path(inner) for inner, subfolders, files in os.walk(folder) if not (subfolders or files))
+    return {top / path.relative_to(folder): path for path in paths if path != folder}
 
 
 class Builder(ABC):
     """A builder must have `describe` and `compile`. By default it builds in a private copy of the source."""
 
-    #: The system installs only as a job of `compile`, and so builds again for a prefix of the user's.
-    installs_as_a_job = False
     #: What its jobs write into our copy of the source stays there until the next configure step.
     unpacks_into_source = False
 
@@ -58,10 +60,14 @@ class Builder(ABC):
         """Fills the install folder for the recipes that need this one, which search a copied source too."""
         return {}
 
+    def depends_on_prefix(self) -> bool:
+        """If so, `doit install` configures and builds once more, for the user's prefix."""
+        return False
+
     def stage(self, prefix: Path, scratch: Path, log: Log) -> dict[Path, Path]:
         """Returns the files to install, by where they belong. By default, they are those in the install folder."""
         folder = self.build.install_dir
-        return list_staged(folder) if self.destdir else {folder / name: folder / name for name in fs.walk(folder)}
+        return list_staged(folder) if self.destdir else list_staged(folder, top=folder)
 
     @cached_property
     def folder(self) -> BuildFolder:

@@ -1,5 +1,7 @@
 """A CMake project."""
 
+import os
+import re
 from functools import cached_property
 from pathlib import Path
 
@@ -7,16 +9,19 @@ from ..._core import fs
 from ..._core.log import Log
 from ..._core.process import Result
 from ..._store import programs
-from ..._trace.inputs import Kind, States, states_of
-from .. import placeholders, strays
+from ..._trace.inputs import Kind, States, paths_of, states_of
+from .. import placeholders, stamps, strays
 from ..build_folder import BuildFolder
 from ..observed_run import ObservedRun
+from ..run_paths import holds
 from ..sources.reset import reset_source
 from ..sources.users_files import UsersFiles
 from . import cmake_fetch_content, cmake_options, cmake_presets, cmake_submodules
 from .builder import Builder, Configured, list_staged
 from .cmake_detection import Detection
 from .drivers import run_ninja
+
+_ONLY_FOR_INSTALLING = re.compile(r"CMakeCache\.txt|cmake_install\.cmake|install_(local_)?manifest.*\.txt")
 
 
 class CMake(Builder):
@@ -116,6 +121,14 @@ class CMake(Builder):
 
     def install(self, log: Log) -> States:
         return self.install_to(self.build.install_dir, log)
+
+    def depends_on_prefix(self) -> bool:
+        """A job can learn the prefix only from a file that CMake wrote. A binary may hold it in pieces, unseen."""
+        build = self.build
+        written_elsewhere = paths_of(stamps.load_states(build.step_file("configure", "inputs")) or {}, Kind.OUTPUT)
+        files = [*(build.build_dir / name for name in fs.walk(build.build_dir)), *map(Path, written_elsewhere)]
+        prefix = os.fsencode(build.install_dir)
+        return any(holds(path, prefix) for path in files if not _ONLY_FOR_INSTALLING.fullmatch(path.name))
 
     def stage(self, prefix: Path, scratch: Path, log: Log) -> dict[Path, Path]:
         self.install_to(prefix, log, destdir=scratch)

@@ -29,7 +29,6 @@ def find_meson(build: Build) -> str:
 
 
 class Meson(Builder):
-    installs_as_a_job = True
     unpacks_into_source = True
 
     @cached_property
@@ -90,6 +89,9 @@ class Meson(Builder):
 
     def describe(self) -> object:
         return [self._list_options(), self.build.recipe.targets, placeholders.gencode_options(self.build)]
+
+    def depends_on_prefix(self) -> bool:
+        return True  # it installs as a job of `compile`
 
     def compile(self, run: ObservedRun, log: Log) -> None:
         build, meson, variables = self.build, find_meson(self.build), self._choose_variables(run)
