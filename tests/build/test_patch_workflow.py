@@ -367,7 +367,7 @@ def test_patches_that_git_has_taken_out_altogether_are_applied_again(project, co
     app.add_patch("1.patch", {"n.txt": numbers(n10="ten"), **({} if "checkout" in command else {"new.txt": "new\n"})})
     patched = contents(app.src)
     git(app.src, *command)
-    assert "n.txt, so they were applied again" in project.doit("patch").text
+    assert "git had taken the patches out of n.txt" in project.doit("patch").text
     assert contents(app.src) == patched
 
 

@@ -21,7 +21,8 @@ from .builder import Builder, Configured, list_staged
 from .cmake_detection import Detection
 from .drivers import run_ninja
 
-_ONLY_FOR_INSTALLING = re.compile(r"CMakeCache\.txt|cmake_install\.cmake|install_(local_)?manifest.*\.txt")
+# These always hold the prefix, and no job reads them.
+_CMAKES_OWN = re.compile(r"CMakeCache\.txt|CMakeConfigureLog\.yaml|cmake_install\.cmake|install_\w*manifest.*\.txt")
 
 
 class CMake(Builder):
@@ -128,7 +129,7 @@ class CMake(Builder):
         written_elsewhere = paths_of(stamps.load_states(build.step_file("configure", "inputs")) or {}, Kind.OUTPUT)
         files = [*(build.build_dir / name for name in fs.walk(build.build_dir)), *map(Path, written_elsewhere)]
         prefix = os.fsencode(build.install_dir)
-        return any(holds(path, prefix) for path in files if not _ONLY_FOR_INSTALLING.fullmatch(path.name))
+        return any(holds(path, prefix) for path in files if not _CMAKES_OWN.fullmatch(path.name))
 
     def stage(self, prefix: Path, scratch: Path, log: Log) -> dict[Path, Path]:
         self.install_to(prefix, log, destdir=scratch)

@@ -43,7 +43,7 @@ class TreeUpdate:
         edits.save_modes(build, modes)
         if put_back:
             self._log.say(
-                f"note: git had taken the patches out of {list_briefly(put_back)}, so they were applied again. "
+                f"note: git had taken the patches out of {list_briefly(sorted(put_back))}, so they were applied again. "
                 f"To drop a change from a patch, run `doit diff:{build.name} amend=true` before you build."
             )
 
