@@ -1,6 +1,8 @@
 """What saved logs are judged with: nvidia-smi's XML beside them, model= and floors=."""
 
+import gzip
 import re
+import shutil
 
 import pytest
 
@@ -155,3 +157,21 @@ def test_a_misspelt_floor_is_refused(project, command):
 def test_a_floor_may_name_a_test_that_only_the_log_knows(project):
     project.write({"log": h100s(1).text([H2D]).replace(H2D, "host_to_cache_prefetch")})
     assert "site's limit" in project.doit("judge", "log", "floors=host_to_cache_prefetch:99", code=1).stdout
+
+
+@pytest.mark.parametrize("packed", [("a.txt",), ("a.xml",), ("a.txt", "a.xml")])
+def test_a_log_and_its_xml_are_one_record_after_gzip(tmp_path, packed):
+    write(tmp_path, {"a.txt": unnamed(h100s(2)), "a.xml": xml(2)})
+    (plain,) = doit_cuda.judge(tmp_path)
+    for path in (tmp_path / name for name in packed):
+        path.with_name(f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
+        path.unlink()
+    (record,) = doit_cuda.judge(tmp_path)
+    assert (record.node, record.gpus, record.findings) == (plain.node, plain.gpus, plain.findings)
+
+
+@pytest.mark.parametrize("form", ["tar", "gztar"])
+def test_a_tar_archive_is_not_taken_for_one_machines_log(tmp_path, form):
+    write(tmp_path / "logs", {"a.txt": h100s(1).text()})
+    (record,) = doit_cuda.judge(shutil.make_archive(tmp_path / "logs", form, tmp_path / "logs"))
+    assert record.verdict == "unknown" and "Unpack it" in record.findings[0].message

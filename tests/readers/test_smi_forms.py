@@ -31,6 +31,7 @@ PASTES = {
     "fenced": lambda text: f"It says:\n```text\n{text}```\nAny idea, anyone?\n".encode(),
     "from a web page": lambda text: re.sub(r"(?m)^ ", "", re.sub(" +", " ", text)).encode(),
     "from a CI log": lambda text: textwrap.indent(text, "2026-03-02T10:00:00.123Z ", lambda line: True).encode(),
+    "through ts": lambda text: textwrap.indent(text, "Jan 02 04:00:01 ", lambda line: True).encode(),
     "from pdsh": lambda text: textwrap.indent(text, "n1: ", lambda line: True).encode(),
     "with fixed spaces": lambda text: text.replace(" ", "\u00a0").encode(),
     "packed": lambda text: gzip.compress(text.encode()),

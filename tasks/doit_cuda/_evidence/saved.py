@@ -23,6 +23,8 @@ from . import listing, run_files
 SIZE_LIMIT, LINE_LIMIT = 64 << 20, 1_000_000
 _CUT_IT = "copy the part to be judged into a smaller file"
 _GZIP_MAGIC = b"\x1f\x8b"
+_TAR_MAGIC, _TAR_MAGIC_OFFSET = (b"ustar\0", b"ustar  \0"), 257
+_FACTS_ENDINGS = (".xml", ".xml.gz")
 
 
 class LogOptions(NamedTuple):
@@ -50,7 +52,7 @@ def from_bytes(content: bytes, name: str, options: LogOptions = PLAIN, *, facts_
     """Each run, judged by itself. Never empty: what cannot be read gives a record that says why."""
     name = valid_utf8(name)
     try:
-        content, damage = _unpack(content) if content.startswith(_GZIP_MAGIC) else (content, "")
+        content, damage = _unpack(content)
         return _read_content(content, name, options, facts_file) + ([_unreadable(name, damage)] if damage else [])
     except _Unreadable as error:
         return [_unreadable(name, error)]
@@ -58,6 +60,8 @@ def from_bytes(content: bytes, name: str, options: LogOptions = PLAIN, *, facts_
 
 def _unpack(content: bytes) -> tuple[bytes, str]:
     """Returns as much as can be unpacked, and what is wrong with the rest."""
+    if not content.startswith(_GZIP_MAGIC):
+        return content, ""
     unpacked, damage = io.BytesIO(), ""
     try:
         with gzip.open(io.BytesIO(content)) as file:
@@ -76,6 +80,8 @@ def _check_line_count(count: int) -> None:
 
 
 def _read_content(content: bytes, name: str, options: LogOptions, facts_file: str) -> list[Record]:
+    if content.startswith(_TAR_MAGIC, _TAR_MAGIC_OFFSET):
+        raise _Unreadable("is a tar archive. Unpack it, and judge the folder")
     if records.starts_as_stored(content):
         _check_line_count(max(content.count(b"\n"), content.count(b"\r")))
         return _with_logs_around(records.from_stored(content), name, options, facts_file)
@@ -130,7 +136,7 @@ def _observe_log(text: str, name: str, facts_file: str) -> list[Observation]:
     from .._readers.saved_text import Beside, observations  # loads every reader, and a live check needs only records
 
     try:
-        beside = Beside(facts_file, decode(_content(facts_file))) if os.path.isfile(facts_file) else None
+        beside = Beside(facts_file, decode(_unpack(_content(facts_file))[0])) if os.path.isfile(facts_file) else None
     except _Unreadable as error:
         beside = Beside(facts_file, "", str(error))
     return observations(text, name, beside)
@@ -149,7 +155,11 @@ def _content(path: str) -> bytes:
 
 
 def _facts_file(log: str) -> str:
-    return "" if log.endswith(".xml") else f"{os.path.splitext(log)[0]}.xml"
+    """Returns NAME.xml or NAME.xml.gz for the log NAME.txt or NAME.txt.gz, or "" if there is no such file."""
+    if log.endswith(_FACTS_ENDINGS):
+        return ""
+    stem = os.path.splitext(log.removesuffix(".gz"))[0]
+    return next(filter(os.path.lexists, (stem + ending for ending in _FACTS_ENDINGS)), "")
 
 
 def from_file(path: str, options: LogOptions = PLAIN) -> list[Record]:
@@ -185,7 +195,7 @@ def _read_folder(folder: str, options: LogOptions) -> Iterator[tuple[str, list[R
 
 def _read_paths(paths: Sequence[str], options: LogOptions) -> Iterator[tuple[str, list[Record]]]:
     """NAME.xml waits for the other files of its name, and is judged by itself if none of them was a log."""
-    waiting = {os.path.abspath(path): path for path in paths if path.endswith(".xml")}
+    waiting = {os.path.abspath(path): path for path in paths if path.endswith(_FACTS_ENDINGS)}
     if waiting:
         facts_files = {_facts_file(os.path.abspath(path)) for path in paths}
         waiting = {file: path for file, path in waiting.items() if file in facts_files}

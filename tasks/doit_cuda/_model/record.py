@@ -81,7 +81,7 @@ class Record(msgspec.Struct, kw_only=True):
         """The host, or failing that the name of the log."""
         if self.time or self.host not in ("", "localhost", "localhost.localdomain"):
             return self.host
-        file_name = self.source.rpartition("/")[2]
+        file_name = self.source.rpartition("/")[2].removesuffix(".gz")
         return file_name.rsplit(".", 1)[0]
 
     @property

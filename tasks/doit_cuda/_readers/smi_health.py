@@ -114,7 +114,8 @@ def _fabric(gpu: Element) -> str | None:
 
 def _has_unreadable_counter(gpu: Element) -> bool:
     elements = (each for path in _COUNTED for section in gpu.iterfind(path) for each in section.iter())
-    values = (each.text for each in elements if not each.tag.startswith("retired_page_"))  # addresses and times
+    # A logger may have put a time between the elements. The retired pages have addresses and times.
+    values = (each.text for each in elements if not (len(each) or each.tag.startswith("retired_page")))
     return any(value and value.strip() and not _COUNT_OR_FLAG.match(value.strip()) for value in values)
 
 
