@@ -1,11 +1,13 @@
 """Keeps the Prometheus file up to date."""
 
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
 
 from msgspec.structs import replace
 
+from .._core import console, node_sets
 from .._evidence.fleet_status import FleetStatus
 from .._evidence.runs import Runs
 from .._model.fault import Fault
@@ -59,6 +61,18 @@ class Exporter:
         for record in records:
             self._gauges.add(record)
         self.write()
+
+    @contextmanager
+    def writing_faults_if_interrupted(self) -> Iterator[None]:
+        """Surrounds live checks. A fault is stored as soon as it is found, and the file must not go on showing pass."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            if nodes := {self._name_of(node) for node, _ in self._runs.ledger.opened_by}:
+                console.say(f"Faults were found on {node_sets.fold(nodes)}; `doit faults` lists them.")
+                with self._runs.tolerating_errors():
+                    self.write_listed(nodes)
+            raise
 
     @cached_property
     def _old(self) -> OldFile:

@@ -59,7 +59,8 @@ def measure(suite: Suite, *, force: bool) -> int:
     flows = [Flow(runs, each, remote, remarks if each is benchmarks[0] else ()) for each, remote in remotes.items()]
     needs = max(remote.needs for remote in remotes.values())
     seconds = sum(MOST_STARTS * remote.longest_round + settings.interval for remote in remotes.values())
-    with launcher.holding_nodes(needs, seconds * settings.num_runs):
+    exporter = Exporter(runs, suite.own_names)
+    with launcher.holding_nodes(needs, seconds * settings.num_runs), exporter.writing_faults_if_interrupted():
         shown = show(runs, launcher, run_all(flows, force=force))
     just_measured = {key: each for flow in flows for key, each in flow.recorder.just_measured().items()}
     report(suite, runs, just_measured, shown)

@@ -106,7 +106,8 @@ def could_not_run(suite: Suite, benchmarks: Sequence[Benchmark], reason: str) ->
 def _publish(suite: Suite, runs: Runs, records: Iterable[Record], *, is_one_check: bool, silent: bool = False) -> int:
     """Shows and exports the records, and returns the exit code."""
     exporter = Exporter(runs, suite.own_names)
-    summary = publish.show(runs, exporter.collect(records), silent=silent, is_one_check=is_one_check)
+    with exporter.writing_faults_if_interrupted():
+        summary = publish.show(runs, exporter.collect(records), silent=silent, is_one_check=is_one_check)
     with runs.tolerating_errors():
         exporter.write_live()
     return publish.exit_code(summary.verdict)
