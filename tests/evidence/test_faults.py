@@ -9,6 +9,9 @@ import time
 
 import pytest
 
+from doit_cuda._judge.fault_closing import what_closes
+from doit_cuda._model.fault import Fault, Nature
+from doit_cuda._model.gpu import Gpu
 from projects import DATA, wait_for, write
 from rack import Card
 
@@ -371,3 +374,78 @@ def test_a_name_that_is_wrong_hides_no_fault(rack, damaged):
     run = rack.on("head", "faults", "nodes=a,typo", code=1)
     assert ("a: wrong result" in run.stdout, "no fault of typo" in run.stderr) == (True, True)
     assert "does not exist" in rack.on("head", "faults", "output_dir=typo", code=2).stderr
+
+
+@pytest.mark.slow
+def test_an_interrupted_check_puts_the_fault_that_it_has_found_in_the_prometheus_file(rack):
+    host = rack.add("a")
+    rack.project.env |= {"DOIT_CUDA_PROMETHEUS": "gpu.prom", "DOIT_CUDA_MAX_AGE": "0"}
+    wait_for_hang = hang_from_run(rack, 2, "a")
+    rack.fleet("a")
+    host.cards[1].uncorrected = 1
+    process = rack.start("head", "fleet", "nodes=a")
+    wait_for_hang()
+    process.send_signal(signal.SIGINT)
+    assert "Faults were found on a" in rack.project.finish(process, code=2).text
+    assert 'kind="uncorrectable error"} 1' in (rack.project.root / "gpu.prom").read_text()
+
+
+@pytest.mark.slow
+def test_a_slow_link_stays_on_its_node_when_the_gpu_is_well_in_another(rack):
+    first, second = rack.add("a").cards, rack.add("b").cards
+    first[1].is_narrow = True
+    rack.fleet("a,b", code=1)
+    first[1].is_narrow = False
+    first[1], second[1] = second[1], first[1]
+    rack.fleet("b")
+    assert [(each["node"], each["kind"], each["serial"]) for each in rack.faults()] == [("a", "slow host link", "")]
+    rack.on("a", "health", code=1)
+    rack.fleet("a")
+    assert rack.faults() == []
+
+
+@pytest.mark.slow
+def test_a_pass_closes_no_failure_that_a_later_run_has_found_meanwhile(rack):
+    card = rack.add("a").cards[1]
+    rack.add("b")
+    card.is_narrow = True
+    rack.on("a", "run_bandwidth", code=1)
+    card.is_narrow = False
+    gate, program = rack.top / "gate", rack.top / "bin/nvbandwidth"
+    wait = f'; while [ "$MACHINE" = {rack.top}/b ] && [ ! -e {gate} ]; do touch {gate}.near; sleep 0.1; done; cat'
+    write(program.parent, {program.name: program.read_text().replace("; cat", wait)})
+    fleet = rack.start("head", "fleet", "nodes=a,b", "benchmark=nvbandwidth", "fanout=1")
+    wait_for(gate.with_suffix(".near").exists)
+    time.sleep(1)  # a run's time is in seconds
+    card.is_narrow = True
+    fleets_project, rack.project = rack.project, rack.project.beside("other")
+    rack.project.env = fleets_project.env
+    rack.on("a", "run_bandwidth", f"output_dir={fleets_project.root}/Outputs", code=1)
+    gate.touch()
+    rack.project = fleets_project
+    rack.project.finish(fleet, code=None)
+    assert [(each["node"], each["kind"]) for each in rack.faults()] == [("a", "slow host link")]
+
+
+@pytest.mark.slow
+def test_a_node_that_has_lost_a_gpu_since_an_earlier_check_warns(rack):
+    host = rack.add("a")
+    rack.on("a", "health")
+    del host.cards[3]
+    host.reboot()
+    for _ in range(2):
+        assert kinds(rack.on("a", "health", "format=json")) == [("missing GPU", [])]
+    assert kinds(rack.fleet("a", "benchmark=health", "format=json")) == [("missing GPU", [])]
+    assert kinds(rack.on("a", "health", "format=json", "gpus=3")) == []
+    assert kinds(rack.on("a", "health", "format=json", env={"SLURM_JOB_ID": "7"})) == []
+    host.cards = [Card(), Card()]  # another machine has the name now
+    assert kinds(rack.on("a", "health", "format=json")) == []
+
+
+def test_the_command_that_a_fault_names_tells_gpus_with_one_serial_apart():
+    gpu = Gpu(0, "Tesla M60", serial="7", uuid="GPU-a")
+    fault = Fault(node="a", kind="Xid", nature=Nature.DAMAGE, opened="", message="", gpu=gpu)
+    fault.retest.identities = ["7", "8"]
+    assert " gpu=7 " in what_closes(fault)
+    fault.retest.identities = ["7", "7"]
+    assert " gpu=GPU-a " in what_closes(fault)

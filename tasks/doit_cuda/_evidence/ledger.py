@@ -1,5 +1,6 @@
 """Keeps the faults up to date with each live check. The judge decides; this reads and writes."""
 
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -33,7 +34,10 @@ def _updated(node: Node, machine: Machine, faults: Sequence[Fault], now: float) 
     if not machine.gpus and ports == node.ports:
         return node
     slots = last_check.updated(node.slots, machine, now)
-    return replace(node, slots=slots, ports=ports, host_name=machine.host_name or node.host_name, claimed_by="")
+    is_other_machine = machine.gpus and not node.shares_a_gpu(machine.gpus)
+    most_gpus = max(len(machine.names), 0 if is_other_machine else node.most_gpus)
+    host_name = machine.host_name or node.host_name
+    return replace(node, slots=slots, most_gpus=most_gpus, ports=ports, host_name=host_name, claimed_by="")
 
 
 class Ledger:
@@ -42,6 +46,9 @@ class Ledger:
         self.store, self.nodes = FaultStore(project), Nodes(project)
         self.policy = Policy(project.settings, self.nodes.names_of)
         self._index, self._saving = index, saving
+        # A scheduler shows a job only its own GPUs, and gpus= says by itself how many a node must have.
+        is_in_job = "SLURM_JOB_ID" in os.environ or "CUDA_VISIBLE_DEVICES" in os.environ
+        self._expects_earlier_gpus = not (is_in_job or project.settings.gpus)
         self._caught_up: set[str] = set()
         #: By node, the states that this command has found. No later check of the same command closes these.
         self._found: dict[str, list[Fault]] = defaultdict(list)
@@ -100,6 +107,8 @@ class Ledger:
         before, faults, now = self.nodes.get(name), self.of(name).faults, time.time()
         after = _updated(before, machine, faults, now)
         machine = last_check.compared(machine, before.slots, after.slots, faults, now)
+        if self._expects_earlier_gpus:
+            machine = machine._replace(gpus_before=after.most_gpus)
         return port_history.compared(machine, after.ports), after
 
     def note_check(self, node: Node, record: Record) -> None:
@@ -149,9 +158,12 @@ class Ledger:
                     others = [each.identity for each in record.gpus]
                     retest = replace(fault.retest, addresses=[], identities=others, gpus_counted=0)
                     self.store.open(replace(fault, node=name, gpu=gpu.card, address=gpu.pci, retest=retest))
+                if fault.is_open and fault.nature is Nature.STATE and self.nodes.name_of(fault.node) != name:
+                    self.store.open(replace(fault, gpu=None))  # the slot may be the cause, and nobody has measured it
                 self._close(fault, MOVED, f"the GPU is in {name} at {gpu.pci} now, and the fault is open there", record)
 
     def _close(self, fault: Fault, how: str, why: str, record: Record) -> None:
         with self._saving():
-            self.store.close(fault, closing_now(how, why, record.source or f"{record.check} at {record.time}"))
+            closing = closing_now(how, why, record.source or f"{record.check} at {record.time}")
+            self.store.close(fault, replace(closing, run_time=record.time))
             console.say(f"{fault.node}: closed {fault.kind} on {fault.subject}: {why}.")

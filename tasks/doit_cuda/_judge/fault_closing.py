@@ -154,7 +154,7 @@ def what_closes(fault: Fault) -> str:
     node = shlex.quote(fault.node)
     launcher = {"via": "ssh"} if fault.retest.launcher.get("via", "slurm") == "slurm" else fault.retest.launcher
     via = shlex.join(f"{name}={value}" for name, value in launcher.items())
-    gpu = f" gpu={shlex.quote(fault.gpu.serial or str(fault.gpu.index))}" if fault.gpu else ""
+    gpu = f" gpu={shlex.quote(_name_gpu(fault.gpu, fault))}" if fault.gpu else ""
     replacing = "when the GPU is replaced, or " if fault.gpu and not fault.is_of_the_network else ""
     last_ways = f"{replacing}by `doit resolve nodes={node}{gpu} kind={shlex.quote(fault.kind)} reason=TEXT`"
     if fault.nature is Nature.DAMAGE:
@@ -180,6 +180,12 @@ def what_closes(fault: Fault) -> str:
     if fault.nature is Nature.STATE:
         return f"The fault closes when {check} no longer finds the problem; or {last_ways}."
     return f"The fault closes when {check} finds nothing new after a reset or a reboot; or {last_ways}."
+
+
+def _name_gpu(gpu: Gpu, fault: Fault) -> str:
+    """The GPUs of some boards share a serial."""
+    is_shared = fault.retest.identities.count(gpu.identity) > 1
+    return (gpu.uuid if is_shared else gpu.identity) or str(gpu.index)
 
 
 def _settings_of_retest(fault: Fault) -> str:

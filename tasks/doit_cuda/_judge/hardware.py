@@ -71,6 +71,7 @@ def known_error(error: str) -> _Error | None:
 def findings(server: Server) -> Iterator[Finding]:
     yield from _reported(server.output)
     yield from lost_gpus(server.machine)
+    yield from _fewer_than_before(server.machine)
     yield from driver_state.findings(server.machine, server.gpus or server.machine.gpus)
     for address in server.machine.bad_inforoms:
         text = f"The GPU at {address} has a corrupted infoROM, where it keeps its record of bad memory: ask the vendor."
@@ -98,6 +99,16 @@ def lost_gpus(machine: Machine) -> Iterator[Finding]:
     for gpu in machine.lost:
         text = f"The driver counts {gpu} but cannot use it: look for Xid 79 in the kernel log, and restart the machine."
         yield Finding("fail", [], text, LOST_GPU, subject=Subject.GPU)
+
+
+def _fewer_than_before(machine: Machine) -> Iterator[Finding]:
+    """After a restart, the driver no longer counts a GPU that has fallen off the bus for good."""
+    if 0 < len(machine.names) < machine.gpus_before:
+        text = (
+            f"The driver counts {len(machine.names)} GPUs, and counted {machine.gpus_before} at an earlier check: "
+            f"check `nvidia-smi -L` and `lspci`. If the node is meant to be smaller, set gpus={len(machine.names)}."
+        )
+        yield Finding("warn", [], text, kinds.MISSING_GPU)
 
 
 def _missing_gpus(server: Server, group: Group) -> Iterator[Finding]:

@@ -36,7 +36,7 @@ class NodeFaults(NamedTuple):
     def covering(self, found: Fault) -> list[Fault]:
         """The stored faults that stand for what a run found: those that had not been closed before that run."""
         alike = [each for each in self.faults if each.is_like(found) or _may_be_on_any_gpu(each, found)]
-        return [each for each in alike if each.is_open or max(each.opened, each.closings[0].time) >= found.opened]
+        return [each for each in alike if each.is_open or max(each.opened, each.closings[0].as_of) >= found.opened]
 
 
 def _as_one(faults: Sequence[Fault]) -> Fault:

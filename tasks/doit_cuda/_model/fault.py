@@ -40,6 +40,12 @@ class Closing(msgspec.Struct, kw_only=True):
     why: str
     #: A person, or the run that showed it.
     by: str
+    #: When that run started. It says nothing of a failure that a later run has found meanwhile.
+    run_time: str = ""
+
+    @property
+    def as_of(self) -> str:
+        return self.run_time or self.time
 
 
 class Retest(msgspec.Struct):

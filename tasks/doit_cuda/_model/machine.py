@@ -85,6 +85,8 @@ class Machine(NamedTuple):
     host_name: str = ""
     boot: str = ""
     booted: float | None = None
+    #: For a live run that should see the whole node: the most GPUs that an earlier check has counted.
+    gpus_before: int = 0
 
     @property
     def has_answers(self) -> bool:

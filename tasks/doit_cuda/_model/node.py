@@ -37,6 +37,8 @@ class Node(msgspec.Struct, kw_only=True):
     #: What the machine calls itself.
     host_name: str = ""
     slots: list[Slot] = []
+    #: The most GPUs that the driver has counted at any check, since the node last had none of today's GPUs.
+    most_gpus: int = 0
     ports: list[KnownPort] = []
     other_names: list[str] = []
     #: For one of those other names: the name that the node goes by.
