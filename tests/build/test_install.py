@@ -191,3 +191,19 @@ def test_an_output_that_is_a_folder_is_installed_whole(project):
     project.recipe("data", path="src", commands=[["true"]], outputs=["tables"])
     project.doit("install", "prefix=out")
     assert (project.root / "out/tables/deep/one").read_text() == "1"
+
+
+@pytest.mark.slow
+def test_a_program_loads_neither_a_stub_nor_the_copy_of_an_earlier_install(project):
+    rules = f"{HEAD}project(app C)\nadd_executable(app app.c)\ninstall(TARGETS app)\n"
+    rules += "add_library(a SHARED a.c)\nadd_library(b SHARED b.c)\ntarget_link_libraries(app a b)\n"
+    program = '#include <stdio.h>\nint a(), b();\nint main() { printf("%d", a() + b()); }\n'
+    project.write({"src/CMakeLists.txt": rules, "src/app.c": program, "src/stub.c": "int b() { return -1; }\n"})
+    project.write({"src/a.c": "int a() { return 0; }\n", "src/b.c": "int b() { return 1; }\n"})
+    project.recipe("app", path="src")
+    project.doit("install", "prefix=out")
+    rules += "install(TARGETS b)\nadd_library(stub SHARED stub.c)\ninstall(TARGETS stub DESTINATION lib/stubs)\n"
+    rules += "set_target_properties(stub PROPERTIES OUTPUT_NAME b LIBRARY_OUTPUT_DIRECTORY stubs)\n"
+    project.write({"src/CMakeLists.txt": rules, "src/b.c": "int b() { return 2; }\n"})
+    project.doit("install", "prefix=out")
+    assert output_of(project.root / "out/bin/app") == "2"

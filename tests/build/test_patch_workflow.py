@@ -396,3 +396,21 @@ def test_chmod_of_a_patched_file_is_kept_until_a_patch_changes_the_mode(project,
     project.recipe("app", patches=app.patches[:-1])
     project.doit("patch")
     assert not os.access(app.src / "run.sh", os.X_OK)
+
+
+@pytest.mark.parametrize("edit", ["the first patch's text", "a link", "git rm"])
+def test_no_edit_of_a_patched_file_is_undone_by_a_build_or_a_clean(project, edit):
+    app = App(project)
+    app.add_patch("1.patch", {"n.txt": numbers(n10="ten"), "new.txt": "new\n"})
+    app.add_patch("2.patch", {"n.txt": numbers(n10="ten", n20="twenty")})
+    if edit == "git rm":
+        git(app.src, "rm", "--force", "new.txt")
+    elif edit == "a link":
+        (app.src / "n.txt").unlink()
+        (app.src / "n.txt").symlink_to("gone.txt")
+    else:
+        write(app.src, {"n.txt": numbers(n10="ten")})
+    edited = contents(app.src)
+    for command in ("patch", "clean", "patch"):
+        project.doit(command)
+        assert contents(app.src) == edited

@@ -7,7 +7,7 @@ import os
 import random
 import re
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pytest
 
@@ -34,15 +34,6 @@ class Fault:
     boot: tuple
     slot: int
     needs_burn: bool
-
-
-@dataclass(frozen=True)
-class Slot:
-    """Takes the card's place in a state that the card has left behind."""
-
-    host: object
-    number: int
-    serial = ""
 
 
 class Model:
@@ -88,21 +79,14 @@ class Model:
         is_unknown = host.is_busy and check != "health"
         for (card, kind), fault in list(self.faults.items()):
             if card in host.cards:
-                if fault.nature == "state" and fault.host not in (None, host):
-                    self.faults[Slot(fault.host, fault.slot), kind] = replace(fault)
                 fault.host, fault.slot = host, host.cards.index(card)
             if fault.host is not host or is_unknown:
                 continue
-            if isinstance(card, Slot):
-                if self._is_cured(host, check, host.cards[card.number], kind, fault):
-                    del self.faults[card, kind]
-            elif card not in host.cards:
+            if card not in host.cards:
                 fault.host = None
             elif self._is_cured(host, check, card, kind, fault):
                 del self.faults[card, kind]
         for key, nature in self._find(host, check).items():
-            if (Slot(host, host.cards.index(key[0])), key[1]) in self.faults:
-                continue
             if key not in self.faults:
                 is_damage = nature == "event" and key in self.past_events
                 nature = "damage" if is_damage else nature
@@ -206,7 +190,7 @@ class Life:
         self.check(self.random.choice(self.hosts))
 
     def resolve(self, host):
-        serial = self.random.choice([None, *sorted(serial for serial, _ in self.model.open_on(host) if serial)])
+        serial = self.random.choice([None, *sorted(serial for serial, _ in self.model.open_on(host))])
         self.rack.on("head", "resolve", f"nodes={host.name}", "reason=looked at", *[f"gpu={serial}"] * bool(serial))
         self.model.resolve(host, serial)
         time.sleep(0.05)  # a node gives the time since its boot in hundredths of a second
@@ -221,7 +205,7 @@ class Life:
         assert (self.rack.on("head", "report", code=None).code == 1) == bool(expected)
         page = (self.rack.project.root / "Outputs/report.html").read_text()
         assert (f"nodes: {len(failing)} fail" in page) == bool(expected)
-        assert len(re.findall(r"</b> on (GPU|the device)", page)) == len(expected)
+        assert len(re.findall(r"</b> on GPU", page)) == len(expected)
         metrics = (self.rack.project.root / "gpu.prom").read_text()
         series = re.findall(r'doit_cuda_fault\{host="(.*)",gpu=".*",serial="(.*)",kind="(.*)"\} 1', metrics)
         assert set(series) == expected

@@ -60,8 +60,11 @@ class RunPaths:
     """A library in the prefix is found relative to the binary, and a library of the machine's where it is."""
 
     def __init__(self, build: Build, prefix: Path, installed: Sequence[Path], log: Log) -> None:
-        self._build, self._prefix, self._log = build, prefix, log
-        self._installed = {path.name: path for path in installed if _SHARED_LIBRARY.fullmatch(path.name)}
+        self._build, self._log = build, log
+        # Of two libraries with one name, the deeper is a stub or a private variant, as in lib/stubs/.
+        deepest_first = sorted(installed, key=lambda path: -len(path.parts))
+        self._installed = {path.name: path for path in deepest_first if _SHARED_LIBRARY.fullmatch(path.name)}
+        self._folder_of_copies = prefix / "lib" / _CARRIED / build.name
         #: The copy of each library that was carried, by the original's real path.
         self._copies: dict[Path, Path] = {}
         built = (each.build_dir / name for each in (build, *build.needs) for name in fs.walk(each.build_dir))
@@ -110,6 +113,7 @@ class RunPaths:
                 self._carry(name, Path(library))
             if name in self._installed:
                 in_prefix.append(self._point_to_library(path, name))
+                self._replace_earlier_copy(name)
             # A downloaded library may load a file whose name nothing tells.
             if is_downloaded or (is_supplied and name not in self._installed):
                 elsewhere.append(os.path.dirname(library))
@@ -122,9 +126,16 @@ class RunPaths:
         with writable(path):
             set_run_path(path, binary, [*in_prefix, *kept, *elsewhere], self._log)
 
+    def _replace_earlier_copy(self, name: str) -> None:
+        """The loader would find the copy of an earlier install before the library that a rule installs now."""
+        copy = self._folder_of_copies / name
+        if os.path.lexists(copy) and copy != self._installed[name]:
+            with fs.replacing(copy) as scratch:
+                scratch.symlink_to(os.path.relpath(self._installed[name], copy.parent))
+
     def _carry(self, name: str, library: Path) -> None:
         """Copies a library that no rule installs, to a folder in which it replaces none of the user's."""
-        copy = self._installed[name] = self._prefix / "lib" / _CARRIED / self._build.name / name
+        copy = self._installed[name] = self._folder_of_copies / name
         first_copy = self._copies.setdefault(library.resolve(), copy)
         if first_copy != copy:  # another name of the same file
             with fs.replacing(copy) as scratch:

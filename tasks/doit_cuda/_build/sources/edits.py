@@ -171,7 +171,7 @@ def list_removed(build: Build) -> list[str]:
     repository = Repository(tree)
     removed = set(repository.list_removed())
     missing = {name for name in written if not os.path.lexists(tree / name)}
-    if missing and build.recipe.git and holds_patches(build, written):  # HEAD lacks a file that a patch added
+    if missing and load_pin(build) and holds_patches(build, written):  # HEAD lacks a file that a patch added
         removed |= missing.difference(repository.list_tracked())
     return [name for name in sorted(removed) if MISSING not in (*written.get(name, ()), generated.get(name))]
 

@@ -63,14 +63,15 @@ class TreeUpdate:
         return set(self._written.get(name, ())) == {version}
 
     def _is_users_edit(self, name: str, current: str, version: str) -> bool:
-        if current in (MISSING, FOLDER, *self._written.get(name, ())) or (self._tree / name).is_symlink():
+        if current in (MISSING, FOLDER, *self._written.get(name, ())):
             return False
-        if (name, current) in self._files.stages:  # the edit has become a patch
+        if self._was_written_as(name, version) and self._holds_patches:
+            return True
+        # What is left may be upstream's file, or an edit that has become a patch. To replace those loses nothing.
+        if current.startswith(LINK_PREFIX) or (name, current) in self._files.stages:
             return False
         pristine = self._files.read_pristine(name).content
-        if pristine is None or current != fs.digest(pristine):
-            return True
-        return self._was_written_as(name, version) and self._holds_patches
+        return pristine is None or current != fs.digest(pristine)
 
     def _update_file(self, name: str, wanted: Path, version: str, mode: int) -> bool:
         """Returns whether the file was written or removed."""
