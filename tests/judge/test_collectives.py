@@ -143,3 +143,10 @@ def test_the_sites_count_of_gpus_holds_for_a_users_benchmark_that_is_named_nccl_
     metrics = Metrics("nccl-tests", [Measurement("busbw", 0, 0, 400, "GB/s", better="higher")])
     own = Observation(metrics, Machine(log.gpus))
     assert [judge(each, policy=policy).has("missing GPU") for each in (log, own)] == [False, True]
+
+
+def test_a_pair_below_the_floor_fails_its_log_if_both_nodes_are_fine_with_others(project):
+    write_pairs(project.root / "pairs", lambda pair: sweep(330 if pair == TWO else 380, pair))
+    project.doit("judge", "pairs")
+    records = project.doit("judge", "pairs", "floors=all_reduce_perf:350", "format=json", code=1).records
+    assert [each["source"] for each in records if each["verdict"] == "fail"] == ["pairs/gpu01-gpu02.log"]

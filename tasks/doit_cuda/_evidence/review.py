@@ -58,7 +58,7 @@ class Review:
             if records:
                 yield file, self._under_main_name(file, records)
         if pair_runs:
-            yield "", collective_pairs.by_node(pair_runs)
+            yield "", collective_pairs.by_node(pair_runs, self._options.floors)
 
     def _first_pass(self, spool: IO[bytes], files: list[tuple[str, bool]]) -> Iterator[Profile | None]:
         """Yields each node's profile, and fills `spool`, `files` and `pasts`."""

@@ -1,7 +1,7 @@
 """Turns the records of nccl-tests' runs between pairs of nodes into a record for each node."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from .._model.measurement import Measurement
 from .._model.observation import Observation
 from .._model.pair import End
 from .._model.record import Record
-from . import collectives, network_paths
+from . import collectives, floors, network_paths
 from .blame import Blame
 from .verdict import judge
 
@@ -31,7 +31,7 @@ def _ends_of(run: Record) -> tuple[End, End]:
     return next(pair.ends for pair in run.pairs or ())
 
 
-def by_node(runs: Sequence[Record]) -> list[Record]:
+def by_node(runs: Sequence[Record], limits: floors.Floors) -> list[Record]:
     """Runs between the same two nodes cannot tell those apart, so they stay as they are."""
     if len(set(map(_ends_of, runs))) < 2:
         return list(runs)
@@ -49,11 +49,24 @@ def by_node(runs: Sequence[Record]) -> list[Record]:
         paths = paths_of[end.node]._replace(measurements=_list_best_figures(own), version=own[0].version)
         machine, remarks = Machine(gpus=_list_gpus(end, own)), findings_of.get(end, [])
         records[end] = judge(Observation(paths, machine, remarks, host=end.node, source=_find_folder(own)))
-    # Wrong data fails its run, even where too few runs show which node is at fault.
+    return [*records.values(), *_list_unexplained(runs, records, limits)]
+
+
+def _list_unexplained(runs: Sequence[Record], records: Mapping[End, Record], limits: floors.Floors) -> list[Record]:
+    """Wrong data, or a figure below the site's floor, fails its run even where no node can be blamed."""
+
+    def is_below_floor(record: Record) -> bool:
+        return any(each.severity == "fail" for each in floors.findings(record, limits))
+
     wrong = kinds.WRONG_DATA_OVER_NETWORK
-    at_fault = {end for end, record in records.items() if any(each.kind == wrong for each in record.failures)}
-    unplaced = [run for run in runs if run.has(wrong) and at_fault.isdisjoint(_ends_of(run))]
-    return [*records.values(), *unplaced]
+    corrupting = {end for end, record in records.items() if any(each.kind == wrong for each in record.failures)}
+    slow = {end for end, record in records.items() if is_below_floor(record)}
+    return [
+        run
+        for run in runs
+        if (run.has(wrong) and corrupting.isdisjoint(_ends_of(run)))
+        or (is_below_floor(run) and slow.isdisjoint(_ends_of(run)))
+    ]
 
 
 def _share_out_findings(runs: Sequence[Record], blame: Blame) -> dict[End, list[Finding]]:
