@@ -285,6 +285,7 @@ def test_the_documented_patterns_read_public_logs_of_nccl_tests_and_gpu_burn(doc
     assert documented(logs / "gpuburn-8x-a100.log", "burn", 0) == {
         "speed": [16942, 17093, 16957, 16926, 16890, 16950, 17010, 16926],
         "errors": [0] * 8,
+        "marked_errors": [0],
         "temperature": [62, 59, 58, 60, 60, 59, 58, 61],
     }
 
@@ -293,3 +294,13 @@ def test_the_documented_patterns_find_the_errors_of_a_faulty_burn(documented, pr
     line = "\r{}%  proc'd: 9 (16000 Gflop/s) - 9 (16100 Gflop/s)   errors: 0 - {}   temps: 60 C - 61 C ".format
     project.write({"log": line(50, 0) + line(100, "17  (WARNING!)") + "\ndone\n"})
     assert documented("log", "burn", 1)["errors"] == [0, 17]
+    project.write({"log": line(50, "17  (WARNING!)") + line(100, 0) + "\nGPU 0: OK\nGPU 1: FAULTY\n"})
+    assert documented("log", "burn", 1)["marked_errors"] == [17, 0]
+
+
+def test_compare_names_the_node_of_a_fleet_whose_errors_rose_from_none(project):
+    metric = "metrics.errors = { pattern = 'errors (\\d+)', most = 0 }"
+    project.write({"pyproject.toml": f'[tool.doit-cuda.benchmarks.mine]\ncommand = ["true"]\n{metric}\n'})
+    project.write({f"{side}/n{number}.txt": "errors 0\n" for side in ("old", "new") for number in range(3)})
+    project.write({"new/n2.txt": "errors 900\n"})
+    assert "worse: n2 errors" in project.doit("compare", "old", "new", "benchmark=mine", code=None).stdout

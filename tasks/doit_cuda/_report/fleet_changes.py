@@ -43,7 +43,9 @@ class FleetChanges(NamedTuple):
 
 
 def _relative(change: Change) -> float:
-    return ((change.new or 0) - change.old) / abs(change.old) if change.old else 0
+    """A change from 0, as of a count of errors, is taken as 100%."""
+    old, new = change.old or 0, change.new or 0
+    return (new - old) / abs(old or new) if new != old else 0
 
 
 def fleet_changes(changes: Iterable[Change]) -> FleetChanges:
