@@ -391,17 +391,20 @@ def test_an_interrupted_check_puts_the_fault_that_it_has_found_in_the_prometheus
 
 
 @pytest.mark.slow
-def test_a_slow_link_stays_on_its_node_when_the_gpu_is_well_in_another(rack):
+@pytest.mark.parametrize("is_old_node_first", [False, True])
+def test_a_slow_link_warns_after_its_gpu_has_left_until_the_slot_is_measured_again(rack, is_old_node_first):
     first, second = rack.add("a").cards, rack.add("b").cards
     first[1].is_narrow = True
     rack.fleet("a,b", code=1)
     first[1].is_narrow = False
     first[1], second[1] = second[1], first[1]
+    if is_old_node_first:
+        rack.on("a", "health")
     rack.fleet("b")
-    assert [(each["node"], each["kind"], each["serial"]) for each in rack.faults()] == [("a", "slow host link", "")]
-    rack.on("a", "health", code=1)
-    rack.fleet("a")
     assert rack.faults() == []
+    assert "(1 warn, 1 pass)" in rack.on("head", "report").stdout
+    rack.fleet("a")
+    assert "(2 pass)" in rack.on("head", "report").stdout
 
 
 @pytest.mark.slow
@@ -436,8 +439,10 @@ def test_a_node_that_has_lost_a_gpu_since_an_earlier_check_warns(rack):
     for _ in range(2):
         assert kinds(rack.on("a", "health", "format=json")) == [("missing GPU", [])]
     assert kinds(rack.fleet("a", "benchmark=health", "format=json")) == [("missing GPU", [])]
-    assert kinds(rack.on("a", "health", "format=json", "gpus=3")) == []
     assert kinds(rack.on("a", "health", "format=json", env={"SLURM_JOB_ID": "7"})) == []
+    assert kinds(rack.on("a", "health", "format=json", "gpus=1")) == [("missing GPU", [])]
+    assert kinds(rack.on("a", "health", "format=json", "gpus=3")) == []
+    assert kinds(rack.on("a", "health", "format=json")) == []
     host.cards = [Card(), Card()]  # another machine has the name now
     assert kinds(rack.on("a", "health", "format=json")) == []
 

@@ -46,9 +46,7 @@ class Ledger:
         self.store, self.nodes = FaultStore(project), Nodes(project)
         self.policy = Policy(project.settings, self.nodes.names_of)
         self._index, self._saving = index, saving
-        # A scheduler shows a job only its own GPUs, and gpus= says by itself how many a node must have.
-        is_in_job = "SLURM_JOB_ID" in os.environ or "CUDA_VISIBLE_DEVICES" in os.environ
-        self._expects_earlier_gpus = not (is_in_job or project.settings.gpus)
+        self._required_gpus = project.settings.gpus
         self._caught_up: set[str] = set()
         #: By node, the states that this command has found. No later check of the same command closes these.
         self._found: dict[str, list[Fault]] = defaultdict(list)
@@ -107,7 +105,9 @@ class Ledger:
         before, faults, now = self.nodes.get(name), self.of(name).faults, time.time()
         after = _updated(before, machine, faults, now)
         machine = last_check.compared(machine, before.slots, after.slots, faults, now)
-        if self._expects_earlier_gpus:
+        if not {"SLURM_JOB_ID", "CUDA_VISIBLE_DEVICES"} & os.environ.keys():  # a job sees only its own GPUs
+            if len(machine.names) == self._required_gpus:
+                after = replace(after, most_gpus=len(machine.names))
             machine = machine._replace(gpus_before=after.most_gpus)
         return port_history.compared(machine, after.ports), after
 
@@ -158,8 +158,6 @@ class Ledger:
                     others = [each.identity for each in record.gpus]
                     retest = replace(fault.retest, addresses=[], identities=others, gpus_counted=0)
                     self.store.open(replace(fault, node=name, gpu=gpu.card, address=gpu.pci, retest=retest))
-                if fault.is_open and fault.nature is Nature.STATE and self.nodes.name_of(fault.node) != name:
-                    self.store.open(replace(fault, gpu=None))  # the slot may be the cause, and nobody has measured it
                 self._close(fault, MOVED, f"the GPU is in {name} at {gpu.pci} now, and the fault is open there", record)
 
     def _close(self, fault: Fault, how: str, why: str, record: Record) -> None:

@@ -106,7 +106,8 @@ def _fewer_than_before(machine: Machine) -> Iterator[Finding]:
     if 0 < len(machine.names) < machine.gpus_before:
         text = (
             f"The driver counts {len(machine.names)} GPUs, and counted {machine.gpus_before} at an earlier check: "
-            f"check `nvidia-smi -L` and `lspci`. If the node is meant to be smaller, set gpus={len(machine.names)}."
+            "check `nvidia-smi -L` and `lspci`. If the node is meant to be smaller, "
+            f"check it once with gpus={len(machine.names)}."
         )
         yield Finding("warn", [], text, kinds.MISSING_GPU)
 

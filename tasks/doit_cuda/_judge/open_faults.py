@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from .._model import kinds
-from .._model.fault import Fault
+from .._model.fault import MOVED, REPLACED, Fault, Nature
 from .._model.finding import Finding, Rule
 from .._model.record import Record
 from .fault_closing import SEVERAL_CHECKS, what_closes
@@ -101,6 +101,10 @@ def _unless_closed(finding: Finding, found: Sequence[Fault], node: NodeFaults) -
         return replace(finding, card=cards[0])
     if cards or not (stored and all(stored)):
         return finding
-    closing = stored[0][-1].closings[0]
+    closed = stored[0][-1]
+    closing = closed.closings[0]
     message = f"{finding.message} That fault was closed at {closing.time}: {closing.why}"
+    if closed.nature is Nature.STATE and closing.how in (MOVED, REPLACED):
+        message += ". The cause may be in the slot, so run this check again."
+        return replace(finding, severity="warn", was=finding.own_severity, message=message)
     return replace(finding, severity="note", was=finding.own_severity, message=message)

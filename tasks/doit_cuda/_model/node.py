@@ -37,7 +37,7 @@ class Node(msgspec.Struct, kw_only=True):
     #: What the machine calls itself.
     host_name: str = ""
     slots: list[Slot] = []
-    #: The most GPUs that the driver has counted at any check, since the node last had none of today's GPUs.
+    #: The most GPUs that the driver has counted at a check. A new machine, or a check with gpus=, starts anew.
     most_gpus: int = 0
     ports: list[KnownPort] = []
     other_names: list[str] = []
