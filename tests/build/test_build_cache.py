@@ -259,6 +259,20 @@ def test_a_clone_in_which_the_user_checked_out_another_commit_is_not_restored(pi
     assert pinned.made("word") == "v2"
 
 
+@pytest.mark.slow
+def test_a_new_tag_in_a_submodule_is_not_hidden_by_the_cache(pinned, tmp_path):
+    commit(tmp_path / "part", {"file": ""}, "v1")
+    commit(tmp_path / "part", {"file": "more"})
+    git(pinned.upstream, "submodule", "add", tmp_path / "part", "part")
+    commit(pinned.upstream, {"Makefile": "word:\n\tgit -C part describe --tags > word\n"}, "v2")
+    pinned.recipe("hello", rev="v2")
+    pinned.beside("first").doit("build")
+    assert "restored" in pinned.doit("build").text
+    git(pinned.root / ".work/hello/src/part", "tag", "v3")
+    pinned.doit("build")
+    assert pinned.made("word") == "v3"
+
+
 def test_a_path_that_the_optimiser_has_split_is_still_found():
     roots = {"<recipe>": "/home/someone/project/.work/hello"}
     assert may_hold_in_pieces(b"\x7fELF\0/home/someone/pr\0\0oject/.work/hell\0", roots)

@@ -77,7 +77,7 @@ def restore(builder: Builder, system: str, log: Log) -> States | None:
     files = [path for path in restored.files if "/CMakeFiles/" not in str(path) and path.name != "install_manifest.txt"]
     history = [build.source / ".git/HEAD", build.source / ".git/logs/HEAD"] if build.recipe.git else []
     project = build.project
-    tags = states_of(project, Kind.LISTING, [build.source / ".git/refs/tags"] if history else [])
+    tags = states_of(project, Kind.LISTING, build.source.glob(".git/**/refs/tags") if history else [])
     copies = [] if system == "cmake" else [build.build_dir / name for name in fs.walk(build.build_dir)]
     states = restored.states | tags | states_of(project, Kind.CONTENT, history)
     return states | states_of(project, Kind.VERSION, copies) | states_of(project, Kind.OUTPUT, files)

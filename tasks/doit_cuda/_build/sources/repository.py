@@ -107,8 +107,9 @@ class Repository:
         return str(self.git.describe(commit, always=True, tags=True).text.strip())
 
     def list_tags(self) -> str:
-        """Returns those of HEAD's history, each with what it names."""
-        return str(self.git.for_each_ref("--merged=HEAD", "refs/tags").text)
+        """Returns those of HEAD's history, each with what it names, and then those of the submodules."""
+        own = str(self.git.for_each_ref("--merged=HEAD", "refs/tags").text)
+        return own + "".join(f"{name}:\n{Repository(self.tree / name).list_tags()}" for name in self._list_submodules())
 
     def list_tracked(self) -> list[str]:
         listing = self.require(self.git.ls_files("-z", "--recurse-submodules"), "cannot list the clone's files")
