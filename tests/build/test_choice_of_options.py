@@ -97,3 +97,20 @@ def test_a_setting_with_its_default_value_outranks_a_preset_after_a_build(preset
     for settings, build_type in [([], "MinSizeRel"), (["build_type=Release"], "Release"), ([], "MinSizeRel")]:
         presets.doit("build", *settings)
         assert presets.made("chosen") == f"ON {build_type} 86"
+
+
+@pytest.mark.slow
+def test_a_presets_environment_and_lists_hold_and_its_build_type_chooses_the_tests(presets):
+    script = "cmake_minimum_required(VERSION 3.24)\nproject(hello CXX)\nenable_testing()\n"
+    script += 'file(WRITE ${CMAKE_BINARY_DIR}/chosen "${CMAKE_CXX_COMPILER_ID} ${TOP} '
+    script += '${CMAKE_CUDA_ARCHITECTURES} ${CMAKE_LIBRARY_PATH}")\n'
+    script += "add_test(NAME always COMMAND true)\nadd_test(NAME debug COMMAND false CONFIGURATIONS Debug)\n"
+    presets.write({"src/CMakeLists.txt": script, "src/top.cmake": "set(TOP included)\n"})
+    presets.doit("ctest")
+    assert presets.made("chosen").startswith("GNU ")
+    variables = {"CMAKE_BUILD_TYPE": "Debug", "CMAKE_LIBRARY_PATH": "/opt/mine"}
+    variables["CMAKE_PROJECT_TOP_LEVEL_INCLUDES"] = "${sourceDir}/top.cmake"
+    preset = {"name": "gpu", "cacheVariables": variables, "environment": {"CXX": "clang++", "CUDAARCHS": "86"}}
+    presets.write({"src/CMakePresets.json": json.dumps({"version": 3, "configurePresets": [preset]})})
+    assert "failed: debug" in presets.doit("ctest", code=2).text
+    assert presets.made("chosen") == f"Clang included 86 {presets.root}/.work/hello/deps/link;/opt/mine"

@@ -87,8 +87,9 @@ class CMake(Builder):
             defines |= self._defines | cmake_fetch_content.restore(build, run.fetches) | detection.restore()
             if is_retry:
                 defines["DOIT_CUDA_PLAIN_DETECTION"] = "ON"
+            preset = cmake_presets.read(build, run.env)
             command = [programs.find("cmake"), "-S", str(build.source_subdir), "-B", str(build.build_dir)]
-            command += ["-G", self._generator, *cmake_presets.make_arguments(build, defines)]
+            command += ["-G", self._generator, *cmake_presets.make_arguments(build, preset, defines)]
             with strays.made_anew(build, "configure", run.list_changes_outside):
                 with build.plan.budget.claim(), run.observing():
                     result = run.attempt(command, build.build_dir)
