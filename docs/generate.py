@@ -176,7 +176,7 @@ So is a key of a nested object that has its default value.
   `benchmark` label covers the probe, nvbandwidth and `doit network`. `doit health` and each benchmark of your own have
   a set with that label, and so do their figures.
 - The label `check` is `doit-cuda-health`, `doit-cuda-probe`, `nvbandwidth`, `doit-cuda-network`, or the name of your
-  benchmark.
+  benchmark. Under `device=cpu`, ` on the CPU` follows the probe's and the network's name.
 - Only a fault of an InfiniBand or RoCE port has the label `port`.
 - The figures are written only where `Outputs/` holds a single node, or by a check on the node itself. A fleet's links
   would be millions of series.

@@ -101,7 +101,7 @@ def _remove_knobs(monkeypatch: pytest.MonkeyPatch, keep: tuple[str, ...]) -> Ite
 
 @pytest.fixture
 def fresh_knobs(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
-    """Gives the default settings: every variable that doit-cuda reads is removed, and restored afterwards."""
+    """Gives the default settings: every variable that changes a setting or a build is removed, and restored later."""
     yield from _remove_knobs(monkeypatch, keep=())
 
 

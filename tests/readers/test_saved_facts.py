@@ -175,3 +175,8 @@ def test_a_tar_archive_is_not_taken_for_one_machines_log(tmp_path, form):
     write(tmp_path / "logs", {"a.txt": h100s(1).text()})
     (record,) = doit_cuda.judge(shutil.make_archive(tmp_path / "logs", form, tmp_path / "logs"))
     assert record.verdict == "unknown" and "Unpack it" in record.findings[0].message
+
+
+def test_a_run_that_names_no_driver_is_no_change_of_the_driver(project):
+    project.write({"old/a.txt": h100s(1).text(), "new/a.txt": h100s(1).text(), "new/b.txt": ""})
+    assert "Driver:" not in project.doit("compare", "old", "new", code=None).stdout

@@ -78,7 +78,8 @@ class Side:
     def _note(self, record: Record) -> None:
         self.verdicts.append(record.verdict)
         self.hosts.add(record.host)
-        self.drivers.add(record.driver)
+        if record.driver:
+            self.drivers.add(record.driver)
         if record.own_verdict == "unknown":
             self.problems.append(f"{record.source}: {record.findings[0].message if record.findings else ''}")
 

@@ -15,7 +15,7 @@ _MOST_NODES = 50
 
 def show(old: Side, new: Side, output_format: str) -> int:
     """Returns the exit code, which is 0 if any figure is on both sides."""
-    if old.drivers != new.drivers:
+    if old.drivers and new.drivers and old.drivers != new.drivers:
         console.say(f"Driver: {', '.join(sorted(old.drivers))} -> {', '.join(sorted(new.drivers))}")
     console.say(f"Verdict: {old.verdict} -> {new.verdict}")
     found = list(changes(old, new))
