@@ -414,3 +414,12 @@ def test_no_edit_of_a_patched_file_is_undone_by_a_build_or_a_clean(project, edit
     for command in ("patch", "clean", "patch"):
         project.doit(command)
         assert contents(app.src) == edited
+
+
+def test_a_patch_that_names_its_files_from_the_top_of_the_repository_gets_advice(project):
+    commit(project.root, {"app/file": "1\n"})
+    project.write({"1.patch": "--- /dev/null\n+++ b/app/new\n@@ -0,0 +1 @@\n+0\n"})
+    project.recipe("app", path="app", commands=[["true"]], patches=["1.patch"])
+    assert "git diff --relative" in project.doit("patch").text
+    project.write({"1.patch": "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+0\n"})
+    assert "warning" not in project.doit("patch").text

@@ -111,7 +111,7 @@ def _require_tree(build: Build) -> None:
     if build.source == build.origin:
         raise UsageError(
             f"recipe {build.name} has no patches, so {build.recipe.path} itself is built, and not a copy.",
-            "Edit that folder, or make the first patch with `git diff` or `diff -u`.",
+            "Edit that folder, or make the first patch with `git diff --relative` or `diff -u`.",
         )
     if not build.source.is_dir() or bool(build.recipe.git) != bool(edits.load_pin(build)):
         shown = build.project.shown(build.source)

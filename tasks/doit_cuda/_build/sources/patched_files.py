@@ -82,6 +82,7 @@ class PatchedFiles:
         has_prefix = any(section.has_prefix(self._unpatched) for section in sections)
         likely, unlikely = ("-p1", "-p0") if has_prefix else ("-p0", "-p1")
         changes = self._list_changes(patch, sections, likely)
+        self._warn_of_names_from_above(shown, changes)
         failure = self._try_to_apply(patch, changes, sections, likely)
         if not failure or not self._try_to_apply(
             patch, self._list_changes(patch, sections, unlikely), sections, unlikely
@@ -97,6 +98,17 @@ class PatchedFiles:
         self._accept(merge, shown)
         self._note_applied(changes, merge.names)
         return None
+
+    def _warn_of_names_from_above(self, shown: str, changes: list[Change]) -> None:
+        """Plain `git diff` names files from the top of the repository, and a `path` may be a folder in that."""
+        if not (self._build.recipe.path and changes):
+            return
+        folder = process.capture(["git", "rev-parse", "--show-prefix"], cwd=self._unpatched).text.rstrip("\n")
+        if not (self._unpatched / folder).is_dir() and all(each.target.startswith(folder) for each in changes):
+            self._say(
+                f"warning: each file in the patch {shown} is in {folder}, and the source has no such folder. "
+                f"If the patch is from `git diff`, make it again with `git diff --relative` in {folder}"
+            )
 
     def _accept(self, merge: Merge, shown: str) -> None:
         before = self._scratch / "merge/before"
