@@ -98,7 +98,6 @@ class ConfigureSettings(NamedTuple):
     variables: dict[str, str]
     source_folder: str
     build_system: str | None
-    choice_of_builder: bool
     preset: str | None
     build_type: str
     build_tools: list[str]
@@ -106,6 +105,7 @@ class ConfigureSettings(NamedTuple):
     choice_of_torch: str
     architectures: list[str]
     defines: dict[str, str]
+    choice_of_builder: bool
     #: A setting outranks a preset or a define only if it was given, even with its default value.
     list_of_given_settings: list[str]
     commands: str
