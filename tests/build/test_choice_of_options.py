@@ -100,6 +100,18 @@ def test_a_setting_with_its_default_value_outranks_a_preset_after_a_build(preset
 
 
 @pytest.mark.slow
+def test_a_recipes_variables_and_includes_hold_under_a_generator_of_several_types(presets):
+    script = CMAKE + "install(FILES top.cmake DESTINATION $<CONFIG>)\n"
+    script += "if(NOT COMMAND _doit_cuda_impose)\nmessage(FATAL_ERROR first.cmake)\nendif()\n"
+    presets.write({"src/CMakeLists.txt": script, "src/top.cmake": "set(KERNELS included)\n"})
+    env = {"CMAKE_BUILD_TYPE": "Debug", "CUDAARCHS": "86", "CMAKE_GENERATOR": "Ninja Multi-Config"}
+    presets.recipe("hello", preset=None, env=env, defines={"CMAKE_PROJECT_TOP_LEVEL_INCLUDES": "{source}/top.cmake"})
+    presets.doit("install", "prefix=out")
+    assert presets.made("chosen") == "included Debug 86"
+    assert [path.name for path in (presets.root / "out").iterdir()] == ["Debug"]
+
+
+@pytest.mark.slow
 def test_a_presets_environment_and_lists_hold_and_its_build_type_chooses_the_tests(presets):
     script = "cmake_minimum_required(VERSION 3.24)\nproject(hello CXX)\nenable_testing()\n"
     script += 'file(WRITE ${CMAKE_BINARY_DIR}/chosen "${CMAKE_CXX_COMPILER_ID} ${TOP} '

@@ -235,3 +235,30 @@ def test_a_wrap_that_is_cloned_already_is_locked_at_its_commit(project, revision
     assert "N 1" in project.made("n")
     git(clone, "pull", part, "main")
     assert f"does not name file://{part} at" in project.doit("build", code=2).stderr
+
+
+def test_a_prefix_in_a_define_is_the_users_in_an_installed_program(project, system):
+    defines = {
+        "meson": {"src/meson.build": MESON.replace("get_option('number')", "'\"' + get_option('bindir') + '\"'")},
+        "autotools": {"src/configure.ac": CONFIGURE_AC.replace("[$with_number]", '["$bindir"]')},
+    }
+    project.write({**defines[system], "src/main.cpp": HELLO["main.cpp"].replace("%d", "%s")})
+    project.recipe("hello", defines={"bindir": "{prefix}/tools"})
+    assert "warning" not in project.doit("install", "prefix=out").text
+    installed = subprocess.run([project.root / "out/tools/hello"], capture_output=True, text=True)
+    assert installed.stdout.endswith("tools") and ".work" not in installed.stdout
+
+
+def test_a_debug_build_keeps_the_users_flags(project, system):
+    project.write({"src/other.cpp": '#ifndef MINE\n#error no flags\n#endif\nconst char* other() { return "mine"; }\n'})
+    project.recipe("hello", env={"CXXFLAGS": "-DMINE"})
+    project.doit("build", "build_type=Debug")
+    assert b".debug_info" in (project.root / ".work/hello/debug/build/hello").read_bytes()
+
+
+def test_mesons_cuda_args_leave_the_architectures_alone(project):
+    script = "project('p', 'cuda', default_options: ['cuda_args=-DMINE'])\nstatic_library('k', 'k.cu')\n"
+    kernel = "#if !defined(MINE) || __CUDA_ARCH_LIST__ != 860\n#error other options\n#endif\n__global__ void k() {}\n"
+    project.write({"src/meson.build": script, "src/k.cu": kernel})
+    project.recipe("hello", path="src")
+    assert "warning" not in project.doit("build", "arch=86").text

@@ -12,6 +12,7 @@ from .._core.errors import UsageError
 from .._store import programs
 from .._trace.inputs import Kind, paths_of
 from . import stamps
+from .builders.cmake_options import read_build_type
 from .builders.meson import find_meson
 from .plan import Build
 
@@ -52,13 +53,7 @@ class Runner(ABC):
 class CTest(Runner):
     def _start_command(self) -> list[str]:
         ctest = os.path.join(os.path.dirname(os.path.realpath(programs.find("cmake"))), "ctest")
-        return [ctest, "--build-config", self._find_build_type()]
-
-    def _find_build_type(self) -> str:
-        """A preset or a define may have chosen another than ours. A generator of several types has built ours."""
-        cache = (self.folder / "CMakeCache.txt").read_text(errors="replace")
-        configured = re.search(r"^CMAKE_BUILD_TYPE:\w+=(.+)", cache, re.M)
-        return configured[1] if configured and "\nCMAKE_CONFIGURATION_TYPES:" not in cache else self._build.type
+        return [ctest, "--build-config", read_build_type(self._build)]
 
     def list_tests(self, ask: Callable[[Sequence[str]], str]) -> list[str]:
         text = ask([*self._start_command(), "--show-only=json-v1"])

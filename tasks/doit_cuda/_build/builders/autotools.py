@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections.abc import Mapping
 
 from ..._core.errors import Error
 from ..._core.log import Log
@@ -17,16 +18,19 @@ _FLAGS = {"Debug": "-g -O0", "MinSizeRel": "-Os"}
 
 
 class Autotools(Builder):
-    def _list_arguments(self) -> list[str]:
+    def _list_arguments(self, env: Mapping[str, str]) -> list[str]:
         build = self.build
-        flags = dict.fromkeys(("CFLAGS", "CXXFLAGS"), _FLAGS[build.type]) if build.type in _FLAGS else {}
-        arguments = []
-        for name, value in (flags | placeholders.fill_defines(build, true="yes", false="no", separator=" ")).items():
-            arguments.append(f"--{name}={value}" if _IS_AN_OPTION.fullmatch(name) else f"{name}={value}")
-        return arguments
+        defines = placeholders.fill_defines(build, true="yes", false="no", separator=" ")
+        for name in ("CFLAGS", "CXXFLAGS") if build.type in _FLAGS else ():
+            defines[name] = f"{defines.get(name, env.get(name, ''))} {_FLAGS[build.type]}".lstrip()
+        arguments = (
+            f"--{name}={value}" if _IS_AN_OPTION.fullmatch(name) else f"{name}={value}"
+            for name, value in defines.items()
+        )
+        return list(map(self.with_prefix, arguments))
 
     def describe(self) -> object:
-        return [self._list_arguments(), self.build.recipe.targets]
+        return [self._list_arguments({}), self.build.recipe.targets]
 
     def depends_on_prefix(self) -> bool:
         return True  # it installs as a job of `compile`
@@ -37,7 +41,7 @@ class Autotools(Builder):
         with build.plan.budget.claim():
             if not (self.working_dir / "configure").exists():
                 self._make_configure_script(run)
-            command = ["./configure", f"--prefix={self.prefix}", *self._list_arguments()]
+            command = ["./configure", f"--prefix={self.prefix}", *self._list_arguments(run.env)]
             run.run(command, self.working_dir, verb="configure")
         run_make(build, run, log, self.working_dir, build.recipe.targets)
         if self.must_install:

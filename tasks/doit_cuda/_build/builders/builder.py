@@ -45,6 +45,10 @@ class Builder(ABC):
         #: The recipe's subdir within the build folder.
         self.working_dir = build.build_dir / build.recipe.subdir
 
+    def with_prefix(self, text: str) -> str:
+        """{prefix} in a define is the install folder, and stands for the user's prefix while we build for that."""
+        return text.replace(str(self.build.install_dir), str(self.prefix))
+
     @abstractmethod
     def describe(self) -> object:
         """Returns all that we hand to the tool, such as its arguments, as JSON. It is part of the build cache's key."""

@@ -21,6 +21,7 @@ from .builder import Builder, Configured, list_staged
 from .cmake_detection import Detection
 from .drivers import run_ninja
 
+_INCLUDES = "CMAKE_PROJECT_TOP_LEVEL_INCLUDES"
 # These always hold the prefix, and no job reads them.
 _CMAKES_OWN = re.compile(r"CMakeCache\.txt|CMakeConfigureLog\.yaml|cmake_install\.cmake|install_\w*manifest.*\.txt")
 
@@ -36,8 +37,7 @@ class CMake(Builder):
 
     @cached_property
     def _defines(self) -> dict[str, str]:
-        defines = cmake_options.choose_defines(self.build)
-        return defines | {"CMAKE_INSTALL_PREFIX": str(self.prefix)} if self.destdir else defines
+        return {name: self.with_prefix(value) for name, value in cmake_options.choose_defines(self.build).items()}
 
     def describe(self) -> object:
         recipe = self.build.recipe
@@ -83,8 +83,9 @@ class CMake(Builder):
             for folder in build.own_folders:
                 fs.remove(folder)
             build.build_dir.mkdir()
-            defines = {"CMAKE_PROJECT_TOP_LEVEL_INCLUDES": str(Path(__file__).with_name("first.cmake"))}
-            defines |= self._defines | cmake_fetch_content.restore(build, run.fetches) | detection.restore()
+            defines = self._defines | cmake_fetch_content.restore(build, run.fetches) | detection.restore()
+            includes = [str(Path(__file__).with_name("first.cmake")), defines.get(_INCLUDES)]
+            defines[_INCLUDES] = ";".join(filter(None, includes))
             if is_retry:
                 defines["DOIT_CUDA_PLAIN_DETECTION"] = "ON"
             preset = cmake_presets.read(build, run.env)
@@ -116,7 +117,7 @@ class CMake(Builder):
         if self._generator == "Ninja":
             run_ninja(build, run, env)
             return
-        command = [programs.find("cmake"), "--build", ".", "--config", build.type]
+        command = [programs.find("cmake"), "--build", ".", "--config", cmake_options.read_build_type(build)]
         with budget.claim(most=placeholders.count_jobs(build)) as jobs:
             env["CMAKE_BUILD_PARALLEL_LEVEL"] = str(jobs)
             run.run([*command, "--target", *targets] if targets else command, build.build_dir, env)
@@ -144,6 +145,7 @@ class CMake(Builder):
         with UsersFiles(build).left_in_place(), run.observing():
             run.ignore_folder(destdir or prefix)
             command = [programs.find("cmake"), "--install", str(build.build_dir), "--prefix", str(prefix), *options]
+            command += ["--config", cmake_options.read_build_type(build)]
             run.run(command, build.build_dir, {"DESTDIR": str(destdir)} if destdir else {})
         run.remove_events()
         return run.take_states(run.inputs_outside) | run.take_output_states_outside()

@@ -1,6 +1,7 @@
 """What we tell CMake."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -35,6 +36,13 @@ def choose_generator(build: Build) -> str:
     return _get_variable(build, "CMAKE_GENERATOR") or "Ninja"
 
 
+def read_build_type(build: Build) -> str:
+    """Returns the type that was configured, which a preset or a define may have chosen."""
+    cache = (build.build_dir / "CMakeCache.txt").read_text(errors="replace")
+    configured = re.search(r"^CMAKE_BUILD_TYPE:\w+=(.+)", cache, re.M)
+    return configured[1] if configured else build.type
+
+
 def _is_ccache(name: str, value: str) -> bool:
     return name.endswith("_COMPILER_LAUNCHER") and ";" not in value and os.path.basename(value) == "ccache"
 
@@ -45,11 +53,12 @@ def without_ccache(defines: Mapping[str, str]) -> dict[str, str]:
 
 
 def choose_defines(build: Build) -> dict[str, str]:
-    toolkit, settings = build.toolkit, build.project.settings
+    toolkit, settings, env = build.toolkit, build.project.settings, placeholders.fill_env(build)
+    recipes_architectures = None if is_arch_given(build.project) else env.get("CUDAARCHS")
     defines = {
-        "CMAKE_BUILD_TYPE": build.type,
+        "CMAKE_BUILD_TYPE": env.get("CMAKE_BUILD_TYPE") or build.type,
         "CMAKE_CUDA_COMPILER": str(toolkit.nvcc),
-        "CMAKE_CUDA_ARCHITECTURES": ";".join(build.cmake_architectures),
+        "CMAKE_CUDA_ARCHITECTURES": recipes_architectures or ";".join(build.cmake_architectures),
         "CUDAToolkit_ROOT": str(toolkit.root),
         "CUDA_TOOLKIT_ROOT_DIR": str(toolkit.root),
         "CMAKE_LIBRARY_PATH": str(linker_dir(build)),

@@ -19,7 +19,11 @@ _DEFAULTS = re.compile(r"CMAKE_(BUILD_TYPE|CUDA_ARCHITECTURES|CXX_COMPILER|CUDA_
 # We and a preset may both have entries for these lists.
 _LISTS = frozenset({"CMAKE_PROJECT_TOP_LEVEL_INCLUDES", "CMAKE_LIBRARY_PATH", "CMAKE_BUILD_RPATH"})
 # A preset may also choose these through its environment, which CMake would not ask once we have set them.
-_FROM_ENVIRONMENT = {"CMAKE_CXX_COMPILER": "CXX", "CMAKE_CUDA_ARCHITECTURES": "CUDAARCHS"}
+_FROM_ENVIRONMENT = {
+    "CMAKE_BUILD_TYPE": "CMAKE_BUILD_TYPE",
+    "CMAKE_CXX_COMPILER": "CXX",
+    "CMAKE_CUDA_ARCHITECTURES": "CUDAARCHS",
+}
 _LISTED_VALUE = re.compile(r'^  ([^\s:=]+)(?::\w+)?="(.*)"$', re.M)
 
 

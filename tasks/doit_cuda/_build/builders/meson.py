@@ -41,7 +41,7 @@ class Meson(Builder):
         options |= placeholders.fill_defines(build, true="true", false="false", separator=",")
         if build.project.settings.build_type:
             options["buildtype"] = BUILD_TYPES.get(build.type, "release")
-        return [f"-D{name}={value}" for name, value in options.items()]
+        return [self.with_prefix(f"-D{name}={value}") for name, value in options.items()]
 
     @property
     def _native_file(self) -> Path:
@@ -52,9 +52,13 @@ class Meson(Builder):
         return self.build.deps_dir / "meson-cuda"
 
     def configure(self, log: Log) -> Configured:
-        """Unless a compiler is named, Meson puts sccache before it, which cannot be observed."""
-        nvcc = str(self.build.toolkit.nvcc).replace("\\", "\\\\").replace("'", "\\'")
-        fs.write(self._native_file, os.fsencode(f"[binaries]\ncuda = '{nvcc}'\n"))
+        """Unless a compiler is named, Meson puts sccache before it, which cannot be observed.
+
+        The architectures are part of that command, as a project's cuda_args would replace CUFLAGS.
+        """
+        words = [str(self.build.toolkit.nvcc), *placeholders.gencode_options(self.build)]
+        quoted = ", ".join("'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'" for word in words)
+        fs.write(self._native_file, os.fsencode(f"[binaries]\ncuda = [{quoted}]\n"))
         links = self._link_toolkit_view()
         states = states_of(self.build.project, Kind.OUTPUT, [self._native_file, *links])
         return Configured(states | meson_wraps.check_unpacked(self.build))
@@ -82,7 +86,6 @@ class Meson(Builder):
         build, compilers = self.build, self.build.compilers
         variables = {"NINJA": programs.find("ninja"), "CC": compilers.cc, "CXX": compilers.cxx.path}
         variables = {name: run.env.get(name, value) for name, value in variables.items() if value}
-        variables["CUFLAGS"] = " ".join([*placeholders.gencode_options(build), run.env.get("CUFLAGS", "")]).strip()
         if run.env["CUDA_PATH"] == str(build.toolkit.root):
             variables |= dict.fromkeys(("CUDA_PATH", "CUDA_HOME"), str(self._toolkit_view))
         return variables
