@@ -45,7 +45,7 @@ def amend(build: Build) -> bool:
         return False
     path = (build.project.root / remade).resolve()
     fs.write(path, text, mode=path.stat().st_mode)
-    log.say(f"{remade} now holds its earlier changes and your edits")
+    log.say(f"{remade} was written anew, with your edits")
     return True
 
 
