@@ -58,7 +58,7 @@ class Race:
         self.source = self.build.origin
         if self.build.recipe.git:  # without our patches
             self.source = shutil.copytree(self.build.source, top / "source", symlinks=True)
-            run(["git", "checkout", "--", "."], self.source)
+            run(["git", "reset", "--hard"], self.source)  # the index holds the patches too
 
     def new_project(self, name, more=""):
         root = self.top / name
