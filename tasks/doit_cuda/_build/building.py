@@ -94,7 +94,7 @@ def _is_source_replaced(build: Build, step: str) -> bool:
     """Whether another build of the same source has overwritten a file that this one's step wrote there."""
     if not build.has_users_source:
         return False
-    generated, states = strays.list_unchanged(build), stamps.load_states(build.step_file(step, "inputs")) or {}
+    generated, states = strays.list_unchanged(build), build.load_states(step)
     kinds = (Kind.OUTPUT, Kind.CONTENT)  # CMake only reads a file that is already as it would write it
     written = {each: state for each, state in states.items() if each.kind in kinds and each.path in generated}
     return any(Snapshot(build.project).changed(written))
@@ -104,7 +104,7 @@ def _compile_and_install(build: Build, log: Log) -> Outcome:
     configuration = build.configuration
     if configuration.restored:
         states, installed = _check_results(build, {}, log)
-        return Outcome(_digest_outputs(states | _states_of_configure(build)), states, installed)
+        return Outcome(_digest_outputs(states | build.load_states("configure")), states, installed)
     builder = load_builder(build, configuration.system)
     with _advice_on_supplied_compiler(build):
         built = build_incrementally(builder, log)
@@ -112,7 +112,7 @@ def _compile_and_install(build: Build, log: Log) -> Outcome:
     install_states = builder.install(log) if build.is_needed else {}
     states, installed = _check_results(build, built.states | install_states, log)
     if configuration.complete and not (built.unobserved or built.used_network):
-        cached_builds.store(builder, _states_of_configure(build) | states, log)
+        cached_builds.store(builder, build.load_states("configure") | states, log)
     return Outcome(_digest_outputs(states), states, installed, built.unobserved)
 
 
@@ -135,10 +135,6 @@ def _add_states(build: Build, observed: States, ours: States) -> States:
     return states | Snapshot(build.project, outputs=paths_of(states, Kind.OUTPUT)).states(listings)
 
 
-def _states_of_configure(build: Build) -> States:
-    return stamps.load_states(build.step_file("configure", "inputs")) or {}
-
-
 def _digest_outputs(states: States) -> Made:
     return Made(digest_of(sorted((each.path, state) for each, state in states.items() if each.kind is Kind.OUTPUT)))
 
@@ -146,7 +142,7 @@ def _digest_outputs(states: States) -> Made:
 def _check_results(build: Build, states: States, log: Log) -> tuple[States, list[str]]:
     """Returns `states` with those of the outputs and the installed files, and the names of the installed files."""
     _find_outputs(build, paths_of(states, Kind.OUTPUT))
-    inspection.warn_of_surprises(build, _states_of_configure(build) if build.configuration.restored else states, log)
+    inspection.warn_of_surprises(build, build.load_states("configure") if build.configuration.restored else states, log)
     installed = fs.walk(build.install_dir) if build.is_needed else []
     if build.is_needed and not installed and build.configuration.system == "cmake":
         log.say("warning: the project installs no files, so the recipes that need it will find nothing")

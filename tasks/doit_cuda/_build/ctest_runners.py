@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from .._core.errors import UsageError
 from .._store import programs
 from .._trace.inputs import Kind, paths_of
-from . import stamps
 from .builders.cmake_options import read_build_type
 from .builders.meson import find_meson
 from .plan import Build
@@ -25,7 +24,7 @@ class Summary(NamedTuple):
 
 def _list_built_files(build: Build) -> list[str]:
     """Returns what the build step made in the build folder, and so keeps up to date."""
-    outputs = paths_of(stamps.load_states(build.step_file("build", "inputs")) or {}, Kind.OUTPUT)
+    outputs = paths_of(build.load_states("build"), Kind.OUTPUT)
     return [path for path in outputs if path.startswith(f"{build.build_dir}/") and os.path.lexists(path)]
 
 

@@ -15,6 +15,7 @@ from .._toolchain import architecture_choice, toolkit_choice
 from .._toolchain.architecture_choice import Architecture
 from .._toolchain.compiler_choice import CompilerChoice, Compilers
 from .._toolchain.toolkit import Toolkit
+from .._trace.inputs import States
 from . import builtin_recipes, stamps
 from .budget import Budget
 from .systems import SYSTEMS
@@ -283,6 +284,10 @@ class Build:
     def listing(self, tree: Path) -> list[str]:
         """Returns the files of a source tree, which may be the project's own folder."""
         return fs.walk(tree, frozenset(map(str, self.project.own_folders)))
+
+    def load_states(self, step: str) -> States:
+        """Returns what the step's last run read and wrote, or nothing if that is not recorded."""
+        return stamps.load_states(self.step_file(step, "inputs")) or {}
 
     def step_file(self, step: str, ending: str) -> Path:
         """stamps.py says what each of a step's files holds."""

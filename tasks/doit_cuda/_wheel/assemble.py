@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._build import stamps
 from .._build.plan import Build
 from .._build.sources.users_files import is_compiled
 from .._core import console, fs
@@ -118,7 +117,7 @@ def _check_that_builds_are_apart(one: Build) -> None:
     builds = [plan.build(name, cuda, python) for cuda in plan.portable_for for python in plan.pythons(name)]
     if len(builds) == 1 or one.source != one.origin:
         return
-    states = (stamps.load_states(build.step_file("build", "inputs")) or {} for build in builds)
+    states = (build.load_states("build") for build in builds)
     makers = Counter(path for each in states for path in paths_of(each, Kind.OUTPUT))
     shared = [
         path for path, count in makers.items() if count > 1 and os.path.isfile(path) and is_compiled(path, or_ptx=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pyproject_metadata import ConfigurationError, License, StandardMetadata
 
+from .._build.builders.cmake_options import read_cache_entry
 from .._build.plan import Build
 from .._core import fs
 from .._core.errors import Error
@@ -51,7 +52,7 @@ def read_project_table(build: Build, cmake_version: str = "0") -> tuple[Standard
 
 def write_dist_info(build: Build, tree: Path) -> States:
     """Adds the folder to the installed files in `tree`, and returns the states of what it was made from."""
-    metadata, folder = read_project_table(build, _read_cmake_version(build))
+    metadata, folder = read_project_table(build, read_cache_entry(build, "CMAKE_PROJECT_VERSION"))
     tag = f"{_choose_python_tag(build, fs.walk(tree), metadata)}-{built_with.PLATFORM}"
     dist_info = tree / f"{metadata.canonical_name.replace('-', '_')}-{metadata.version}.dist-info"
     licences = _find_licences(metadata, folder)
@@ -72,12 +73,6 @@ def write_dist_info(build: Build, tree: Path) -> States:
     patterns = Pyproject(folder).document["project"].get("license-files", _LICENCE_PATTERNS)
     globs = (f"{glob.escape(str(folder))}/{pattern}" for pattern in patterns)
     return states_of(build.project, Kind.CONTENT, sources) | states_of(build.project, Kind.GLOB, globs)
-
-
-def _read_cmake_version(build: Build) -> str:
-    cache = (build.build_dir / "CMakeCache.txt").read_text(errors="replace")
-    match = re.search(r"^CMAKE_PROJECT_VERSION:\w+=(.*)", cache, re.M)
-    return match[1] if match else ""
 
 
 def _choose_python_tag(build: Build, names: list[str], metadata: StandardMetadata) -> str:

@@ -10,7 +10,7 @@ from ..._core.log import Log
 from ..._core.process import Result
 from ..._store import programs
 from ..._trace.inputs import Kind, States, paths_of, states_of
-from .. import placeholders, stamps, strays
+from .. import placeholders, strays
 from ..build_folder import BuildFolder
 from ..observed_run import ObservedRun
 from ..run_paths import holds
@@ -128,7 +128,7 @@ class CMake(Builder):
     def depends_on_prefix(self) -> bool:
         """A job can learn the prefix only from a file that CMake wrote. A binary may hold it in pieces, unseen."""
         build = self.build
-        written_elsewhere = paths_of(stamps.load_states(build.step_file("configure", "inputs")) or {}, Kind.OUTPUT)
+        written_elsewhere = paths_of(build.load_states("configure"), Kind.OUTPUT)
         files = [*(build.build_dir / name for name in fs.walk(build.build_dir)), *map(Path, written_elsewhere)]
         prefix = os.fsencode(build.install_dir)
         return any(holds(path, prefix) for path in files if not _CMAKES_OWN.fullmatch(path.name))

@@ -36,11 +36,16 @@ def choose_generator(build: Build) -> str:
     return _get_variable(build, "CMAKE_GENERATOR") or "Ninja"
 
 
+def read_cache_entry(build: Build, name: str) -> str:
+    """Returns a value from CMakeCache.txt, or "" if that has none."""
+    cache = (build.build_dir / "CMakeCache.txt").read_text(errors="replace")
+    entry = re.search(rf"^{name}:\w+=(.*)", cache, re.M)
+    return entry[1] if entry else ""
+
+
 def read_build_type(build: Build) -> str:
     """Returns the type that was configured, which a preset or a define may have chosen."""
-    cache = (build.build_dir / "CMakeCache.txt").read_text(errors="replace")
-    configured = re.search(r"^CMAKE_BUILD_TYPE:\w+=(.+)", cache, re.M)
-    return configured[1] if configured else build.type
+    return read_cache_entry(build, "CMAKE_BUILD_TYPE") or build.type
 
 
 def _is_ccache(name: str, value: str) -> bool:

@@ -198,7 +198,7 @@ def _require_same_origin(build: Build, names: Collection[str]) -> None:
     if not build.recipe.path:
         return
     paths = {str(build.origin / name) for name in names}
-    states = stamps.load_states(build.step_file("patch", "inputs")) or {}
+    states = build.load_states("patch")
     for each in Snapshot(build.project).changed({each: states[each] for each in states if each.path in paths}):
         raise Error(
             f"{build.project.shown(each.path)} has changed since it was copied, and you have edited the copy too.",
