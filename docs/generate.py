@@ -41,7 +41,7 @@ def commands():
 # Commands
 
 `doit help COMMAND` prints the same text, with the meaning of each [setting](reference.md#settings).
-For `clean`, which is doit's own command, only this page has it.
+The exception is `doit help clean`, which prints doit's own help.
 `COMMAND:NAME` takes one recipe or benchmark. Bare `doit` is `doit checkup`.
 
 | exit code | means |

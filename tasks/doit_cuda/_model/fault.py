@@ -40,7 +40,7 @@ class Closing(msgspec.Struct, kw_only=True):
     why: str
     #: A person, or the run that showed it.
     by: str
-    #: When that run started. It says nothing of a failure that a later run has found meanwhile.
+    #: When the run in `by` started, if a run closed the fault. The closing covers no run that started later.
     run_time: str = ""
 
     @property

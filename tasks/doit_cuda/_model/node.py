@@ -37,7 +37,7 @@ class Node(msgspec.Struct, kw_only=True):
     #: What the machine calls itself.
     host_name: str = ""
     slots: list[Slot] = []
-    #: The most GPUs that the driver has counted at a check. A new machine, or a check with gpus=, starts anew.
+    #: The most GPUs that any check has counted. It falls only if all GPUs are new, or gpus= names today's count.
     most_gpus: int = 0
     ports: list[KnownPort] = []
     other_names: list[str] = []

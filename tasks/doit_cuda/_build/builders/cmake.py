@@ -126,7 +126,7 @@ class CMake(Builder):
         return self.install_to(self.build.install_dir, log)
 
     def depends_on_prefix(self) -> bool:
-        """A job can learn the prefix only from a file that CMake wrote. A binary may hold it in pieces, unseen."""
+        """Searches all that CMake wrote, and not just the binaries, in which the optimiser may have split the path."""
         build = self.build
         written_elsewhere = paths_of(build.load_states("configure"), Kind.OUTPUT)
         files = [*(build.build_dir / name for name in fs.walk(build.build_dir)), *map(Path, written_elsewhere)]
