@@ -17,11 +17,17 @@ from .._model.observation import NoResults, Observation
 from .._model.record import Record, is_timestamp
 from .._project.benchmark import Benchmark
 from .._readers import patterns, records
-from . import listing, run_files
+from . import listing, namesakes, run_files
 
 #: All tests on 72 GPUs print about 2 MB, in 10,000 lines.
 SIZE_LIMIT, LINE_LIMIT = 64 << 20, 1_000_000
+#: Of the files that tail or grep has joined.
+FILE_LIMIT = 10_000
 _CUT_IT = "copy the part to be judged into a smaller file"
+_HOW_TO_SAVE = (
+    "Save a run with `nvbandwidth > FILE 2>&1` or the facts with `nvidia-smi -q -x > FILE`, "
+    "keep a CSV's header, or name the benchmark that printed it with benchmark="
+)
 _GZIP_MAGIC = b"\x1f\x8b"
 _TAR_MAGIC, _TAR_MAGIC_OFFSET = (b"ustar\0", b"ustar  \0"), 257
 _FACTS_ENDINGS = (".xml", ".xml.gz")
@@ -74,36 +80,67 @@ def _unpack(content: bytes) -> tuple[bytes, str]:
     return unpacked.getvalue(), damage
 
 
+def _count_lines(text: str) -> int:
+    return max(text.count("\n"), text.count("\r"))
+
+
 def _check_line_count(count: int) -> None:
     if count > LINE_LIMIT:
         raise _Unreadable(f"has more than {LINE_LIMIT:,} lines; {_CUT_IT}")
 
 
 def _read_content(content: bytes, name: str, options: LogOptions, facts_file: str) -> list[Record]:
+    if not (content.strip() or facts_file or options.benchmark):
+        raise _Unreadable(f"is empty. {_HOW_TO_SAVE}")
     if content.startswith(_TAR_MAGIC, _TAR_MAGIC_OFFSET):
         raise _Unreadable("is a tar archive. Unpack it, and judge the folder")
     if records.starts_as_stored(content):
         _check_line_count(max(content.count(b"\n"), content.count(b"\r")))
         return _with_logs_around(records.from_stored(content), name, options, facts_file)
-    from .._readers.formats import bug_report  # a live check needs only records
+    from .._readers import joined_files  # a live check needs only records
 
-    text = bug_report.narrow(decode(content))
-    _check_line_count(max(text.count("\n"), text.count("\r")))
+    text = decode(content)
+    may_be_joined = not options.benchmark and _count_lines(text) <= LINE_LIMIT
+    if may_be_joined and (files := joined_files.split(text)):
+        return _read_joined_files(files, name, options)
+    return _read_text(text, name, options, facts_file)
+
+
+def _read_joined_files(files: dict[str, str], name: str, options: LogOptions) -> list[Record]:
+    """Each is judged as if it had been named by itself."""
+    if len(files) > FILE_LIMIT:
+        raise _Unreadable(f"holds more than {FILE_LIMIT:,} files; judge their folder")
+    found = _logs_in(files.pop("", ""), name, options, "")  # before the first file, there may be just a prompt
+    nodes = namesakes.tell_apart(files)
+    for inner_name, text in files.items():
+        try:
+            own = _read_text(text, valid_utf8(inner_name), options, "")
+        except _Unreadable as error:
+            own = [_unreadable(inner_name, error)]
+        found += namesakes.rename(own, nodes.get(inner_name))
+    return found
+
+
+def _read_text(text: str, name: str, options: LogOptions, facts_file: str) -> list[Record]:
+    from .._readers.formats import bug_report
+
+    pieces = list(map(bug_report.narrow, bug_report.split_namesakes(text)))
+    _check_line_count(sum(map(_count_lines, pieces)))
+    return [record for piece in pieces for record in _read_piece(piece, name, options, facts_file)]
+
+
+def _read_piece(text: str, name: str, options: LogOptions, facts_file: str) -> list[Record]:
     if not options.benchmark and records.are_in(text):
         return _with_logs_around(records.from_text(text), name, options, facts_file)
     if found := _logs_in(text, name, options, facts_file):
         return found
     known = "nvbandwidth, nccl-tests, nvidia-smi, ibstat, ibstatus or NVIDIA's driver"
-    problem = f"holds no output of {known}" if content.strip() else "is empty"
-    raise _Unreadable(
-        f"{problem}. Save a run with `nvbandwidth > FILE 2>&1` or the facts with `nvidia-smi -q -x > FILE`, "
-        "keep a CSV's header, or name the benchmark that printed it with benchmark="
-    )
+    raise _Unreadable(f"holds no output of {known}. {_HOW_TO_SAVE}")
 
 
 def _logs_in(text: str, name: str, options: LogOptions, facts_file: str) -> list[Record]:
     if options.benchmark:
-        observations = [Observation(patterns.read(options.benchmark, text, options.floors))]
+        observations = patterns.read_saved(options.benchmark, text, options.floors)
     else:
         observations = _observe_log(text, name, facts_file)
     observations = [each._replace(source=name, model=options.model) for each in observations]
@@ -182,27 +219,31 @@ def _dated(record: Record, file: run_files.RunFile) -> Record:
     return replace(record, host=host, time=file.time if is_timestamp(file.time) else "")
 
 
-def _read_folder(folder: str, options: LogOptions) -> Iterator[tuple[str, list[Record]]]:
-    found = listing.without_summaries(listing.walk(folder))
-    if hidden := sorted(found.hidden):
-        console.warn(f"note: hidden files are not judged unless you name them: {list_briefly(hidden)}.")
-    yield from _read_paths(run_files.one_for_each_run(found.files), options)
-    for place, problem in sorted(found.problems):
-        yield place, [_unreadable(place, problem)]
-    if not (found.files or found.problems):
-        yield folder, [_unreadable(folder, "holds no files")]
+def _list_files(paths: Sequence[str]) -> tuple[list[str], list[tuple[str, str]]]:
+    """Returns the files that `paths` name or hold, one for each run; and what cannot be read, with the reason."""
+    files, problems = [], []
+    named = set(run_files.one_for_each_run(paths))
+    for path in (path for path in paths if path in named):
+        if not os.path.isdir(path):
+            files.append(path)
+            continue
+        found = listing.without_summaries(listing.walk(path))
+        if hidden := sorted(found.hidden):
+            console.warn(f"note: hidden files are not judged unless you name them: {list_briefly(hidden)}.")
+        files += run_files.one_for_each_run(found.files)
+        problems += sorted(found.problems)
+        if not (found.files or found.problems):
+            problems.append((path, "holds no files"))
+    return files, problems
 
 
-def _read_paths(paths: Sequence[str], options: LogOptions) -> Iterator[tuple[str, list[Record]]]:
+def _read_files(paths: Sequence[str], options: LogOptions) -> Iterator[tuple[str, list[Record]]]:
     """NAME.xml waits for the other files of its name, and is judged by itself if none of them was a log."""
     waiting = {os.path.abspath(path): path for path in paths if path.endswith(_FACTS_ENDINGS)}
     if waiting:
         facts_files = {_facts_file(os.path.abspath(path)) for path in paths}
         waiting = {file: path for file, path in waiting.items() if file in facts_files}
     for path in [path for path in paths if not waiting or os.path.abspath(path) not in waiting]:
-        if os.path.isdir(path):
-            yield from _read_folder(path, options)
-            continue
         found = from_file(path, options)
         if any(record.benchmark and record.source == valid_utf8(path) for record in found):
             waiting.pop(_facts_file(os.path.abspath(path)), None)
@@ -213,5 +254,9 @@ def _read_paths(paths: Sequence[str], options: LogOptions) -> Iterator[tuple[str
 
 def read_all(paths: Sequence[str], options: LogOptions) -> Iterator[tuple[str, list[Record]]]:
     """Each file that `paths` name or hold, with its records. All the files of one run count as one."""
-    named = set(run_files.one_for_each_run(paths))
-    return _read_paths([path for path in paths if path in named], options)
+    files, problems = _list_files(paths)
+    nodes = namesakes.tell_apart(files)
+    for path, found in _read_files(files, options):
+        yield path, namesakes.rename(found, nodes.get(path))
+    for place, problem in problems:
+        yield place, [_unreadable(place, problem)]

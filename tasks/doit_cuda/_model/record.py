@@ -75,14 +75,17 @@ class Record(msgspec.Struct, kw_only=True):
     pairs: list[Pair] | UnsetType = UNSET
     #: `true` in a failed run that was to be measured again. Such a run opens no fault by itself.
     is_first_try: bool | UnsetType = UNSET
+    #: For a saved log that names no host and shares its file's name with other logs, such as `gpu01/dmesg`.
+    log_name: str | UnsetType = UNSET
+
+    @property
+    def names_host(self) -> bool:
+        return bool(self.time) or self.host not in ("", "localhost", "localhost.localdomain")
 
     @property
     def node(self) -> str:
         """The host, or failing that the name of the log."""
-        if self.time or self.host not in ("", "localhost", "localhost.localdomain"):
-            return self.host
-        file_name = self.source.rpartition("/")[2].removesuffix(".gz")
-        return file_name.rsplit(".", 1)[0]
+        return self.host if self.names_host else self.log_name or stem_of(self.source)
 
     @property
     def check(self) -> str:
@@ -151,6 +154,10 @@ class Record(msgspec.Struct, kw_only=True):
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
+
+
+def stem_of(path: str) -> str:
+    return path.rpartition("/")[2].removesuffix(".gz").rsplit(".", 1)[0]
 
 
 def timestamp(seconds: float | None = None) -> str:

@@ -12,8 +12,8 @@ _NAME = r"[\w.-]*[A-Za-z][\w.-]*|\d{1,3}(?:\.\d{1,3}){3}"
 _IPV6 = r"[0-9a-f:]*::[0-9a-f:]*[0-9a-f]|(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}"
 _PREFIX = re.compile(rf"(?:(?P<host>{_IPV6}|{_NAME})| *(?P<rank>\d{{1,6}})):(?: |$)")
 _LONGEST_PREFIX = 100
-# Programs and drivers start their own lines in the same way.
-_NO_HOST = re.compile(
+#: Programs and drivers start their own lines in the same way.
+NO_HOST = re.compile(
     r"nvrm|nvml|kernel|doit-cuda|nvidia(?:-(?:nvswitch\d*|nvlink|modeset|uvm|drm|peermem|smi|container-cli))?"
     r"|warn(?:ing)?|\w*error|info|note|debug|fatal|stdout|stderr|(?:-?ba|z)?sh|sudo|clush|srun",
     re.I,
@@ -52,6 +52,20 @@ def split(*texts: str) -> Hosts:
     return found
 
 
+def has_headings(text: str) -> bool:
+    """Whether the text may be from `clush -b` or dshbak."""
+    return any(f"\n{rule}\n" in text for rule in _RULES)
+
+
+def split_any_output(text: str) -> dict[str, str]:
+    """For lines that no reader knows. Returns nothing unless every line has a host, and there are several."""
+    lines = text.split("\n")
+    prefixes = set() if has_headings(text) else {_split_prefix(line)[0] for line in lines}
+    parts = _by_launcher(lines, {prefix for prefix in prefixes if prefix and not NO_HOST.fullmatch(prefix)})
+    has_other_lines = any(map(str.strip, parts.pop("", [])))
+    return {} if has_other_lines or len(parts) < 2 else {host: "\n".join(own) for host, own in parts.items()}
+
+
 def _host_in(found: re.Match[str]) -> str:
     return found["host"] or f"task{int(found['rank'])}"
 
@@ -71,7 +85,7 @@ def _hosts_among_prefixes(lines: list[str]) -> set[str]:
     grouped = defaultdict(list)
     for prefix, rest in (_split_prefix(line) for line in lines if ":" in line):
         grouped[prefix].append(rest)
-    texts = {prefix: "\n".join(own) for prefix, own in grouped.items() if prefix and not _NO_HOST.fullmatch(prefix)}
+    texts = {prefix: "\n".join(own) for prefix, own in grouped.items() if prefix and not NO_HOST.fullmatch(prefix)}
     sure = [prefix for prefix, text in texts.items() if any(reader.recognises(text) for reader in load_readers())]
     with_several_lines = {_without_numbers(prefix) for prefix in sure if len(grouped[prefix]) > 1}
     # No host gives only the first line of an answer. Such a prefix is the number of its line.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import islice
 
 from .._model.measurement import Measurement
-from .._model.observation import Metrics
+from .._model.observation import Metrics, Observation
 from .._project.benchmark import Benchmark, Metric
 from . import pasted
 
@@ -35,6 +35,17 @@ def read(benchmark: Benchmark, text: str, floors: Mapping[str, float]) -> Metric
             for column, value in enumerate(values)
         ]
     return found
+
+
+def read_saved(benchmark: Benchmark, text: str, floors: Mapping[str, float]) -> list[Observation]:
+    """A saved log may be of several hosts. What stands before a colon is a host if the patterns do without it."""
+    from . import hosts  # loads a reader, and a live run needs none
+
+    parts = hosts.split_any_output(pasted.as_shown(text))
+    results = {host: read(benchmark, own, floors) for host, own in parts.items()}
+    if all(each.unread for each in results.values()):
+        results = {"": read(benchmark, text, floors)}
+    return [Observation(each, host=host) for host, each in results.items()]
 
 
 def _values(metric: Metric, text: str) -> list[float]:

@@ -34,6 +34,20 @@ class BugReport(Reader):
         return Reading(machine=Machine(gaps=gaps))
 
 
+def split_namesakes(text: str) -> list[str]:
+    """Cuts the text before each report whose host has come before. Machines from one image often have one name."""
+    cuts = [0]
+    seen: set[str] = set()
+    for start in re.finditer(_START, text):
+        found = _HOST.search(text, start.start(), start.start() + 2000)
+        host = found[1] if found else ""
+        if host in seen:
+            cuts.append(text.rfind("\n", 0, start.start()) + 1)
+            seen.clear()
+        seen.add(host)
+    return [text[first:last] for first, last in pairwise([*cuts, len(text)])]
+
+
 def narrow(text: str) -> str:
     """Returns the text with each report cut down to what we judge, and with that report's host before each line."""
     text = text.replace("\u00a0", " ")  # from a web page
