@@ -11,6 +11,7 @@ from projects import CMAKE, DATA, HELLO, REPOSITORY, toml
 
 SPEED = {"pattern": r"speed (\S+)", "unit": "GB/s", "least": 10}
 ERRORS = {"pattern": r"errors: (\d+)", "most": 0}
+SAVED = '[tool.doit-cuda.benchmarks.mine]\ncommand = ["true"]\n'
 
 
 def declare(project, script, name="mine", **keys):
@@ -286,7 +287,6 @@ def test_the_documented_patterns_read_public_logs_of_nccl_tests_and_gpu_burn(doc
         "speed": [16942, 17093, 16957, 16926, 16890, 16950, 17010, 16926],
         "errors": [0] * 8,
         "marked_errors": [0],
-        "temperature": [62, 59, 58, 60, 60, 59, 58, 61],
     }
 
 
@@ -304,3 +304,37 @@ def test_compare_names_the_node_of_a_fleet_whose_errors_rose_from_none(project):
     project.write({f"{side}/n{number}.txt": "errors 0\n" for side in ("old", "new") for number in range(3)})
     project.write({"new/n2.txt": "errors 900\n"})
     assert "worse: n2 errors" in project.doit("compare", "old", "new", "benchmark=mine", code=None).stdout
+
+
+def test_compare_gives_no_percentage_for_a_whole_fleets_rise_from_none(project):
+    project.write({"pyproject.toml": SAVED + "metrics.errors = { pattern = 'errors (\\d+)', most = 0 }"})
+    project.write(
+        {f"{side}/n{node}.txt": f"errors {count}\n" for side, count in [("old", 0), ("new", 2)] for node in range(3)}
+    )
+    project.write({"new/n2.txt": "errors 900\n"})
+    said = project.doit("compare", "old", "new", "benchmark=mine").stdout
+    assert "Differ from the rest (1): n2" in said and "the rest moved from 0" in said and "100" not in said
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "n1: run\nn2: run\nn1: speed 3\nn2: speed 30\npdsh@head: n3: ssh exited with exit code 255\n",
+        "".join(
+            f"{'-' * 15}\n{node}\n{'-' * 15}\nrun\nspeed {speed}\n"
+            for node, speed in [("n1", 3), ("n2", 30), ("n3", "")]
+        ),
+    ],
+)
+def test_each_host_in_a_saved_log_of_a_benchmark_gets_its_verdict(project, log):
+    metric = "metrics.speed = { after = 'run', pattern = 'speed (\\d+)', least = 10 }"
+    project.write({"pyproject.toml": SAVED + metric, "log": log})
+    records = project.doit("judge", "log", "benchmark=mine", "format=json", code=1).records
+    assert [(each["host"], each["verdict"]) for each in records] == [("n1", "fail"), ("n2", "pass"), ("n3", "unknown")]
+
+
+def test_a_programs_own_labels_are_no_hosts(project):
+    metric = "metrics.speed = { pattern = 'Triad: (\\d+)', least = 10 }"
+    project.write({"pyproject.toml": SAVED + metric, "log": "Copy: 3\nTriad: 30\n"})
+    (record,) = project.doit("judge", "log", "benchmark=mine", "format=json").records
+    assert record["host"] == ""

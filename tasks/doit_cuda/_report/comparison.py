@@ -37,7 +37,7 @@ def _describe(item: Change, *, with_host: bool) -> str:
     place = f"{item.host + ' ' if with_host else ''}{item.test}, {item.link}"
     if item.old is None or item.new is None:
         return f"  {item.outcome}: {place}: {_figure(item.old or item.new or 0)} {item.unit}, measured on one side only"
-    relative = f"{(item.new - item.old) / abs(item.old):+.1%}" if item.old else "from nothing"
+    relative = _percent((item.new - item.old) / abs(item.old) if item.old else None)
     return (
         f"  {item.outcome}: {place}: {_figure(item.old)} -> {_figure(item.new)} "
         f"{item.unit} ({relative}; up to {item.noise:.0%} counts as noise)"
@@ -49,18 +49,22 @@ def _describe_fleet(found: FleetChanges) -> list[str]:
     heading = f"  {'test':{width}}  {'old median':>10}  {'new median':>10}  {'change':>7}  {'nodes':>5}"
     lines = [heading] if found.shifts else []
     for each in found.shifts:
-        figures = f"{_figure(each.old):>10}  {_figure(each.new):>10}  {each.relative:+7.1%}  {each.nodes:5}"
+        figures = f"{_figure(each.old):>10}  {_figure(each.new):>10}  {_percent(each.relative):>7}  {each.nodes:5}"
         lines.append(f"  {each.test:{width}}  {figures}  {each.unit}, {each.outcome}")
     if found.outliers:
         names = node_sets.fold(each.change.host for each in found.outliers)
         lines.append(f"Differ from the rest ({len(found.outliers)}): {names}")
-    for item, usual, links in found.outliers[:_MOST_NODES]:
+    for item, shift, _, links in found.outliers[:_MOST_NODES]:
         others = f", and {links - 1} more of this node's figures differ" if links > 1 else ""
-        lines.append(f"{_describe(item, with_host=True)}; the rest moved {usual:+.1%}{others}")
+        lines.append(f"{_describe(item, with_host=True)}; the rest moved {_percent(shift.relative)}{others}")
     for outcome, nodes in found.one_sided.items():
         side = "old" if outcome == "gone" else "new"
         lines.append(f"Have figures on the {side} side only ({len(nodes)}): {node_sets.fold(nodes)}")
     return [*lines, "format=csv or format=json gives every figure."]
+
+
+def _percent(relative: float | None) -> str:
+    return "from 0" if relative is None else f"{relative:+.1%}"
 
 
 def _figure(value: float) -> str:

@@ -16,8 +16,8 @@ class Shift(NamedTuple):
     unit: str
     old: float
     new: float
-    #: The median of the links' relative changes.
-    relative: float
+    #: The median of the links' relative changes, or None if that change is a rise from 0.
+    relative: float | None
     #: As a change's, of that median.
     outcome: str
     nodes: int
@@ -27,12 +27,9 @@ class Outlier(NamedTuple):
     """A node's link that is furthest from what the fleet did, and how many of its links are apart from it."""
 
     change: Change
-    usual: float
-    links: int
-
-    @property
-    def distance(self) -> float:
-        return abs(_relative(self.change) - self.usual)
+    shift: Shift
+    distance: float
+    links: int = 1
 
 
 class FleetChanges(NamedTuple):
@@ -42,10 +39,25 @@ class FleetChanges(NamedTuple):
     one_sided: dict[str, set[str]]
 
 
-def _relative(change: Change) -> float:
-    """A change from 0, as of a count of errors, is taken as 100%."""
+def _relative(change: Change, usual_new: float) -> float:
+    """A change from 0, as of a count of errors, is measured against the fleet's new figure, or else is 100%."""
     old, new = change.old or 0, change.new or 0
-    return (new - old) / abs(old or new) if new != old else 0
+    return (new - old) / abs(old or usual_new or new) if new != old else 0
+
+
+def _compare_test(links: list[Change]) -> tuple[Shift, list[Outlier]]:
+    old, new = median(each.old or 0 for each in links), median(each.new or 0 for each in links)
+    links = sorted(links, key=lambda each: _relative(each, new))
+    relatives = [_relative(each, new) for each in links]
+    middle, usual = links[len(links) // 2], relatives[len(links) // 2]
+    is_from_zero = bool(middle.new and not middle.old)
+    nodes = len({each.host for each in links})
+    shift = Shift(middle.test, middle.unit, old, new, None if is_from_zero else usual, middle.outcome, nodes)
+    # Among thousands of links some exceed the noise of one, so their own spread counts too.
+    spread = relatives[len(links) * 3 // 4] - relatives[len(links) // 4]
+    least_distance = 5 * spread if len(links) >= 8 else 0
+    candidates = (Outlier(each, shift, abs(relative - usual)) for each, relative in zip(links, relatives, strict=True))
+    return shift, [each for each in candidates if each.distance > max(each.change.noise, least_distance)]
 
 
 def fleet_changes(changes: Iterable[Change]) -> FleetChanges:
@@ -58,19 +70,11 @@ def fleet_changes(changes: Iterable[Change]) -> FleetChanges:
             tests[change.test, change.unit].append(change)
     shifts = []
     apart: dict[str, list[Outlier]] = defaultdict(list)
-    for (test, unit), links in tests.items():
-        links.sort(key=_relative)
-        middle = links[len(links) // 2]
-        usual = _relative(middle)
-        old, new = median(each.old or 0 for each in links), median(each.new or 0 for each in links)
-        shifts.append(Shift(test, unit, old, new, usual, middle.outcome, len({each.host for each in links})))
-        # Among thousands of links some exceed the noise of one, so their own spread counts too.
-        spread = _relative(links[len(links) * 3 // 4]) - _relative(links[len(links) // 4])
-        least_distance = 5 * spread if len(links) >= 8 else 0
-        for each in links:
-            outlier = Outlier(each, usual, links=1)
-            if outlier.distance > max(each.noise, least_distance):
-                apart[each.host].append(outlier)
+    for links in tests.values():
+        shift, outliers = _compare_test(links)
+        shifts.append(shift)
+        for each in outliers:
+            apart[each.change.host].append(each)
     by_distance = attrgetter("distance")
     furthest = [max(own, key=by_distance)._replace(links=len(own)) for own in apart.values()]
     return FleetChanges(shifts, sorted(furthest, key=by_distance, reverse=True), one_sided)
