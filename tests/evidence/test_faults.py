@@ -454,3 +454,24 @@ def test_the_command_that_a_fault_names_tells_gpus_with_one_serial_apart():
     assert " gpu=7 " in what_closes(fault)
     fault.retest.identities = ["7", "7"]
     assert " gpu=GPU-a " in what_closes(fault)
+
+
+@pytest.mark.slow
+def test_a_fleet_that_ends_late_does_not_undo_the_later_run_of_another(rack):
+    rack.add("a")
+    rack.add("slow")
+    ssh = rack.top / "bin/ssh"
+    waiting = 'case "$*" in *" slow "*) until [ -e "$RACK/go" ]; do sleep 0.05; done ;; esac\n'
+    ssh.write_text(ssh.read_text().replace("\n", f"\n{waiting}", 1))
+    other = rack.project.beside("other")
+    settings = ["fleet", "benchmark=health", f"output_dir={rack.top}/out", f"prometheus={rack.top}/gpu.prom"]
+    first = rack.start("head", *settings, "nodes=a,slow")
+    wait_for(lambda: list(rack.top.glob("out/runs/*-a-*")))
+    time.sleep(1)  # a record's time has whole seconds
+    rack.project, own = other, rack.project
+    (rack.top / "a").rename(rack.top / "away")
+    del rack.hosts["a"]
+    rack.on("head", *settings, "nodes=a", code=2)
+    write(rack.top, {"go": ""})
+    own.finish(first)
+    assert 'host="a",check="doit-cuda-health",verdict="unknown"} 1' in (rack.top / "gpu.prom").read_text()

@@ -10,7 +10,7 @@ from .._judge.policy import Policy
 from .._judge.summary import RunSummary
 from .._judge.verdict import judge
 from .._model.finding import RANK
-from .._model.record import Key, Record
+from .._model.record import Key, Record, timestamp
 from . import history, run_files, saved
 from .runs import Runs
 
@@ -61,8 +61,14 @@ class FleetStatus:
         """With `revising`, what the other nodes now show of a stored record is saved."""
         for key in self.keys if keys is None else keys:
             faults, policy = self.ledger.of(key[0]), self.runs.policy
-            for record in self._just_measured[key]() if key in self._just_measured else self._stored(key, revising):
+            for record in self._find_latest(key, revising):
                 yield judge(replace(record, host=key[0]), faults=faults, policy=policy)
+
+    def _find_latest(self, key: Key, revising: bool) -> Iterable[Record]:
+        """Another command may have measured the node since this one did."""
+        own = list(self._just_measured[key]()) if key in self._just_measured else []
+        is_replaced = own and key in self._latest and own[-1].time < self._latest[key].newest.time <= timestamp()
+        return own if own and not is_replaced else self._stored(key, revising)
 
     def _stored(self, key: Key, revising: bool) -> Iterator[Record]:
         for run in self._latest[key].runs:

@@ -86,6 +86,11 @@ class Runs:
                 found[name] = nodes.pop()
         return found
 
+    def read_times_of_change(self) -> list[int]:
+        """The result changes whenever any command stores a run, or opens or closes a fault."""
+        folders = (self.project.runs, self.project.faults)
+        return [folder.stat().st_mtime_ns for folder in folders if os.path.isdir(folder)]
+
     def past(self, key: Key) -> list[RunSummary]:
         """Without the records of the round that is being saved."""
         return self._index.past(key)

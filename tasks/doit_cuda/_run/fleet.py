@@ -23,6 +23,8 @@ from .passes import Passes, Where
 from .remote import Remote
 from .suite import Suite
 
+_MOST_REPORTS = 3
+
 
 def choose(settings: Settings) -> Launcher:
     launcher = launchers.choose(settings)
@@ -91,8 +93,16 @@ def show(runs: Runs, launcher: Launcher, records: Iterable[Record]) -> Summary:
 
 
 def report(suite: Suite, runs: Runs, just_measured: JustMeasured, shown: Summary | None = None) -> None:
-    status = FleetStatus(runs, just_measured)
-    with runs.tolerating_errors():
-        Exporter(runs, suite.own_names).write_fleet(chain(status.records(revising=True), status.unreadable()))
-    with runs.tolerating_errors():
-        html.announce(suite.project, html.write_fleet_report(status), shown)
+    """Another command that shares the output folder may store runs meanwhile, and its files must not be undone."""
+    summary = None
+    for _ in range(_MOST_REPORTS):
+        before = runs.read_times_of_change()
+        status = FleetStatus(runs, just_measured)
+        with runs.tolerating_errors():
+            Exporter(runs, suite.own_names).write_fleet(chain(status.records(revising=True), status.unreadable()))
+        with runs.tolerating_errors():
+            summary = html.write_fleet_report(status)
+        if runs.read_times_of_change() == before:
+            break
+    if summary:
+        html.announce(suite.project, summary, shown)
