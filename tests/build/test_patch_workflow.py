@@ -423,3 +423,43 @@ def test_a_patch_that_names_its_files_from_the_top_of_the_repository_gets_advice
     assert "git diff --relative" in project.doit("patch").text
     project.write({"1.patch": "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+0\n"})
     assert "warning" not in project.doit("patch").text
+
+
+def test_clean_keeps_a_version_that_only_gits_index_has(project):
+    app = App(project)
+    app.add_patch("1.patch", {"n.txt": numbers(n10="ten")})
+    write(app.src, {"n.txt": numbers(n10="staged")})
+    git(app.src, "add", "n.txt")
+    write(app.src, {"n.txt": numbers(n10="ten")})
+    assert "the staged version of n.txt" in project.doit("clean").text
+    project.doit("patch")
+    assert "staged" in git(app.src, "show", ":n.txt")
+
+
+@pytest.mark.parametrize("name", ["gone.txt", "zero"])
+def test_git_rm_lasts_in_the_copy_of_a_path(project, name):
+    commit(project.root / "app", FILES | {"dropped": "1\n"})
+    git(project.root / "app", "rm", "dropped")
+    project.write({"0.patch": "--- /dev/null\n+++ b/zero\n@@ -0,0 +1 @@\n+0\n"})
+    project.write({"1.patch": "--- /dev/null\n+++ b/one\n@@ -0,0 +1 @@\n+1\n"})
+    project.recipe("app", path="app", commands=[["true"]], patches=["0.patch", "1.patch"])
+    src = project.root / ".work/app/src"
+    project.doit("build")
+    project.doit("clean")
+    assert not src.exists()
+    project.doit("build")
+    git(src, "rm", "--force", name)
+    for number, command in enumerate(["build", "build", "clean", "build"]):
+        project.write({"app/n.txt": f"{number}\n"})
+        project.doit(command)
+        assert (src / "n.txt").exists() and not (src / name).exists()
+    assert f"a/{name}" in project.doit("diff").stdout
+
+
+@pytest.mark.parametrize(("kind", "advice"), [("git", "use `git rm`"), ("url", "make a patch with `doit diff:app`")])
+def test_a_missing_file_is_put_back_with_advice(project, kind, advice):
+    app = App(project, kind)
+    app.add_patch("1.patch", {"n.txt": numbers(n10="ten")})
+    for name in ("n.txt", "gone.txt"):
+        (app.src / name).unlink()
+        assert f"put back the missing {name}; to delete a file, {advice}" in project.doit("patch").text

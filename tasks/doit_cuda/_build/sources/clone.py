@@ -8,7 +8,7 @@ from ..._core import fs
 from ..._core.credentials import redact
 from ..._core.errors import Error
 from ..._core.log import Log
-from ..._core.text import list_briefly, spell_size
+from ..._core.text import spell_size
 from ..._project import lockfile
 from ..._project.lockfile import Archive
 from ..._store import downloads
@@ -65,7 +65,7 @@ def _clone_repository(build: Build, log: Log) -> Outcome:
     names = [name for name in repository.list_tracked() if name not in patched]
     if missing := [name for name in names if not os.path.lexists(build.source / name)]:
         repository.restore(missing)
-        log.say(f"put back the missing {list_briefly(missing)}; to delete a file, use `git rm`")
+        log.say(edits.describe_put_back(build, missing))
     paths = (build.source / name for name in (".git/HEAD", ".git/index", *names))
     return Outcome(Checkout(pin.commit, pin.checkout), states_of(build.project, Kind.PRESENCE, paths))
 

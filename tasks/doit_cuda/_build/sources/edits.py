@@ -13,6 +13,7 @@ from ..._core.errors import Error
 from ..._core.log import Log
 from ..._core.text import list_briefly
 from ..._trace.inputs import is_litter
+from .. import stamps
 from ..plan import Build
 from . import conflict
 from .repository import Repository
@@ -82,7 +83,7 @@ def version_of(build: Build, path: Path) -> str:
     return f"{LINK_PREFIX}{os.readlink(path)}" if path.is_symlink() else build.project.cache.digest(str(path))
 
 
-def _load_generated(build: Build) -> dict[str, str]:
+def load_generated(build: Build) -> dict[str, str]:
     return fs.load(build.folder / _GENERATED) or {}
 
 
@@ -90,19 +91,19 @@ def note_generated(build: Build, names: Collection[str]) -> None:
     """Remembers the files that the project's own build wrote into the tree."""
     if names and build.source != build.origin:
         digests = {name: build.project.cache.digest(str(build.source / name)) for name in names}
-        fs.save(build.folder / _GENERATED, _load_generated(build) | digests)
+        fs.save(build.folder / _GENERATED, load_generated(build) | digests)
 
 
 def list_generated(build: Build) -> list[str]:
     """Returns the tree's files and folders that are as the project's own build left them."""
-    generated = _load_generated(build) if build.source != build.origin else {}
+    generated = load_generated(build) if build.source != build.origin else {}
     return [
         name for name, digest in generated.items() if build.project.cache.digest(str(build.source / name)) == digest
     ]
 
 
 def forget_generated(build: Build, names: Collection[str]) -> None:
-    kept = {name: digest for name, digest in _load_generated(build).items() if name not in names}
+    kept = {name: digest for name, digest in load_generated(build).items() if name not in names}
     fs.save(build.folder / _GENERATED, kept)
 
 
@@ -146,12 +147,26 @@ def find_edits(build: Build) -> list[str]:
             names = repository.list_changed()
             if repository.has_own_commits(pin.tips if pin else []):
                 edits.append("your commits")
-            edits += (f"the removal of {name}" for name in list_removed(build))
+            edits += (f"the staged version of {name}" for name in _list_only_staged(build, repository))
         except Error:
             return ["files that git cannot compare"] if fs.walk(tree) else []
     else:
         names = fs.walk(tree)
-    return edits + _list_edited(build, names)
+    removals = [f"the removal of {name}" for name in list_removed(build)]
+    return edits + removals + _list_edited(build, names)
+
+
+def _list_only_staged(build: Build, repository: Repository) -> list[str]:
+    """Returns the files of which git's index holds a version that is not upstream's, ours or the one in the tree."""
+    written, unsettled = load_written(build), conflict.load(build)
+    names = set(repository.list_changed_in_git("HEAD")).intersection(repository.list_unstaged())
+    names.difference_update(unsettled.versions if unsettled else ())  # there we have staged the earlier patches
+    return [name for name in sorted(names) if fs.digest(repository.read_staged(name)) not in written.get(name, ())]
+
+
+def list_patched(build: Build) -> set[str]:
+    """Returns the files that the patches changed when they were last applied."""
+    return set(stamps.Patched(**stamps.load(build.stamp("patch")) or {}).digests)
 
 
 def holds_patches(build: Build, patched: Iterable[str]) -> bool:
@@ -167,19 +182,31 @@ def holds_patches(build: Build, patched: Iterable[str]) -> bool:
 
 def list_removed(build: Build) -> list[str]:
     """Returns the files that the user has deleted with `git rm`, and no patch or build has."""
-    tree, written, generated = build.folder / "src", load_written(build), _load_generated(build)
+    tree, written, generated = build.folder / "src", load_written(build), load_generated(build)
+    if not (tree / ".git").exists():
+        return []
     repository = Repository(tree)
     removed = set(repository.list_removed())
-    missing = {name for name in written if not os.path.lexists(tree / name)}
-    if missing and load_pin(build) and holds_patches(build, written):  # HEAD lacks a file that a patch added
+    if holds_unchanged_copy(tree):  # the rest were removed in the source itself
+        removed &= written.keys()
+    patched = written if load_pin(build) else list_patched(build)
+    missing = {name for name in patched if not os.path.lexists(tree / name)}
+    if missing and holds_patches(build, patched):  # HEAD lacks a file that a patch added
         removed |= missing.difference(repository.list_tracked())
     return [name for name in sorted(removed) if MISSING not in (*written.get(name, ()), generated.get(name))]
+
+
+def describe_put_back(build: Build, missing: Iterable[str]) -> str:
+    how = "use `git rm`"
+    if not (build.source / ".git").exists():
+        how = f"make a patch with `doit diff:{build.name}` before you build"
+    return f"put back the missing {list_briefly(sorted(missing))}; to delete a file, {how}"
 
 
 def _list_edited(build: Build, names: Iterable[str]) -> list[str]:
     """Returns those of the tree's files that are not as we or the build wrote them."""
     tree, edits = build.folder / "src", []
-    written, modes, generated = load_written(build), load_modes(build), _load_generated(build)
+    written, modes, generated = load_written(build), load_modes(build), load_generated(build)
     for name in names:
         current = {version_of(build, tree / name), build.project.cache.digest(str(tree / name))}
         ours = {generated.get(name), MISSING}

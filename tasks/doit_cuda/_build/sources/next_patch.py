@@ -13,7 +13,6 @@ from ..._core.log import Log
 from ..._core.text import list_briefly
 from ..._store.folders import scratch_folder
 from ..._trace.inputs import Snapshot, is_litter
-from .. import stamps
 from ..plan import Build
 from . import conflict, edits, patch_copies
 from .conflict import Conflict
@@ -56,12 +55,12 @@ def _compare(build: Build, log: Log, *, amends: bool) -> tuple[str | None, bytes
         files = PatchedFiles(build, scratch, log, is_quiet=True)
         remade = _apply_finished_patches(build, files, unsettled)
         git = _ScratchRepository(scratch)
-        names = _list_edited(build, files, git, log)
+        names = _list_edited(build, git, log)
         if unsettled and unsettled.patch == remade:
             _require_settled(build, unsettled)
             names |= unsettled.versions.keys()
         else:
-            names |= _list_patched(build) if remade else set()
+            names |= edits.list_patched(build) if remade else set()
             _require_same_origin(build, names)
         if not remade:
             names = _leave_out_saved_edits(build, files, names, log, amends=amends)
@@ -140,14 +139,9 @@ def _apply_finished_patches(build: Build, files: PatchedFiles, unsettled: Confli
     return None
 
 
-def _list_patched(build: Build) -> set[str]:
-    """Returns the files that the patches changed when they were last applied."""
-    return set(stamps.Patched(**stamps.load(build.stamp("patch")) or {}).digests)
-
-
-def _list_edited(build: Build, files: PatchedFiles, git: "_ScratchRepository", log: Log) -> set[str]:
+def _list_edited(build: Build, git: "_ScratchRepository", log: Log) -> set[str]:
     """Returns the files that are not as we or the build left them."""
-    tree, written = build.source, edits.load_written(build)
+    tree, written, modes = build.source, edits.load_written(build), edits.load_modes(build)
     if pin := edits.load_pin(build):
         repository = Repository(tree)
         repository.mend_index()
@@ -159,10 +153,8 @@ def _list_edited(build: Build, files: PatchedFiles, git: "_ScratchRepository", l
         names = {*fs.walk(tree), *written}
 
     def is_as_written(name: str) -> bool:
-        model = files.tree / name if name in files.names else None if pin else build.origin / name
-        has_model = model and model.is_file() and not model.is_symlink()
-        has_other_mode = model and has_model and os.access(model, os.X_OK) != os.access(tree / name, os.X_OK)
-        return edits.version_of(build, tree / name) in written.get(name, ()) and not has_other_mode
+        has_our_content = edits.version_of(build, tree / name) in written.get(name, ())
+        return has_our_content and not edits.has_users_mode(tree / name, modes.get(name))
 
     names -= set(edits.list_generated(build))
     names = {name for name in names if not (is_litter(name) or "__pycache__/" in name or is_as_written(name))}
@@ -174,7 +166,7 @@ def _list_edited(build: Build, files: PatchedFiles, git: "_ScratchRepository", l
 def _leave_out_saved_edits(build: Build, files: PatchedFiles, names: set[str], log: Log, *, amends: bool) -> set[str]:
     """The patches may have changed since they were last applied, and some changes were made from these edits."""
     written, saved = edits.load_written(build), set()
-    no_longer_patched = (names & _list_patched(build) & written.keys()) - files.names
+    no_longer_patched = (names & edits.list_patched(build) & written.keys()) - files.names
     for name in no_longer_patched:
         files.add_pristine(name, may_be_link=True)
     for name in sorted(names & files.names | no_longer_patched):

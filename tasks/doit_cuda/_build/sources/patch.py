@@ -41,13 +41,14 @@ def run(build: Build, log: Log) -> Outcome:
         if unsettled and unsettled == conflict.load(build):  # the user may be half way through
             wanted = {name: path for name, path in wanted.items() if name not in merged}
         versions = {name: _version_in_tree(build, name, path) for name, path in wanted.items()}
-        TreeUpdate(build, files, log).run(wanted, versions)
+        update = TreeUpdate(build, files, log)
+        update.run(wanted, versions)
         versions = (unsettled.versions if unsettled else {}) | versions
         if build.recipe.git:
             _stage_in_clone(build, files, written, versions)
         else:
             states |= _copy_folders(build, folders)
-            _stage_in_copied_repository(build, files)
+            _stage_in_copied_repository(build, files, update.removed)
     edits.save_written(build, {name: [versions[name]] for name in (*copied, *patched)})
     if unsettled:
         conflict.save(build, unsettled)
@@ -82,13 +83,14 @@ def _stage_in_clone(build: Build, files: PatchedFiles, written: dict[str, list[s
         repository.stage(names - unchanged - set(edits.list_removed(build)), files.tree)
 
 
-def _stage_in_copied_repository(build: Build, files: PatchedFiles) -> None:
+def _stage_in_copied_repository(build: Build, files: PatchedFiles, removed: list[str]) -> None:
     """The same for our copy of a `path` source's repository, in which that source's own changes are no edits either."""
     if build.recipe.path and (build.origin / ".git").exists() and edits.holds_unchanged_copy(build.source):
         repository = Repository(build.source)
         uncommitted = set(repository.list_unstaged()) - files.names
         repository.stage(uncommitted, build.origin)
         repository.stage(files.names, files.tree)
+        repository.stage(removed, build.source)  # the repository has just been copied anew
 
 
 def _copy_folders(build: Build, wanted: list[str]) -> States:

@@ -174,6 +174,9 @@ class Repository:
     def list_unstaged(self) -> list[str]:
         return str(self.git.diff_files("--name-only", "--ignore-submodules", "-z").text).split("\0")[:-1]
 
+    def read_staged(self, name: str) -> bytes:
+        return bytes(self.git(c=KEEP_LINE_ENDS).cat_file("--filters", f":0:{name}").stdout)
+
     def restore(self, names: Iterable[str]) -> None:
         for name in names:
             owner, inner_name = self.find_owner(name)

@@ -23,7 +23,8 @@ class TreeUpdate:
         self._build, self._tree, self._files, self._log = build, build.source, files, log
         self._written, self._old_modes = edits.load_written(build), edits.load_modes(build)
         self._generated = set(edits.list_generated(build))
-        self._removed = edits.list_removed(build) if build.recipe.git and self._written else []
+        #: The files that the user has deleted with `git rm`.
+        self.removed = edits.list_removed(build) if self._written else []
         self._backup = edits.name_backup_folder(build)
 
     def run(self, wanted: Mapping[str, Path], versions: Mapping[str, str]) -> None:
@@ -35,15 +36,23 @@ class TreeUpdate:
         edits.save_written(build, self._written | both_versions)
         edits.save_modes(build, dict(modes.items() & self._old_modes.items()))
         self._tree.mkdir(exist_ok=True)
-        put_back = []
+        changed_by_build = edits.load_generated(build)
+        missing, unpatched = [], []
         for name in sorted(wanted, key=lambda name: versions[name] != MISSING):  # removals make room for the rest
+            was_there = os.path.lexists(self._tree / name)
             is_written = self._update_file(name, wanted[name], versions[name], modes[name])
-            if is_written and self._was_written_as(name, versions[name]) and not self._holds_patches:
-                put_back.append(name)
+            if is_written and self._was_written_as(name, versions[name]):
+                if name in self._files.names and not self._holds_patches:
+                    unpatched.append(name)
+                elif not (was_there or name in changed_by_build):
+                    missing.append(name)
         edits.save_modes(build, modes)
-        if put_back:
+        if missing:
+            self._log.say(edits.describe_put_back(build, missing))
+        if unpatched:
+            names = list_briefly(sorted(unpatched))
             self._log.say(
-                f"note: git had taken the patches out of {list_briefly(sorted(put_back))}, so they were applied again. "
+                f"note: git had taken the patches out of {names}, so they were applied again. "
                 f"To drop a change from a patch, run `doit diff:{build.name} amend=true` before you build."
             )
 
@@ -85,7 +94,7 @@ class TreeUpdate:
         if current == version:
             self._set_mode_and_time(name, wanted, mode)
             return False
-        if name in self._removed and self._was_written_as(name, version):
+        if name in self.removed and self._was_written_as(name, version):
             return False
         if not target.parent.resolve().is_relative_to(self._tree.resolve()):
             raise Error(f"cannot patch {name}: a symbolic link leads it out of the source.", "Patch the real file.")
