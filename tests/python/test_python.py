@@ -207,3 +207,17 @@ def test_bad_usage_is_refused(project):
     assert "torch must be" in project.doit("build", code=3).stderr
     project.write({"pyproject.toml": "[tool.doit-cuda]\npython = [3.10]\n"})
     assert "in quotes" in project.doit("wheel", code=3).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.downloads
+def test_meson_python_gets_the_architectures_beside_the_projects_and_the_recipes_own_options(project):
+    with_data(project, "meson")
+    script, kernel = project.root / "src/meson.build", project.root / "src/kernel.cu"
+    script.write_text(script.read_text().replace("'0.7'", "'0.7', default_options: ['cuda_args=-DMINE']"))
+    check = "#if !defined(MINE) || defined(NDEBUG) || __CUDA_ARCH_LIST__ != {}0\n#error other options\n#endif\n"
+    original = kernel.read_text()
+    project.recipe(next(iter(project.recipes)), system="python", defines={"setup-args": "-Db_ndebug=false"})
+    for arch in ("86", "90"):
+        kernel.write_text(check.format(arch) + original)
+        assert "warning" not in project.doit("build", f"arch={arch}").text

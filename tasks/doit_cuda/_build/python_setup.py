@@ -23,7 +23,6 @@ from .._python.torch_choice import choose_torch
 from .._store import programs
 from .._toolchain.architecture_choice import Architecture, is_arch_given
 from .._trace.inputs import Kind, States, states_of
-from . import placeholders
 from .environment import PythonTools, python_tools_file
 from .plan import Build
 
@@ -86,7 +85,7 @@ def prepare(build: Build, system: str, log: Log, more: Sequence[Requirement] = (
         shutil.unpack_archive(wheel, folder / wheel.stem, "zip")
         appended["PYTHONPATH"].append(str(folder / wheel.stem))
     if has_backend:
-        variables |= _variables_for_backend(build, declared.backend)
+        variables |= _variables_for_backend(build)
         _link_build_tools(build, python, [*declared.packages, *more])
         appended["PATH"].append(os.path.dirname(python.path))
         appended["CMAKE_PREFIX_PATH"] += filter(None, map(python.find_package, ("torch", "pybind11", "nanobind")))
@@ -134,17 +133,14 @@ def _write_wrapper(path: Path, program: str, *last_arguments: str) -> None:
     fs.write(path, os.fsencode(script), mode=0o755)
 
 
-def _variables_for_backend(build: Build, backend: str) -> dict[str, str]:
-    """What a CMake recipe is told by -D, for the CMake or Meson that a backend starts."""
-    variables = {
+def _variables_for_backend(build: Build) -> dict[str, str]:
+    """What a CMake recipe is told by -D, for the CMake that a backend starts."""
+    return {
         "CUDAARCHS": ";".join(build.cmake_architectures),
         "CMAKE_BUILD_TYPE": build.type,
         "CUDAToolkit_ROOT": str(build.toolkit.root),
         "CUDA_TOOLKIT_ROOT": str(build.toolkit.root),
     }
-    if backend == "mesonpy":
-        variables["CUFLAGS"] = " ".join([*placeholders.gencode_options(build), os.environ.get("CUFLAGS", "")]).strip()
-    return variables
 
 
 def _link_build_tools(build: Build, python: Interpreter, required: Sequence[Requirement]) -> None:

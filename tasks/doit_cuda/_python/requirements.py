@@ -20,8 +20,6 @@ _FINDS_PACKAGE = re.compile(r"^\s*find_package\s*\(\s*(Torch|pybind11|nanobind)\
 
 
 class BuildRequirements(NamedTuple):
-    #: The module that builds the project, or "" if the project is not built by a Python backend.
-    backend: str
     #: All packages but torch.
     packages: list[Requirement]
     #: None if the project is not built against torch.
@@ -45,7 +43,7 @@ def read_requirements(folder: Path, *, has_backend: bool) -> BuildRequirements:
     found_by_cmake = {name.lower() for name in _FINDS_PACKAGE.findall(_read_text(folder / "CMakeLists.txt"))}
     torch = Requirement("torch") if "torch" in found_by_cmake else None
     if not has_backend:
-        return BuildRequirements("", list(map(Requirement, sorted(found_by_cmake - {"torch"}))), torch, SpecifierSet())
+        return BuildRequirements(list(map(Requirement, sorted(found_by_cmake - {"torch"}))), torch, SpecifierSet())
     try:
         document = Pyproject(folder).document
     except Error as error:
@@ -61,8 +59,7 @@ def read_requirements(folder: Path, *, has_backend: bool) -> BuildRequirements:
         python_versions = SpecifierSet(str(document["project"]["requires-python"]))
     except (KeyError, TypeError, InvalidSpecifier):  # what is wrong with it is for the backend to say
         python_versions = SpecifierSet()
-    backend = str(table.get("build-backend", "setuptools.build_meta"))
-    return BuildRequirements(backend, [each for each in packages if each is not torch], torch, python_versions)
+    return BuildRequirements([each for each in packages if each is not torch], torch, python_versions)
 
 
 def without_marker(requirement: Requirement) -> str:

@@ -28,6 +28,21 @@ def find_meson(build: Build) -> str:
     return shutil.which("meson", path=programs_dir(build)) or programs.find("meson")
 
 
+def native_file(build: Build) -> Path:
+    return build.deps_dir / "meson.ini"
+
+
+def write_native_file(build: Build) -> Path:
+    """Unless a compiler is named, Meson puts sccache before it, which cannot be observed.
+
+    The architectures are part of that command, as a project's cuda_args would replace CUFLAGS.
+    """
+    words = [str(build.toolkit.nvcc), *placeholders.gencode_options(build)]
+    quoted = ", ".join("'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'" for word in words)
+    fs.write(native_file(build), os.fsencode(f"[binaries]\ncuda = [{quoted}]\n"))
+    return native_file(build)
+
+
 class Meson(Builder):
     unpacks_into_source = True
 
@@ -44,23 +59,12 @@ class Meson(Builder):
         return [self.with_prefix(f"-D{name}={value}") for name, value in options.items()]
 
     @property
-    def _native_file(self) -> Path:
-        return self.build.deps_dir / "meson.ini"
-
-    @property
     def _toolkit_view(self) -> Path:
         return self.build.deps_dir / "meson-cuda"
 
     def configure(self, log: Log) -> Configured:
-        """Unless a compiler is named, Meson puts sccache before it, which cannot be observed.
-
-        The architectures are part of that command, as a project's cuda_args would replace CUFLAGS.
-        """
-        words = [str(self.build.toolkit.nvcc), *placeholders.gencode_options(self.build)]
-        quoted = ", ".join("'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'" for word in words)
-        fs.write(self._native_file, os.fsencode(f"[binaries]\ncuda = [{quoted}]\n"))
-        links = self._link_toolkit_view()
-        states = states_of(self.build.project, Kind.OUTPUT, [self._native_file, *links])
+        written = [write_native_file(self.build), *self._link_toolkit_view()]
+        states = states_of(self.build.project, Kind.OUTPUT, written)
         return Configured(states | meson_wraps.check_unpacked(self.build))
 
     def _link_toolkit_view(self) -> list[Path]:
@@ -98,7 +102,7 @@ class Meson(Builder):
 
     def compile(self, run: ObservedRun, log: Log) -> None:
         build, meson, variables = self.build, find_meson(self.build), self._choose_variables(run)
-        command = [meson, "setup", "--backend=ninja", f"--native-file={self._native_file}", f"--prefix={self.prefix}"]
+        command = [meson, "setup", "--backend=ninja", f"--native-file={native_file(build)}", f"--prefix={self.prefix}"]
         command += self._list_options()
         for clone in meson_wraps.list_clones(build):
             run.fetches.take_over(clone)

@@ -17,6 +17,7 @@ from ..._python.requirements import parse_requirements
 from ..._store.folders import scratch_folder
 from ..._store.keys import digest_of
 from ..._trace import observer
+from ..._trace.inputs import Kind, states_of
 from ..._trace.job_server import PYTHON_BACKEND
 from .. import placeholders, python_setup
 from ..build_folder import SourceCopy
@@ -65,27 +66,34 @@ class Python(Builder):
     def describe(self) -> object:
         return [self._make_config_settings(), python_tools(self.build).interpreter]
 
+    @cached_property
+    def _backend(self) -> str:
+        return str(Pyproject(self.build.source_subdir).document.get("build-system", {}).get("build-backend"))
+
     def _make_config_settings(self) -> dict[str, str | list[str]]:
         build = self.build
-        backend = str(Pyproject(build.source_subdir).document.get("build-system", {}).get("build-backend"))
-        lasting_folder = str(build.backend_dir / "build")  # a backend's own has a new name in each run
         settings: dict[str, str | list[str]] = {}
-        if backend.startswith("scikit_build_core.build"):
-            settings["build-dir"] = lasting_folder
-            if build.project.settings.build_type:
-                settings["cmake.build-type"] = build.type
-        elif backend == "mesonpy":
-            build_type = meson.BUILD_TYPES.get(build.type)
-            settings["build-dir"] = lasting_folder
-            settings["setup-args"] = [f"-Dbuildtype={build_type}"] if build_type else []
         for name, value in placeholders.fill_defines(build, true="true", false="false", separator="\0").items():
             settings[name] = value.split("\0") if "\0" in value else value
+        lasting_folder = str(build.backend_dir / "build")  # a backend's own has a new name in each run
+        if self._backend.startswith("scikit_build_core.build"):
+            settings.setdefault("build-dir", lasting_folder)
+            if build.project.settings.build_type:
+                settings.setdefault("cmake.build-type", build.type)
+        elif self._backend == "mesonpy":
+            settings.setdefault("build-dir", lasting_folder)
+            ours = [f"--native-file={meson.native_file(build)}"]
+            if build.type in meson.BUILD_TYPES:
+                ours.append(f"-Dbuildtype={meson.BUILD_TYPES[build.type]}")
+            recipes = settings.get("setup-args", [])
+            settings["setup-args"] = ours + ([recipes] if isinstance(recipes, str) else recipes)
         return settings
 
     def configure(self, log: Log) -> Configured:
         """Asks the backend what else it requires. setuptools runs setup.py for that, and so in a copy of its own."""
         build, subdir = self.build, self.build.recipe.subdir
         python, env = examine_python(python_tools(build).interpreter), tool_environment(build, "python")
+        written = [meson.write_native_file(build)] if self._backend == "mesonpy" else []
         with scratch_folder(build.type_dir / "build.old") as copy:
 
             def attempt(command: Sequence[str], variables: Mapping[str, str]) -> Result:
@@ -102,7 +110,7 @@ class Python(Builder):
         is_lacking = any(python.needs(each) and not (takes_installed and python.has(each)) for each in more)
         states = python_setup.prepare(build, "python", log, more) if is_lacking else {}
         # What setup.py makes of this machine is not all observed, so the build cache keeps no such build.
-        return Configured(states, complete=False)
+        return Configured(states | states_of(build.project, Kind.OUTPUT, written), complete=False)
 
     def compile(self, run: ObservedRun, log: Log) -> None:
         build, budget = self.build, self.build.plan.budget
@@ -115,7 +123,7 @@ class Python(Builder):
                 return run.attempt(command, self.working_dir, {**parallel, **variables}, known_as=[PYTHON_BACKEND])
 
             settings = self._make_config_settings()
-            if "setup-args" in settings:  # these are Meson's
+            if self._backend == "mesonpy":
                 settings.setdefault("compile-args", f"-j{jobs}")
             python, problem = python_tools(build).interpreter, f"cannot build {build.name}"
             with open_backend(python, build.build_dir, build.recipe.subdir, attempt, log, problem) as backend:
