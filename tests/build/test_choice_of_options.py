@@ -41,6 +41,7 @@ def test_an_edit_of_the_preset_configures_again(presets):
 
 @pytest.mark.slow
 def test_presets_are_named_when_none_or_a_wrong_one_is_chosen(presets):
+    assert "its preset gpu may choose" in presets.doit("doctor").stdout
     presets.recipe("hello", preset=None)
     assert "none of the CMake presets is used (gpu)" in presets.doit("build").text
     presets.recipe("hello", preset="gpus")
@@ -126,3 +127,20 @@ def test_a_presets_environment_and_lists_hold_and_its_build_type_chooses_the_tes
     presets.write({"src/CMakePresets.json": json.dumps({"version": 3, "configurePresets": [preset]})})
     assert "failed: debug" in presets.doit("ctest", code=2).text
     assert presets.made("chosen") == f"Clang included 86 {presets.root}/.work/hello/deps/link;/opt/mine"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("named_in", ["defines", "env", "preset"])
+def test_a_toolchain_files_cached_compiler_outranks_our_default(project, named_in):
+    script = "cmake_minimum_required(VERSION 3.24)\nproject(hello CXX)\n"
+    script += 'file(WRITE ${CMAKE_BINARY_DIR}/chosen "${CMAKE_CXX_COMPILER_ID} ${CMAKE_BUILD_TYPE}")\n'
+    presets = {"version": 3, "configurePresets": [{"name": "cross", "toolchainFile": "${sourceDir}/cross.cmake"}]}
+    project.write({"src/CMakeLists.txt": script, "src/CMakePresets.json": json.dumps(presets)})
+    choice = "cross" if named_in == "preset" else {"CMAKE_TOOLCHAIN_FILE": "{source}/cross.cmake"}
+    project.recipe("hello", path="src", **{named_in: choice})
+    for toolchain, compiler in [('set(CMAKE_CXX_COMPILER clang++ CACHE FILEPATH "")\n', "Clang"), ("", "GNU")]:
+        project.write({"src/cross.cmake": toolchain})
+        for _ in ("detected", "restored"):
+            project.doit("build")
+            assert project.made("chosen") == f"{compiler} Release"
+            project.doit("clean")

@@ -262,3 +262,16 @@ def test_mesons_cuda_args_leave_the_architectures_alone(project):
     project.write({"src/meson.build": script, "src/k.cu": kernel})
     project.recipe("hello", path="src")
     assert "warning" not in project.doit("build", "arch=86").text
+
+
+@pytest.mark.parametrize("builder", ["meson", "cmake"])
+def test_an_install_of_what_the_targets_leave_out_gets_advice(project, builder):
+    lists = "cmake_minimum_required(VERSION 3.24)\nproject(p C)\n"
+    lists += "add_executable(a a.c)\nadd_executable(b a.c)\ninstall(TARGETS a b)\n"
+    script = "project('p', 'c')\nexecutable('a', 'a.c', install: true)\nexecutable('b', 'a.c', install: true)\n"
+    project.write({"src/CMakeLists.txt": lists, "src/meson.build": script, "src/a.c": "int main() {}\n"})
+    project.recipe("hello", path="src", system=builder, targets=["a"])
+    assert "add that file's target" in project.doit("install", "prefix=out", code=2).text
+    project.recipe("hello", targets=["a", "b"])
+    project.doit("install", "prefix=out")
+    assert (project.root / "out/bin/b").exists()

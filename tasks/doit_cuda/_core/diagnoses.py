@@ -218,6 +218,10 @@ _TABLE = (
         'A build does not get the variables of your terminal: pass TERM on with env = { TERM = "$TERM" }.',
     ),
     Diagnosis(
+        r"file INSTALL cannot find|^ERROR: File '.*' could not be found",
+        "The project installs a file that was not built: if the recipe has targets, add that file's target to them.",
+    ),
+    Diagnosis(
         r"Compatibility with CMake < 3\.5 has been removed",
         "A part of the project asks for a very old CMake: pass it -DCMAKE_POLICY_VERSION_MINIMUM=3.5, or patch it.",
     ),

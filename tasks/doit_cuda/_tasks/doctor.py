@@ -282,6 +282,8 @@ class _Examination:
         for build in map(self.plan.build, self.plan.default):
             recipe = build.recipe
             self.show(f"{build.name}: {redact(recipe.git or recipe.url or str(recipe.path))}")
+            if recipe.preset:
+                self.show(f"  its preset {recipe.preset} may choose another compiler, build type and architectures")
             is_users_folder = recipe.path and build.source == build.origin
             if recipe.path and not build.origin.is_dir():
                 self.problem(f"recipe {build.name}: path {recipe.path} is not a folder.", "Correct its path.")

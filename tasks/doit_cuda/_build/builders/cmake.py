@@ -16,12 +16,11 @@ from ..observed_run import ObservedRun
 from ..run_paths import holds
 from ..sources.reset import reset_source
 from ..sources.users_files import UsersFiles
-from . import cmake_fetch_content, cmake_options, cmake_presets, cmake_submodules
+from . import cmake_arguments, cmake_fetch_content, cmake_options, cmake_presets, cmake_submodules
 from .builder import Builder, Configured, list_staged
 from .cmake_detection import Detection
 from .drivers import run_ninja
 
-_INCLUDES = "CMAKE_PROJECT_TOP_LEVEL_INCLUDES"
 # These always hold the prefix, and no job reads them.
 _CMAKES_OWN = re.compile(r"CMakeCache\.txt|CMakeConfigureLog\.yaml|cmake_install\.cmake|install_\w*manifest.*\.txt")
 
@@ -84,13 +83,11 @@ class CMake(Builder):
                 fs.remove(folder)
             build.build_dir.mkdir()
             defines = self._defines | cmake_fetch_content.restore(build, run.fetches) | detection.restore()
-            includes = [str(Path(__file__).with_name("first.cmake")), defines.get(_INCLUDES)]
-            defines[_INCLUDES] = ";".join(filter(None, includes))
             if is_retry:
                 defines["DOIT_CUDA_PLAIN_DETECTION"] = "ON"
             preset = cmake_presets.read(build, run.env)
             command = [programs.find("cmake"), "-S", str(build.source_subdir), "-B", str(build.build_dir)]
-            command += ["-G", self._generator, *cmake_presets.make_arguments(build, preset, defines)]
+            command += ["-G", self._generator, *cmake_arguments.make(build, defines, preset, run.env)]
             with strays.made_anew(build, "configure", run.list_changes_outside):
                 with build.plan.budget.claim(), run.observing():
                     result = run.attempt(command, build.build_dir)
