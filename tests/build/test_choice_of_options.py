@@ -1,6 +1,7 @@
 """Which system builds a project, with which preset, and with how many jobs."""
 
 import json
+import shutil
 
 import pytest
 
@@ -144,3 +145,16 @@ def test_a_toolchain_files_cached_compiler_outranks_our_default(project, named_i
             project.doit("build")
             assert project.made("chosen") == f"{compiler} Release"
             project.doit("clean")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("how", "overridden"), [('CACHE FILEPATH ""', "GNU"), ("", "Clang")])
+def test_a_define_meets_a_toolchain_files_compiler_as_in_plain_cmake(project, how, overridden):
+    script = "cmake_minimum_required(VERSION 3.24)\nproject(hello CXX)\n"
+    script += 'file(WRITE ${CMAKE_BINARY_DIR}/chosen "${CMAKE_CXX_COMPILER_ID}")\n'
+    project.write({"src/CMakeLists.txt": script, "src/cross.cmake": f"set(CMAKE_CXX_COMPILER clang++ {how})\n"})
+    ours = {"CMAKE_CXX_COMPILER": shutil.which("g++")}
+    for defines, compiler in [(ours, overridden), ({}, "Clang"), (ours, overridden)]:
+        project.recipe("hello", path="src", defines={"CMAKE_TOOLCHAIN_FILE": "{source}/cross.cmake"} | defines)
+        project.doit("build")
+        assert project.made("chosen") == compiler

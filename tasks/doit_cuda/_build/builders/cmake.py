@@ -41,7 +41,8 @@ class CMake(Builder):
     def describe(self) -> object:
         recipe = self.build.recipe
         preset = [recipe.preset, self.build.project.settings.build_type] if recipe.preset else None
-        return [self._generator, cmake_options.without_ccache(self._defines), recipe.targets, preset]
+        asked_for = sorted(placeholders.fill_defines(self.build))  # such a value outranks more than our equal default
+        return [self._generator, cmake_options.without_ccache(self._defines), asked_for, recipe.targets, preset]
 
     def configure(self, log: Log) -> Configured:
         run = ObservedRun(self.build, "cmake", "configure", log)
@@ -82,10 +83,13 @@ class CMake(Builder):
             for folder in build.own_folders:
                 fs.remove(folder)
             build.build_dir.mkdir()
-            defines = self._defines | cmake_fetch_content.restore(build, run.fetches) | detection.restore()
+            preset = cmake_presets.read(build, run.env)
+            defines = self._defines | cmake_fetch_content.restore(build, run.fetches)
+            # CMake deletes its cache if a toolchain file names another compiler than a restored detection does.
+            if not cmake_arguments.has_toolchain_file(defines, preset, run.env):
+                defines |= detection.restore()
             if is_retry:
                 defines["DOIT_CUDA_PLAIN_DETECTION"] = "ON"
-            preset = cmake_presets.read(build, run.env)
             command = [programs.find("cmake"), "-S", str(build.source_subdir), "-B", str(build.build_dir)]
             command += ["-G", self._generator, *cmake_arguments.make(build, defines, preset, run.env)]
             with strays.made_anew(build, "configure", run.list_changes_outside):

@@ -31,6 +31,11 @@ _FROM_ENVIRONMENT = {
 }
 
 
+def has_toolchain_file(defines: Mapping[str, str], preset: Preset, env: Mapping[str, str]) -> bool:
+    names = (*defines, *env, *preset.variables, *preset.environment)
+    return any(name.partition(":")[0] == "CMAKE_TOOLCHAIN_FILE" for name in names)
+
+
 def make(build: Build, defines: Mapping[str, str], preset: Preset, env: Mapping[str, str]) -> list[str]:
     asked_for = _list_asked_for(build)
     defaults = {name: value for name, value in defines.items() if _DEFAULTS.fullmatch(name) and name not in asked_for}
@@ -40,9 +45,9 @@ def make(build: Build, defines: Mapping[str, str], preset: Preset, env: Mapping[
             defaults[name] = ";".join(preset.environment[variable].split())
 
     includes = [str(Path(__file__).with_name("first.cmake")), firm.get(_INCLUDES)]
-    given = {name.partition(":")[0] for name in (*defines, *env, *preset.variables, *preset.environment)}
-    if "CMAKE_TOOLCHAIN_FILE" in given:
-        compilers = {name: defaults.pop(name) for name in list(defaults) if _COMPILERS.fullmatch(name)}
+    if has_toolchain_file(defines, preset, env):
+        compilers = {name: value for name, value in defaults.items() if _COMPILERS.fullmatch(name)}
+        defaults = {name: value for name, value in defaults.items() if name not in compilers}
         includes.insert(0, _write_defaults(build, "doit-cuda-compilers", compilers))
     firm[_INCLUDES] = ";".join(filter(None, includes))
 

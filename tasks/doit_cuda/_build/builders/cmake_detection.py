@@ -28,6 +28,7 @@ class Detection:
         self._cmake_lists = build.source_subdir / "CMakeLists.txt"
         self._record = build.build_dir / _RECORD
         self._cache = BuildCache(build, run.env)
+        #: None unless `restore` was called.
         self._key_before_run: object = None
         #: What a restored detection rests on, and the part of that which makes up the compilers.
         self.inputs: set[Input] = set()
@@ -41,8 +42,7 @@ class Detection:
         if calls:
             preamble, languages = preamble[: calls[-1].start()], calls[-1][1].split()
         defines = cmake_options.without_ccache(self._defines)
-        plain_preamble = _ONLY_A_VERSION.fullmatch(preamble)
-        if plain_preamble and "CMAKE_TOOLCHAIN_FILE" not in {*defines, *self._run.env}:
+        if plain_preamble := _ONLY_A_VERSION.fullmatch(preamble):
             preamble = plain_preamble[1]
             defines = {name: value for name, value in defines.items() if name.startswith(("CMAKE_", "CUDA"))}
         gpus = cuda_driver.remembered(self._build.project.cache).architectures  # for CMAKE_CUDA_ARCHITECTURES_NATIVE
@@ -69,7 +69,7 @@ class Detection:
     def finish(self, states: States) -> str:
         """Keeps a new detection for later. Returns a digest of the compilers that is the same in any project."""
         trace = self._run.trace
-        is_new = self._record.exists() and not self.inputs
+        is_new = self._key_before_run and self._record.exists() and not self.inputs
         if self._build.project.build_cache and is_new and not trace.root.unobserved:
             self._store(states)
         inputs = self._compiler_inputs | self._find_compiler_inputs(trace)
