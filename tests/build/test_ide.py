@@ -168,3 +168,12 @@ def test_a_source_that_the_project_copies_is_named_where_the_user_edits_it(proje
     project.write({"src/other.cpp": "int wrong = missing;\n"})
     assert "cannot build hello: src/other.cpp:1:" in project.doit("build", code=2).text
     assert list(read_entries(project)) == ["src/other.cpp"]
+
+
+@pytest.mark.slow
+def test_a_shell_gets_what_any_recipe_needs(project):
+    project.write({"lib/answer.h": "42\n", "app/use.c": "#include <answer.h>\n"})
+    project.recipe("lib", path="lib", commands=[["true"]])
+    project.recipe("app", path="app", commands=[["true"]], needs=["lib"])
+    script = project.doit("env").stdout + "cc -E -P app/use.c"
+    assert subprocess.check_output(["sh", "-c", script], cwd=project.root, text=True).strip() == "42"

@@ -84,9 +84,13 @@ def programs_dir(build: Build) -> Path:
     return build.deps_dir / "programs"
 
 
+def _list_needs(*builds: Build) -> list[Build]:
+    return list({need.name: need for build in builds for need in build.needs}.values())
+
+
 def all_dependencies(build: Build, others: Sequence[Build] = ()) -> Dependencies:
-    """Returns this recipe's packages together with those of the recipes that it needs, and those of `others`."""
-    every = [each.deps for each in (build, *build.needs, *others)]
+    """Returns the packages of this recipe, of `others`, and of the recipes that they need."""
+    every = [each.deps for each in (build, *_list_needs(build, *others), *others)]
     return Dependencies(
         id=" ".join(each.id for each in every),
         prefixes=[folder for each in every for folder in each.prefixes],
@@ -167,12 +171,13 @@ def tool_environment(build: Build, system: str) -> Environment:
 
 
 def add_search_paths(env: Environment, build: Build, system: str, others: Sequence[Build] = ()) -> None:
-    """Leads the tools to the toolkit, the packages and the needed recipes, and to the packages of `others`."""
+    """Leads the tools to the toolkit, and to the packages and needed recipes of `build` and `others`."""
     toolkit, compilers, packages = build.toolkit, build.compilers, all_dependencies(build, others)
-    needed = [folder for need in build.needs for folder in need.prefixes]
+    needs = _list_needs(build, *others)
+    needed = [folder for need in needs for folder in need.prefixes]
     env.setdefault("PATH", os.defpath)
     env.append_path("PATH", *(os.path.dirname(programs.find(name)) for name in ("cmake", "ninja")))
-    _add_programs_of_packages(env, [build, *build.needs, *others], packages)
+    _add_programs_of_packages(env, [build, *needs, *others], packages)
     if toolkit.root != Path("/usr"):
         env.prepend_path("PATH", toolkit.nvcc.parent)
     if compilers.programs:
@@ -205,9 +210,9 @@ def add_search_paths(env: Environment, build: Build, system: str, others: Sequen
 
 def _add_headers(env: Environment, build: Build, system: str, others: Sequence[Build]) -> None:
     """CPATH will not do, as it is searched before a project's -isystem. CMake finds the toolkit and recipes itself."""
-    needs = build.needs if system != "cmake" else []
-    folders = [folder for need in needs for folder in header_links.list_folders_of_need(need)]
-    for each in (build, *build.needs, *others):
+    needs = _list_needs(build, *others)
+    folders = [folder for need in needs if system != "cmake" for folder in header_links.list_folders_of_need(need)]
+    for each in (build, *needs, *others):
         folders += header_links.list_folders_of_packages(each)
     # The linker takes the libraries of these first, so the user's CPATH must not bring another version's headers.
     users_folders = env.get("CPATH", "").split(":")
