@@ -463,3 +463,28 @@ def test_a_missing_file_is_put_back_with_advice(project, kind, advice):
     for name in ("n.txt", "gone.txt"):
         (app.src / name).unlink()
         assert f"put back the missing {name}; to delete a file, {advice}" in project.doit("patch").text
+
+
+def test_a_version_that_only_the_index_of_a_paths_copy_has_is_saved(project):
+    app = App(project, "path")
+    write(app.upstream, {"tool": "uncommitted\n"})
+    assert "staged" not in project.doit("patch").text
+    write(app.src, {"gone.txt": "staged\n"})
+    git(app.src, "add", "gone.txt")
+    write(app.src, {"gone.txt": FILES["gone.txt"]})
+    assert "the staged version of gone.txt" in project.doit("clean").text
+    write(app.upstream, {"tool": "again\n"})
+    project.doit("patch")
+    assert [path.read_text() for path in project.root.glob(".work/app/edited-*/*")] == ["staged\n"]
+
+
+def test_what_is_staged_in_the_repository_around_a_path_is_no_edit_of_its_copy(project):
+    commit(project.root, {"app/file": "1\n"})
+    project.write({"app/file": "2\n", "1.patch": "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+0\n"})
+    git(project.root, "add", "app")
+    project.recipe("app", path="app", commands=[["true"]], patches=["1.patch"])
+    for text in "34":
+        project.write({"app/file": text})
+        assert "staged" not in project.doit("patch").text
+    project.doit("clean")
+    assert not (project.root / ".work/app").exists()

@@ -147,21 +147,27 @@ def find_edits(build: Build) -> list[str]:
             names = repository.list_changed()
             if repository.has_own_commits(pin.tips if pin else []):
                 edits.append("your commits")
-            edits += (f"the staged version of {name}" for name in _list_only_staged(build, repository))
         except Error:
             return ["files that git cannot compare"] if fs.walk(tree) else []
     else:
         names = fs.walk(tree)
-    removals = [f"the removal of {name}" for name in list_removed(build)]
-    return edits + removals + _list_edited(build, names)
+    edits += (f"the removal of {name}" for name in list_removed(build))
+    edits += (f"the staged version of {name}" for name in read_only_staged(build))
+    return edits + _list_edited(build, names)
 
 
-def _list_only_staged(build: Build, repository: Repository) -> list[str]:
-    """Returns the files of which git's index holds a version that is not upstream's, ours or the one in the tree."""
-    written, unsettled = load_written(build), conflict.load(build)
+def read_only_staged(build: Build) -> dict[str, bytes]:
+    """Returns each version in git's index that is not upstream's, ours or the one in the tree."""
+    tree, written, unsettled = build.folder / "src", load_written(build), conflict.load(build)
+    if not (tree / ".git").exists():
+        return {}
+    repository = Repository(tree)
     names = set(repository.list_changed_in_git("HEAD")).intersection(repository.list_unstaged())
+    if holds_unchanged_copy(tree):  # the rest were staged in the source itself
+        names &= written.keys()
     names.difference_update(unsettled.versions if unsettled else ())  # there we have staged the earlier patches
-    return [name for name in sorted(names) if fs.digest(repository.read_staged(name)) not in written.get(name, ())]
+    staged = {name: repository.read_staged(name) for name in sorted(names) if not (tree / name).is_symlink()}
+    return {name: content for name, content in staged.items() if fs.digest(content) not in written.get(name, ())}
 
 
 def list_patched(build: Build) -> set[str]:

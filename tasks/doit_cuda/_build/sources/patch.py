@@ -41,6 +41,8 @@ def run(build: Build, log: Log) -> Outcome:
         if unsettled and unsettled == conflict.load(build):  # the user may be half way through
             wanted = {name: path for name, path in wanted.items() if name not in merged}
         versions = {name: _version_in_tree(build, name, path) for name, path in wanted.items()}
+        if edits.holds_unchanged_copy(build.source):
+            _save_staged_versions(build, log)
         update = TreeUpdate(build, files, log)
         update.run(wanted, versions)
         versions = (unsettled.versions if unsettled else {}) | versions
@@ -81,6 +83,14 @@ def _stage_in_clone(build: Build, files: PatchedFiles, written: dict[str, list[s
         staged = repository.list_changed_in_git(build.checkout.commit)
         unchanged = {name for name in staged if name in written and written[name][-1] == versions.get(name)}
         repository.stage(names - unchanged - set(edits.list_removed(build)), files.tree)
+
+
+def _save_staged_versions(build: Build, log: Log) -> None:
+    """Our copy of a `path` source's repository is about to be replaced, and its index with it."""
+    backup = edits.name_backup_folder(build)
+    for name, content in edits.read_only_staged(build).items():
+        fs.write(backup / name, content)
+        log.say(f"your staged version of {name} was moved to {build.project.shown(backup / name)}")
 
 
 def _stage_in_copied_repository(build: Build, files: PatchedFiles, removed: list[str]) -> None:
