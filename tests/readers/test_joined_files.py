@@ -52,10 +52,26 @@ def test_a_loggers_prefix_is_no_files_name(prefix):
     assert (record.source, record.verdict) == ("the log", "fail")
 
 
-def test_a_rotated_log_is_of_the_same_machine(tmp_path):
+@pytest.mark.parametrize("names", [("kern.log.2.gz", "kern.log"), ("messages-20250301", "messages")])
+def test_a_rotated_log_is_of_the_same_machine(names):
     old, new = (f"Mar  {day} 10:00:00 n1 kernel: {line[15:]}" for day, line in [(1, GONE), (2, LOADED)])
-    write(tmp_path, {"kern.log": new, "kern.log.1": old})
-    assert verdicts(printed(tmp_path, "grep NVRM kern.log*")) == [("n1", "warn")]
+    assert verdicts(f"{names[0]}:{old}{names[1]}:{new}".encode()) == [("n1", "warn")]
+
+
+@pytest.mark.parametrize("command", ["tail -n +1 *", "head uname.txt dmesg.txt; cat smi.txt"])
+def test_files_in_different_formats_are_one_machines(tmp_path, command):
+    write(tmp_path, {"dmesg.txt": LOADED, "smi.txt": smi.plain(), "uname.txt": "Linux\n"})
+    assert verdicts(printed(tmp_path, command)) == [("the log", "pass")]
+
+
+def test_a_host_that_gave_no_answer_is_not_hidden_by_the_one_that_did(tmp_path):
+    write(tmp_path, {"n1.txt": smi.plain(), "n2.txt": ""})
+    assert verdicts(printed(tmp_path, "tail -n +1 *")) == [("n1", "pass"), ("n2", "unknown")]
+
+
+def test_the_only_file_that_grep_finds_gives_its_name(tmp_path):
+    write(tmp_path, KERNEL_LOGS)
+    assert verdicts(printed(tmp_path, "grep Xid logs/*")) == [("gpu01", "fail")]
 
 
 def test_the_files_that_each_host_printed_stay_with_that_host():
@@ -75,12 +91,13 @@ def test_a_folder_for_each_host_names_the_nodes(project):
     project.write({"joined": printed(project.root, "grep NVRM logs/*/*")})
     for paths in (["logs"], ["logs/gpu01", "logs/gpu02"], ["joined"]):
         said = project.doit("judge", *paths, code=1).stdout
-        assert "fail: lost GPU (1): gpu01/dmesg\n" in said and "pass (1): gpu02/dmesg\n" in said
+        assert "fail: lost GPU (1): gpu01\n" in said and "pass (1): gpu02\n" in said
 
 
-def test_a_folder_for_each_program_does_not_split_a_node(tmp_path):
-    write(tmp_path, {"dmesg/gpu01.txt": LOADED, "smi/gpu01.txt": smi.plain()})
-    assert verdicts(tmp_path) == [("gpu01", "pass")] * 2
+@pytest.mark.parametrize("node", ["gpu01", "atlas"])
+def test_a_folder_for_each_program_does_not_split_a_node(tmp_path, node):
+    write(tmp_path, {f"dmesg/{node}.txt": LOADED, f"smi/{node}.txt": smi.plain()})
+    assert verdicts(tmp_path) == [(node, "pass")] * 2
 
 
 def test_bug_reports_of_machines_with_one_name_stay_apart():

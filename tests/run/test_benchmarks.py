@@ -333,8 +333,10 @@ def test_each_host_in_a_saved_log_of_a_benchmark_gets_its_verdict(project, log):
     assert [(each["host"], each["verdict"]) for each in records] == [("n1", "fail"), ("n2", "pass"), ("n3", "unknown")]
 
 
-def test_a_programs_own_labels_are_no_hosts(project):
-    metric = "metrics.speed = { pattern = 'Triad: (\\d+)', least = 10 }"
-    project.write({"pyproject.toml": SAVED + metric, "log": "Copy: 3\nTriad: 30\n"})
+@pytest.mark.parametrize(
+    ("pattern", "log"), [("(\\d+) GB", "Device: a\nRate: 30 GB\n"), ("b2: (\\d+)", "b1: 3\nb2: 30\n")]
+)
+def test_a_programs_own_labels_are_no_hosts(project, pattern, log):
+    project.write({"pyproject.toml": SAVED + f"metrics.speed = {{ pattern = '{pattern}', least = 10 }}", "log": log})
     (record,) = project.doit("judge", "log", "benchmark=mine", "format=json").records
     assert record["host"] == ""

@@ -67,8 +67,12 @@ class FleetStatus:
     def _find_latest(self, key: Key, revising: bool) -> Iterable[Record]:
         """Another command may have measured the node since this one did."""
         own = list(self._just_measured[key]()) if key in self._just_measured else []
-        is_replaced = own and key in self._latest and own[-1].time < self._latest[key].newest.time <= timestamp()
-        return own if own and not is_replaced else self._stored(key, revising)
+        if own and key in self._latest:
+            stored_at = self._latest[key].newest.time
+            is_from_wrong_clock = stored_at > timestamp()
+            if stored_at > own[-1].time and not is_from_wrong_clock:
+                own = []
+        return own or self._stored(key, revising)
 
     def _stored(self, key: Key, revising: bool) -> Iterator[Record]:
         for run in self._latest[key].runs:

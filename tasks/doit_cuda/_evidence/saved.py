@@ -17,7 +17,7 @@ from .._model.observation import NoResults, Observation
 from .._model.record import Record, is_timestamp
 from .._project.benchmark import Benchmark
 from .._readers import patterns, records
-from . import listing, namesakes, run_files
+from . import host_folders, listing, run_files
 
 #: All tests on 72 GPUs print about 2 MB, in 10,000 lines.
 SIZE_LIMIT, LINE_LIMIT = 64 << 20, 1_000_000
@@ -111,20 +111,20 @@ def _read_joined_files(files: dict[str, str], name: str, options: LogOptions) ->
     if len(files) > FILE_LIMIT:
         raise _Unreadable(f"holds more than {FILE_LIMIT:,} files; judge their folder")
     found = _logs_in(files.pop("", ""), name, options, "")  # before the first file, there may be just a prompt
-    nodes = namesakes.tell_apart(files)
+    nodes = host_folders.find(files)
     for inner_name, text in files.items():
         try:
             own = _read_text(text, valid_utf8(inner_name), options, "")
         except _Unreadable as error:
             own = [_unreadable(inner_name, error)]
-        found += namesakes.rename(own, nodes.get(inner_name))
+        found += host_folders.assign(own, nodes.get(inner_name))
     return found
 
 
 def _read_text(text: str, name: str, options: LogOptions, facts_file: str) -> list[Record]:
     from .._readers.formats import bug_report
 
-    pieces = list(map(bug_report.narrow, bug_report.split_namesakes(text)))
+    pieces = list(map(bug_report.narrow, bug_report.split_at_repeated_hosts(text)))
     _check_line_count(sum(map(_count_lines, pieces)))
     return [record for piece in pieces for record in _read_piece(piece, name, options, facts_file)]
 
@@ -255,8 +255,8 @@ def _read_files(paths: Sequence[str], options: LogOptions) -> Iterator[tuple[str
 def read_all(paths: Sequence[str], options: LogOptions) -> Iterator[tuple[str, list[Record]]]:
     """Each file that `paths` name or hold, with its records. All the files of one run count as one."""
     files, problems = _list_files(paths)
-    nodes = namesakes.tell_apart(files)
+    nodes = host_folders.find(files)
     for path, found in _read_files(files, options):
-        yield path, namesakes.rename(found, nodes.get(path))
+        yield path, host_folders.assign(found, nodes.get(path))
     for place, problem in problems:
         yield place, [_unreadable(place, problem)]

@@ -75,8 +75,8 @@ class Record(msgspec.Struct, kw_only=True):
     pairs: list[Pair] | UnsetType = UNSET
     #: `true` in a failed run that was to be measured again. Such a run opens no fault by itself.
     is_first_try: bool | UnsetType = UNSET
-    #: For a saved log that names no host and shares its file's name with other logs, such as `gpu01/dmesg`.
-    log_name: str | UnsetType = UNSET
+    #: For a saved log that names no host and lies in a folder for each host, that folder's name.
+    folder: str | UnsetType = UNSET
 
     @property
     def names_host(self) -> bool:
@@ -85,7 +85,7 @@ class Record(msgspec.Struct, kw_only=True):
     @property
     def node(self) -> str:
         """The host, or failing that the name of the log."""
-        return self.host if self.names_host else self.log_name or stem_of(self.source)
+        return self.host if self.names_host else self.folder or stem_of(self.source)
 
     @property
     def check(self) -> str:

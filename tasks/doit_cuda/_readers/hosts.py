@@ -57,11 +57,18 @@ def has_headings(text: str) -> bool:
     return any(f"\n{rule}\n" in text for rule in _RULES)
 
 
+def is_from_syslog(text: str) -> bool:
+    return " kernel: " in text and bool(_SYSLOG.search(text))
+
+
 def split_any_output(text: str) -> dict[str, str]:
-    """For lines that no reader knows. Returns nothing unless every line has a host, and there are several."""
+    """For lines that no reader knows. Returns nothing unless every line has a host, and there are several.
+
+    A program labels its own lines too, as in `Device: `. So a host's name must end in a number.
+    """
     lines = text.split("\n")
     prefixes = set() if has_headings(text) else {_split_prefix(line)[0] for line in lines}
-    parts = _by_launcher(lines, {prefix for prefix in prefixes if prefix and not NO_HOST.fullmatch(prefix)})
+    parts = _by_launcher(lines, {prefix for prefix in prefixes if prefix.partition(".")[0][-1:].isdigit()})
     has_other_lines = any(map(str.strip, parts.pop("", [])))
     return {} if has_other_lines or len(parts) < 2 else {host: "\n".join(own) for host, own in parts.items()}
 
@@ -76,7 +83,7 @@ def _split_prefix(line: str) -> tuple[str, str]:
     return (_host_in(found), line[found.end() :]) if found else ("", line)
 
 
-def _without_numbers(host: str) -> str:
+def without_numbers(host: str) -> str:
     return re.sub(r"\d+", "0", host)
 
 
@@ -87,17 +94,17 @@ def _hosts_among_prefixes(lines: list[str]) -> set[str]:
         grouped[prefix].append(rest)
     texts = {prefix: "\n".join(own) for prefix, own in grouped.items() if prefix and not NO_HOST.fullmatch(prefix)}
     sure = [prefix for prefix, text in texts.items() if any(reader.recognises(text) for reader in load_readers())]
-    with_several_lines = {_without_numbers(prefix) for prefix in sure if len(grouped[prefix]) > 1}
+    with_several_lines = {without_numbers(prefix) for prefix in sure if len(grouped[prefix]) > 1}
     # No host gives only the first line of an answer. Such a prefix is the number of its line.
     line_numbers = {
-        _without_numbers(prefix)
+        without_numbers(prefix)
         for prefix in sure
         if len(grouped[prefix]) == 1 and any(reader.is_only_a_first_line(texts[prefix]) for reader in load_readers())
     }
-    shapes = (set(map(_without_numbers, sure)) - line_numbers) | with_several_lines
+    shapes = (set(map(without_numbers, sure)) - line_numbers) | with_several_lines
     if not shapes:
         return set()
-    return {prefix for prefix, text in texts.items() if _without_numbers(prefix) in shapes or "nvidia-smi: " in text}
+    return {prefix for prefix, text in texts.items() if without_numbers(prefix) in shapes or "nvidia-smi: " in text}
 
 
 def _by_launcher(lines: list[str], known: set[str]) -> dict[str, list[str]]:

@@ -7,41 +7,41 @@ from collections import defaultdict
 from . import hosts, pasted
 from .formats import load_readers
 
-_ROTATION = re.compile(r"(?<=log)\.\d+$")
 _HEADING = re.compile(r"^==> (.{1,1000}) <==$\n?", re.M)
 # A date and an IPv6 address also stand before a colon, as in 2025-01-31T10:00 and fd00::1.
 _NO_NAME = r"\d{4}[-/]\d\d[-/]\d\d|[0-9a-f]{4}:[0-9a-f]*:"
-_GREPS_LINE = re.compile(rf"(?!{_NO_NAME})(?=[^:]*[A-Za-z])(?P<name>[\w./@+-]{{1,1000}}):(?P<number>\d+:)?(?P<rest>.*)")
+_GREPS_LINE = re.compile(rf"(?!{_NO_NAME})(?=[^:]*[A-Za-z])(?P<name>[\w./@+-]{{1,1000}}):(?:\d+:)?(?P<rest>.*)")
 
 
 def split(text: str) -> dict[str, str]:
-    """Returns each file's text by its name, or nothing if the text is one file. "" has what stands before the first."""
+    """Returns each file's text by its name, if the files are of several machines. "" has what stands before the first.
+
+    Files in one format, or whose names differ only in numbers, are taken for several machines. Others may be one's.
+    """
     text = pasted.as_shown(text)
-    if hosts.has_headings(text):  # each host may have printed several files
+    files = _join_companions(_split_at_headings(text) or _split_greps_lines(text))
+    if not files or hosts.has_headings(text) or hosts.is_from_syslog(text):  # those name the hosts themselves
         return {}
-    files = _split_at_headings(text) or _split_greps_lines(text)
-    # In /sys, a file's name is part of the format, and no reader knows such a file alone.
-    is_known = any(reader.recognises(own) for name, own in files.items() if name for reader in load_readers())
-    return _join_companions(files) if is_known else {}
+    named = {name: own for name, own in files.items() if name}
+    most_in_one_format = max(sum(map(reader.recognises, named.values())) for reader in load_readers())
+    is_series = len(set(map(hosts.without_numbers, named))) == 1
+    return files if most_in_one_format > 1 or (most_in_one_format and is_series) else {}
 
 
 def _join_companions(files: dict[str, str]) -> dict[str, str]:
-    """NAME.xml goes with the log NAME.txt, and a rotated log with the current one."""
+    """Files that differ only in their ending go together, as n1.txt and n1.xml do, or dmesg and dmesg.0."""
     groups = defaultdict(list)
     for name in files:
-        stem, ending = os.path.splitext(_ROTATION.sub("", name))
-        groups[stem if ending in (".xml", ".txt", ".log", ".json") else stem + ending].append(name)
+        groups[os.path.splitext(name.removesuffix(".gz"))[0]].append(name)
     return {names[0]: "\n".join(files[name] for name in names) for names in groups.values()}
 
 
 def _split_at_headings(text: str) -> dict[str, str]:
-    if "==> " not in text:
-        return {}
-    before, *pieces = _HEADING.split(text)
-    files: dict[str, str] = defaultdict(str, {"": before} if pieces else {})
-    for name, own in zip(pieces[::2], pieces[1::2], strict=True):
-        files[name] += own  # `tail -f` returns to a file
-    return files
+    before, *pieces = _HEADING.split(text) if "==> " in text else [text]
+    stretches = defaultdict(list)
+    for name, stretch in zip(pieces[::2], pieces[1::2], strict=True):
+        stretches[name].append(stretch)  # `tail -f` returns to a file
+    return {"": before} | {name: "".join(own) for name, own in stretches.items()} if pieces else {}
 
 
 def _split_greps_lines(text: str) -> dict[str, str]:

@@ -32,7 +32,8 @@ def faults(session: Session) -> int:
         return UNHEALTHY if has_faults else UNKNOWN
     if not has_faults:
         outcome = "Waivers cover all faults that are open" if open_faults else "No fault is open"
-        console.say(f"{outcome} on the {len(nodes)} node(s) in {settings.output_dir}.")
+        where = f"that nodes={settings.nodes} names" if settings.nodes else f"in {settings.output_dir}"
+        console.say(f"{outcome} on the {len(nodes)} node(s) {where}.")
     return UNHEALTHY if has_faults else 0
 
 

@@ -34,7 +34,7 @@ class BugReport(Reader):
         return Reading(machine=Machine(gaps=gaps))
 
 
-def split_namesakes(text: str) -> list[str]:
+def split_at_repeated_hosts(text: str) -> list[str]:
     """Cuts the text before each report whose host has come before. Machines from one image often have one name."""
     cuts = [0]
     seen: set[str] = set()
