@@ -22,7 +22,7 @@ def verdicts(log):
     return [(record.node, record.verdict) for record in doit_cuda.judge(log)]
 
 
-@pytest.mark.parametrize("ends", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("ends", [b"\n", b"\r\n", b"  \n"])
 @pytest.mark.parametrize(
     "command", ["tail logs/*", "echo '$ head logs/*'; head logs/*", "grep -r NVRM logs | sort", "cd logs; grep -n . *"]
 )

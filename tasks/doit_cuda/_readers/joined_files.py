@@ -7,7 +7,7 @@ from collections import defaultdict
 from . import hosts, pasted
 from .formats import load_readers
 
-_HEADING = re.compile(r"^==> (.{1,1000}) <==$\n?", re.M)
+_HEADING = re.compile(r"^==> (.{1,1000}) <==[ \t]*$\n?", re.M)
 # A date and an IPv6 address also stand before a colon, as in 2025-01-31T10:00 and fd00::1.
 _NO_NAME = r"\d{4}[-/]\d\d[-/]\d\d|[0-9a-f]{4}:[0-9a-f]*:"
 _GREPS_LINE = re.compile(rf"(?!{_NO_NAME})(?=[^:]*[A-Za-z])(?P<name>[\w./@+-]{{1,1000}}):(?:\d+:)?(?P<rest>.*)")
