@@ -177,3 +177,13 @@ def test_a_shell_gets_what_any_recipe_needs(project):
     project.recipe("app", path="app", commands=[["true"]], needs=["lib"])
     script = project.doit("env").stdout + "cc -E -P app/use.c"
     assert subprocess.check_output(["sh", "-c", script], cwd=project.root, text=True).strip() == "42"
+
+
+@pytest.mark.slow
+def test_a_build_in_that_shell_settles(project):
+    project.with_path(**{"CMakeLists.txt": HELLO["CMakeLists.txt"] + "install(TARGETS hello)\n"})
+    project.recipe("user", path="src", commands=[["true"]], needs=["hello"])
+    script = project.doit("env").stdout + 'exec "$@"'
+    project.command = ["sh", "-c", script, "sh", *project.command]
+    project.doit("build")
+    assert project.doit("build").steps == set()

@@ -17,7 +17,7 @@ from .stamps import Dependencies
 
 #: The variables by which we ourselves choose the tools' options. Those that the tools ask for are observed.
 VARIABLES = (
-    *("CMAKE_GENERATOR", "CXX", "CUDAHOSTCXX", "CUFLAGS"),
+    *("CMAKE_GENERATOR", "CXX", "CUDAHOSTCXX"),
     *("CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER"),
 )
 #: Hooks and `git rebase --exec` set these, which would point git at the user's repository wherever it runs.
@@ -35,6 +35,9 @@ BUILDING = "_DOIT_CUDA_BUILDING"
 # Debian's bison and flex have these paths compiled in, below /usr. A conda package has no such folder.
 _PATHS_IN_DEBIANS_PROGRAMS = {"BISON_PKGDATADIR": "usr/share/bison", "M4": "usr/bin/m4"}
 _NVCC_DEBUG_FLAGS = {"Debug": "-g -G", "RelWithDebInfo": "-g -lineinfo"}
+_PATHS_TO_NEEDS = frozenset(
+    {"CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "LIBRARY_PATH", "LD_RUN_PATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"}
+)
 _HOST_DEBUG_FLAGS = "-g -O0 -UNDEBUG"
 
 
@@ -149,6 +152,8 @@ def tool_environment(build: Build, system: str) -> Environment:
     """Returns the whole environment in which a recipe is configured and built."""
     python = python_tools(build)
     env = Environment({name: value for name, value in base_environment(build).items() if not WITHHELD.fullmatch(name)})
+    if build.is_needed:
+        _leave_out_own_results(env, build)
     env["LANG"] = "C.UTF-8"
     env[BUILDING] = str(build.folder)
     env.update(python.variables)
@@ -168,6 +173,13 @@ def tool_environment(build: Build, system: str) -> Environment:
         sentinel, _, rest = env["PATH"].partition(":")
         env["PATH"] = f"{sentinel}:{build.python_dir}/bin:{rest}"
     return env
+
+
+def _leave_out_own_results(env: Environment, build: Build) -> None:
+    """In a shell that has run `doit env`, the search paths lead to a needed recipe's results, even for that recipe."""
+    results = tuple(f"{folder}/" for folder in (build.install_dir, build.build_dir, build.headers_dir))
+    for name in env.keys() & _PATHS_TO_NEEDS:
+        env[name] = ":".join(folder for folder in env[name].split(":") if not f"{folder}/".startswith(results))
 
 
 def add_search_paths(env: Environment, build: Build, system: str, others: Sequence[Build] = ()) -> None:
