@@ -488,3 +488,14 @@ def test_what_is_staged_in_the_repository_around_a_path_is_no_edit_of_its_copy(p
         assert "staged" not in project.doit("patch").text
     project.doit("clean")
     assert not (project.root / ".work/app").exists()
+
+
+def test_gits_own_line_ends_in_the_index_are_no_staged_edit(project):
+    app = App(project, "path")
+    app.release("v2", {".gitattributes": "* text=auto\n"})
+    write(app.upstream, {"dos.txt": "uncommitted\r\n"})
+    for text in ("uncommitted\r\n", "mine\r\n", "uncommitted\r\n"):
+        project.doit("patch")
+        write(app.src, {"dos.txt": text})
+    project.doit("clean")
+    assert not (project.root / ".work/app").exists()

@@ -157,7 +157,7 @@ def find_edits(build: Build) -> list[str]:
 
 
 def read_only_staged(build: Build) -> dict[str, bytes]:
-    """Returns each version in git's index that is not upstream's, ours or the one in the tree."""
+    """Returns what the user has staged of each file that is as we left it."""
     tree, written, unsettled = build.folder / "src", load_written(build), conflict.load(build)
     if not (tree / ".git").exists():
         return {}
@@ -166,8 +166,8 @@ def read_only_staged(build: Build) -> dict[str, bytes]:
     if holds_unchanged_copy(tree):  # the rest were staged in the source itself
         names &= written.keys()
     names.difference_update(unsettled.versions if unsettled else ())  # there we have staged the earlier patches
-    staged = {name: repository.read_staged(name) for name in sorted(names) if not (tree / name).is_symlink()}
-    return {name: content for name, content in staged.items() if fs.digest(content) not in written.get(name, ())}
+    as_we_left = (name for name in sorted(names) if version_of(build, tree / name) in written.get(name, [MISSING]))
+    return {name: repository.read_staged(name) for name in as_we_left}
 
 
 def list_patched(build: Build) -> set[str]:
@@ -205,7 +205,7 @@ def list_removed(build: Build) -> list[str]:
 def describe_put_back(build: Build, missing: Iterable[str]) -> str:
     how = "use `git rm`"
     if not (build.source / ".git").exists():
-        how = f"make a patch with `doit diff:{build.name}` before you build"
+        how = f"make a patch with `doit diff:{build.name}`, and add it to the recipe before you build"
     return f"put back the missing {list_briefly(sorted(missing))}; to delete a file, {how}"
 
 

@@ -172,7 +172,7 @@ class Repository:
         self.git.update_index("-q", "--refresh")
 
     def list_unstaged(self) -> list[str]:
-        return str(self.git.diff_files("--name-only", "--ignore-submodules", "-z").text).split("\0")[:-1]
+        return str(self.git.diff("--name-only", "--no-renames", "--ignore-submodules", "-z").text).split("\0")[:-1]
 
     def read_staged(self, name: str) -> bytes:
         return bytes(self.git(c=KEEP_LINE_ENDS).cat_file("--filters", f":0:{name}").stdout)
