@@ -59,8 +59,8 @@ def test_a_rotated_log_is_of_the_same_machine(names):
 
 
 @pytest.mark.parametrize("command", ["tail -n +1 *", "head uname.txt dmesg.txt; cat smi.txt"])
-def test_files_in_different_formats_are_one_machines(tmp_path, command):
-    write(tmp_path, {"dmesg.txt": LOADED, "smi.txt": smi.plain(), "uname.txt": "Linux\n"})
+def test_files_that_are_no_series_are_one_machines(tmp_path, command):
+    write(tmp_path, {"dmesg.txt": LOADED, "journal.txt": LOADED, "smi.txt": smi.plain(), "uname.txt": "Linux\n"})
     assert verdicts(printed(tmp_path, command)) == [("the log", "pass")]
 
 
@@ -89,14 +89,17 @@ def test_too_many_files_are_refused():
 def test_a_folder_for_each_host_names_the_nodes(project):
     project.write({"logs/gpu01/dmesg.txt": LOADED + GONE, "logs/gpu02/dmesg.txt": LOADED})
     project.write({"joined": printed(project.root, "grep NVRM logs/*/*")})
+    records = project.doit("judge", "logs", "format=json", code=1).records
+    assert [record["host"] for record in records] == ["gpu01", "gpu02"]
     for paths in (["logs"], ["logs/gpu01", "logs/gpu02"], ["joined"]):
         said = project.doit("judge", *paths, code=1).stdout
         assert "fail: lost GPU (1): gpu01\n" in said and "pass (1): gpu02\n" in said
 
 
+@pytest.mark.parametrize("folders", [("dmesg", "smi"), ("run1", "run2")])
 @pytest.mark.parametrize("node", ["gpu01", "atlas"])
-def test_a_folder_for_each_program_does_not_split_a_node(tmp_path, node):
-    write(tmp_path, {f"dmesg/{node}.txt": LOADED, f"smi/{node}.txt": smi.plain()})
+def test_a_file_that_is_named_after_its_host_keeps_that_name(tmp_path, folders, node):
+    write(tmp_path, {f"{folder}/{node}.txt": LOADED for folder in folders})
     assert verdicts(tmp_path) == [(node, "pass")] * 2
 
 

@@ -334,7 +334,12 @@ def test_each_host_in_a_saved_log_of_a_benchmark_gets_its_verdict(project, log):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "log"), [("(\\d+) GB", "Device: a\nRate: 30 GB\n"), ("b2: (\\d+)", "b1: 3\nb2: 30\n")]
+    ("pattern", "log"),
+    [
+        ("(\\d+) GB", "Device: a\nRate: 30 GB\n"),
+        ("(\\d+) GB", "GPU0: 30 GB\nGPU1: 30 GB\n"),
+        ("b2: (\\d+)", "b1: 3\nb2: 30\n"),
+    ],
 )
 def test_a_programs_own_labels_are_no_hosts(project, pattern, log):
     project.write({"pyproject.toml": SAVED + f"metrics.speed = {{ pattern = '{pattern}', least = 10 }}", "log": log})

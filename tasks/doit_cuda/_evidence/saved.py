@@ -107,7 +107,7 @@ def _read_content(content: bytes, name: str, options: LogOptions, facts_file: st
 
 
 def _read_joined_files(files: dict[str, str], name: str, options: LogOptions) -> list[Record]:
-    """Each is judged as if it had been named by itself."""
+    """Each file is judged as if it had been named by itself."""
     if len(files) > FILE_LIMIT:
         raise _Unreadable(f"holds more than {FILE_LIMIT:,} files; judge their folder")
     found = _logs_in(files.pop("", ""), name, options, "")  # before the first file, there may be just a prompt

@@ -35,7 +35,7 @@ class Record(msgspec.Struct, kw_only=True):
     measurements: list[Measurement] = []
     #: What bears on the verdict, gravest first.
     findings: list[Finding] = []
-    #: The node's name.
+    #: The node's name. Empty for a saved log that names no host; `source` then tells the node.
     host: str = ""
     #: When the run started, in UTC and ISO 8601. Empty for a saved log, which holds no time.
     time: str = ""
@@ -75,8 +75,6 @@ class Record(msgspec.Struct, kw_only=True):
     pairs: list[Pair] | UnsetType = UNSET
     #: `true` in a failed run that was to be measured again. Such a run opens no fault by itself.
     is_first_try: bool | UnsetType = UNSET
-    #: For a saved log that names no host and lies in a folder for each host, that folder's name.
-    folder: str | UnsetType = UNSET
 
     @property
     def names_host(self) -> bool:
@@ -85,7 +83,7 @@ class Record(msgspec.Struct, kw_only=True):
     @property
     def node(self) -> str:
         """The host, or failing that the name of the log."""
-        return self.host if self.names_host else self.folder or stem_of(self.source)
+        return self.host if self.names_host else stem_of(self.source)
 
     @property
     def check(self) -> str:

@@ -12,6 +12,7 @@ _NAME = r"[\w.-]*[A-Za-z][\w.-]*|\d{1,3}(?:\.\d{1,3}){3}"
 _IPV6 = r"[0-9a-f:]*::[0-9a-f:]*[0-9a-f]|(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}"
 _PREFIX = re.compile(rf"(?:(?P<host>{_IPV6}|{_NAME})| *(?P<rank>\d{{1,6}})):(?: |$)")
 _LONGEST_PREFIX = 100
+_NUMBERED_HOST = re.compile(r"[a-z\d_-]*\d(\.[\w.-]+)?")
 #: Programs and drivers start their own lines in the same way.
 NO_HOST = re.compile(
     r"nvrm|nvml|kernel|doit-cuda|nvidia(?:-(?:nvswitch\d*|nvlink|modeset|uvm|drm|peermem|smi|container-cli))?"
@@ -64,11 +65,11 @@ def is_from_syslog(text: str) -> bool:
 def split_any_output(text: str) -> dict[str, str]:
     """For lines that no reader knows. Returns nothing unless every line has a host, and there are several.
 
-    A program labels its own lines too, as in `Device: `. So a host's name must end in a number.
+    A program labels its own lines too, as in `Device: ` or `GPU0: `. So only a name like gpu01 is a host's.
     """
     lines = text.split("\n")
     prefixes = set() if has_headings(text) else {_split_prefix(line)[0] for line in lines}
-    parts = _by_launcher(lines, {prefix for prefix in prefixes if prefix.partition(".")[0][-1:].isdigit()})
+    parts = _by_launcher(lines, set(filter(_NUMBERED_HOST.fullmatch, prefixes)))
     has_other_lines = any(map(str.strip, parts.pop("", [])))
     return {} if has_other_lines or len(parts) < 2 else {host: "\n".join(own) for host, own in parts.items()}
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from . import hosts, pasted
 from .formats import load_readers
@@ -16,16 +16,16 @@ _GREPS_LINE = re.compile(rf"(?!{_NO_NAME})(?=[^:]*[A-Za-z])(?P<name>[\w./@+-]{{1
 def split(text: str) -> dict[str, str]:
     """Returns each file's text by its name, if the files are of several machines. "" has what stands before the first.
 
-    Files in one format, or whose names differ only in numbers, are taken for several machines. Others may be one's.
+    The files of several machines have names that differ only in their numbers. Others may well be one machine's.
     """
     text = pasted.as_shown(text)
     files = _join_companions(_split_at_headings(text) or _split_greps_lines(text))
     if not files or hosts.has_headings(text) or hosts.is_from_syslog(text):  # those name the hosts themselves
         return {}
-    named = {name: own for name, own in files.items() if name}
-    most_in_one_format = max(sum(map(reader.recognises, named.values())) for reader in load_readers())
-    is_series = len(set(map(hosts.without_numbers, named))) == 1
-    return files if most_in_one_format > 1 or (most_in_one_format and is_series) else {}
+    shapes = Counter(hosts.without_numbers(name) for name in files if name)
+    in_a_series = (own for name, own in files.items() if shapes[hosts.without_numbers(name)] >= min(shapes.total(), 2))
+    # In /sys, a file's name is part of the format, and no reader knows such a file alone.
+    return files if any(reader.recognises(own) for own in in_a_series for reader in load_readers()) else {}
 
 
 def _join_companions(files: dict[str, str]) -> dict[str, str]:
@@ -38,10 +38,12 @@ def _join_companions(files: dict[str, str]) -> dict[str, str]:
 
 def _split_at_headings(text: str) -> dict[str, str]:
     before, *pieces = _HEADING.split(text) if "==> " in text else [text]
+    if not pieces:
+        return {}
     stretches = defaultdict(list)
     for name, stretch in zip(pieces[::2], pieces[1::2], strict=True):
         stretches[name].append(stretch)  # `tail -f` returns to a file
-    return {"": before} | {name: "".join(own) for name, own in stretches.items()} if pieces else {}
+    return {"": before} | {name: "".join(own) for name, own in stretches.items()}
 
 
 def _split_greps_lines(text: str) -> dict[str, str]:
