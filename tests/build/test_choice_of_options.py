@@ -141,7 +141,7 @@ def test_a_toolchain_files_cached_compiler_outranks_our_default(project, named_i
     project.recipe("hello", path="src", **{named_in: choice})
     for toolchain, compiler in [('set(CMAKE_CXX_COMPILER clang++ CACHE FILEPATH "")\n', "Clang"), ("", "GNU")]:
         project.write({"src/cross.cmake": toolchain})
-        for _ in ("detected", "restored"):
+        for _ in ("first build", "after a clean"):
             project.doit("build")
             assert project.made("chosen") == f"{compiler} Release"
             project.doit("clean")

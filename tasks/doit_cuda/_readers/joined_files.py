@@ -22,8 +22,10 @@ def split(text: str) -> dict[str, str]:
     files = _join_companions(_split_at_headings(text) or _split_greps_lines(text))
     if not files or hosts.has_headings(text) or hosts.is_from_syslog(text):  # those name the hosts themselves
         return {}
-    shapes = Counter(hosts.without_numbers(name) for name in files if name)
-    in_a_series = (own for name, own in files.items() if shapes[hosts.without_numbers(name)] >= min(shapes.total(), 2))
+    names = [name for name in files if name]
+    shapes = Counter(map(hosts.without_numbers, names))
+    is_only_file = len(names) == 1  # as when grep finds a line on one machine alone
+    in_a_series = (files[name] for name in names if is_only_file or shapes[hosts.without_numbers(name)] > 1)
     # In /sys, a file's name is part of the format, and no reader knows such a file alone.
     return files if any(reader.recognises(own) for own in in_a_series for reader in load_readers()) else {}
 

@@ -38,7 +38,7 @@ def read(benchmark: Benchmark, text: str, floors: Mapping[str, float]) -> Metric
 
 
 def read_saved(benchmark: Benchmark, text: str, floors: Mapping[str, float]) -> list[Observation]:
-    """A saved log may be of several hosts. What stands before a colon is a host if the patterns do without it."""
+    """Splits a saved log by host, unless the patterns then read no host's lines: they may need those prefixes."""
     from . import hosts  # loads a reader, and a live run needs none
 
     parts = hosts.split_any_output(pasted.as_shown(text))

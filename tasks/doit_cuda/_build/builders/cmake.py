@@ -41,7 +41,8 @@ class CMake(Builder):
     def describe(self) -> object:
         recipe = self.build.recipe
         preset = [recipe.preset, self.build.project.settings.build_type] if recipe.preset else None
-        asked_for = sorted(placeholders.fill_defines(self.build))  # such a value outranks more than our equal default
+        # A recipe's define outranks a preset or a toolchain file, and our default of the same value does not.
+        asked_for = sorted(placeholders.fill_defines(self.build))
         return [self._generator, cmake_options.without_ccache(self._defines), asked_for, recipe.targets, preset]
 
     def configure(self, log: Log) -> Configured:

@@ -152,12 +152,12 @@ def find_edits(build: Build) -> list[str]:
     else:
         names = fs.walk(tree)
     edits += (f"the removal of {name}" for name in list_removed(build))
-    edits += (f"the staged version of {name}" for name in read_only_staged(build))
+    edits += (f"the staged version of {name}" for name in read_staged_edits(build))
     return edits + _list_edited(build, names)
 
 
-def read_only_staged(build: Build) -> dict[str, bytes]:
-    """Returns what the user has staged of each file that is as we left it."""
+def read_staged_edits(build: Build) -> dict[str, bytes]:
+    """Returns the edits that only git's index holds, as the file in the tree is still our version."""
     tree, written, unsettled = build.folder / "src", load_written(build), conflict.load(build)
     if not (tree / ".git").exists():
         return {}

@@ -88,7 +88,7 @@ def _stage_in_clone(build: Build, files: PatchedFiles, written: dict[str, list[s
 def _save_staged_versions(build: Build, log: Log) -> None:
     """Our copy of a `path` source's repository is about to be replaced, and its index with it."""
     backup = edits.name_backup_folder(build)
-    for name, content in edits.read_only_staged(build).items():
+    for name, content in edits.read_staged_edits(build).items():
         fs.write(backup / name, content)
         log.say(f"your staged version of {name} was moved to {build.project.shown(backup / name)}")
 

@@ -34,13 +34,18 @@ class BugReport(Reader):
         return Reading(machine=Machine(gaps=gaps))
 
 
+def _find_host(text: str, start: int) -> str:
+    """Returns the host of the report that begins at `start`, or "" if the report names none."""
+    found = _HOST.search(text, start, start + 2000)
+    return found[1] if found else ""
+
+
 def split_at_repeated_hosts(text: str) -> list[str]:
     """Cuts the text before each report whose host has come before. Machines from one image often have one name."""
     cuts = [0]
     seen: set[str] = set()
     for start in re.finditer(_START, text):
-        found = _HOST.search(text, start.start(), start.start() + 2000)
-        host = found[1] if found else ""
+        host = _find_host(text, start.start())
         if host in seen:
             cuts.append(text.rfind("\n", 0, start.start()) + 1)
             seen.clear()
@@ -57,9 +62,9 @@ def narrow(text: str) -> str:
     pieces = [text[: starts[0]]]
     for start, limit in pairwise([*starts, len(text)]):
         end = text.find(_END, start, limit)
-        host = _HOST.search(text, start, start + 2000)
+        host = _find_host(text, start)
         kept = [_START, *_list_sections(text, start, limit if end < 0 else end), _END if end >= 0 else ""]
-        prefix = f"{host[1]}: " if host else ""
+        prefix = f"{host}: " if host else ""
         pieces += (prefix + line for section in kept for line in section.split("\n"))
         pieces.append(text[end + len(_END) : limit] if end >= 0 else "")
     return "\n".join(pieces)
