@@ -69,7 +69,7 @@ Checked check_memory(Device& device, size_t most_bytes) {
         reading = std::min(reading, seconds);
     }
     std::string covered = std::to_string(bytes / kMiB) + " of " + std::to_string(free / kMiB) + " MiB of free memory";
-    return {2 * bytes / (writing + reading) / 1e9, covered, bytes < 1024 * kMiB};
+    return {2 * bytes / (writing + reading) / 1e9, covered};
 }
 
 }  // namespace probe

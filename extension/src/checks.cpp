@@ -20,7 +20,6 @@ void run_check(const std::string& name, const Options& options, Devices& devices
         try {
             Checked checked = running[number].get();
             matrix.rows[0].push_back(checked.rate);
-            report.small_buffer |= checked.small;
             report.covered.push_back(gpu + checked.covered);
         } catch (const Error& error) {
             errors += (errors.empty() ? "" : "\n") + gpu + error.what();

@@ -8,7 +8,6 @@ namespace probe {
 struct Checked {
     double rate;          // GB/s or TFLOP/s; negative if there is none
     std::string covered;  // how much of the GPU was checked
-    bool small = false;   // too little to reach the peak rate
 };
 
 void run_check(const std::string& name, const Options& options, Devices& devices, Report& report);

@@ -45,6 +45,16 @@ def test_the_record_says_how_much_the_checks_covered():
     assert "50.0% of the free memory (40000 MiB) and 132 of 132 SMs" in record.findings[0].message
 
 
+@pytest.mark.parametrize(
+    ("mebibytes", "verdict", "checks"),
+    [(1, "pass", ["memory contents"]), (1024, "fail", ["memory speed", "memory contents"])],
+)
+def test_a_check_of_little_memory_is_not_judged_by_its_rate(mebibytes, verdict, checks):
+    covered = f"Covered GPU 1, device_memory_check: {mebibytes} of 80000 MiB of free memory\n"
+    record = judged(matrix("device_memory_check", 3200, 150) + covered + "Done: every byte\n")
+    assert (record.verdict, record.checks) == (verdict, checks)
+
+
 @pytest.mark.parametrize(("sms", "verdict"), [(132, "pass"), (131, "warn"), (66, "warn")])
 def test_sms_that_the_check_did_not_reach_warn(sms, verdict):
     covered = f"Covered GPU 1, device_compute_check: {sms} of 132 SMs (ids 0-{sms - 1})\n"
@@ -90,7 +100,9 @@ def test_a_check_inside_a_job_keeps_to_its_limit_and_leaves_the_job_whole(operat
     assert (torch.cuda.mem_get_info(), torch.cuda.current_device(), torch.cuda.current_stream()) == before
     assert "device_memory_check: 2048 of" in report.text
     assert torch.equal(data, torch.arange(1 << 26, device="cuda"))
-    assert doit_cuda.judge(module.check(1 << 20).text.encode())[0].verdict == "pass"
+    for size in (1 << 20, 64 << 20, 1 << 30, 4 << 30):
+        (record,) = doit_cuda.judge(module.check(size).text.encode())
+        assert record.verdict == "pass", record.findings
 
 
 def build_planted(folder, capability):

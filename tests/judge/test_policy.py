@@ -3,9 +3,10 @@
 import pytest
 
 from doit_cuda._judge import limits
+from doit_cuda._model.catalogue import PROBE
 from doit_cuda._model.gpu import Facts, Gpu
 from doit_cuda._model.machine import Machine
-from doit_cuda._model.output import Matrix, Output
+from doit_cuda._model.output import Matrix, Output, Share
 from judging import judge
 from machines import BOTH, CUBE, H2D, PEER
 
@@ -125,6 +126,13 @@ def kernels_beside_the_copy_engine(share):
     return judge(Output(version="v0.8", gpus=gpus, matrices=matrices)).verdict
 
 
+def slow_memory_check(mebibytes):
+    test = "device_memory_check"
+    output = Output(PROBE, gpus=[Gpu(0, H100)], matrices=[Matrix(test, test, [[150]])])
+    output.covered["MiB"] = [Share(int(mebibytes), 80000)]
+    return judge(output).verdict
+
+
 def verdict_of(machine):
     return lambda share: machine(share).verdict
 
@@ -133,6 +141,7 @@ def verdict_of(machine):
 FIGURES = {
     "ABOVE_LINK": (1.06, verdict_of(every_gpu(H2D, 63)), "pass", "unknown"),
     "ABOVE_MEMORY": (1.15, verdict_of(every_gpu("device_local_copy", 1675)), "pass", "unknown"),
+    "LEAST_TIMED_MIB": (1024, slow_memory_check, "pass", "fail"),
     "BESIDE_SHARPER_TEST": (0.3, kernels_beside_the_copy_engine, "warn", "pass"),
     "NEWEST_HOST": (0.55, verdict_of(every_gpu(H2D, 63, "NVIDIA B300 SXM6 AC")), "warn", "pass"),
     "USUAL_SLOT": (0.3, verdict_of(every_gpu(H2D, 31.5, "NVIDIA H100 PCIe")), "fail", "warn"),

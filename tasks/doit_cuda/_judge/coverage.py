@@ -10,7 +10,7 @@ from .._model.gpu import Gpu, Health
 from .._model.machine import Machine
 from .._model.measurement import Measurement
 from .._model.output import Damage, Matrix, Output
-from . import hardware, ports
+from . import hardware, limits, ports
 from .pairs import Pairs
 from .peer_links import fan_row
 from .server import Group, Server
@@ -37,11 +37,16 @@ _CHECKS = {
 }
 
 
-def checks_measured(measurements: Sequence[Measurement]) -> list[str]:
-    tests = {each.test for each in measurements}
-    links = {catalogue.lookup(test).link for test in tests}
+def is_too_small_to_time(output: Output, matrix: Matrix) -> bool:
+    """A memory check inside a job may be given only a few MiB."""
+    sizes = [share.checked for share in output.covered.get("MiB", [])]
+    return matrix.test == catalogue.MEMORY_CHECK and any(size < limits.LEAST_TIMED_MIB.value for size in sizes)
+
+
+def checks_measured(output: Output, measurements: Sequence[Measurement]) -> list[str]:
+    links = {catalogue.lookup(each.test).link for each in measurements}
     checks = list(dict.fromkeys(name for link, name in _CHECKS.items() if link in links))
-    if catalogue.MEMORY_CHECK in tests:
+    if any(matrix.whole and matrix.test == catalogue.MEMORY_CHECK for matrix in output.matrices):
         checks.append("memory contents")
     return checks
 

@@ -145,6 +145,11 @@ ABOVE_MEMORY = Figure(
     "Part of a large buffer stays in the cache. A small buffer, as in nvbandwidth before v0.7, may stay there whole, "
     "and has no such limit.",
 )
+LEAST_TIMED_MIB = Figure(
+    1024,
+    "A memory check of less than {} MiB judges the contents, and not the speed.",
+    "The start of its kernels, and the cache, then set the rate.",
+)
 BESIDE_SHARPER_TEST = Figure(
     0.3,
     "Beside a sharper test of the same links, such as a one-way copy by the copy engine, "

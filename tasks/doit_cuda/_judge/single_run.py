@@ -80,6 +80,8 @@ def _with_matrices(record: Record, server: Server) -> Record:
     sound = []
     doubts: dict[str, Finding] = {}
     for matrix in output.matrices:
+        if coverage.is_too_small_to_time(output, matrix):
+            continue
         cells = ceilings.measurements(server, matrix)
         if matrix.whole:
             measurements += cells
@@ -110,7 +112,8 @@ def _with_matrices(record: Record, server: Server) -> Record:
     ]
     blamed = {index for each in findings if each.kind == kinds.SLOW_COMPUTE for index in each.gpus}
     findings += (each for each in stragglers.findings(server) if blamed.isdisjoint(each.gpus))
-    if measurements:
+    checks = coverage.checks_measured(output, measurements)
+    if measurements or checks:
         findings += coverage.of_gpus(server)
     elif not (output.errors or _is_unknown(findings)):
         text = "Nothing was measured: no test ran, or every test was waived."
@@ -125,7 +128,7 @@ def _with_matrices(record: Record, server: Server) -> Record:
         hidden_gpus=_count_cards_behind_mig(server) or record.hidden_gpus,
         driver=output.driver or record.driver,
         version=output.version,
-        checks=coverage.checks_measured(measurements) + coverage.checks_of_driver(gpus, server.machine),
+        checks=checks + coverage.checks_of_driver(gpus, server.machine),
     )
 
 
