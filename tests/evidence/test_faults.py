@@ -128,6 +128,18 @@ def test_a_gpu_that_falls_off_the_bus_twice_within_30_days_stays_failed(rack, da
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("place", ["pyproject.toml", "DOIT_CUDA_NODES"])
+def test_resolve_closes_no_fault_of_the_nodes_that_a_project_usually_checks(rack, damaged, place):
+    if place == "pyproject.toml":
+        rack.project.write({place: '[tool.doit-cuda]\nnodes = "a"\n'})
+    else:
+        rack.project.env[place] = "a"
+    assert place in rack.on("a", "resolve", "reason=x", code=3).stderr
+    assert len(rack.faults()) == 1
+    rack.on("a", "resolve", "nodes=a", "reason=x")
+    assert rack.faults() == []
+
+
 def test_an_xid_is_neither_a_spares_nor_new_after_its_fault_was_resolved(rack):
     host = rack.add("a")
     for slot in (1, 2):

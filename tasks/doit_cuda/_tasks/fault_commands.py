@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from .._core import console, node_sets
 from .._core.errors import UNHEALTHY, UNKNOWN, Error, UsageError
+from .._project.settings import COMMAND_LINE
 from .session import Session
 
 if TYPE_CHECKING:
@@ -61,6 +62,12 @@ def resolve(session: Session) -> int:
     runs, settings = Runs(session.project), session.project.settings
     if not settings.reason:
         raise UsageError("doit resolve needs a reason.", "Add one, such as reason='reseated the card'.")
+    # A project's usual nodes are its whole fleet, and a closed fault cannot be opened again.
+    if settings.nodes and (place := session.project.places["nodes"]) != COMMAND_LINE:
+        raise UsageError(
+            f"doit resolve does not take nodes={settings.nodes} from {place}, as that would close all their faults.",
+            "Name the repaired nodes on the command line, with nodes=.",
+        )
     if runs.ledger.store.problem:
         raise Error(runs.ledger.store.problem)
     nodes, missing = runs.choose_nodes()
