@@ -41,6 +41,16 @@ class Exporter:
             self._gauges.add_verdicts(keys, chain(status.records(), status.unreadable()))
         self._gauges.write(self._path, self._old, self._list_standing_faults, self._name_of)
 
+    def write_judged(self) -> None:
+        """The same, except that saved logs, whose age is not known, never replace what live checks have written."""
+        if self._is_wanted and self._old.has_checks and not self._gauges.has_checks:
+            console.warn(
+                f"warning: {self._path} holds the results of live checks, and was left as it is. "
+                "To export the verdicts of saved logs, give `doit judge` another file with prometheus=."
+            )
+            return
+        self.write()
+
     def write_live(self) -> None:
         """The same, with the latest stored run of each other check of those nodes."""
         if self._is_wanted:

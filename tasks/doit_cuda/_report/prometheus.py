@@ -57,6 +57,7 @@ class OldFile:
         self.series = list(_SERIES.finditer(path.read_text(errors="replace") if path.is_file() else ""))
         #: The benchmarks and nodes that have a verdict.
         self.keys = {(found["benchmark"] or "", found["host"]) for found in self.series if found["gauge"] == "verdict"}
+        self.has_checks = any(found["gauge"] == "check_verdict" for found in self.series)
 
 
 def _verdict_series(verdict: str, benchmark: str, **labels: object) -> dict[str, float]:
@@ -98,6 +99,11 @@ class Gauges:
             self._checks[record.key] = worst([record.verdict, self._checks.get(record.key, "pass")])
         if record.check and record.own_verdict != "unknown":
             self._check_times[_labels("", host=node, check=record.check)] = moment
+
+    @property
+    def has_checks(self) -> bool:
+        """A saved log is no check."""
+        return bool(self._checks)
 
     def has(self, key: Key) -> bool:
         return key in self._checks

@@ -79,7 +79,7 @@ def judge(session: Session) -> int:
     records = _check_floors(session, _review_logs(session, runs, paths))
     code = publish.exit_code(publish.show(runs, exporter.collect(records), brief=brief).verdict)
     try:
-        exporter.write()
+        exporter.write_judged()
     except OSError as error:
         console.warn(f"error: the verdict stands, but it was not exported: {from_os_error(error)}")
         return code or UNKNOWN
