@@ -277,6 +277,11 @@ def test_memory_that_is_slow_with_a_small_buffer_is_unknown(speed, kinds):
     assert [finding.kind for finding in judge(output).problems] == kinds
 
 
+@pytest.mark.parametrize(("table", "fits"), [("h100", True), ("H100 SXM", True), ("H100 PCIe", False), ("H10", False)])
+def test_a_floor_holds_for_the_model_that_its_table_names(table, fits):
+    assert judged(h100s(2), floors={f"{table}/{H2D}": 60}).verdict == ("fail" if fits else "pass")
+
+
 def test_a_site_floor_fails_a_link_that_the_judge_would_pass():
     record = judged(h100s(2).scale_host(1, 0.9), floors={H2D: 52, "device_local_copy": 1})
     assert problems(record) == [("fail", [1])]

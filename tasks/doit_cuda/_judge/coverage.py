@@ -44,7 +44,8 @@ def is_too_small_to_time(output: Output, matrix: Matrix) -> bool:
 
 
 def checks_measured(output: Output, measurements: Sequence[Measurement]) -> list[str]:
-    links = {catalogue.lookup(each.test).link for each in measurements}
+    tests = {each.test for each in measurements}
+    links = {catalogue.lookup(test).link for test in tests}
     checks = list(dict.fromkeys(name for link, name in _CHECKS.items() if link in links))
     if any(matrix.whole and matrix.test == catalogue.MEMORY_CHECK for matrix in output.matrices):
         checks.append("memory contents")

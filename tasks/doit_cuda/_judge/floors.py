@@ -11,6 +11,7 @@ from .._model.finding import Finding, Rule
 from .._model.gpu import name_gpus
 from .._model.measurement import Measurement
 from .._model.record import Record
+from . import gpu_models
 
 #: By TEST, or by MODEL/TEST.
 Floors = Mapping[str, float]
@@ -34,13 +35,20 @@ def _words(name: str) -> set[str]:
     return set(re.findall(r"[a-z0-9]+", name.lower()))
 
 
+def _fits(table: str, gpu: str) -> bool:
+    """The driver calls the H100 SXM "H100 80GB HBM3", and the A100 SXM "A100-SXM4"."""
+    model = gpu_models.lookup(gpu)
+    form = {"sxm"} if "SXM" in model.name and not model.vgpu else set()
+    return _words(table) <= _words(gpu) | form
+
+
 def _table_of(name: str) -> str:
     return name.rpartition("/")[0]
 
 
 def for_model(floors: Floors, gpu: str) -> dict[str, float]:
     """By test. A model's table fits if the GPU's name has all its words, and the table with the most words wins."""
-    fitting = [name for name in floors if _words(_table_of(name)) <= _words(gpu)]
+    fitting = [name for name in floors if _fits(_table_of(name), gpu)]
     fitting.sort(key=lambda name: len(_words(_table_of(name))))
     return {name.rpartition("/")[2]: floors[name] for name in fitting}
 
@@ -96,7 +104,7 @@ def _finding(record: Record, breaches: list[_Breach]) -> Finding:
 
 def _unused(record: Record, floors: Floors, by_model: Mapping[str, Floors]) -> Iterator[Finding]:
     tables = set(map(_table_of, floors)) - {""}
-    without_table = [model for model in by_model if not any(_words(table) <= _words(model) for table in tables)]
+    without_table = [model for model in by_model if not any(_fits(table, model) for table in tables)]
     if tables and without_table and record.gpus:
         model = without_table[0] or "an unnamed GPU"
         text = f"floors= has tables for {', '.join(sorted(tables))}, and none for {model}."
