@@ -68,6 +68,12 @@ def test_a_download_sends_its_secret_and_neither_prints_nor_stores_it(project, a
     assert [path for path in files if b"SECRET" in path.read_bytes()] == []
 
 
+def test_the_error_for_a_missing_file_leaves_out_its_urls_query(project):
+    project.recipe("hello", url=f"file://{project.root}/gone.tar.gz?token=SECRET", sha256="0" * 64)
+    said = project.doit("clone", code=2).text
+    assert "No such file" in said and "SECRET" not in said
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [("remote.origin.url", "https://me:SECRET@example.org/a"), ("http.extraheader", "AUTHORIZATION: basic SECRET")],

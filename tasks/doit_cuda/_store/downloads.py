@@ -118,7 +118,9 @@ def download_url(project: Project, url: str, path: Path) -> None:
         except (ValueError, http.client.InvalidURL):  # its message would show a part of the address
             raise Error(f"cannot download {redact(url)}: it is not a valid URL.", "Check url in the recipe.") from None
         except (OSError, http.client.HTTPException) as error:
-            raise Error(f"cannot download {redact(url)}: {error}.", "Check url in the recipe.") from None
+            cause = getattr(error, "reason", None)  # its own text may hold the whole address
+            reason = cause.strerror if isinstance(cause, OSError) and cause.strerror else error
+            raise Error(f"cannot download {redact(url)}: {reason}.", "Check url in the recipe.") from None
 
 
 def unpack(files: Sequence[Path], folder: Path, title: str = "", advice: str = "") -> None:
