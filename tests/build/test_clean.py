@@ -44,6 +44,13 @@ def test_clean_keeps_what_the_user_put_in_the_work_folder_and_names_the_caches(p
     assert f"To empty them: rm -rf {os.environ['XDG_CACHE_HOME']}/doit-cuda\n" in said
 
 
+def test_clean_offers_no_command_that_removes_a_chosen_build_cache(project):
+    project.write({"../team/notes.txt": "kept"})
+    said = project.with_path().doit("clean", env={"DOIT_CUDA_BUILD_CACHE": "../team"}).stdout
+    (line,) = [line for line in said.splitlines() if "/team" in line]
+    assert "rm " not in line
+
+
 def test_clean_does_not_follow_a_linked_work_folder(project):
     project.write({"../scratch/precious": "kept"})
     (project.root / ".work").symlink_to("../scratch")

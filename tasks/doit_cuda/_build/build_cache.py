@@ -113,7 +113,7 @@ class BuildCache:
             manifest = _Manifest(**json.loads(archive.read(_MANIFEST)))
             for label in manifest.fixed_roots:
                 if self.roots.get(label) != manifest.roots[label]:
-                    self.misses.append(f"a file in it holds the path {manifest.roots[label]}")
+                    self.misses.append(f"its files hold the path {manifest.roots[label]}, and work only there")
                     return None
             states = self._from_portable_rows(manifest.states)
             outputs = paths_of(states, Kind.OUTPUT)

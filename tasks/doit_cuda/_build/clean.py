@@ -184,9 +184,10 @@ def _name_shared_caches(project: Project) -> None:
     folders = list(filter(Path.is_dir, (project.shared_cache / name for name in _SHARED_CACHES)))
     if folders and not project.settings.cache_dir:
         folders = [project.shared_cache]
-    if project.build_cache and project.build_cache.is_dir() and project.build_cache.parent != project.shared_cache:
-        folders.append(project.build_cache)
     if folders:
         console.say(f"The caches that projects share remain. To empty them: {shown(['rm', '-rf', *folders])}")
+    # A folder that the user has chosen may be a team's, so no command to remove it is offered.
+    if project.build_cache and project.build_cache.is_dir() and project.build_cache.parent != project.shared_cache:
+        console.say(f"The build cache in {project.build_cache} is left as it is.")
     if find_ccache():
         console.say("ccache's cache remains too. To empty it: ccache --clear")
