@@ -60,6 +60,22 @@ def test_a_library_that_cmake_misses_gets_its_package(project, lines, package):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "end_of_cause"),
+    [
+        ("find_package(Mesh REQUIRED)", "CMake did not find one."),
+        ("find_package_handle_standard_args(Mesh DEFAULT_MSG LIBRARY)", "Could NOT find Mesh (missing: LIBRARY)"),
+    ],
+)
+def test_any_other_package_that_cmake_misses_is_named_with_the_keys_that_bring_it(project, line, end_of_cause):
+    start = "cmake_minimum_required(VERSION 3.24)\nproject(a NONE)\ninclude(FindPackageHandleStandardArgs)\n"
+    project.with_path(**{"CMakeLists.txt": f"{start}set(Mesh_FIND_REQUIRED ON)\n{line}\n"})
+    error = project.doit("configure", code=2).stderr
+    assert f"{end_of_cause}\n  Command: " in error
+    assert "CMake did not find Mesh: add its package" in error
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("folder", "source"), [("a,b", "src"), ("plain", "../c,d")])
 def test_a_comma_in_a_path_is_named(project, folder, source):
     other = Project(project.root / folder)

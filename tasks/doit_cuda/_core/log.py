@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from . import console, diagnoses, fs
@@ -168,6 +168,15 @@ def _find_cause(lines: list[str]) -> str:
     for index, line in enumerate(lines):
         if len(line) < 1000 and _CAUSE.search(line):
             if line.endswith(":"):  # CMake puts the message on the next lines
-                line = " ".join(part.strip() for part in lines[index : index + 3])
+                line = " ".join([line, *_take_first_sentence(lines[index + 1 : index + 5])])
             return line.strip()[:400]
     return ""
+
+
+def _take_first_sentence(lines: list[str]) -> Iterator[str]:
+    for line in lines:
+        if line.startswith(("Call Stack", "-- ")):
+            return
+        yield line.strip()
+        if line.endswith("."):
+            return
