@@ -172,9 +172,9 @@ So is a key of a nested object that has its default value.
 - Alert on `doit_cuda_fault` and `doit_cuda_check_verdict`, and for saved files on `doit_cuda_verdict`,
   as [the example rules](../examples/gpu-alerts.yml) do.
   While a node has an open fault, all of its checks say `fail`.
-- A node can have several sets of `doit_cuda_verdict` and `doit_cuda_last_run_timestamp_seconds`. The set with no
-  `benchmark` label covers the probe, nvbandwidth and `doit network`. `doit health` and each benchmark of your own have
-  a set with that label, and so do their figures.
+- A node can have several sets of `doit_cuda_verdict` and `doit_cuda_last_run_timestamp_seconds`. The probe,
+  nvbandwidth and `doit network` share one set. `doit health` and each program that you declare have a set each, which
+  the label `benchmark` tells apart. Their figures have that label too.
 - The label `check` is `doit-cuda-health`, `doit-cuda-probe`, `nvbandwidth`, `doit-cuda-network`, or the name of your
   benchmark. Under `device=cpu`, ` on the CPU` follows the probe's and the network's name.
 - Only a fault of an InfiniBand or RoCE port has the label `port`.

@@ -1,5 +1,6 @@
 # In prometheus.yml:  rule_files: [gpu-alerts.yml]
-# The last rule takes the node_exporters of your GPU nodes to be the job "gpu-nodes".
+# For the last rule, scrape as the job "gpu-checks" each node_exporter that should serve a file of doit-cuda's:
+# every GPU node's if the nodes check themselves, or the head node's if that runs `doit fleet`.
 groups:
   - name: doit-cuda
     rules:
@@ -59,7 +60,7 @@ groups:
           summary: "{{ $labels.check }} has not run on {{ $labels.host }} for {{ $value | humanizeDuration }}"
 
       - alert: GpuNodeNeverChecked
-        expr: up{job="gpu-nodes"} == 1 unless on (instance) doit_cuda_check_timestamp_seconds
+        expr: up{job="gpu-checks"} == 1 unless on (instance) doit_cuda_check_timestamp_seconds
         for: 24h
         labels:
           severity: warning

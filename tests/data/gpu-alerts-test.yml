@@ -49,8 +49,8 @@ tests:
     input_series:
       - { series: 'doit_cuda_check_timestamp_seconds{instance="a",host="a",check="nvbandwidth"}', values: "0+0x400" }
       - { series: 'doit_cuda_check_timestamp_seconds{instance="b",host="b",check="nvbandwidth"}', values: "0+300x400" }
-      - { series: 'up{instance="a",job="gpu-nodes"}', values: "1+0x400" }
-      - { series: 'up{instance="c",job="gpu-nodes"}', values: "1+0x400" }
+      - { series: 'up{instance="a",job="gpu-checks"}', values: "1+0x400" }
+      - { series: 'up{instance="c",job="gpu-checks"}', values: "1+0x400" }
     alert_rule_test:
       - { eval_time: 25h, alertname: GpuNodeNotChecked, exp_alerts: [] }
       - { eval_time: 23h, alertname: GpuNodeNeverChecked, exp_alerts: [] }
@@ -62,7 +62,7 @@ tests:
       - eval_time: 25h
         alertname: GpuNodeNeverChecked
         exp_alerts:
-          - exp_labels: { instance: c, job: gpu-nodes, severity: warning }
+          - exp_labels: { instance: c, job: gpu-checks, severity: warning }
             exp_annotations: { summary: c exports no verdict }
 
   # Only `doit health` still runs, and the site's own check meets busy GPUs.
