@@ -189,6 +189,7 @@ def test_a_path_that_a_tool_cannot_take_is_refused_before_the_build(project, nam
     assert not (project.root / ".work/hello").exists()
 
 
+@pytest.mark.slow
 def test_a_step_that_floods_its_output_leaves_a_bounded_log_with_the_end(project):
     flood = 'add_custom_target(flood ALL sh -c "yes | head -c 50000000; echo the end; exit 1" USES_TERMINAL VERBATIM)\n'
     project.with_path(**{"CMakeLists.txt": CMAKE + flood})

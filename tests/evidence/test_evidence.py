@@ -101,6 +101,7 @@ def test_a_floor_for_other_nodes_is_not_saved_with_a_stored_run(eight):
     assert kinds == ["slower than like nodes"]
 
 
+@pytest.mark.slow
 def test_an_odd_driver_or_vbios_warns_and_the_sites_policy_has_the_last_word(eight, tmp_path):
     odd = nodes.healthy("g03")
     odd.last_gpu = {"vbios_version": "96.00.74.00.01"}

@@ -16,6 +16,8 @@ from doit_cuda._model.finding import Rule
 from machines import D2H, H2D, h100s
 from projects import Project, write
 
+pytestmark = pytest.mark.slow
+
 OTHER_WORDS = "Something else."
 #: All that releases once searched a message for.
 MISLEADING_WORDS = (
@@ -124,7 +126,6 @@ def test_the_scenarios_reach_every_rule_and_exit_code(sites):
     assert {run.code for run in original.runs} == {0, 1, 2}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("words", [OTHER_WORDS, MISLEADING_WORDS], ids=["other", "misleading"])
 def test_other_words_in_stored_records_change_no_verdict(sites, tmp_path, words):
     def reword(table):

@@ -55,6 +55,7 @@ def figures(run, node):
     return {each["test"]: each["value"] * 8000 for each in record["measurements"]}
 
 
+@slow
 def test_a_slow_node_is_named_and_its_fault_lasts_until_the_link_is_mended(project, connect):
     nodes = connect(5)
     nodes.limit("n3", send=50, receive=50)

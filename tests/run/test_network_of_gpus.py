@@ -45,6 +45,7 @@ def problems(run):
     return {node: findings for node, findings in found.items() if findings}
 
 
+@pytest.mark.slow
 def test_a_finding_names_the_gpu_and_its_adapter_and_only_the_network_closes_the_fault(project, top):
     (top / "n2/results").write_text("pair 3 ok 12.0 ib0\n")
     run = project.doit("network", "format=json", code=1)
