@@ -50,7 +50,19 @@ def test_a_build_is_restored_in_another_project_and_works_without_the_first(proj
         assert "1 passed" in other.doit("ctest").stdout
     other.write({".work/hello/src/word.h": '#define WORD "two"\n'})
     other.doit("build")
-    assert other.says() == "two plain 0"
+    assert (other.says(), other.doit("build").steps) == ("two plain 0", set())
+
+
+@pytest.mark.slow
+def test_the_build_after_a_restore_still_has_the_recipes_python(project):
+    ask = 'add_custom_target(ask ALL COMMAND sh -c "command -v python3 > ${CMAKE_BINARY_DIR}/found" VERBATIM)\n'
+    project.with_git(**{"CMakeLists.txt": CMAKE + ask}).doit("build")
+    python = project.made("found")
+    project.doit("clean")
+    assert RESTORED in project.doit("build").stdout
+    project.doit("forget", "configure")
+    project.doit("build", "build_cache=off")
+    assert (project.made("found"), project.doit("build").steps) == (python, set())
 
 
 @pytest.mark.slow

@@ -31,7 +31,7 @@ from .relocation import (
     may_hold_in_pieces,
 )
 
-_FORMAT = 3
+_FORMAT = 4
 _MANIFEST = "manifest.json"
 _MOST_CANDIDATES = 16
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile)

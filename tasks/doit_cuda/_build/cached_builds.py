@@ -98,6 +98,8 @@ def store(builder: Builder, states: States, log: Log) -> None:
     def is_worth_keeping(path: Path) -> bool:
         if path in build.outputs or path.is_relative_to(build.install_dir):
             return True
+        if path.is_relative_to(build.python_dir):  # the configure step makes this before it restores
+            return False
         is_intermediate = system == "cmake" and _CMAKE_INTERMEDIATE.search(str(path))
         return not is_intermediate and ".git" not in path.relative_to(build.folder).parts
 
