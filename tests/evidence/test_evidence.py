@@ -124,6 +124,13 @@ def test_a_floor_may_be_for_one_model(project, model, code):
     assert ("fail:" in project.doit("judge", "log", code=code).stdout) == bool(code)
 
 
+@pytest.mark.parametrize(("model", "is_named"), [("H100", False), ("H10O", True)])
+def test_a_summary_names_the_nodes_that_no_models_floors_apply_to(project, model, is_named):
+    project.write({f"logs/{name}.txt": h100s(1, name).text() for name in ("n1", "n2")})
+    said = project.doit("judge", "logs", f"floors={model}/host_to_device_memcpy_ce:20,device_local_copy:1").stdout
+    assert ("No model that floors= names fits the GPUs of n[1-2]." in said) == is_named
+
+
 @pytest.mark.slow
 def test_the_reports_line_gives_a_verdict_only_where_that_differs_from_the_runs(eight):
     last_lines = eight.doit("fleet", "nodes=g[01-07]", code=1).stdout.splitlines()[-2:]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._model import kinds
 from .._model.catalogue import Link
-from .._model.finding import Finding, Rule
+from .._model.finding import Finding, Rule, Subject
 from .._model.gpu import name_gpus
 from .._model.measurement import Measurement
 from .._model.record import Record
@@ -36,10 +36,11 @@ def _words(name: str) -> set[str]:
 
 
 def _fits(table: str, gpu: str) -> bool:
-    """The driver calls the H100 SXM "H100 80GB HBM3", and the A100 SXM "A100-SXM4"."""
-    model = gpu_models.lookup(gpu)
-    form = {"sxm"} if "SXM" in model.name and not model.vgpu else set()
-    return _words(table) <= _words(gpu) | form
+    """The driver's name for an SXM module may lack that word, as in "H100 80GB HBM3"."""
+    model, wanted = gpu_models.lookup(gpu), _words(table)
+    if "SXM" in model.name and not model.vgpu:
+        wanted = {word for word in wanted if not re.fullmatch(r"sxm\d?", word)}
+    return wanted <= _words(gpu)
 
 
 def _table_of(name: str) -> str:
@@ -108,8 +109,9 @@ def _unused(record: Record, floors: Floors, by_model: Mapping[str, Floors]) -> I
     if tables and without_table and record.gpus:
         model = without_table[0] or "an unnamed GPU"
         text = f"floors= has tables for {', '.join(sorted(tables))}, and none for {model}."
-        yield Finding("note", [], text, "unused floor", rule=Rule.FLOORS)
+        gpus = [gpu.index for gpu in record.gpus if gpu.name in without_table]
+        yield Finding("note", gpus, text, kinds.UNUSED_FLOOR, rule=Rule.FLOORS, subject=Subject.GPU)
     measured = {name for cells in record.by_test().values() for name in names(cells[0])}
     if unmeasured := sorted({name for each in by_model.values() for name in each} - measured):
         text = f"floors= names tests that were not measured: {', '.join(unmeasured)}."
-        yield Finding("note", [], text, "unused floor", rule=Rule.FLOORS)
+        yield Finding("note", [], text, kinds.UNUSED_FLOOR, rule=Rule.FLOORS)

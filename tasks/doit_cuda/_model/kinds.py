@@ -57,6 +57,7 @@ BUSY = "busy"
 #: Another job has the GPUs, which says nothing of their health.
 TAKEN_BY_A_JOB = frozenset({GPU_IN_USE, BUSY})
 
+UNUSED_FLOOR = "unused floor"
 BENCHMARK_ERROR = "benchmark error"
 CONFIDENTIAL = "confidential"
 FAULTS_UNREADABLE = "unreadable faults"

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from .._core import node_sets
+from .._model import kinds
 from .._model.catalogue import COLLECTIVES
 from .._model.finding import RANK, Rule, worst
 from .._model.measurement import Measurement
@@ -100,6 +101,7 @@ class Summary:
         self._measured: set[str] = set()
         #: Nodes by the kind of their waived findings.
         self._waived: dict[str, set[str]] = defaultdict(set)
+        self._without_floors: set[str] = set()
         self._replaced = 0
 
     def add(self, record: Record) -> None:
@@ -119,6 +121,8 @@ class Summary:
         for finding in record.findings:
             if finding.unwaived:
                 self._waived[finding.kind].add(record.node)
+            if finding.kind == kinds.UNUSED_FLOOR and finding.gpus:
+                self._without_floors.add(record.node)
 
     @property
     def runs(self) -> int:
@@ -158,6 +162,8 @@ class Summary:
             lines.append(f"pass ({len(healthy)}): {self._join_names(healthy)}")
         if self._measured and (unmeasured := healthy - self._measured):
             lines.append(f"No speed was measured on {self._join_names(unmeasured)}; only the driver's facts passed.")
+        if self._without_floors:
+            lines.append(f"No model that floors= names fits the GPUs of {self._join_names(self._without_floors)}.")
         if self._replaced:
             lines.append(f"Not counted: {self._replaced} earlier run(s) of nodes that were measured again since.")
         return "\n".join([*lines, f"Verdict: {self.outcome}"])
