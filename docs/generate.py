@@ -172,13 +172,13 @@ So is a key of a nested object that has its default value.
 - Alert on `doit_cuda_fault` and `doit_cuda_check_verdict`, and for saved files on `doit_cuda_verdict`,
   as [the example rules](../examples/gpu-alerts.yml) do.
   While a node has an open fault, all of its checks say `fail`.
-- A node can have several sets of `doit_cuda_verdict` and `doit_cuda_last_run_timestamp_seconds`. The probe,
-  nvbandwidth and `doit network` share one set. `doit health` and each program that you declare have a set each, which
-  the label `benchmark` tells apart. Their figures have that label too.
+- `doit_cuda_verdict` with no `benchmark` label is the gravest verdict of the probe, nvbandwidth and `doit network`.
+  `doit health` and each program that you declare get series with that label: the verdict, the time of the last run,
+  and the figures.
 - The label `check` is `doit-cuda-health`, `doit-cuda-probe`, `nvbandwidth`, `doit-cuda-network`, or the name of your
   benchmark. Under `device=cpu`, ` on the CPU` follows the probe's and the network's name.
 - Only a fault of an InfiniBand or RoCE port has the label `port`.
-- The figures are written only where `Outputs/` holds a single node, or by a check on the node itself. A fleet's links
+- The figures are written only by a command that concerns a single node. A fleet's links
   would be millions of series.
 """
 

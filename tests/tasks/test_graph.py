@@ -123,7 +123,7 @@ def test_doits_other_backends_keep_the_state_and_are_not_believed_when_out_of_da
     assert before
     project.doit("-a", "configure:hello")
     project.write(before)  # as if doit had been killed before it saved
-    assert "because doit did not save its last run" in project.doit("build").stdout
+    assert "because doit has no record of its last run" in project.doit("build").stdout
     assert project.says() == "one plain 0"
 
 

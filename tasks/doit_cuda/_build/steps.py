@@ -168,7 +168,7 @@ _CHANGES_IN_WORDS = {
     "compiler_cache": "ccache was turned on or off, or moved",
     "component": "the recipe's wheel key changed",
     "list_of_given_settings": "build_type= or arch= was added or left out",
-    "list_of_things_to_build": "the files to build or install changed",
+    "list_of_things_to_build": "the files to build or install changed, or a lock was added or removed",
     "lock": f"the packages in {lockfile.NAME} changed",
     "need_to_develop": "`doit develop` was run or undone",
     "need_to_install": "another recipe began or ceased to need this recipe",

@@ -70,7 +70,7 @@ class UpToDate:
         self._is_first_run = not (receipt or self._build.log(self._step.name).exists())
         self._reason = reruns.why_stale(self._build, self._step, receipt, may_write=self._session.locked)
         if receipt and not self._reason and values.get(_RUN) != receipt.run:
-            self._reason = "doit did not save its last run, as after a kill or amend=true"
+            self._reason = "doit has no record of its last run, as after `doit forget`, a kill or amend=true"
         return not self._reason
 
     def __str__(self) -> str:
