@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 import nodes
+from machines import h100s
 from projects import wait_for, write
 
 NAMES = [f"g{number:02}" for number in range(1, 31)]
