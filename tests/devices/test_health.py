@@ -146,14 +146,16 @@ def test_its_verdict_stands_beside_that_of_the_links_in_prometheus(project):
     ]
 
 
-def test_a_saved_log_leaves_the_prometheus_file_of_live_checks_as_it_is(project):
+def test_saved_files_leave_the_prometheus_file_of_live_checks_as_it_is(project):
     project.env["DOIT_CUDA_PROMETHEUS"] = "gpu.prom"
+    passed = json.dumps(run(project, h100s(1).text(), [gpu()]))
+    project.write({"passed.json": passed, "other.txt": h100s(1, "other").text()})
     run(project, h100s(1).text(), [gpu({REMAP_FAILED: 1})], code=1)
     live = (project.root / "gpu.prom").read_text()
-    project.write({"other.txt": h100s(1, "other").text()})
-    assert "holds the results of live checks" in project.doit("judge", "other.txt").stderr
-    assert "doit_cuda_fault{" in live and (project.root / "gpu.prom").read_text() == live
-    project.doit("judge", "other.txt", "prometheus=logs.prom")
+    for name in ("passed.json", "other.txt"):
+        assert "holds the results of live checks" in project.doit("judge", name).stderr
+        assert "doit_cuda_fault{" in live and (project.root / "gpu.prom").read_text() == live
+        project.doit("judge", name, "prometheus=logs.prom")
     assert 'host="other",verdict="pass"} 1' in (project.root / "logs.prom").read_text()
 
 

@@ -18,11 +18,13 @@ from .prometheus import Gauges, OldFile
 class Exporter:
     """Writes the file once, or not at all without prometheus=."""
 
-    def __init__(self, runs: Runs, own_benchmarks: Collection[str]) -> None:
+    def __init__(self, runs: Runs, own_benchmarks: Collection[str], *, is_live: bool = True) -> None:
+        """`is_live` is false for saved files. Those may be old, and so never replace what live checks have written."""
+        self._is_live = is_live
         self._runs, self._name_of = runs, runs.ledger.nodes.name_of
         self._is_wanted = bool(runs.project.settings.prometheus)
         self._path = runs.project.root / str(runs.project.settings.prometheus)
-        self._gauges = Gauges(own_benchmarks)
+        self._gauges = Gauges(own_benchmarks, is_live=is_live)
 
     def collect(self, records: Iterable[Record]) -> Iterator[Record]:
         """Takes in each record on its way to the screen."""
@@ -35,21 +37,17 @@ class Exporter:
         """Writes the series of the records that were collected."""
         if not self._is_wanted:
             return
+        if self._old.is_of_live_checks and not self._is_live:
+            console.warn(
+                f"warning: {self._path} holds the results of live checks, and was left as it is. "
+                "To export the verdicts of saved files, give `doit judge` another file with prometheus=."
+            )
+            return
         if rest := self._gauges.rest_of_fleet(self._old):
             status = FleetStatus(self._runs)
             keys = {(benchmark, self._name_of(host)) for benchmark, host in rest}
             self._gauges.add_verdicts(keys, chain(status.records(), status.unreadable()))
         self._gauges.write(self._path, self._old, self._list_standing_faults, self._name_of)
-
-    def write_judged(self) -> None:
-        """The same, except that saved logs, whose age is not known, never replace what live checks have written."""
-        if self._is_wanted and self._old.has_checks and not self._gauges.has_checks:
-            console.warn(
-                f"warning: {self._path} holds the results of live checks, and was left as it is. "
-                "To export the verdicts of saved logs, give `doit judge` another file with prometheus=."
-            )
-            return
-        self.write()
 
     def write_live(self) -> None:
         """The same, with the latest stored run of each other check of those nodes."""

@@ -57,7 +57,7 @@ class OldFile:
         self.series = list(_SERIES.finditer(path.read_text(errors="replace") if path.is_file() else ""))
         #: The benchmarks and nodes that have a verdict.
         self.keys = {(found["benchmark"] or "", found["host"]) for found in self.series if found["gauge"] == "verdict"}
-        self.has_checks = any(found["gauge"] == "check_verdict" for found in self.series)
+        self.is_of_live_checks = any(found["gauge"] == "check_verdict" for found in self.series)
 
 
 def _verdict_series(verdict: str, benchmark: str, **labels: object) -> dict[str, float]:
@@ -73,7 +73,9 @@ def _label_fault(node: str, fault: Fault) -> str:
 class Gauges:
     """The series of `doit health` and the project's own benchmarks carry their name; the links' carry none."""
 
-    def __init__(self, own_benchmarks: Collection[str]) -> None:
+    def __init__(self, own_benchmarks: Collection[str], *, is_live: bool) -> None:
+        """Only live checks have series for each check."""
+        self._is_live = is_live
         self._own = {*own_benchmarks, HEALTH}
         self.nodes: set[str] = set()
         self._checks: dict[Key, str] = {}
@@ -95,15 +97,11 @@ class Gauges:
         moment = calendar.timegm(time.strptime(record.time, "%Y-%m-%dT%H:%M:%SZ"))
         labels = _labels(benchmark, host=node)
         self._times[labels] = max(moment, self._times.get(labels, 0))
-        if record.check:
-            self._checks[record.key] = worst([record.verdict, self._checks.get(record.key, "pass")])
-        if record.check and record.own_verdict != "unknown":
+        if not (self._is_live and record.check):
+            return
+        self._checks[record.key] = worst([record.verdict, self._checks.get(record.key, "pass")])
+        if record.own_verdict != "unknown":
             self._check_times[_labels("", host=node, check=record.check)] = moment
-
-    @property
-    def has_checks(self) -> bool:
-        """A saved log is no check."""
-        return bool(self._checks)
 
     def has(self, key: Key) -> bool:
         return key in self._checks

@@ -74,12 +74,12 @@ def judge(session: Session) -> int:
     if not paths:
         raise UsageError("doit judge needs something to judge.", "Run `doit judge FILE...`, or name a folder of logs.")
     runs = Runs(session.project)
-    exporter = Exporter(runs, session.suite.own_names)
+    exporter = Exporter(runs, session.suite.own_names, is_live=False)
     brief = len(paths) > _MOST_FILES_SHOWN_IN_FULL or any(map(os.path.isdir, paths))
     records = _check_floors(session, _review_logs(session, runs, paths))
     code = publish.exit_code(publish.show(runs, exporter.collect(records), brief=brief).verdict)
     try:
-        exporter.write_judged()
+        exporter.write()
     except OSError as error:
         console.warn(f"error: the verdict stands, but it was not exported: {from_os_error(error)}")
         return code or UNKNOWN
