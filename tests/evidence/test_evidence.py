@@ -129,7 +129,7 @@ def test_a_floor_may_be_for_one_model(project, model, code):
 def test_a_summary_names_the_nodes_that_no_models_floors_apply_to(project, model, is_named):
     project.write({f"logs/{name}.txt": h100s(1, name).text() for name in ("n1", "n2")})
     said = project.doit("judge", "logs", f"floors={model}/host_to_device_memcpy_ce:20,device_local_copy:1").stdout
-    assert ("No model that floors= names fits the GPUs of n[1-2]." in said) == is_named
+    assert (f"On n[1-2]: floors= has tables for {model}, and none for NVIDIA H100" in said) == is_named
 
 
 @pytest.mark.slow
@@ -167,6 +167,16 @@ def test_evidence_holds_a_nodes_runs_and_serials_and_none_of_anothers(eight, tmp
     assert "fail" in eight.doit("judge", str(folder / "runs"), code=1).stdout
 
 
+@pytest.mark.slow
+def test_the_evidence_of_a_node_that_is_down_still_has_its_serials(eight, tmp_path):
+    eight.doit("fleet", "nodes=g01")
+    shutil.rmtree(tmp_path / "g01")
+    eight.doit("fleet", "nodes=g01", "max_age=0", code=2)
+    eight.doit("evidence", "nodes=g01")
+    command = ["tar", "-xzOf", eight.root / "dist/evidence-g01.tar.gz", "evidence-g01/summary.txt"]
+    assert nodes.healthy("g01").serial(7) in subprocess.check_output(command, text=True)
+
+
 @pytest.mark.parametrize("host", ["=1+1", "@x", "-2", "0042", "1e5", 'a,"b"'])
 def test_text_stays_text_in_csv(project, host):
     machine = nodes.healthy("node1", 2).machine
@@ -198,12 +208,14 @@ def test_another_check_leaves_a_failure_in_prometheus(eight):
 @pytest.mark.slow
 def test_judging_a_log_leaves_the_fleet_in_prometheus(eight):
     eight.doit("fleet", "nodes=g[01-07]", code=1)
+    of_the_fleet = (eight.root / "gpu.prom").read_text()
     for name in ("g03", "first", "second"):
         eight.write({"log": nodes.healthy(name).machine.text()})
         eight.doit("judge", "log")
-    exported = (eight.root / "gpu.prom").read_text()
-    assert '{host="g03",verdict="fail"} 1' in exported and '{host="second",verdict="pass"} 1' in exported
-    assert 'host="first"' not in exported
+        eight.doit("judge", "log", "prometheus=logs.prom")
+    assert (eight.root / "gpu.prom").read_text() == of_the_fleet
+    of_logs = (eight.root / "logs.prom").read_text()
+    assert '{host="second",verdict="pass"} 1' in of_logs and 'host="first"' not in of_logs
 
 
 @pytest.mark.parametrize("keeps_index", [True, False])

@@ -101,7 +101,8 @@ class Summary:
         self._measured: set[str] = set()
         #: Nodes by the kind of their waived findings.
         self._waived: dict[str, set[str]] = defaultdict(set)
-        self._without_floors: set[str] = set()
+        #: Nodes whose GPU model has no floors, by the note that says so.
+        self._without_floors: dict[str, set[str]] = defaultdict(set)
         self._replaced = 0
 
     def add(self, record: Record) -> None:
@@ -122,7 +123,7 @@ class Summary:
             if finding.unwaived:
                 self._waived[finding.kind].add(record.node)
             if finding.kind == kinds.UNUSED_FLOOR and finding.gpus:
-                self._without_floors.add(record.node)
+                self._without_floors[finding.message].add(record.node)
 
     @property
     def runs(self) -> int:
@@ -162,8 +163,8 @@ class Summary:
             lines.append(f"pass ({len(healthy)}): {self._join_names(healthy)}")
         if self._measured and (unmeasured := healthy - self._measured):
             lines.append(f"No speed was measured on {self._join_names(unmeasured)}; only the driver's facts passed.")
-        if self._without_floors:
-            lines.append(f"No model that floors= names fits the GPUs of {self._join_names(self._without_floors)}.")
+        for message, nodes in sorted(self._without_floors.items()):
+            lines.append(f"On {self._join_names(nodes)}: {message}")
         if self._replaced:
             lines.append(f"Not counted: {self._replaced} earlier run(s) of nodes that were measured again since.")
         return "\n".join([*lines, f"Verdict: {self.outcome}"])

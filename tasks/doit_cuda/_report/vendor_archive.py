@@ -86,10 +86,11 @@ def _summary(status: FleetStatus, node: str, keys: Sequence[Key], records: Seque
         yield f"  The GPU that failed: {_describe_gpu(fault.gpu)}\n" if fault.gpu else ""
     yield f"The node's verdict now: {worst(record.verdict for record in records)}\n"
     oldest_first = sorted(records, key=lambda each: each.time)
-    gpus = {gpu.pci or str(gpu.index): gpu for record in oldest_first for gpu in record.gpus}
-    if gpus:
+    by_slot = {gpu.pci or str(gpu.index): gpu for record in oldest_first for gpu in record.gpus}
+    # The latest runs of a node that is down have seen no GPU.
+    if gpus := list(by_slot.values()) or status.ledger.nodes.get(node).gpus:
         yield "The GPUs that were last seen in the node:"
-    yield from map(_describe_gpu, gpus.values())
+        yield from map(_describe_gpu, gpus)
     for record in records:
         yield f"\nAt {record.time}:\n{terminal.describe(record)}"
     for key in keys:
