@@ -185,11 +185,6 @@ _TABLE = (
     *(_missing_library(name, "cuda-nvml-dev") for name in ("nvml", "nvidia-ml")),
     *(_missing_library(name, name) for name in ("cudnn", "nccl", "cutensor")),
     Diagnosis(
-        rf'{_CMAKE_ERROR}(?:By not providing\s+"Find|Could not find a package configuration file provided by\s+"'
-        r"|Could NOT find )([\w+-]+)",
-        r"CMake did not find \1: add its package to the recipe's `packages`, or the recipe that builds it to `needs`.",
-    ),
-    Diagnosis(
         r"undefined reference to .(cublas|cufft|curand|cusolver|cusparse|cudnn|nccl|nvrtc)[A-Z]",
         r"The project calls \1 and does not link it: add -l\1 to its libraries, in defines or by a patch.",
     ),
@@ -229,6 +224,11 @@ _TABLE = (
     Diagnosis(
         r"Compatibility with CMake < 3\.5 has been removed",
         "A part of the project asks for a very old CMake: pass it -DCMAKE_POLICY_VERSION_MINIMUM=3.5, or patch it.",
+    ),
+    Diagnosis(
+        rf'{_CMAKE_ERROR}(?:By not providing\s+"Find|Could not find a package configuration file provided by\s+"'
+        r"|Could NOT find )([\w+-]+)",
+        r"CMake did not find \1: add its package to the recipe's `packages`, or the recipe that builds it to `needs`.",
     ),
 )
 

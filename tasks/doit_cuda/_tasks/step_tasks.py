@@ -142,4 +142,4 @@ class _Clean:
         self._session.attempt(lambda: clean(self._build.plan, dry_run=dryrun, only=self._build.name))
 
     def __str__(self) -> str:
-        return f"<remove .work/{self._build.name}"  # doit drops the first character
+        return f"<remove the build of {self._build.name}"  # doit drops the first character
