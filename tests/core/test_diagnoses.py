@@ -76,6 +76,20 @@ def test_any_other_package_that_cmake_misses_is_named_with_the_keys_that_bring_i
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "end_of_cause"),
+    [
+        ("add_library(x INTERFACE gone.h)\nadd_library(y INTERFACE lost.h)", ".h"),
+        ("find_package(Git 99 REQUIRED)", ")"),
+    ],
+)
+def test_another_error_of_cmakes_is_quoted_alone_and_blames_no_package(project, line, end_of_cause):
+    project.with_path(**{"CMakeLists.txt": f"cmake_minimum_required(VERSION 3.24)\nproject(a NONE)\n{line}\n"})
+    error = project.doit("configure", code=2).stderr
+    assert f"{end_of_cause}\n  Command: " in error and "add its package" not in error
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("folder", "source"), [("a,b", "src"), ("plain", "../c,d")])
 def test_a_comma_in_a_path_is_named(project, folder, source):
     other = Project(project.root / folder)

@@ -156,6 +156,7 @@ def test_saved_files_leave_the_prometheus_file_of_live_checks_as_it_is(project):
         assert "holds the results of live checks" in project.doit("judge", name).stderr
         assert "doit_cuda_fault{" in live and (project.root / "gpu.prom").read_text() == live
         project.doit("judge", name, "prometheus=logs.prom")
+        assert "doit_cuda_fault{" not in (project.root / "logs.prom").read_text()
     assert 'host="other",verdict="pass"} 1' in (project.root / "logs.prom").read_text()
 
 

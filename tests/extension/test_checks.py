@@ -47,10 +47,11 @@ def test_the_record_says_how_much_the_checks_covered():
 
 @pytest.mark.parametrize(
     ("mebibytes", "verdict", "checks"),
-    [(1, "pass", ["memory contents"]), (1024, "fail", ["memory speed", "memory contents"])],
+    [((1, 1), "pass", ["memory contents"]), ((900, 80000), "fail", ["memory speed", "memory contents"])],
 )
 def test_a_check_of_little_memory_is_not_judged_by_its_rate(mebibytes, verdict, checks):
-    covered = f"Covered GPU 1, device_memory_check: {mebibytes} of 80000 MiB of free memory\n"
+    line = "Covered GPU {}, device_memory_check: {} of 80000 MiB of free memory\n"
+    covered = "".join(line.format(gpu, size) for gpu, size in enumerate(mebibytes))
     record = judged(matrix("device_memory_check", 3200, 150) + covered + "Done: every byte\n")
     assert (record.verdict, record.checks) == (verdict, checks)
 

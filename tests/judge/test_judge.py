@@ -278,7 +278,7 @@ def test_memory_that_is_slow_with_a_small_buffer_is_unknown(speed, kinds):
 
 
 @pytest.mark.parametrize(
-    ("table", "fits"), [("h100", True), ("H100 SXM", True), ("H100-SXM5", True), ("H100 PCIe", False), ("H10", False)]
+    ("table", "fits"), [("h100", True), ("H100 SXM", True), ("H100 SXM4", False), ("H100 PCIe", False), ("H10", False)]
 )
 def test_a_floor_holds_for_the_model_that_its_table_names(table, fits):
     assert judged(h100s(2), floors={f"{table}/{H2D}": 60}).verdict == ("fail" if fits else "pass")

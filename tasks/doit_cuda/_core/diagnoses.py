@@ -227,7 +227,7 @@ _TABLE = (
     ),
     Diagnosis(
         rf'{_CMAKE_ERROR}(?:By not providing\s+"Find|Could not find a package configuration file provided by\s+"'
-        r"|Could NOT find )([\w+-]+)",
+        r"|Could NOT find )([\w.+-]+?)(?:\.cmake)?(?:\"|\s+\(missing)",
         r"CMake did not find \1: add its package to the recipe's `packages`, or the recipe that builds it to `needs`.",
     ),
 )

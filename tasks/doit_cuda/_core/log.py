@@ -175,7 +175,7 @@ def _find_cause(lines: list[str]) -> str:
 
 def _take_first_sentence(lines: list[str]) -> Iterator[str]:
     for line in lines:
-        if line.startswith(("Call Stack", "-- ")):
+        if line.startswith(("Call Stack", "CMake Error", "CMake Warning", "-- ")):
             return
         yield line.strip()
         if line.endswith("."):

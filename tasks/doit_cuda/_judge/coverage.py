@@ -38,9 +38,9 @@ _CHECKS = {
 
 
 def is_too_small_to_time(output: Output, matrix: Matrix) -> bool:
-    """A memory check inside a job may be given only a few MiB."""
+    """A memory check inside a job may be given only a few MiB of each GPU."""
     sizes = [share.checked for share in output.covered.get("MiB", [])]
-    return matrix.test == catalogue.MEMORY_CHECK and any(size < limits.LEAST_TIMED_MIB.value for size in sizes)
+    return matrix.test == catalogue.MEMORY_CHECK and bool(sizes) and max(sizes) < limits.LEAST_TIMED_MIB.value
 
 
 def checks_measured(output: Output, measurements: Sequence[Measurement]) -> list[str]:

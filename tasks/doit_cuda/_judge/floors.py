@@ -37,10 +37,9 @@ def _words(name: str) -> set[str]:
 
 def _fits(table: str, gpu: str) -> bool:
     """The driver's name for an SXM module may lack that word, as in "H100 80GB HBM3"."""
-    model, wanted = gpu_models.lookup(gpu), _words(table)
-    if "SXM" in model.name and not model.vgpu:
-        wanted = {word for word in wanted if not re.fullmatch(r"sxm\d?", word)}
-    return wanted <= _words(gpu)
+    model = gpu_models.lookup(gpu)
+    is_module = model.soldered and not model.vgpu
+    return _words(table) <= _words(f"{gpu} SXM" if is_module else gpu)
 
 
 def _table_of(name: str) -> str:

@@ -147,7 +147,7 @@ ABOVE_MEMORY = Figure(
 )
 LEAST_TIMED_MIB = Figure(
     1024,
-    "A memory check of less than {} MiB judges the contents, and not the speed.",
+    "A memory check of less than {} MiB on each GPU judges the contents, and not the speed.",
     "The start of its kernels, and the cache, then set the rate.",
 )
 BESIDE_SHARPER_TEST = Figure(

@@ -74,7 +74,7 @@ class Gauges:
     """The series of `doit health` and the project's own benchmarks carry their name; the links' carry none."""
 
     def __init__(self, own_benchmarks: Collection[str], *, is_live: bool) -> None:
-        """Only live checks have series for each check."""
+        """Only live checks export each check and each fault."""
         self._is_live = is_live
         self._own = {*own_benchmarks, HEALTH}
         self.nodes: set[str] = set()
@@ -166,8 +166,8 @@ class Gauges:
             series["verdict"] |= _verdict_series(verdict, benchmark, host=node)
         for (node, check), verdict in self._checks.items():
             series["check_verdict"] |= _verdict_series(verdict, "", host=node, check=check)
-        for node, own in faults.items():
-            series["fault"] |= {_label_fault(node, fault): 1 for fault in own}
+        if self._is_live:
+            series["fault"] = {_label_fault(node, fault): 1 for node, own in faults.items() for fault in own}
         lines = []
         for name, declared in GAUGES.items():
             if series[name]:
