@@ -174,7 +174,10 @@ def test_the_evidence_of_a_node_that_is_down_still_has_its_serials(eight, tmp_pa
     eight.doit("fleet", "nodes=g01", "max_age=0", code=2)
     eight.doit("evidence", "nodes=g01")
     command = ["tar", "-xzOf", eight.root / "dist/evidence-g01.tar.gz", "evidence-g01/summary.txt"]
-    assert nodes.healthy("g01").serial(7) in subprocess.check_output(command, text=True)
+    summary = subprocess.check_output(command, text=True)
+    assert nodes.healthy("g01").serial(7) in summary
+    (name,) = re.findall(r"The last run of nvbandwidth that passed: .*\((.*)\)", summary)
+    assert eight.doit("judge", f"Outputs/{name}", "format=json").records[0]["measurements"]
 
 
 @pytest.mark.parametrize("host", ["=1+1", "@x", "-2", "0042", "1e5", 'a,"b"'])

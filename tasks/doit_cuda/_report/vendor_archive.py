@@ -22,8 +22,8 @@ from . import csv_rows, fault_list, html, terminal
 
 _CONTENTS = """\
 summary.txt       this text, with every fault that the node has had
-report.html       the same for a browser, with each figure and its history
-measurements.csv  the latest figures
+report.html       the faults and the latest runs, for a browser
+measurements.csv  the figures of the latest runs
 runs/             every stored run: its record (.json), raw output (.txt) and what the driver and the kernel said
 SHA256SUMS        check with `sha256sum -c SHA256SUMS`"""
 
@@ -94,6 +94,8 @@ def _summary(status: FleetStatus, node: str, keys: Sequence[Key], records: Seque
     for record in records:
         yield f"\nAt {record.time}:\n{terminal.describe(record)}"
     for key in keys:
+        if passed := [each for each in status.past(key) if each.verdict == "pass"]:
+            yield f"\nThe last run of {key[1]} that passed: {passed[-1].time}  (runs/{passed[-1].file})"
         if troubled := [each for each in status.past(key) if each.verdict != "pass"]:
             yield f"\nRecent runs of {key[1]} that did not pass:"
             yield from (f"  {each.time}  {each.verdict}: {each.problem}  (runs/{each.file})" for each in troubled)
