@@ -99,6 +99,14 @@ def test_a_comma_in_a_path_is_named(project, folder, source):
     assert "contains a comma" in other.doit("build", code=2).stderr
 
 
+def test_a_makefile_that_reads_above_its_folder_is_told_of_subdir(project):
+    project.write({"common/config.h": "", "app/Makefile": "out: ../common/config.h\n\ttouch out\n"})
+    project.recipe("app", path="app")
+    assert "name the Makefile's folder in subdir" in project.doit("build", code=2).stderr
+    project.recipe("app", path=".", subdir="app", outputs=["app/out"])
+    project.doit("build")
+
+
 def test_a_tool_speaks_english_whatever_the_users_language(tmp_path, monkeypatch):
     monkeypatch.setenv("LC_ALL", "C.UTF-8")
     monkeypatch.setenv("LANGUAGE", "de")

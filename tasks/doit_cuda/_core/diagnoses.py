@@ -222,6 +222,11 @@ _TABLE = (
         "The project installs a file that was not built: if the recipe has targets, add that file's target to them.",
     ),
     Diagnosis(
+        r"No rule to make target [`'](\.\./[^']*)'",
+        r"The build has a copy of the recipe's folder alone. If \1 lies outside that folder, set path to the folder "
+        "above, and name the Makefile's folder in subdir.",
+    ),
+    Diagnosis(
         r"Compatibility with CMake < 3\.5 has been removed",
         "A part of the project asks for a very old CMake: pass it -DCMAKE_POLICY_VERSION_MINIMUM=3.5, or patch it.",
     ),
