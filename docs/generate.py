@@ -172,9 +172,9 @@ So is a key of a nested object that has its default value.
 - Alert on `doit_cuda_fault` and `doit_cuda_check_verdict`, and for saved files on `doit_cuda_verdict`,
   as [the example rules](../examples/gpu-alerts.yml) do.
   While a node has an open fault, all of its checks say `fail`.
-- `doit_cuda_verdict` with no `benchmark` label is the gravest verdict of the probe, nvbandwidth and `doit network`.
-  `doit health` and each program that you declare get series with that label: the verdict, the time of the last run,
-  and the figures.
+- The series of `doit health`, and of each program that you declare, have one more label, `benchmark`, with that name.
+  That goes for the verdict, the time of the last run, and the figures. `doit_cuda_verdict` without this label is the
+  gravest verdict of the probe, nvbandwidth and `doit network`.
 - The label `check` is `doit-cuda-health`, `doit-cuda-probe`, `nvbandwidth`, `doit-cuda-network`, or the name of your
   benchmark. Under `device=cpu`, ` on the CPU` follows the probe's and the network's name.
 - Only a fault of an InfiniBand or RoCE port has the label `port`.
