@@ -1,9 +1,11 @@
 """The observer covers each function that glibc's own headers declare with a path or a command."""
 
+import ctypes
 import re
 import subprocess
 from pathlib import Path
 
+import pytest
 from elftools.elf.elffile import ELFFile
 
 from doit_cuda._trace import observer
@@ -39,3 +41,27 @@ def test_each_call_that_takes_a_path_or_starts_a_program_is_observed(tmp_path):
         symbols = ELFFile(file).get_section_by_name(".dynsym").iter_symbols()
         observed = {symbol.name for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF"}
     assert with_a_path - observed - set(" ".join(NEEDS_NO_WRAPPER.values()).split()) == set()
+
+
+SPAWNER = """\
+#define _GNU_SOURCE
+#include <spawn.h>
+#include <sys/wait.h>
+int main(int count, char** words) {
+    int child;
+    if (pidfd_spawnp(&child, words[1], 0, 0, words + 1, (char*[]){0})) return 1;
+    return waitid(P_PIDFD, child, &(siginfo_t){0}, WEXITED);
+}
+"""
+
+
+@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "pidfd_spawnp"), reason="needs glibc 2.39")
+def test_what_a_program_reads_counts_if_pidfd_spawn_started_it(project):
+    project.write({"src/spawn.c": SPAWNER, "../outside": "one"})
+    commands = [["cc", "spawn.c", "-o", "spawn"], ["./spawn", "cp", f"{project.root.parent}/outside", "out"]]
+    project.recipe("hello", path="src", commands=commands)
+    project.doit("build")
+    assert (project.made("out"), project.doit("build").steps) == ("one", set())
+    project.write({"../outside": "two"})
+    project.doit("build")
+    assert project.made("out") == "two"

@@ -913,6 +913,17 @@ int posix_spawnp(void* pid, const char* name, void* actions, void* attributes, c
     return launch(name, 1, arguments, env, by_spawn, &(struct call){"posix_spawnp", name, arguments, pid, actions, attributes});
 }
 
+// glibc has these two from 2.39 on. On an older one, a program that looks for them finds only ours.
+int pidfd_spawn(void* pidfd, const char* path, void* actions, void* attributes, char* const* arguments, char* const* env) {
+    if (!dlsym(RTLD_NEXT, "pidfd_spawn")) return ENOSYS;
+    return launch(path, 0, arguments, env, by_spawn, &(struct call){"pidfd_spawn", path, arguments, pidfd, actions, attributes});
+}
+
+int pidfd_spawnp(void* pidfd, const char* name, void* actions, void* attributes, char* const* arguments, char* const* env) {
+    if (!dlsym(RTLD_NEXT, "pidfd_spawnp")) return ENOSYS;
+    return launch(name, 1, arguments, env, by_spawn, &(struct call){"pidfd_spawnp", name, arguments, pidfd, actions, attributes});
+}
+
 // libc starts these shells by its own means, with `environ`. Threads may do so at once, so each sets and unsets
 // our variables in the command itself instead.
 static long by_shell(void* given, char** env) {
