@@ -8,8 +8,9 @@ import pytest
 from hypothesis import settings
 
 import cluster
+import gpus
 import nodes
-from projects import REPOSITORY, Project
+from projects import REPOSITORY, Project, has_gpu
 from rack import Rack
 
 pytest_plugins = ["doit_cuda.testing", "pytester"]
@@ -17,13 +18,14 @@ pytest_plugins = ["doit_cuda.testing", "pytester"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ["GIT_ALLOW_PROTOCOL"] = "file"
+SET_BY_CUDA_IMAGES = ("CUDAHOSTCXX", "CUDAARCHS", "TORCH_CUDA_ARCH_LIST")
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_sessionstart():
     """The user's own settings must not reach the tests' projects. The plugin has read DOIT_CUDA_DEVICE by now."""
     for name in list(os.environ):
-        if name.startswith("DOIT_CUDA_"):
+        if name.startswith("DOIT_CUDA_") or name in SET_BY_CUDA_IMAGES:
             del os.environ[name]
 
 
@@ -56,9 +58,12 @@ def used_cache(tmp_path_factory):
 
 
 @pytest.fixture
-def project(used_cache, fresh_knobs_except_libraries, fresh_cache):
+def project(request, used_cache, fresh_knobs_except_libraries, fresh_cache):
     shutil.copytree(used_cache, os.environ["XDG_CACHE_HOME"], dirs_exist_ok=True)
-    return Project(fresh_cache)
+    project = Project(fresh_cache)
+    if has_gpu() and not request.node.get_closest_marker("gpu"):
+        gpus.hide_the_real_gpus(project)
+    return project
 
 
 @pytest.fixture

@@ -301,6 +301,7 @@ def test_the_cron_example_writes_the_prometheus_file(project):
     assert 'verdict="pass"} 1' in (project.root / "gpu.prom").read_text()
 
 
+@pytest.mark.skipif(not shutil.which("ssh"), reason="needs ssh")
 @pytest.mark.parametrize("nodes", ["", "nodes=n[1-", "nodes=a;b"])
 def test_wrong_nodes_are_refused(project, nodes):
     assert "node" in project.doit("fleet", *nodes.split(), env={"SLURM_JOB_NODELIST": None}, code=3).stderr
@@ -339,6 +340,7 @@ def test_the_bundle_runs_from_any_folder_with_nothing_else(unpacked, bundle, dev
 )
 def test_a_node_that_cannot_run_the_bundle_is_told_why(unpacked, tmp_path, files, message):
     write(tmp_path, {name: f"#!/bin/sh\n{text}\n" for name, text in files.items()})
-    done = subprocess.run([unpacked / "run"], env={"PATH": f"{tmp_path}:/usr/bin:/bin"}, capture_output=True, text=True)
+    env = {"PATH": f"{tmp_path}:/usr/bin:/bin", "CUDA_VISIBLE_DEVICES": ""}  # another test may be using a real GPU
+    done = subprocess.run([unpacked / "run"], env=env, capture_output=True, text=True)
     assert done.returncode == 2
     assert message in done.stderr

@@ -193,12 +193,14 @@ def test_the_real_launchers_carry_the_conversation(project, daemons, stand_in_bu
     assert figures(run, "n2")["tcp_receive"] > 0 and "network speed not judged" in problems["n2"]
 
 
+@pytest.mark.skipif(not shutil.which("ssh"), reason="needs ssh")
 def test_wrong_settings_are_refused_before_anything_is_built(project):
     assert "doit network needs nodes" in project.doit("network", code=3).stderr
     assert "only n1 was named" in project.doit("network", "nodes=n1", code=3).stderr
     assert not (project.root / ".work/extension").exists()
 
 
+@pytest.mark.skipif(not shutil.which("ssh"), reason="needs ssh")
 def test_a_build_that_fails_leaves_no_pass_for_the_monitor(project):
     words = ["nodes=n[1-2]", "prometheus=gpu.prom"]
     project.doit("network", *words, env={"CUDAHOSTCXX": "/bin/false", "DOIT_CUDA_OFFLINE": "true"}, code=2)

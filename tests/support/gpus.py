@@ -3,7 +3,7 @@
 import json
 import os
 
-from projects import write
+from projects import ONE_ARCHITECTURE, write
 
 NVML = """\
 import ctypes, json, os, pathlib, time, types
@@ -99,8 +99,21 @@ os.open = open_file
 """
 
 
+def _put_first_on_python_path(project, folder):
+    paths = [str(folder), (os.environ | project.env).get("PYTHONPATH")]
+    project.env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+
+def hide_the_real_gpus(project):
+    """Makes the machine look as if it had none. A stand-in benchmark would find them in use, by another test."""
+    project.env |= {"CUDA_VISIBLE_DEVICES": "", "DOIT_CUDA_ARCH": ONE_ARCHITECTURE}
+    folder = project.root.with_name("no-driver")
+    write(folder, {"pynvml.py": ""})  # with no function to call, it is as if there were no driver
+    _put_first_on_python_path(project, folder)
+
+
 def pretend(project, *gpus):
     """Each GPU is a dict such as {"nvlinks": 18, "compute": {pid: name}}. Use pids that no process can have."""
     write(project.root / "nvml", {"pynvml.py": NVML, "sitecustomize.py": KERNEL_LOG, "gpus.json": json.dumps(gpus)})
-    path = os.pathsep.join(filter(None, [str(project.root / "nvml"), (os.environ | project.env).get("PYTHONPATH")]))
-    project.env |= {"PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": None}
+    _put_first_on_python_path(project, project.root / "nvml")
+    project.env["CUDA_VISIBLE_DEVICES"] = None

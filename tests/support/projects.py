@@ -12,6 +12,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 DATA = REPOSITORY / "tests/data"
+ONE_ARCHITECTURE = "80-real"  # this compiles five times faster than the default for a machine with no GPU
 
 CMAKE = """\
 cmake_minimum_required(VERSION 3.24)
@@ -118,8 +119,8 @@ class Project:
             "CCACHE_DISABLE": "1",
             "PYTHONDONTWRITEBYTECODE": "",
         }
-        if not _has_gpu():  # one architecture compiles five times faster
-            self.env["DOIT_CUDA_ARCH"] = "80-real"
+        if not has_gpu():
+            self.env["DOIT_CUDA_ARCH"] = ONE_ARCHITECTURE
         self.write({"dodo.py": "from doit_cuda.dodo import *\n"})
 
     def write(self, files):
@@ -198,5 +199,5 @@ class Project:
         return [json.loads(path.read_text()) for path in sorted((self.root / "Outputs/runs").glob("*.json"))]
 
 
-def _has_gpu():
+def has_gpu():
     return Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists()

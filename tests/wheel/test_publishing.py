@@ -247,6 +247,7 @@ def test_the_guides_example_goes_from_an_edit_to_the_merged_wheel(downloading):
 
 
 @pytest.mark.gpu
+@pytest.mark.slow
 def test_a_cuda_extension_runs_from_develop_and_from_its_wheel(project):
     if not pytest.importorskip("torch").version.cuda:
         pytest.skip("this torch has no CUDA")
