@@ -297,7 +297,8 @@ def test_the_cron_example_writes_the_prometheus_file(project):
     project.write({"venv/bin/python": f'#!/bin/sh\nexec {sys.executable} "$@" lock_file=lock\n'})
     line = (REPOSITORY / "examples/gpu-check.cron").read_text().splitlines()[-1]
     line = line.replace("/opt/gpu-check", str(project.root)).replace("/var/lib/node_exporter", ".")
-    subprocess.run(["sh", "-c", line.split(maxsplit=6)[6]], env={"PATH": "/usr/bin:/bin"}, check=True)
+    env = {"PATH": "/usr/bin:/bin", "CUDA_VISIBLE_DEVICES": ""}  # another test may be using a real GPU
+    subprocess.run(["sh", "-c", line.split(maxsplit=6)[6]], env=env, check=True)
     assert 'verdict="pass"} 1' in (project.root / "gpu.prom").read_text()
 
 

@@ -71,7 +71,7 @@ def test_offline_a_bundle_is_built_with_the_machines_compiler_and_says_what_it_m
     project.with_path()
     with open(project.root / "pyproject.toml", "a") as file:
         file.write("[tool.doit-cuda.benchmarks.b]\nrecipe='hello'\ncommand=['hello']\nmetrics.n={pattern='(0)'}\n")
-    said = project.doit("bundle", "offline=true", env={"DOIT_CUDA_COMPILER": None}).stderr
+    said = project.doit("bundle", "offline=true", env={"DOIT_CUDA_COMPILER": None, "CXX": None}).stderr
     assert f"may need this machine's {os.confstr('CS_GNU_LIBC_VERSION')}" in said
 
 

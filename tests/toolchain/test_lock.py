@@ -203,6 +203,7 @@ def test_a_half_copied_package_dir_is_refused_and_leaves_nothing_in_the_store(pr
 
 
 def test_the_doctor_finds_all_that_the_lock_lacks(locked):
+    locked.env["CUDA_VISIBLE_DEVICES"] = None  # a driver that sees no GPU would be a problem too
     assert not locked.doit("doctor", "format=json").records[0]["problems"]
     path = locked.root / "doit-cuda.lock"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"commits": {}, "compilers": {}, "packages": {}}))
