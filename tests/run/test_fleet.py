@@ -191,7 +191,7 @@ def test_a_node_sends_what_its_driver_knows_before_and_after_a_run(one_node, tmp
     (record,) = project.doit("fleet", "format=json", code=1).records
     assert "600 PCIe replays during the run" in record["findings"][0]["message"]
     assert project.doit("judge", "Outputs/runs", "format=json", code=1).records == [record]
-    project.doit("resolve", "reason=reseated")
+    project.doit("resolve", "nodes=here", "reason=reseated")
     (record,) = project.doit("fleet", "benchmark=health", "format=json").records
     assert [(each["severity"], each["kind"]) for each in record["findings"]] == [
         ("warn", "PCIe replays"),
