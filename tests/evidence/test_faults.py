@@ -140,6 +140,7 @@ def test_resolve_closes_no_fault_of_the_nodes_that_a_project_usually_checks(rack
     assert rack.faults() == []
 
 
+@pytest.mark.slow
 def test_an_xid_is_neither_a_spares_nor_new_after_its_fault_was_resolved(rack):
     host = rack.add("a")
     for slot in (1, 2):

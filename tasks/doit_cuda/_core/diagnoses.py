@@ -16,6 +16,8 @@ class Diagnosis(NamedTuple):
 
 
 _CMAKE_ERROR = r"^CMake Error.*\n\s+"
+#: What find_package says, up to the package's name, when it has neither a find module nor a configuration file.
+_NO_PACKAGE_FILE = r'By not providing\s+"Find|Could not find a package configuration file provided by\s+"'
 #: The ways to say that the library NAME is missing. A search that fails and stops nothing must match none.
 _MISSING_LIBRARY = (
     # The compilers and the linkers.
@@ -28,7 +30,7 @@ _MISSING_LIBRARY = (
     rf"{_CMAKE_ERROR}(Could\s+not|Cannot|Failed\s+to|Unable\s+to)\s+find\s+(lib|CUDA_)?NAME",
     rf"{_CMAKE_ERROR}Could NOT find CUDA\w* \(missing:[^)]*NAME",
     rf"{_CMAKE_ERROR}(lib)?NAME\w*\s+(library\s+|was\s+|is\s+)?not\s+found",
-    rf'{_CMAKE_ERROR}(By not providing\s+"Find|Could not find a package configuration file provided by\s+")NAME',
+    rf"{_CMAKE_ERROR}({_NO_PACKAGE_FILE})NAME",
     # Meson, autoconf and setup.py.
     r"error: .*\b(lib)?NAME\w*(\.h)?\W? (library )?(was )?not found",
     r"error: (cannot|could not|unable to) find (lib)?NAME",
@@ -231,8 +233,7 @@ _TABLE = (
         "A part of the project asks for a very old CMake: pass it -DCMAKE_POLICY_VERSION_MINIMUM=3.5, or patch it.",
     ),
     Diagnosis(
-        rf'{_CMAKE_ERROR}(?:By not providing\s+"Find|Could not find a package configuration file provided by\s+"'
-        r"|Could NOT find )([\w.+-]+?)(?:\.cmake)?(?:\"|\s+\(missing)",
+        rf'{_CMAKE_ERROR}(?:{_NO_PACKAGE_FILE}|Could NOT find )([\w.+-]+?)(?:\.cmake)?(?:"|\s+\(missing)',
         r"CMake did not find \1: add its package to the recipe's `packages`, or the recipe that builds it to `needs`.",
     ),
 )

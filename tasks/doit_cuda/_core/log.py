@@ -174,6 +174,7 @@ def _find_cause(lines: list[str]) -> str:
 
 
 def _take_first_sentence(lines: list[str]) -> Iterator[str]:
+    """CMake wraps a message over several lines, and may end it with no full stop."""
     for line in lines:
         if line.startswith(("Call Stack", "CMake Error", "CMake Warning", "-- ")):
             return

@@ -94,9 +94,10 @@ def _summary(status: FleetStatus, node: str, keys: Sequence[Key], records: Seque
     for record in records:
         yield f"\nAt {record.time}:\n{terminal.describe(record)}"
     for key in keys:
-        if passed := [each for each in status.past(key) if each.verdict == "pass"]:
+        past = status.past(key)
+        if passed := [each for each in past if each.verdict == "pass"]:
             yield f"\nThe last run of {key[1]} that passed: {passed[-1].time}  (runs/{passed[-1].file})"
-        if troubled := [each for each in status.past(key) if each.verdict != "pass"]:
+        if troubled := [each for each in past if each.verdict != "pass"]:
             yield f"\nRecent runs of {key[1]} that did not pass:"
             yield from (f"  {each.time}  {each.verdict}: {each.problem}  (runs/{each.file})" for each in troubled)
     yield f"\n{_CONTENTS}"

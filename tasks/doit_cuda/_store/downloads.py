@@ -118,7 +118,8 @@ def download_url(project: Project, url: str, path: Path) -> None:
         except (ValueError, http.client.InvalidURL):  # its message would show a part of the address
             raise Error(f"cannot download {redact(url)}: it is not a valid URL.", "Check url in the recipe.") from None
         except (OSError, http.client.HTTPException) as error:
-            cause = getattr(error, "reason", None)  # its own text may hold the whole address
+            # urlopen wraps the system's error, whose full text may hold the URL's query.
+            cause = getattr(error, "reason", None)
             reason = cause.strerror if isinstance(cause, OSError) and cause.strerror else error
             raise Error(f"cannot download {redact(url)}: {reason}.", "Check url in the recipe.") from None
 

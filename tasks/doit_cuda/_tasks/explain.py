@@ -140,9 +140,9 @@ doit bench:stream""",
         "doit faults format=json",
     ),
     "resolve": _Topic(
-        "Closes the open faults of some nodes, or only those of one GPU or one kind. nodes= must be on the "
-        "command line; if it is set nowhere, the node is this machine. The faults stay in the node's history, with "
-        "the reason and your name.",
+        "Closes the open faults of some nodes, or only those of one GPU or one kind. Name the nodes on the "
+        "command line, and not in pyproject.toml or a variable. With no nodes set, the node is this machine. "
+        "The faults stay in the node's history, with the reason and your name.",
         "nodes gpu kind reason floors gpus strict waivers prometheus output_dir keep_days",
         "doit resolve nodes=gpu017 gpu=3 reason='reseated the card'",
     ),
